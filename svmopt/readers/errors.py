@@ -1,0 +1,50 @@
+"""The readers' one error, and the phrases that their messages share."""
+
+from collections.abc import Sequence
+
+
+class DataFileError(ValueError):
+    """A data file cannot be read as it stands, or can be read in more than one way.
+
+    Attributes
+    ----------
+    problem : str
+        What was seen and what to do about it.
+    path : str or None
+        The file.
+    line, column : int or None
+        Where, counted from 1. A column is a cell of a table or a field of a LIBSVM row.
+    """
+
+    def __init__(self, problem: str, line: int | None = None, column: int | None = None) -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.path: str | None = None
+        self.line = line
+        self.column = column
+
+    def __str__(self) -> str:
+        parts = (
+            self.path,
+            self.line and f"line {self.line}",
+            self.column and f"column {self.column}",
+        )
+        place = ", ".join(part for part in parts if part)
+        return f"{place}: {self.problem}" if place else self.problem
+
+
+def quoted(text: str) -> str:
+    """Return a short, printable quotation of text from a file."""
+    text = text.strip()
+    return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+def listed(items: Sequence[object], most: int = 6) -> str:
+    """Return the first few items, and how many follow."""
+    shown = ", ".join(map(str, items[:most]))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
+
+
+def counted(count: int, noun: str) -> str:
+    """Return ``1 row`` or ``2 rows``."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

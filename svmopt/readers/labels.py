@@ -1,0 +1,122 @@
+"""From labels as they were typed to classes."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from svmopt.readers import limits
+from svmopt.readers.cells import clean, is_missing, plain_number
+from svmopt.readers.errors import DataFileError, counted, listed, quoted
+
+
+def label_key(spelling: str, decimal: str | None = None) -> float | str:
+    """Return what all spellings of one label have in common.
+
+    >>> label_key("+1") == label_key("1.0"), label_key(" Yes") == label_key("YES")
+    (True, True)
+    """
+    value = plain_number(spelling)
+    if value is None and decimal != ".":
+        value = plain_number(spelling, ",")
+    # From 2**53 on, different whole numbers round to one float.
+    if value is not None and abs(value) < 2**53:
+        return value
+    return clean(spelling).casefold()
+
+
+@dataclass(frozen=True)
+class LabelColumn:
+    """The label of each row as it is spelt, and where it stands."""
+
+    spellings: list[str]
+    lines: NDArray[np.int64]
+    column: int
+    decimal: str | None
+
+    def merged(self, notes: list[str]) -> NDArray[Any]:
+        """Return the labels, with each class as a number or in its commonest spelling."""
+        groups: dict[float | str, list[str]] = {}
+        for spelling, _ in Counter(self.spellings).most_common():
+            groups.setdefault(label_key(spelling, self.decimal), []).append(spelling)
+        numbers = [key for key in groups if isinstance(key, float)]
+        # Among words, NA may well be North America.
+        words = len(groups) - len(numbers) > 1
+        for key, group in groups.items():
+            if key == "na" and words:
+                notes.append(f"Read the label {quoted(group[0])} as a class, not as missing.")
+            elif isinstance(key, str):
+                self._check(group[0])
+
+        classes: NDArray[Any]
+        if len(numbers) < len(groups):
+            classes = np.array([clean(group[0]) for group in groups.values()])
+        elif all(number.is_integer() for number in numbers):
+            classes = np.array(numbers, dtype=np.int64)
+        else:
+            classes = np.array(numbers)
+
+        merges = [
+            " = ".join(map(quoted, forms))
+            for group in groups.values()
+            if len(forms := list(dict.fromkeys(map(str.strip, group)))) > 1
+        ]
+        if merges:
+            notes.append(f"Merged spellings of a label: {listed(merges)}.")
+        codes = {spelling: k for k, group in enumerate(groups.values()) for spelling in group}
+        return classes[[codes[spelling] for spelling in self.spellings]]
+
+    def matched(self, classes: NDArray[Any], ignore: str, notes: list[str]) -> NDArray[Any] | None:
+        """Return the labels as items of `classes`, or None if they only hold the place.
+
+        `ignore` is what to pass to ``--ignore`` to do without the labels.
+        """
+        names = [str(label) for label in classes.tolist()]
+        exact = {name: k for k, name in enumerate(names)}
+        alike: dict[float | str, list[int]] = {}
+        for k, name in enumerate(names):
+            alike.setdefault(label_key(name), []).append(k)
+
+        keys = {text: label_key(text, self.decimal) for text in dict.fromkeys(self.spellings)}
+        distinct = set(keys.values())
+        # LIBSVM's format has no way to leave a label out, so its users write 0 throughout.
+        if not distinct & alike.keys() and (distinct == {0.0} or all(map(is_missing, keys))):
+            notes.append(f"Read without labels: {quoted(self.spellings[0])} only holds the place.")
+            return None
+
+        codes, respelt = {}, []
+        for spelling, key in keys.items():
+            text = spelling.strip()
+            found = [exact[text]] if text in exact else alike.get(key, [])
+            if len(found) != 1:
+                raise self._error(
+                    spelling,
+                    f"The label {quoted(spelling)} is not one of the training classes "
+                    f"({listed([quoted(name) for name in names])}). Correct it, or pass "
+                    f"--ignore {ignore} to read the file without labels.",
+                )
+            codes[spelling] = found[0]
+            if text not in exact and isinstance(key, str):
+                respelt.append(f"{quoted(text)} as {quoted(names[found[0]])}")
+        if respelt:
+            notes.append(f"Read {counted(len(respelt), 'label spelling')}: {listed(respelt)}.")
+        return classes[[codes[spelling] for spelling in self.spellings]]
+
+    def _check(self, spelling: str) -> None:
+        if is_missing(clean(spelling)):
+            problem = "marks a missing value. Fill it in or delete the row"
+        elif spelling.lstrip().startswith('"') and spelling.count('"') % 2:
+            problem = "opens a quote that is not closed. Close it or remove it"
+        elif len(clean(spelling)) > limits.LABEL_LENGTH:
+            problem = f"is longer than the limit of {limits.LABEL_LENGTH} characters. Shorten it"
+        else:
+            return
+        raise self._error(
+            spelling,
+            f"The label {quoted(spelling)} {problem}, or choose another column with --label.",
+        )
+
+    def _error(self, spelling: str, problem: str) -> DataFileError:
+        return DataFileError(problem, int(self.lines[self.spellings.index(spelling)]), self.column)

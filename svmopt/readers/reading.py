@@ -1,0 +1,208 @@
+"""The two ways in: a training file, and a file to be read as a training file was."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from svmopt.readers.columns import Column, chosen_roles, matching_roles, training_roles
+from svmopt.readers.compression import read_bytes
+from svmopt.readers.dataset import Dataset, Layout
+from svmopt.readers.errors import DataFileError
+from svmopt.readers.libsvm import looks_like_libsvm, read_libsvm
+from svmopt.readers.table import find_table
+from svmopt.readers.text import decode_lines
+from svmopt.readers.values import read_values
+
+_FORMAT_NAMES = {"csv": "a table", "libsvm": "LIBSVM text"}
+
+
+def read(
+    path: str | os.PathLike[str],
+    *,
+    label: Column | None = None,
+    weight: Column | None = None,
+    ignore: Column | Sequence[Column] = (),
+    format: str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+    encoding: str | None = None,
+) -> Dataset:
+    """Return the labelled rows of a table or of LIBSVM text, plain or compressed.
+
+    Whatever is left at None is found from the file's content, never from its name.
+
+    Parameters
+    ----------
+    path : str or path
+    label, weight : str or int, optional
+        A column's name, or its number from 1. A string of digits is a number unless a column
+        has that name. The label is by default the column named label, class or target, else
+        a sole text column in first place, else the last.
+    ignore : column or sequence of columns
+        Columns to leave out.
+    format : {"csv", "libsvm"}, optional
+        "csv" is a table with any delimiter.
+    delimiter : str, optional
+        One character, or "tab", "space", "comma" or "semicolon".
+    decimal : {".", ","}, optional
+    header : bool, optional
+        Whether a line names the columns.
+    encoding : str, optional
+
+    Raises
+    ------
+    DataFileError
+        If the file is wrong, ambiguous or past a limit, or an option does not apply to it.
+
+    Examples
+    --------
+    >>> path = getfixture("tmp_path") / "fruit.csv"
+    >>> _ = path.write_text("mass;width;kind\\n1,5;2;pear\\n0,5;3;plum\\n")
+    >>> data = read(path)
+    >>> data.X.tolist(), data.labels.tolist(), data.feature_names
+    ([[1.5, 2.0], [0.5, 3.0]], ['pear', 'plum'], ('mass', 'width'))
+    """
+    notes: list[str] = []
+    with _naming(path) as name:
+        lines, format = _open(name, format, decimal, encoding, "csv", notes)
+        if format == "libsvm":
+            _refuse_table_options(label, weight, _columns(ignore), delimiter, header)
+            sparse = read_libsvm(lines, decimal, None, notes)
+            X, column, weights, row_lines = sparse.X, sparse.labels, None, sparse.lines
+            layout = Layout("libsvm", int(X.shape[1]), zero_based=sparse.zero_based)
+        else:
+            table = find_table(lines, delimiter, header, None, notes)
+            chosen = chosen_roles(table, label, weight, _columns(ignore))
+            roles, layout = training_roles(table, chosen, notes)
+            dense = read_values(table, roles, decimal, notes)
+            X, column, weights, row_lines = dense.X, dense.labels, dense.weights, dense.lines
+        labels = column.merged(notes) if column else None
+    return Dataset(X, labels, weights, row_lines, layout, tuple(notes))
+
+
+def read_like(
+    path: str | os.PathLike[str],
+    layout: Layout,
+    classes: ArrayLike,
+    *,
+    label: Column | None = None,
+    weight: Column | None = None,
+    ignore: Column | Sequence[Column] = (),
+    format: str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+    encoding: str | None = None,
+) -> Dataset:
+    """Return the rows of a file with the features and classes of a training file.
+
+    Columns are matched by name if both files have a header, and otherwise by position. Labels
+    and weights may be absent. X has ``layout.n_features`` columns, or more when LIBSVM text
+    has higher indices: those count in an RBF distance, so they are kept.
+
+    Parameters
+    ----------
+    path : str or path
+    layout : Layout
+        The ``layout`` of the training data.
+    classes : array_like of shape (k,)
+        The training classes. Every label returned is one of them.
+    label, weight, ignore, format, delimiter, decimal, header, encoding
+        As in `read`, for this file alone. ``ignore="label"`` drops LIBSVM labels.
+
+    Raises
+    ------
+    DataFileError
+        As in `read`, and if a feature is absent or a label is none of the classes.
+
+    Examples
+    --------
+    >>> path = getfixture("tmp_path") / "new.csv"
+    >>> _ = path.write_text("id,Width,Mass\\nA7,3,0.5\\n")
+    >>> layout = Layout("csv", 2, names=("mass", "width", "kind"), label=2)
+    >>> read_like(path, layout, ["pear", "plum"]).X.tolist()
+    [[0.5, 3.0]]
+    """
+    notes: list[str] = []
+    known, ignored = np.ravel(classes), _columns(ignore)
+    with _naming(path) as name:
+        lines, format = _open(name, format, decimal, encoding, layout.format, notes)
+        if format != layout.format:
+            raise DataFileError(
+                f"This is {_FORMAT_NAMES[format]}, but the training file was "
+                f"{_FORMAT_NAMES[layout.format]}. Save both in one format, or pass "
+                f"--format {layout.format} if they are."
+            )
+        if format == "libsvm":
+            others = [column for column in ignored if column != "label"]
+            _refuse_table_options(label, weight, others, delimiter, header)
+            sparse = read_libsvm(lines, decimal, layout, notes)
+            X, weights, row_lines = sparse.X, None, sparse.lines
+            column, handle = None if ignored else sparse.labels, "label"
+        else:
+            table = find_table(lines, delimiter, header, layout.feature_names, notes)
+            chosen = chosen_roles(table, label, weight, ignored)
+            roles = matching_roles(table, chosen, layout, known, notes)
+            dense = read_values(table, roles, decimal, notes)
+            X, column, weights, row_lines = dense.X, dense.labels, dense.weights, dense.lines
+            handle = "" if roles.label is None else table.handle(roles.label)
+        labels = column.matched(known, handle, notes) if column else None
+    return Dataset(X, labels, weights, row_lines, layout, tuple(notes))
+
+
+@contextmanager
+def _naming(path: str | os.PathLike[str]) -> Iterator[str]:
+    """Put the file's name on any error, so that the inner code need not carry it."""
+    name = os.fspath(path)
+    try:
+        yield name
+    except DataFileError as error:
+        error.path = name
+        raise
+
+
+def _open(
+    path: str,
+    format: str | None,
+    decimal: str | None,
+    encoding: str | None,
+    fallback: str,
+    notes: list[str],
+) -> tuple[list[str], str]:
+    """Return the file's lines and its format, which is `fallback` if nothing tells."""
+    if format not in (None, *_FORMAT_NAMES):
+        raise DataFileError(f"There is no format {format!r}. Give --format csv or libsvm.")
+    if decimal not in (None, ".", ","):
+        raise DataFileError(f"{decimal!r} is no decimal mark. Give --decimal '.' or ','.")
+    lines = decode_lines(read_bytes(path), encoding, notes)
+    return lines, format or {True: "libsvm", False: "csv", None: fallback}[looks_like_libsvm(lines)]
+
+
+def _columns(ignore: Column | Sequence[Column]) -> list[Column]:
+    return [ignore] if isinstance(ignore, str | int) else list(ignore)
+
+
+def _refuse_table_options(
+    label: Column | None,
+    weight: Column | None,
+    ignore: list[Column],
+    delimiter: str | None,
+    header: bool | None,
+) -> None:
+    options = {
+        "--label": label,
+        "--weight": weight,
+        "--ignore": ignore or None,
+        "--delimiter": delimiter,
+        "--header" if header else "--no-header": header,
+    }
+    for flag, value in options.items():
+        if value is not None:
+            raise DataFileError(
+                f"{flag} is for tables, and this is LIBSVM text. Drop the option, or pass "
+                "--format csv if the file is a table."
+            )

@@ -1,6 +1,73 @@
-"""Support-vector machines as convex programs: built, solved and checked."""
+"""Support-vector machines as convex programs: built, solved and checked.
+
+>>> import svmopt
+>>> svm = svmopt.SVM([[3, 3], [4, 3], [1, 1]], [1, 1, -1], C=10)
+>>> solution = svmopt.solve(svm)
+>>> svmopt.verify(solution).ok, solution.w.round(9)
+(True, array([0.5, 0.5]))
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from svmopt.errors import AccuracyWarning, NotSeparableError, SolverError
+from svmopt.kernels import RBF, Polynomial, Precomputed
+from svmopt.kkt.report import Report
+from svmopt.kkt.verification import verify
+from svmopt.solution import Solution
+from svmopt.svm import SVM
+
+if TYPE_CHECKING:
+    from svmopt.builders.dual import Dual, build_dual
+    from svmopt.builders.primal import Primal, build_primal
+    from svmopt.builders.reference import build_perceptron, build_zero_one
+    from svmopt.comparison import Comparison, compare
+    from svmopt.solvers.driver import solve
 
 __version__ = "0.1.0"
-__all__ = ["AccuracyWarning", "NotSeparableError", "SolverError"]
+__all__ = [
+    "RBF",
+    "SVM",
+    "AccuracyWarning",
+    "Comparison",
+    "Dual",
+    "NotSeparableError",
+    "Polynomial",
+    "Precomputed",
+    "Primal",
+    "Report",
+    "Solution",
+    "SolverError",
+    "build_dual",
+    "build_perceptron",
+    "build_primal",
+    "build_zero_one",
+    "compare",
+    "solve",
+    "verify",
+]
+
+# cvxpy, numba, scikit-learn and matplotlib are slow to import, so each waits until it is needed.
+_LAZY = {
+    "Comparison": "comparison",
+    "Dual": "builders.dual",
+    "Primal": "builders.primal",
+    "build_dual": "builders.dual",
+    "build_perceptron": "builders.reference",
+    "build_primal": "builders.primal",
+    "build_zero_one": "builders.reference",
+    "compare": "comparison",
+    "solve": "solvers.driver",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("svmopt.plot")
+    if name in _LAZY:
+        return getattr(import_module(f"svmopt.{_LAZY[name]}"), name)
+    raise AttributeError(f"module 'svmopt' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

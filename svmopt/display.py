@@ -1,0 +1,64 @@
+"""One table layout for every result: aligned text, and escaped HTML in a notebook."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Table:
+    """A title, rows of cells under an optional header, and sentences to follow them."""
+
+    title: str
+    rows: Sequence[Sequence[str]]
+    header: Sequence[str] = ()
+    notes: Sequence[str] = ()
+
+    def text(self) -> str:
+        """Return the table as aligned plain text."""
+        rows = [self.header, *self.rows] if self.header else self.rows
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n  ".join([self.title, *lines, *self.notes])
+
+    def html(self) -> str:
+        """Return the table as HTML, with every piece of text escaped."""
+
+        def line(cells: Sequence[str], tag: str) -> str:
+            row = (f'<{tag} style="text-align:left">{escape(cell)}</{tag}>' for cell in cells)
+            return f"<tr>{''.join(row)}</tr>"
+
+        head = f"<thead>{line(self.header, 'th')}</thead>" if self.header else ""
+        body = "".join(line(row, "td") for row in self.rows)
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        return (
+            f"<div><p><strong>{escape(self.title)}</strong></p>"
+            f"<table>{head}<tbody>{body}</tbody></table>{notes}</div>"
+        )
+
+
+class Tabular:
+    """A result that prints as its `_table`."""
+
+    def _table(self) -> Table:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return self._table().text()
+
+    def _repr_html_(self) -> str:
+        return self._table().html()
+
+
+def brief(values: Any, most: int = 6) -> str:
+    """Return the first few numbers of a vector.
+
+    >>> brief([0.5, 2, 1e-9], most=2)
+    '[0.5, 2, ... (3 in all)]'
+    """
+    shown = [f"{value:.6g}" if isinstance(value, float) else str(value) for value in values[:most]]
+    more = [f"... ({len(values):,} in all)"] if len(values) > most else []
+    return f"[{', '.join(shown + more)}]"

@@ -1,0 +1,167 @@
+"""Kernel matrices, evaluated a cache-sized tile at a time and never held whole unless asked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from svmopt.arrays import Floats, Matrix, dense, squared_norms
+from svmopt.kernels import RBF, Kernel, Polynomial, Precomputed
+from svmopt.threads import parallel_map, slices
+
+#: The most rows for which svmopt forms a dense kernel matrix (800 MB).
+MAX_DENSE_ROWS = 10_000
+
+_PANEL_WIDTH = 512
+_TILE_ENTRIES = 2**17
+# Sparse landmarks are stored densely while that takes no more entries than this (128 MB).
+_DENSE_ENTRIES = 2**24
+# |x|² + |z|² - 2 x·z loses gamma |x|² roundings of the exponent. Past these values of it, single
+# precision gives way to double, and double to summing the squared differences.
+_SINGLE_REACH, _DOUBLE_REACH = 2.0**8, 2.0**12
+
+
+class KernelMatrix:
+    """The function ``X -> k(X, Z)`` for fixed landmarks Z (see `kernels.landmarks`).
+
+    With ``single=True`` an RBF kernel is evaluated in single precision, if the data allows it.
+    """
+
+    def __init__(self, kernel: Kernel, Z: Matrix, *, single: bool = False) -> None:
+        self.kernel, self.Z = kernel, Z
+        self.panels = slices(Z.shape[0], _PANEL_WIDTH)
+        self.dtype: Any = np.float64
+        self.centre: Floats | None = None
+        self.by_differences = False
+        if isinstance(kernel, Precomputed) or not self.panels:
+            return
+
+        self.is_wide = sparse.issparse(Z) and Z.shape[0] * Z.shape[1] > _DENSE_ENTRIES
+        if sparse.issparse(Z) and not self.is_wide and Z.nnz > Z.shape[0] * Z.shape[1] / 4:
+            Z = self.Z = Z.toarray()  # BLAS beats the sparse loop on data this full
+        self.is_sparse = sparse.issparse(Z)
+        if isinstance(kernel, RBF):
+            if not self.is_sparse:
+                self.centre = Z.mean(axis=0)
+                Z = Z - self.centre
+            norms = squared_norms(Z)
+            reach = kernel.gamma * norms.max()
+            self.by_differences = reach > _DOUBLE_REACH
+            if single and reach <= _SINGLE_REACH and 1e-20 < kernel.gamma < 1e20:
+                self.dtype = np.float32
+            self.half_norms = (norms / 2).astype(self.dtype)
+        if self.is_wide:
+            self.transposes = [Z[panel].T for panel in self.panels]
+        else:
+            Z = dense(Z)
+            self.transposes = [Z[panel].T.astype(self.dtype, order="C") for panel in self.panels]
+
+    def times(self, X: Matrix, v: Floats) -> Floats:
+        """Return ``k(X, Z) @ v`` for v of shape (len(Z),) or (len(Z), k)."""
+        result = np.zeros((X.shape[0], *v.shape[1:]))
+        v = v.astype(self.dtype, copy=False)
+
+        def add(rows: slice, columns: slice, tile: Floats) -> None:
+            with np.errstate(over="ignore", invalid="ignore"):  # callers check for overflow
+                result[rows] += tile @ v[columns]
+
+        self.visit(X, add)
+        return result
+
+    def block(self, X: Matrix, out: Any = None) -> Floats:
+        """Return ``k(X, Z)``, shape (len(X), len(Z)), in `out` if that is given."""
+        result = np.empty((X.shape[0], self.Z.shape[0]), self.dtype) if out is None else out
+
+        def store(rows: slice, columns: slice, tile: Floats) -> None:
+            result[rows, columns] = tile
+
+        self.visit(X, store)
+        return result
+
+    def visit(self, X: Matrix, use: Callable[[slice, slice, Floats], None]) -> None:
+        """Call ``use(rows, columns, tile)`` on every tile of ``k(X, Z)``.
+
+        One thread sees all the tiles of the same rows, from left to right. It then reuses the
+        tile's memory, so `use` may overwrite a tile and must not keep it.
+        """
+        if not self.panels:
+            return
+        width = min(self.Z.shape[0], _PANEL_WIDTH)
+        height = max(1, min(_TILE_ENTRIES // width, _DENSE_ENTRIES // 8 // self._dense_width(X)))
+        if X.shape[0] * self.Z.shape[0] > _TILE_ENTRIES:
+            height = min(height, -(-X.shape[0] // 2))  # enough work to share
+
+        def visit_band(rows: slice) -> None:
+            tile_at = self._band(X[rows])
+            for k, columns in enumerate(self.panels):
+                use(rows, columns, tile_at(k))
+
+        parallel_map(visit_band, slices(X.shape[0], height))
+
+    def _dense_width(self, X: Matrix) -> int:
+        """Return the entries that one row of X takes up while its tiles are computed."""
+        return 1 if not isinstance(self.kernel, Precomputed) and self.is_sparse else X.shape[1]
+
+    def _band(self, X: Matrix) -> Callable[[int], Floats]:
+        """Return the function that gives the tile of these few rows in panel k."""
+        kernel = self.kernel
+        if isinstance(kernel, Precomputed):
+            return lambda k: dense(X[:, self.Z[self.panels[k]]])
+
+        from svmopt import tiles  # loads numba
+
+        if self.by_differences and isinstance(kernel, RBF):
+            return lambda k: _gaussian_by_differences(X, self.Z[self.panels[k]], kernel.gamma)
+
+        X = sparse.csr_array(X) if self.is_sparse else dense(X)
+        X = X if self.centre is None else X - self.centre
+        with np.errstate(over="ignore"):
+            half_norms = (squared_norms(X) / 2).astype(self.dtype)
+        X = X.astype(self.dtype, copy=self.is_sparse)
+        memory = np.empty(X.shape[0] * min(self.Z.shape[0], _PANEL_WIDTH), self.dtype)
+        gaussian = tiles.gaussian if self.dtype == np.float64 else tiles.gaussian_single
+
+        def tile_at(k: int) -> Floats:
+            panel = self.transposes[k]
+            tile = memory[: X.shape[0] * panel.shape[1]].reshape(X.shape[0], -1)
+            if self.is_wide:
+                tile[:] = (panel.T @ X.T).T.toarray()
+            elif self.is_sparse:
+                tiles.sparse_products(X.indptr, X.indices, X.data, panel, tile)
+            else:
+                np.matmul(X, panel, out=tile)
+            if isinstance(kernel, RBF):
+                gaussian(tile, half_norms, self.half_norms[self.panels[k]], 2 * kernel.gamma)
+            elif isinstance(kernel, Polynomial):
+                tiles.polynomial(tile, kernel.gamma, kernel.coef0, kernel.degree)
+            return tile
+
+        return tile_at
+
+
+def _gaussian_by_differences(X: Matrix, Z: Matrix, gamma: float) -> Floats:
+    """Return an RBF tile from ``sum((x - z)**2)``, which is slower and does not cancel."""
+    from scipy.spatial.distance import cdist
+
+    if sparse.issparse(X) or sparse.issparse(Z):
+        X, Z = sparse.csr_array(X), sparse.csr_array(Z)
+        used = np.union1d(X.indices, Z.indices)
+        distances = np.zeros((X.shape[0], Z.shape[0]))
+        for part in slices(len(used), 1024):
+            distances += cdist(dense(X[:, used[part]]), dense(Z[:, used[part]]), "sqeuclidean")
+    else:
+        distances = cdist(X, Z, "sqeuclidean")
+    with np.errstate(over="ignore", under="ignore"):
+        return np.exp(-gamma * distances)
+
+
+def require_dense_fits(n: int, what: str) -> None:
+    """Raise ValueError if a dense n by n matrix is over the limit."""
+    if n > MAX_DENSE_ROWS:
+        raise ValueError(
+            f"{what} needs a dense {n:,} x {n:,} matrix ({8e-9 * n * n:,.1f} GB), and the limit "
+            f"is {MAX_DENSE_ROWS:,} rows. Use solve(svm), which works in blocks, or fewer rows."
+        )

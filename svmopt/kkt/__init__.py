@@ -1,0 +1,1 @@
+"""The checks. They import no solver and ignore every status."""

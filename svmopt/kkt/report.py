@@ -1,0 +1,95 @@
+"""The verdict of `verify`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from svmopt.arrays import Indices
+from svmopt.display import Table, Tabular
+
+_MEANINGS = {
+    "stationarity": "w is not sum(alpha y x)",
+    "primal_feasibility": "(w, b) breaks a constraint",
+    "dual_feasibility": "alpha breaks its bounds or y @ alpha = 0",
+    "complementarity": "alpha does not fit the margins",
+    "relative_gap": "the two objectives are apart",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report(Tabular):
+    """How well a candidate meets the KKT conditions. It is true if they all hold within `tol`.
+
+    Attributes
+    ----------
+    primal_objective, dual_objective : float
+        P and D after repair, and so an upper and a lower bound on the optimum.
+    gap, relative_gap : float
+        ``P - D``, summed from its non-negative parts, and ``(P - D) / P``.
+    stationarity : float
+        ``|w - sum(alpha y x)|² / 2P``.
+    complementarity : float
+        The rest of the relative gap: the products of multipliers and slacks, over P.
+    primal_feasibility : float
+        How far the least margin is below 1 (hard margin), or an added constraint is broken.
+    dual_feasibility : float
+        How much of alpha had to change to make it feasible, as a fraction of its sum.
+    support, on_margin, outliers, misclassified : ndarray of int
+        Row numbers. `on_margin` and `outliers` split `support`. Rows of zero weight are in none.
+    worst_rows : dict of str to ndarray of int
+        For each condition that failed, up to five rows that add most to it, worst first.
+    tol : float
+    """
+
+    primal_objective: float
+    dual_objective: float
+    gap: float
+    relative_gap: float
+    stationarity: float
+    complementarity: float
+    primal_feasibility: float
+    dual_feasibility: float
+    support: Indices
+    on_margin: Indices
+    outliers: Indices
+    misclassified: Indices
+    worst_rows: dict[str, Indices]
+    tol: float
+
+    @property
+    def failed(self) -> tuple[str, ...]:
+        """The names of the attributes that exceed `tol`."""
+        return tuple(name for name in _MEANINGS if not getattr(self, name) <= self.tol)
+
+    @property
+    def ok(self) -> bool:
+        """Whether every condition holds within `tol`."""
+        return not self.failed
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    @property
+    def _residual(self) -> float:
+        """The least tolerance at which the check would pass."""
+        return max(getattr(self, name) for name in _MEANINGS)
+
+    def _table(self) -> Table:
+        rows = [
+            (name.replace("_", " "), f"{getattr(self, name):.1e}", self._verdict(name))
+            for name in _MEANINGS
+        ]
+        split = f"{len(self.on_margin):,} on the margin, {len(self.outliers):,} outliers"
+        rows += [
+            ("primal objective", f"{self.primal_objective:.10g}", ""),
+            ("dual objective", f"{self.dual_objective:.10g}", ""),
+            ("support vectors", f"{len(self.support):,}", split),
+            ("misclassified", f"{len(self.misclassified):,}", ""),
+        ]
+        return Table(f"KKT check {'passed' if self else 'FAILED'} at tol={self.tol:g}", rows)
+
+    def _verdict(self, name: str) -> str:
+        if name not in self.failed:
+            return "ok"
+        rows = ", ".join(map(str, self.worst_rows.get(name, ())))
+        return f"FAILED: {_MEANINGS[name]}" + (f"; worst rows {rows}" if rows else "")

@@ -1,0 +1,43 @@
+"""The cases, and scikit-learn's bundled data, as SVM values."""
+
+from functools import cache
+
+import numpy as np
+from sklearn.datasets import load_breast_cancer
+
+from cases import hard
+from svmopt import RBF, SVM, Polynomial, Precomputed, Solution
+
+
+@cache
+def cancer(standardised=True):
+    X, y = load_breast_cancer(return_X_y=True)
+    return ((X - X.mean(0)) / X.std(0) if standardised else X), y
+
+
+def blobs(n=60, d=3, seed=0, distance=1.5):
+    """Two Gaussian clouds with labels -1 and +1, which overlap at the default distance."""
+    rng = np.random.default_rng(seed)
+    y = np.where(np.arange(n) % 2, 1, -1)
+    return rng.normal(size=(n, d)) + distance / 2 * y[:, None] / np.sqrt(d), y
+
+
+@cache
+def hard_cases(seed=0):
+    return {case.name: case for case in hard.cases(seed)}
+
+
+def hard_svm(case):
+    return SVM(case.X, case.y, C=case.C, p=case.p, sample_weight=case.sample_weight)
+
+
+def exact_solution(case):
+    b = (case.b_low + case.b_high) / 2
+    return Solution(hard_svm(case), alpha=case.alpha, b=b, w=case.w)
+
+
+def reported_svm(case):
+    options = dict(case.kernel)
+    kind = {"linear": lambda: None, "rbf": RBF, "poly": Polynomial, "precomputed": Precomputed}
+    kernel = kind[options.pop("kernel")](**options)
+    return SVM(case.X, case.y, C=case.C, p=case.p, kernel=kernel, sample_weight=case.weights)

@@ -5,9 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any
-
-from numpy.typing import NDArray
 
 from svmopt.readers.cells import is_label_name, is_missing, name_key
 from svmopt.readers.dataset import Layout
@@ -86,7 +83,7 @@ def training_roles(table: Table, chosen: Roles, notes: list[str]) -> tuple[Roles
 
 
 def matching_roles(
-    table: Table, chosen: Roles, layout: Layout, classes: NDArray[Any], notes: list[str]
+    table: Table, chosen: Roles, layout: Layout, classes: list[str], notes: list[str]
 ) -> Roles:
     """Complete the roles for a test file, with the features in the order of training."""
     if table.header and layout.names:
@@ -193,8 +190,8 @@ def _match_names(
     roles = _fill(chosen, layout, found)
     used = {name_key(table.name(j)) for j in roles.features}
     extra = sorted(set(free) - roles.taken)
-    for j in extra:
-        if j not in found.values() and table.name(j) and name_key(table.name(j)) in used:
+    for j in sorted(set(extra) - set(found.values())):
+        if table.name(j) and name_key(table.name(j)) in used:
             raise DataFileError(
                 f"More columns are named {quoted(table.name(j))} than in the training file. "
                 "Leave one out with --ignore and its number.",
@@ -220,7 +217,7 @@ def _fill(chosen: Roles, layout: Layout, found: dict[int, int]) -> Roles:
     )
 
 
-def _match_positions(table: Table, chosen: Roles, layout: Layout, classes: NDArray[Any]) -> Roles:
+def _match_positions(table: Table, chosen: Roles, layout: Layout, classes: list[str]) -> Roles:
     """Match by counting: the label, the weight and the ignored columns may each be absent."""
     optional = [
         positions
@@ -266,16 +263,17 @@ def _match_positions(table: Table, chosen: Roles, layout: Layout, classes: NDArr
     return fitting[0]
 
 
-def _is_plausible(table: Table, roles: Roles, classes: NDArray[Any]) -> bool:
+def _is_plausible(table: Table, roles: Roles, classes: list[str]) -> bool:
     """Return whether the sample has numbers and known labels where the roles expect them."""
     if table.text_columns & {*roles.features, roles.weight}:
         return False
-    known = {label_key(str(label)) for label in classes.tolist()}
-    labels = [] if roles.label is None else table.values(roles.label)
+    known = set(map(label_key, classes))
     if roles.label is None:
         # A skipped column of known labels would more likely be the label.
         return not any(
             j in table.text_columns and set(map(label_key, table.values(j))) <= known
             for j in roles.ignored
         )
-    return all(is_missing(label) or label_key(label) in known for label in labels)
+    return all(
+        is_missing(label) or label_key(label) in known for label in table.values(roles.label)
+    )

@@ -19,7 +19,7 @@ SPREADSHEET = "This is a spreadsheet or another office file. Save the sheet as C
 _CHUNK = 2**20
 # Past this size the output is measured before it is kept, so that a bomb takes no memory.
 _UNMEASURED = 2**26
-# What the standard library raises on damage; zipfile alone uses the last three.
+# What the standard library raises on damage, and what zipfile raises besides.
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _ZIP_DAMAGE = (RuntimeError, ValueError, OverflowError)
 

@@ -23,6 +23,24 @@ class Row(NamedTuple):
     line: int
     cells: list[str]
 
+    @property
+    def extent(self) -> int:
+        """The number of cells up to the last that is not empty."""
+        return max(j for j, cell in enumerate(self.cells, 1) if cell.strip())
+
+    @property
+    def is_hashed(self) -> bool:
+        """Whether the row opens with a "#" that is no part of a word such as "#N/A"."""
+        return bool(re.match(r"\s*#(\s|#|$)", self.cells[0]))
+
+    def is_comment(self, width: int) -> bool:
+        """Return whether the row is a comment in a table of this width."""
+        return self.is_hashed or (self.cells[0].lstrip()[:1] == "#" and len(self.cells) != width)
+
+    def resized(self, width: int) -> "Row":
+        """Return the row cut or padded to this width."""
+        return Row(self.line, (self.cells + [""] * width)[:width])
+
 
 def choose_delimiter(lines: list[str], given: str | None, notes: list[str]) -> tuple[str, int]:
     """Return the delimiter, and how many lines at the top only declare it."""

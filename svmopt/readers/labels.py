@@ -53,10 +53,18 @@ class LabelColumn:
         classes: NDArray[Any]
         if len(numbers) < len(groups):
             classes = np.array([clean(group[0]) for group in groups.values()])
+            if numbers:
+                texts = [quoted(group[0]) for key, group in groups.items() if isinstance(key, str)]
+                notes.append(f"Read the labels as text, since some are no number: {listed(texts)}.")
         elif all(number.is_integer() for number in numbers):
             classes = np.array(numbers, dtype=np.int64)
         else:
             classes = np.array(numbers)
+            if len(numbers) > 2:
+                notes.append(
+                    f"The labels take {len(numbers):,} values, not all whole, as a measurement "
+                    "would. Check that they are classes."
+                )
 
         merges = [
             " = ".join(map(quoted, forms))
@@ -83,7 +91,8 @@ class LabelColumn:
         distinct = set(keys.values())
         # LIBSVM's format has no way to leave a label out, so its users write 0 throughout.
         if not distinct & alike.keys() and (distinct == {0.0} or all(map(is_missing, keys))):
-            notes.append(f"Read without labels: {quoted(self.spellings[0])} only holds the place.")
+            shown = quoted(self.spellings[0])
+            notes.append(f"Read without labels, since every row has a placeholder such as {shown}.")
             return None
 
         codes, respelt = {}, []
@@ -106,16 +115,19 @@ class LabelColumn:
 
     def _check(self, spelling: str) -> None:
         if is_missing(clean(spelling)):
-            problem = "marks a missing value. Fill it in or delete the row"
+            problem = "is missing. Fill it in or delete the row"
         elif spelling.lstrip().startswith('"') and spelling.count('"') % 2:
             problem = "opens a quote that is not closed. Close it or remove it"
+        elif " # " in spelling:
+            problem = "ends in a comment. Give the comment a line of its own"
         elif len(clean(spelling)) > limits.LABEL_LENGTH:
             problem = f"is longer than the limit of {limits.LABEL_LENGTH} characters. Shorten it"
         else:
             return
+        shown = f" {quoted(spelling)}" if spelling.strip() else ""
         raise self._error(
             spelling,
-            f"The label {quoted(spelling)} {problem}, or choose another column with --label.",
+            f"The label{shown} {problem}, or choose another column with --label.",
         )
 
     def _error(self, spelling: str, problem: str) -> DataFileError:

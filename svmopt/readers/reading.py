@@ -75,7 +75,7 @@ def read(
             X, column, weights, row_lines = sparse.X, sparse.labels, None, sparse.lines
             layout = Layout("libsvm", int(X.shape[1]), zero_based=sparse.zero_based)
         else:
-            table = find_table(lines, delimiter, header, None, notes)
+            table = find_table(lines, delimiter, header, notes)
             chosen = chosen_roles(table, label, weight, _columns(ignore))
             roles, layout = training_roles(table, chosen, notes)
             dense = read_values(table, roles, decimal, notes)
@@ -144,9 +144,10 @@ def read_like(
             X, weights, row_lines = sparse.X, None, sparse.lines
             column, handle = None if ignored else sparse.labels, "label"
         else:
-            table = find_table(lines, delimiter, header, layout.feature_names, notes)
+            spelt = [str(item) for item in known.tolist()]
+            table = find_table(lines, delimiter, header, notes, layout.feature_names, spelt)
             chosen = chosen_roles(table, label, weight, ignored)
-            roles = matching_roles(table, chosen, layout, known, notes)
+            roles = matching_roles(table, chosen, layout, spelt, notes)
             dense = read_values(table, roles, decimal, notes)
             X, column, weights, row_lines = dense.X, dense.labels, dense.weights, dense.lines
             handle = "" if roles.label is None else table.handle(roles.label)

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 
 from svmopt.readers import limits
-from svmopt.readers.cells import clean, is_label_name, is_missing, is_number, name_key, readings
+from svmopt.readers.cells import clean, is_label_name, is_number, name_key, readings
 from svmopt.readers.delimiters import Row, choose_delimiter, split_rows
 from svmopt.readers.errors import DataFileError, counted, listed, quoted
+from svmopt.readers.shape import Shape
 
 _SAMPLE_ROWS = 300
 _SAMPLE_CELLS = 200_000
-_VOTERS = 15  # rows that decide whether a column holds numbers
 _HEADER_FLAGS = "Pass --header if the line names the columns, or --no-header if it is data."
 
 
@@ -58,12 +58,12 @@ class Table:
         width = self.width
         needed = max(set(range(width)) - self.blank_columns) + 1
         for row in split_rows(self.lines, self.delimiter, self.sample[0].line - 1):
-            if "#" in row.cells[0] and _is_comment(row, width):
+            if "#" in row.cells[0] and row.is_comment(width):
                 comments.append(row.line)
             elif len(row.cells) == width:
                 yield row
-            elif len(row.cells) >= needed and _extent(row) <= width:
-                yield _resized(row, width)
+            elif len(row.cells) >= needed and row.extent <= width:
+                yield row.resized(width)
             else:
                 raise _ragged(row, width, self.delimiter)
 
@@ -72,13 +72,17 @@ def find_table(
     lines: list[str],
     delimiter: str | None,
     header: bool | None,
-    known_names: Sequence[str] | None,
     notes: list[str],
+    known_names: Sequence[str] | None = None,
+    classes: Sequence[str] = (),
 ) -> Table:
-    """Return the table in `lines`. `known_names` are the training file's features, if named."""
+    """Return the table in `lines`.
+
+    A training file's feature names and classes guide the search.
+    """
     delimiter, start = choose_delimiter(lines, delimiter, notes)
     rows = _sample(split_rows(lines, delimiter, start))
-    shape = _Shape(rows)
+    shape = Shape(rows, classes)
     limits.enforce(shape.width * (len(lines) - start), limits.CELLS, "cells")
     if delimiter == " ":
         rows = [_without_hash(row, shape.width) for row in rows]
@@ -88,19 +92,16 @@ def find_table(
     at = None if header is False else _find_header(rows[: first + 1], shape, header, known_names)
     if at is None:
         start = next((k for k in range(first) if not shape.is_title(rows[k])), first)
-        if header is False:
-            named = (k for k in range(start) if shape.is_names(rows[k]) and not _hashed(rows[k]))
-            start = next(named, start)
-        elif start and rows[start - 1].line + 1 == rows[start].line:
+        if header is None and start and rows[start - 1].line + 1 == rows[start].line:
             _refuse_ragged_header(rows[start - 1], shape.width, delimiter, lines)
         names, skipped = None, rows[:start]
     else:
-        start = next(
-            (k for k in range(at + 1, len(rows)) if not shape.is_aside(rows[k])), len(rows)
-        )
-        names, skipped = _resized(rows[at], shape.width), rows[:at] + rows[at + 1 : start]
+        start = at + 1
+        while start < len(rows) and (rows[start].is_hashed or shape.is_units(rows[start])):
+            start += 1
+        names, skipped = rows[at].resized(shape.width), rows[:at] + rows[at + 1 : start]
 
-    body = [_resized(row, shape.width) for row in rows[start:] if not _is_comment(row, shape.width)]
+    body = [row.resized(shape.width) for row in rows[start:] if not row.is_comment(shape.width)]
     if not body:
         raise DataFileError(f"There are no rows below the header. {_HEADER_FLAGS}", rows[-1].line)
     if skipped:
@@ -115,107 +116,29 @@ def find_table(
     return Table(lines, delimiter, names, body, frozenset(shape.text), frozenset(blank))
 
 
-class _Shape:
-    """What most rows look like, against which those at the top are judged."""
-
-    def __init__(self, rows: list[Row]) -> None:
-        data = [row for row in rows if not _hashed(row) and any(map(is_number, row.cells))]
-        if not data:
-            raise DataFileError(
-                "There is no row of numbers at the top of the file. If rows are there, say what "
-                "separates their cells with --delimiter; text features must be encoded first.",
-                rows[-1].line if rows else None,
-            )
-        # Between two widths that are equally common, the row above, a header perhaps, decides.
-        # A title that holds a number must not, so the vote leaves out the top of the sample.
-        widths = Counter(len(row.cells) for row in data[len(data) // 3 :])
-        seen = Counter(len(row.cells) for row in rows)
-        self.width = max(widths, key=lambda width: (widths[width], seen[width]))
-        self.rows = [row for row in data if len(row.cells) == self.width]
-        self.numeric: list[int] = []
-        self.text: dict[int, Counter[str]] = {}
-        voters = self.rows[:: -max(1, len(self.rows) // _VOTERS)]
-        for j in range(self.width):
-            votes = [is_number(row.cells[j]) for row in voters if not is_missing(row.cells[j])]
-            if 2 * sum(votes) < len(votes):
-                self.text[j] = Counter(name_key(row.cells[j]) for row in self.rows)
-            elif votes:
-                self.numeric.append(j)
-
-    def numbers(self, row: Row) -> int:
-        """Return how many of the numeric columns hold a number in this row."""
-        return sum(is_number(row.cells[j]) for j in self.numeric if j < len(row.cells))
-
-    def fits(self, row: Row) -> bool:
-        """Return whether the row spans the table, give or take empty cells at its end."""
-        return max([*self.numeric, *self.text], default=0) < len(row.cells) and (
-            _extent(row) <= self.width
-        )
-
-    def has_label(self, row: Row) -> bool:
-        """Return whether a text cell of the row is also found in another row of data."""
-        own = row in self.rows
-        return any(
-            seen[name_key(row.cells[j])] > own
-            for j, seen in self.text.items()
-            if j < len(row.cells) and row.cells[j].strip()
-        )
-
-    def is_complete(self, row: Row) -> bool:
-        """Return whether the row could be data as it stands."""
-        return not _hashed(row) and self.fits(row) and self.numbers(row) == len(self.numeric)
-
-    def is_names(self, row: Row) -> bool:
-        """Return whether the row has words where the others have numbers."""
-        return (
-            self.fits(row)
-            and 2 * _name_count(row) > len(self.numeric) + len(self.text) - (not row.cells[0])
-            and not self.has_label(row)
-            and (not self.numbers(row) or any(map(is_label_name, row.cells)))
-        )
-
-    def is_aside(self, row: Row) -> bool:
-        """Return whether the row is a comment, or has no trace of data, as units have none."""
-        return _is_comment(row, self.width) or not (
-            self.has_label(row) or any(re.match(r"\W*\d", cell) for cell in row.cells)
-        )
-
-    def is_title(self, row: Row) -> bool:
-        """Return whether the row is prose or ``key,value`` and cannot be damaged data."""
-        lead = row.cells[0]
-        worded = 0 in self.numeric and not is_missing(lead) and not is_number(lead)
-        filled = sum(bool(cell.strip()) for cell in row.cells)
-        return (
-            self.is_aside(row)
-            or (filled == 1 < self.width and not is_number(lead) and not self.has_label(row))
-            or (
-                worded and not self.has_label(row) and self.numbers(row) <= 1 and not self.fits(row)
-            )
-            or (worded and filled == 2 < self.width - 1 and not self.has_label(row))
-        )
-
-
 def _find_header(
-    top: list[Row], shape: _Shape, header: bool | None, known_names: Sequence[str] | None
+    top: list[Row], shape: Shape, header: bool | None, known_names: Sequence[str] | None
 ) -> int | None:
     """Return the position of the header among the rows down to the first complete one."""
     if known_names:
         known = Counter(map(name_key, known_names))
         for k, row in enumerate(top):
             found = Counter(map(name_key, row.cells))
-            if shape.fits(row) and all(found[name] == count for name, count in known.items()):
+            if all(found[name] == count for name, count in known.items()):
+                if not shape.fits(row):
+                    raise _ragged(row, shape.width, None)
                 return k
-    named = [k for k, row in enumerate(top) if shape.is_names(row)]
-    # A comment is the header only if no other line is, and the data follows at once.
-    named = [k for k in named if not _hashed(top[k])] or [k for k in named if k == len(top) - 2]
     # Rows of data above a line of words are not a title, however damaged they are.
-    data = (k for k, row in enumerate(top) if shape.numbers(row) > 1 and shape.has_label(row))
-    first = next(data, len(top))
-    if named := [k for k in named if k < first]:
-        # Of several, names beat the groups above them and the units below by being distinct.
-        return max(
-            named, key=lambda k: (_name_count(top[k]), any(map(is_label_name, top[k].cells)), k)
-        )
+    first = next((k for k, row in enumerate(top) if shape.is_damaged_data(row)), len(top))
+    named = [k for k, row in enumerate(top[:first]) if shape.is_names(row)]
+    # A comment is the header only if no other line is, and the data follows at once.
+    named = [k for k in named if not top[k].is_hashed] or [
+        k
+        for k in named
+        if top[k].line + 1 == top[-1].line and not any(map(is_number, top[k].cells))
+    ]
+    if named:
+        return max(named, key=lambda k: (*_merit(top[k], shape), k))
     k = next((k for k, row in enumerate(top) if not shape.is_title(row)), len(top) - 1)
     if not shape.fits(top[k]):
         if header:
@@ -224,9 +147,9 @@ def _find_header(
     return k if header or _is_numbered_header(top[k], shape) else None
 
 
-def _is_numbered_header(row: Row, shape: _Shape) -> bool:
+def _is_numbered_header(row: Row, shape: Shape) -> bool:
     """Return whether numbers name the columns, and raise if there is no telling."""
-    cells = [cell.strip() for cell in row.cells[: _extent(row)]]
+    cells = [cell.strip() for cell in row.cells[: row.extent]]
     others = [other for other in shape.rows if other is not row]
     if not others or shape.has_label(row):
         return False
@@ -258,7 +181,7 @@ def _is_numbered_header(row: Row, shape: _Shape) -> bool:
 def _refuse_ragged_header(row: Row, width: int, delimiter: str, lines: list[str]) -> None:
     """Refuse a line of names that does not match the rows, lest it pass for a title."""
     names = [cell.strip() for cell in row.cells if cell.strip()]
-    if len(names) < 2 or _hashed(row) or any(map(is_number, names)):
+    if len(names) < 2 or row.is_hashed or any(map(is_number, names)):
         return
     if delimiter == " " and not lines[row.line - 1].startswith('"'):
         return
@@ -282,18 +205,10 @@ def _sample(rows: Iterator[Row]) -> list[Row]:
     return sample
 
 
-def _name_count(row: Row) -> int:
-    """Return the number of different cells that could be names and not units or gaps."""
-    return len({key for key in map(name_key, row.cells) if re.match(r"[^(\[]*\w", key)} - {"n/a"})
-
-
-def _hashed(row: Row) -> bool:
-    return bool(re.match(r"\s*#(\s|#|$)", row.cells[0]))
-
-
-def _is_comment(row: Row, width: int) -> bool:
-    # "#N/A" and "#1" open rows of data.
-    return _hashed(row) or (row.cells[0].lstrip().startswith("#") and len(row.cells) != width)
+def _merit(row: Row, shape: Shape) -> tuple[bool, int, bool]:
+    """Rank a line of words: names are distinct, unlike the groups above and the units below."""
+    names = {key for key in map(name_key, row.cells) if re.match(r"[^(\[]*\w", key)}
+    return not shape.has_label(row), len(names), any(map(is_label_name, row.cells))
 
 
 def _without_hash(row: Row, width: int) -> Row:
@@ -301,14 +216,6 @@ def _without_hash(row: Row, width: int) -> Row:
     if row.cells[0] == "#" and len(row.cells) == width + 1:
         return Row(row.line, [f"# {row.cells[1]}", *row.cells[2:]])
     return row
-
-
-def _extent(row: Row) -> int:
-    return max(j for j, cell in enumerate(row.cells, 1) if cell.strip())
-
-
-def _resized(row: Row, width: int) -> Row:
-    return Row(row.line, (row.cells + [""] * width)[:width])
 
 
 def _ragged(row: Row, width: int, delimiter: str | None) -> DataFileError:

@@ -54,6 +54,8 @@ def read_values(table: Table, roles: Roles, decimal: str | None, notes: list[str
         notes.append(f"Read thousands separators, as in {converter.grouped}.")
     if comments:
         notes.append(f"Skipped {counted(len(comments), 'comment')}: line {listed(comments)}.")
+    if table.width == 1 and numbers[-1] - numbers[0] >= len(numbers) + len(comments):
+        notes.append("Skipped blank lines, which in a single column may be missing values.")
     if empty:
         notes.append(f"Skipped as empty: {listed([table.describe(j) for j in empty])}.")
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
 from svmopt.arrays import Floats, Matrix, dense, squared_norms
 from svmopt.kernels import RBF, Kernel, Polynomial, Precomputed
@@ -165,3 +166,16 @@ def require_dense_fits(n: int, what: str) -> None:
             f"{what} needs a dense {n:,} x {n:,} matrix ({8e-9 * n * n:,.1f} GB), and the limit "
             f"is {MAX_DENSE_ROWS:,} rows. Use solve(svm), which works in blocks, or fewer rows."
         )
+
+
+def factor(A: Floats) -> Floats:
+    """Return Z with ``Z @ Z.T = A`` to rounding, and as few columns as A's numerical rank.
+
+    Pivoted Cholesky runs on A scaled to a unit diagonal, so small rows keep their accuracy
+    beside large ones.
+    """
+    size = np.sqrt(np.where(A.diagonal() > 0, A.diagonal(), 1))
+    L, pivots, rank, _ = lapack.dpstrf(A / size / size[:, None], lower=True)
+    Z = np.zeros((len(A), max(rank, 1)))
+    Z[pivots - 1, :rank] = np.tril(L[:, :rank])
+    return Z * size[:, None]

@@ -18,7 +18,7 @@ def split_support(solution: Solution, alpha: Floats, margins: Floats) -> tuple[M
     c, products = svm._costs, solution._products[svm._live]
     # At a tiny C every score is close to b, and distances shrink with the spread of the scores.
     spread = min(float(np.ptp(products)), 1.0)
-    rounding = 2**10 * EPSILON * (1 + abs(solution.b))
+    rounding = 32 * EPSILON * (1 + abs(solution.b))
     unit = max(spread, 2**20 * EPSILON)
     distance = np.where(abs(margins - 1) > rounding, margins - 1, 0) / unit
 

@@ -1,0 +1,1 @@
+"""To cvxpy and back. No other part of svmopt imports cvxpy."""

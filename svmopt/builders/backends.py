@@ -1,0 +1,122 @@
+"""The solvers behind cvxpy: what each can take, and what it calls its options."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import cvxpy as cp
+
+from svmopt.builders.powers import Cones
+
+
+class UnsuitableSolverError(ValueError, cp.SolverError):
+    """The solver is unknown, not installed, or cannot take the problem."""
+
+
+@dataclass(frozen=True)
+class Backend:
+    """A solver, by its lower-case name. Those that svmopt does not know get no options."""
+
+    name: str
+    cones: tuple[Cones, ...] = ("quadratic", "second-order", "power")
+    tolerances: tuple[str, ...] = ()
+    tightest: float = 1e-13
+    iterations: str | None = None
+    seconds: str | None = None
+    default_iterations: int = 0
+    #: What `solve` sets besides the tolerances.
+    careful: dict[str, Any] = field(default_factory=dict)
+
+    def settings(self, tolerance: float) -> dict[str, Any]:
+        """Return the options that ask for `tolerance`."""
+        return dict.fromkeys(self.tolerances, max(tolerance, self.tightest)) | self.careful
+
+
+_KNOWN = (
+    Backend(
+        "clarabel",
+        tolerances=("tol_gap_abs", "tol_gap_rel", "tol_feas"),
+        iterations="max_iter",
+        seconds="time_limit",
+        careful={"accept_unknown": True},  # a stall still leaves a candidate to check
+    ),
+    Backend(
+        "piqp",
+        cones=("quadratic",),
+        tolerances=("eps_abs", "eps_rel", "eps_duality_gap_abs", "eps_duality_gap_rel"),
+        iterations="max_iter",
+        default_iterations=250,
+    ),
+    Backend(
+        "ecos",
+        cones=("quadratic", "second-order"),
+        tolerances=("abstol", "reltol", "feastol"),
+        iterations="max_iters",
+        default_iterations=100,
+    ),
+    Backend(
+        "osqp",
+        cones=("quadratic",),
+        tolerances=("eps_abs", "eps_rel"),
+        iterations="max_iter",
+        seconds="time_limit",
+        careful={"max_iter": 25_000, "polishing": True},
+    ),
+    Backend(
+        "scs",
+        tolerances=("eps_abs", "eps_rel"),
+        iterations="max_iters",
+        seconds="time_limit_secs",
+        careful={"max_iters": 25_000},
+    ),
+    Backend(
+        "highs",
+        cones=("quadratic",),
+        tolerances=("primal_feasibility_tolerance", "dual_feasibility_tolerance"),
+        tightest=1e-10,
+        iterations="qp_iteration_limit",
+        seconds="time_limit",
+        careful={"qp_regularization_value": 0.0},  # the default of 1e-7 changes the problem
+    ),
+)
+_LINEAR_ONLY = ("cbc", "glop", "glpk", "glpk_mi", "pdlp", "scipy")
+_OTHER_INTERFACES = ("diffcp", "ecos_bb", "ipopt", "knitro", "uno")
+
+
+@cache
+def installed() -> dict[str, Backend]:
+    """Return the installed solvers that can take an SVM, the most dependable first."""
+    names = [name.lower() for name in cp.installed_solvers()]
+    backends = {backend.name: backend for backend in _KNOWN if backend.name in names}
+    for name in names:
+        if name not in (*backends, *_LINEAR_ONLY, *_OTHER_INTERFACES):
+            backends[name] = Backend(name)
+    return backends
+
+
+def find(name: str) -> Backend:
+    """Return the installed backend of that name, in any case."""
+    if backend := installed().get(name.lower()):
+        return backend
+    if name.lower() in _LINEAR_ONLY:
+        problem = f"{name} solves linear programs only, and an SVM is not one."
+    elif any(name.lower() == known.name for known in _KNOWN):
+        package = "highspy" if name.lower() == "highs" else name.lower()
+        problem = f"The solver {name!r} is not installed (pip install {package})."
+    else:
+        problem = f"There is no installed solver called {name!r}."
+    raise UnsuitableSolverError(f"{problem} Choose from {', '.join(['native', *installed()])}.")
+
+
+def require_cones(backend: Backend, cones: Cones, p: float) -> None:
+    """Raise if `backend` cannot take these cones, naming the backends that can."""
+    if cones in backend.cones:
+        return
+    if "second-order" in backend.cones:
+        why = f"has no power cones, which p={p!r} needs unless it is rounded to a small fraction"
+    else:
+        why = f"solves quadratic programs, and p={p!r} is not one"
+    able = " or ".join(f'"{name}"' for name, other in installed().items() if cones in other.cones)
+    raise UnsuitableSolverError(f"{backend.name.upper()} {why}. Use solver={able}.")

@@ -1,0 +1,55 @@
+"""One run of one backend, within a time limit."""
+
+from __future__ import annotations
+
+import math
+import time
+import warnings
+from typing import Any
+
+from svmopt.builders.backends import Backend
+from svmopt.builders.dual import Dual
+from svmopt.builders.primal import Primal
+from svmopt.builders.program import Program
+
+FORMS = {"primal": Primal, "dual": Dual}
+_PROBE = 3
+
+
+def require_time_limit(backend: Backend) -> None:
+    """Raise ValueError if there is no way to stop `backend` in time."""
+    if not (backend.seconds or backend.iterations):
+        raise ValueError(
+            f"svmopt does not know how to limit the time of {backend.name}. "
+            "Leave out time_limit, and pass the solver's own limit in options."
+        )
+
+
+def run(
+    problem: Program, backend: Backend, options: dict[str, Any], seconds: float
+) -> tuple[float, float]:
+    """Solve `problem`, stopping after about `seconds`. Return the time in probes and in cvxpy.
+
+    Inaccuracy is left for `verify` to find, so cvxpy's warnings about it are dropped.
+    """
+    options, probing, compiling = dict(options), 0.0, 0.0
+    if backend.name == "highs":  # its active-set method can cycle, and by default never gives up
+        size = sum(variable.size for variable in problem.variables())
+        options.setdefault("qp_iteration_limit", 1000 + 100 * size)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        if seconds < math.inf and backend.seconds:
+            options[backend.seconds] = min(max(seconds, 1e-6), options.get(backend.seconds, 1e300))
+        elif seconds < math.inf and backend.iterations:
+            # This backend has no clock. Time a few iterations, and allow as many as then fit.
+            start = time.perf_counter()
+            problem.solve(backend.name, **(options | {backend.iterations: _PROBE}))
+            compiling = problem.compilation_time
+            probing = max(time.perf_counter() - start - compiling, 1e-6)
+            fit = int((seconds - probing) / probing * _PROBE)
+            if fit <= _PROBE:
+                return 0.0, compiling
+            most = options.get(backend.iterations, backend.default_iterations)
+            options[backend.iterations] = min(most, fit)
+        problem.solve(backend.name, **options)
+    return probing, compiling + problem.compilation_time

@@ -1,0 +1,1 @@
+"""Solvers propose answers; `driver.solve` lets `verify` choose among them."""

@@ -1,0 +1,5 @@
+"""The command line. Each command returns an `Outcome`, and only `main` prints it."""
+
+from svmopt.cli.running import main
+
+__all__ = ["main"]

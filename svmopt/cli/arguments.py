@@ -1,0 +1,249 @@
+"""The commands and their options.
+
+An option that may not apply defaults to None, so that a command can tell that it was given.
+"""
+
+from __future__ import annotations
+
+import math
+from argparse import (
+    ArgumentParser,
+    ArgumentTypeError,
+    BooleanOptionalAction,
+    Namespace,
+    RawDescriptionHelpFormatter,
+)
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any, NoReturn
+
+_OVERVIEW = """\
+examples:
+  svmopt demo
+  svmopt fit train.csv -o model.json --standardise --kernel rbf --cv
+  svmopt predict model.json test.csv
+  svmopt check model.json train.csv
+
+exit codes:
+  0 done    1 a check failed    2 bad input    3 no answer    4 a fault in svmopt
+
+svmopt COMMAND --help lists the options of a command."""
+_DATA = "a table (CSV, TSV) or LIBSVM text, plain or compressed"
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message}\nSee {self.prog} --help.\n")
+
+
+def parser() -> ArgumentParser:
+    """Return the parser of the whole command line."""
+    root = _Parser(
+        prog="svmopt",
+        description="Support-vector machines as convex programs: built, solved and checked.",
+        epilog=_OVERVIEW,
+        formatter_class=RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    root.add_argument("--version", action="version", version=f"svmopt {version('svmopt')}")
+    commands = root.add_subparsers(title="commands", dest="command", required=True)
+
+    def command(name: str, usage: str, summary: str, details: str) -> ArgumentParser:
+        child = commands.add_parser(
+            name,
+            help=summary,
+            usage=f"%(prog)s {usage}[options]",
+            description=f"{summary[0].upper()}{summary[1:]}. {details}",
+            allow_abbrev=False,
+        )
+        child.add_argument("--json", action="store_true", help="print the result as JSON")
+        return child
+
+    fit = command(
+        "fit",
+        "DATA -o MODEL ",
+        "train a two-class SVM, save it and print its KKT report",
+        "If the check fails, the best model found is still saved and the exit code is 1.",
+    )
+    fit.add_argument("data", metavar="DATA", help=_DATA)
+    fit.add_argument("-o", "--output", metavar="MODEL", required=True, help="the file to write")
+    _add_problem(fit)
+    _add_selection(fit)
+    group = fit.add_argument_group("solving")
+    group.add_argument("--solver", metavar="NAME", help="use this solver only, such as clarabel")
+    _add_tol(group, "the tolerance of the KKT check (default 1e-6)", 1e-6)
+    _add_time_limit(group, "stop with the best answer so far")
+    _add_reading(fit)
+
+    predict = command(
+        "predict",
+        "MODEL DATA ",
+        "print the predicted label of each row",
+        "If DATA has labels, the accuracy goes to standard error.",
+    )
+    predict.add_argument("model", metavar="MODEL", help="a file from svmopt fit or Solution.save")
+    predict.add_argument("data", metavar="DATA", help=_DATA)
+    predict.add_argument("--scores", action="store_true", help="add a tab and f(x) to each label")
+    _add_reading(predict, for_model=True)
+
+    check = command(
+        "check",
+        "MODEL DATA ",
+        "certify a model file, or audit a LIBSVM model",
+        "The exit code is 1 if the model is not optimal, and 2 if DATA is not its training data.",
+    )
+    check.add_argument("model", metavar="MODEL", help="a model file of svmopt or of LIBSVM")
+    check.add_argument("data", metavar="DATA", help="the data that it was trained on")
+    _add_tol(check, "the tolerance (default 1e-6, or 1e-3 for a LIBSVM model)", None)
+    group = check.add_argument_group("for a LIBSVM model")
+    group.add_argument("-C", type=_positive, help="the C of its training, which the file lacks")
+    group.add_argument(
+        "--classes", nargs=2, type=int, metavar=("A", "B"), help="one pair of a multiclass model"
+    )
+    _add_reading(check, for_model=True)
+
+    compare = command(
+        "compare",
+        "DATA ",
+        "run every backend, and verify what each claims",
+        "The exit code is 1 if no answer passes.",
+    )
+    compare.add_argument("data", metavar="DATA", help=_DATA)
+    _add_problem(compare)
+    group = compare.add_argument_group("solving")
+    group.add_argument(
+        "--solvers", type=_list_of(str), metavar="A,B", help="(default: native and all installed)"
+    )
+    group.add_argument("--form", choices=["primal", "dual"], help="(default: both)")
+    _add_tol(group, "the tolerance of the KKT check (default 1e-6)", 1e-6)
+    _add_time_limit(group, "the time for each row of the table")
+    _add_reading(compare)
+
+    command(
+        "demo",
+        "",
+        "build, solve and check an SVM on bundled data",
+        "It takes a few seconds, and writes no file.",
+    )
+    return root
+
+
+def refuse(args: Namespace, flags: str, reason: str) -> None:
+    """Raise ValueError if any of `flags`, listed with spaces between them, was given."""
+    for flag in flags.split():
+        value = getattr(args, flag.lstrip("-").replace("-", "_"))
+        if value is not None and value is not False:
+            raise ValueError(f"{flag} does not apply {reason}")
+
+
+def _add_problem(command: ArgumentParser) -> None:
+    group = command.add_argument_group("the problem")
+    add = group.add_argument
+    add("-C", type=_price, help="the price of slack; inf is the hard margin (default 1)")
+    add("-p", type=_exponent, help="the exponent of slack, at least 1 (default 1: the hinge loss)")
+    add(
+        "--kernel",
+        type=lambda text: "poly" if text.lower() == "polynomial" else text.lower(),
+        choices=["linear", "rbf", "poly", "precomputed"],
+        default="linear",
+        help="(default linear)",
+    )
+    add("--gamma", type=_gamma, help="rbf, poly: a number, or scale for 1/(d var X) (the default)")
+    add(
+        "--degree",
+        type=_whole(1),
+        help="poly: the degree in (gamma x.z + coef0)^degree (default 3)",
+    )
+    add("--coef0", type=_offset, help="poly: the constant (default 1)")
+    add = group.add_mutually_exclusive_group().add_argument
+    add(
+        "--standardise",
+        "--standardize",
+        action="store_true",
+        help="give each feature mean 0 and variance 1",
+    )
+    add("--scale", action="store_true", help="map each feature to [-1, 1], as svm-scale does")
+
+
+def _add_selection(command: ArgumentParser) -> None:
+    add = command.add_argument_group("choosing C").add_argument
+    add(
+        "--cv",
+        nargs="?",
+        const=5,
+        type=_whole(2),
+        metavar="FOLDS",
+        help="choose C by stratified cross-validation (5 folds unless given)",
+    )
+    add(
+        "--grid",
+        type=_list_of(_positive),
+        metavar="C,C",
+        help="the values to try (default 2^-5, 2^-3, ..., 2^11)",
+    )
+    add("--scoring", metavar="NAME", help="a scikit-learn scorer (default accuracy)")
+    add("--seed", type=_whole(0), help="the seed that shuffles the folds (default 0)")
+    add("--jobs", type=_whole(1), metavar="N", help="the number of folds to run at once")
+
+
+def _add_reading(command: ArgumentParser, *, for_model: bool = False) -> None:
+    default = "as in training, or else found" if for_model else "found"
+    add = command.add_argument_group(
+        "reading DATA",
+        f"A COLUMN is a name, or a number from 1. What is not given is {default} from the content.",
+    ).add_argument
+    add("--label", metavar="COLUMN", help="the column of labels")
+    add("--weight", metavar="COLUMN", help="a column of row weights")
+    add("--ignore", metavar="COLUMN", action="append", help="a column to leave out; repeatable")
+    add("--format", choices=["csv", "libsvm"], help="csv is any table")
+    add("--delimiter", help="one character, or tab, space, comma or semicolon")
+    add("--decimal", metavar="MARK", help="the decimal mark: . or ,")
+    add("--header", action=BooleanOptionalAction, help="whether a line names the columns")
+    add("--encoding", help="such as utf-8 or cp1251")
+    if for_model:
+        add(
+            "--zero-based",
+            action="store_true",
+            help="LIBSVM indices start at 0 (for a model saved from Python)",
+        )
+
+
+def _add_tol(group: Any, help: str, default: float | None) -> None:
+    group.add_argument("--tol", type=_positive, default=default, help=help)
+
+
+def _add_time_limit(group: Any, help: str) -> None:
+    group.add_argument("--time-limit", type=_positive, metavar="SECONDS", help=help)
+
+
+def _number(
+    needed: str, is_valid: Callable[[Any], bool], kind: type = float
+) -> Callable[[str], Any]:
+    def convert(text: str) -> Any:
+        try:
+            if is_valid(value := kind(text)):
+                return value
+        except ValueError:
+            pass
+        raise ArgumentTypeError(f"needs {needed}, not {text!r}")
+
+    return convert
+
+
+def _whole(least: int) -> Callable[[str], int]:
+    return _number(f"a whole number of at least {least}", lambda k: least <= k < 2**31, int)
+
+
+def _list_of(convert: Callable[[str], Any]) -> Callable[[str], list[Any]]:
+    return lambda text: [convert(item.strip()) for item in text.split(",")]
+
+
+def _gamma(text: str) -> float | str:
+    number = _number("a number above 0, or scale", lambda x: 0 < x < math.inf)
+    return text if text == "scale" else number(text)
+
+
+_positive = _number("a finite number above 0", lambda x: 0 < x < math.inf)
+_offset = _number("a finite number of at least 0", lambda x: 0 <= x < math.inf)
+_exponent = _number("a finite number of at least 1", lambda x: 1 <= x < math.inf)
+_price = _number("a number of at least 0, or inf for a hard margin", lambda x: x >= 0)

@@ -1,0 +1,113 @@
+"""Results go to standard output, and everything else to standard error."""
+
+from __future__ import annotations
+
+import ctypes
+import io
+import json
+import math
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout, suppress
+from typing import Any
+
+import numpy as np
+
+from svmopt.display import Table
+
+_VERDICTS = {r"\b(passed|ok)\b": "green", r"\bFAILED\b": "bold red"}
+
+
+def prepare() -> None:
+    """Make both streams exist, and escape what their encoding cannot spell."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is None:
+            setattr(sys, name, io.StringIO())
+        elif isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def tell(kind: str, message: object) -> None:
+    """Print a note, a warning or an error."""
+    print(f"{kind}: {printable(str(message))}", file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    r"""Return one line in which no character from a file can act on the terminal.
+
+    >>> print(printable("caf\xe9\x1b[2J\n"))
+    café\x1b[2J\n
+    """
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def show(parts: Sequence[Table | str]) -> None:
+    """Print text as it is, and tables in colour on a terminal or as plain text in a pipe."""
+    for k, part in enumerate(parts):
+        if k:
+            print()
+        if isinstance(part, str):
+            print(part)
+        elif sys.stdout.isatty():
+            _draw(part)
+        else:
+            print(part.text())
+
+
+def show_json(data: dict[str, Any]) -> None:
+    """Print one line of strict JSON."""
+    print(json.dumps(_plain(data), allow_nan=False))
+
+
+@contextmanager
+def stdout_reserved() -> Iterator[None]:
+    """Send whatever a solver prints, from Python or from C, to standard error."""
+    try:
+        kept = os.dup(1)
+        os.dup2(2, 1)
+    except OSError:  # a stream is closed
+        kept = None
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        if kept is not None:
+            if os.name == "posix":
+                ctypes.CDLL(None).fflush(None)
+            os.dup2(kept, 1)
+            os.close(kept)
+
+
+def abandon_stdout() -> None:
+    """Drop what could not be written, or Python would try again at exit and complain."""
+    with suppress(OSError), open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), sys.stdout.fileno())
+
+
+def _draw(table: Table) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    text = Text(table.text())  # a Text is never read as markup
+    text.stylize("bold", 0, len(table.title))
+    if table.header:
+        start = len(table.title) + len("\n  ")
+        text.stylize("underline", start, start + len(text.plain[start:].partition("\n")[0]))
+    for pattern, style in _VERDICTS.items():
+        text.highlight_regex(pattern, style)
+    Console().print(text)
+
+
+def _plain(value: Any) -> Any:
+    """Return `value` in JSON's types, with infinities as "inf" and "-inf" and NaN as null."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value

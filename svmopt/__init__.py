@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from svmopt.errors import AccuracyWarning, NotSeparableError, SolverError
 from svmopt.kernels import RBF, Polynomial, Precomputed
+from svmopt.kkt.proofs.certificate import Certificate
+from svmopt.kkt.proofs.certification import certify
 from svmopt.kkt.report import Report
 from svmopt.kkt.verification import verify
 from svmopt.solution import Solution
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from svmopt.builders.primal import Primal, build_primal
     from svmopt.builders.reference import build_perceptron, build_zero_one
     from svmopt.comparison import Comparison, compare
+    from svmopt.selection import CrossValidation, cross_validate, solve_path
     from svmopt.solvers.driver import solve
 
 __version__ = "0.1.0"
@@ -29,7 +32,9 @@ __all__ = [
     "RBF",
     "SVM",
     "AccuracyWarning",
+    "Certificate",
     "Comparison",
+    "CrossValidation",
     "Dual",
     "NotSeparableError",
     "Polynomial",
@@ -42,14 +47,18 @@ __all__ = [
     "build_perceptron",
     "build_primal",
     "build_zero_one",
+    "certify",
     "compare",
+    "cross_validate",
     "solve",
+    "solve_path",
     "verify",
 ]
 
 # cvxpy, numba, scikit-learn and matplotlib are slow to import, so each waits until it is needed.
 _LAZY = {
     "Comparison": "comparison",
+    "CrossValidation": "selection",
     "Dual": "builders.dual",
     "Primal": "builders.primal",
     "build_dual": "builders.dual",
@@ -57,7 +66,9 @@ _LAZY = {
     "build_primal": "builders.primal",
     "build_zero_one": "builders.reference",
     "compare": "comparison",
+    "cross_validate": "selection",
     "solve": "solvers.driver",
+    "solve_path": "selection",
 }
 
 

@@ -1,0 +1,97 @@
+"""The verdict of `certify`."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from typing import Any
+
+import numpy as np
+
+from svmopt.arrays import Indices, Mask
+from svmopt.display import Table, Tabular, brief
+from svmopt.kernels import Precomputed
+from svmopt.kkt.proofs.scores import OptimalScores
+from svmopt.solution import Solution
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Certificate(Tabular):
+    """What is proved about the exact optimum, whatever the solver and the rounding did.
+
+    What cannot be proved is an infinite bound or an undecided row.
+
+    Attributes
+    ----------
+    lower, upper : float
+        The optimal objective lies between them. It is infinite if no hard margin exists.
+    w_error : float
+        A bound on the distance from the candidate's w to the optimal one, in the kernel's
+        feature space if there is one.
+    b_interval : (float, float)
+        Every optimal intercept lies between the two.
+    not_support : ndarray of int
+        Rows whose alpha is 0 in every optimum. They include all rows of zero cost.
+    on_margin : ndarray of int
+        Rows with ``y f(x) = 1`` and alpha > 0 in every optimum.
+    outliers : ndarray of int
+        Rows with ``y f(x) < 1`` and alpha > 0 in every optimum.
+    undecided : ndarray of int
+        All the other rows.
+    """
+
+    lower: float
+    upper: float
+    w_error: float
+    b_interval: tuple[float, float]
+    not_support: Indices
+    on_margin: Indices
+    outliers: Indices
+    undecided: Indices
+    _candidate: Solution
+    _optimal: OptimalScores
+
+    def proves(self, X: Any) -> Mask:
+        """Return, for each row of X, whether every optimum gives it the candidate's label.
+
+        X is as for `Solution.predict`. False means "not proved", not "different".
+        """
+        predictor = self._candidate._predictor
+        X = predictor.matrix(X)
+        with np.errstate(all="ignore"):
+            own, optimal = predictor.products(X) + predictor.b, self._optimal.at(X)
+            return np.isfinite(own) & np.where(own > 0, optimal.low > 0, optimal.high <= 0)
+
+    def _table(self) -> Table:
+        svm = self._candidate.svm
+        rows = [
+            ("optimum", _interval(self.lower, self.upper, 15)),
+            ("distance to the optimal w", f"at most {_rounded(self.w_error, 2, ROUND_CEILING)}"),
+            ("optimal b", _interval(*self.b_interval, 10)),
+            ("not support vectors", _count(self.not_support)),
+            ("on the margin", _count(self.on_margin)),
+            ("outliers", _count(self.outliers)),
+            ("undecided", _count(self.undecided)),
+        ]
+        notes = []
+        if svm._is_hard and self.upper == math.inf:
+            notes.append("The candidate is not proved to separate the classes.")
+        if isinstance(svm.kernel, Precomputed):
+            notes.append("This assumes that the kernel matrix is positive semidefinite.")
+        return Table(f"Certificate ({svm._summary()})", rows, notes=notes)
+
+
+def _count(rows: Indices) -> str:
+    return f"{len(rows):,}" + (f": {brief(rows)}" if 0 < len(rows) <= 6 else "")
+
+
+def _interval(low: float, high: float, digits: int) -> str:
+    return f"[{_rounded(low, digits, ROUND_FLOOR)}, {_rounded(high, digits, ROUND_CEILING)}]"
+
+
+def _rounded(value: float, digits: int, direction: str) -> str:
+    """Return a bound in a few digits, rounded outwards so that what is printed is true too."""
+    if math.isinf(value):
+        return str(value)
+    return f"{Context(digits, direction).create_decimal_from_float(value):g}"

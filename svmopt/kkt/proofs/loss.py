@@ -1,0 +1,56 @@
+"""Bounds on the loss ``c * xi**p``, its conjugate and its slope, where ``c = C * s`` exactly."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from svmopt.arrays import Floats
+from svmopt.kkt.proofs.rounding import above, below, power_above, power_below
+from svmopt.svm import SVM
+
+
+class Loss:
+    """The loss on the `rows` whose cost is not zero. Every array here has one entry for each."""
+
+    def __init__(self, svm: SVM) -> None:
+        self.rows = np.flatnonzero((svm.sample_weight > 0) & (svm.C > 0))
+        self.y, self.weights = svm.y[self.rows], svm.sample_weight[self.rows]
+        self.p, self.is_hard = svm.p, math.isinf(svm.C)
+        #: Whether alpha is a function of the margin. If not, a row on the margin leaves it open.
+        self.is_smooth = self.p > 1 and not self.is_hard
+        costs = svm.C * self.weights
+        self.cost_low, self.cost_high = costs if self.is_hard else below(costs, 1), above(costs, 1)
+
+    def penalty_above(self, shortfall: Floats) -> Floats:
+        """Return an upper bound on each row's loss, where ``shortfall = 1 - y f(x)``."""
+        result, rows = np.zeros_like(shortfall), np.flatnonzero(shortfall > 0)
+        xi = shortfall[rows]
+        powers = power_above(xi, self.p) if self.is_smooth else xi
+        result[rows] = above(self.cost_high[rows] * powers, 1)
+        return result
+
+    def conjugate_above(self, alpha: Floats) -> Floats:
+        """Return an upper bound on phi(a) for every feasible a up to alpha."""
+        result = np.zeros_like(alpha)
+        if self.is_smooth:
+            # phi = (1 - 1/p) alpha xi, at the slack xi where the loss has the slope alpha.
+            p, rows = self.p, np.flatnonzero(alpha)
+            ratio = above(above(alpha[rows] / self.cost_low[rows], 1) / p, 1)
+            xi = power_above(ratio, 1 / (p - 1))
+            result[rows] = above(alpha[rows] * xi * ((p - 1) / p), 4)
+        return result
+
+    def slopes(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """Return bounds on each optimal alpha, given bounds on the optimal ``1 - y f(x)``."""
+        least, most = np.zeros_like(low), np.zeros_like(high)
+        surely, possibly = np.flatnonzero(low > 0), np.flatnonzero(high >= 0)
+        least[surely], most[possibly] = self.cost_low[surely], self.cost_high[possibly]
+        if self.is_smooth:
+            p = self.p
+            least[surely] = below(p * below(least[surely] * power_below(low[surely], p - 1), 1), 1)
+            most[possibly] = above(
+                p * above(most[possibly] * power_above(high[possibly], p - 1), 1), 1
+            )
+        return least, most

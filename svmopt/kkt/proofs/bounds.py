@@ -75,11 +75,16 @@ def duality_bounds(loss: Loss, alpha: Multipliers, measured: Measured) -> Bounds
 
     # The gap is summed from its parts, so errors in the scores of outliers cancel. A row's part
     # is convex in its shortfall, and therefore largest at one end.
-    def part(shortfall: Floats, penalty: Floats) -> Floats:
-        return up(penalty - down(shortfall * np.where(shortfall > 0, alpha.low, alpha.high)))
+    rows = np.flatnonzero((alpha.high > 0) | (high > 0))  # the others have no part
+    least, most = alpha.low[rows], alpha.high[rows]
 
-    parts = np.maximum(part(low, loss.penalty_above(low)), part(high, penalties))
-    slackness = Ball(up(parts + phi)).sum().high
+    def part(shortfall: Floats, penalty: Floats) -> Floats:
+        return up(penalty - down(shortfall * np.where(shortfall > 0, least, most)))
+
+    at_low = part(low[rows], loss.penalty_above(low)[rows])
+    at_high = part(high[rows], penalties[rows])
+    slackness = Ball(up(np.maximum(at_low, at_high) + phi[rows])).sum().high
+
     # |w - w*|² + |w(alpha) - w*|² <= 2 gap puts w* in a ball about the midpoint of the two.
     quarter = above(w.minus(measured.w_alpha).squared_length() / 4, 1)
     radius = up(root_above(quarter) + root_above(up(quarter + slackness)))
@@ -95,19 +100,19 @@ def _stretched(loss: Loss, margins: Ball, squared_norm: float) -> tuple[float, F
     A hard margin needs every margin stretched to 1. So does a huge C on separable data, where a
     slack of one rounding error would cost more than the stretch.
     """
-    shortfall = Ball(1.0) - margins
-    least = margins.low.min(initial=1.0)
-    if 0 < least < 1 and (
-        loss.is_hard
-        or (
-            least > _NEARLY_ONE
-            and (1 - least) * squared_norm < loss.penalty_above(shortfall.high).sum()
-        )
-    ):
-        stretch = float(up(1 / least))
-        shortfall = Ball(1.0) - margins * Ball(stretch)
-        return stretch, shortfall.low, np.minimum(shortfall.high, 0.0)
-    return 1.0, shortfall.low, np.minimum(shortfall.high, 0.0 if least >= 1 else math.inf)
+    shortfall, least = Ball(1.0) - margins, margins.low.min(initial=1.0)
+    if least == 1:
+        return 1.0, shortfall.low, np.minimum(shortfall.high, 0.0)
+    if loss.is_hard:
+        stretches = least > 0
+    else:
+        price = (1 - least) * squared_norm
+        stretches = least > _NEARLY_ONE and price < loss.penalty_above(shortfall.high).sum()
+    if not stretches:
+        return 1.0, shortfall.low, shortfall.high
+    stretch = float(up(1 / least))
+    shortfall = Ball(1.0) - margins * Ball(stretch)
+    return stretch, shortfall.low, np.minimum(shortfall.high, 0.0)
 
 
 def _half(value: float) -> Ball:

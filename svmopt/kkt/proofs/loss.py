@@ -21,7 +21,8 @@ class Loss:
         #: Whether alpha is a function of the margin. If not, a row on the margin leaves it open.
         self.is_smooth = self.p > 1 and not self.is_hard
         costs = svm.C * self.weights
-        self.cost_low, self.cost_high = costs if self.is_hard else below(costs, 1), above(costs, 1)
+        self.cost_low = costs if self.is_hard else below(costs, 1)
+        self.cost_high = above(costs, 1)
 
     def penalty_above(self, shortfall: Floats) -> Floats:
         """Return an upper bound on each row's loss, where ``shortfall = 1 - y f(x)``."""
@@ -49,8 +50,8 @@ class Loss:
         least[surely], most[possibly] = self.cost_low[surely], self.cost_high[possibly]
         if self.is_smooth:
             p = self.p
-            least[surely] = below(p * below(least[surely] * power_below(low[surely], p - 1), 1), 1)
-            most[possibly] = above(
-                p * above(most[possibly] * power_above(high[possibly], p - 1), 1), 1
-            )
+            least[surely] *= power_below(low[surely], p - 1)
+            most[possibly] *= power_above(high[possibly], p - 1)
+            least[surely] = below(p * below(least[surely], 1), 1)
+            most[possibly] = above(p * above(most[possibly], 1), 1)
         return least, most

@@ -17,6 +17,7 @@ from svmopt.kkt.proofs.certification import certify
 from svmopt.kkt.report import Report
 from svmopt.kkt.verification import verify
 from svmopt.solution import Solution
+from svmopt.storage.files import load
 from svmopt.svm import SVM
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ __all__ = [
     "certify",
     "compare",
     "cross_validate",
+    "load",
     "solve",
     "solve_path",
     "verify",

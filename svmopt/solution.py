@@ -15,6 +15,9 @@ from svmopt.arrays import Floats, Immutable, Mask, Matrix, frozen, score_at
 from svmopt.display import Table, Tabular, brief
 from svmopt.kernels import landmarks
 from svmopt.predictor import Predictor
+from svmopt.storage import files
+from svmopt.storage.digests import matrix_digest, signs_digest
+from svmopt.storage.model import Model, Training, require_boundary
 from svmopt.svm import SVM
 
 
@@ -129,12 +132,57 @@ class Solution(Immutable, Tabular):
 
     def distance(self, X: Any) -> Floats:
         """Return ``f(x) / |w|``, the signed distance from each row of X to the boundary."""
-        if math.isinf(self.margin):
-            raise ValueError(
-                "w is 0, so there is no boundary to measure a distance to. "
-                "Use decision_function, or a larger C."
-            )
+        require_boundary(self.margin)
         return self.decision_function(X) * self.margin
+
+    def save(self, path: files.FilePath) -> None:
+        """Write a model file for `svmopt.load`, replacing `path` whole or not at all.
+
+        The file is JSON. With an RBF or polynomial kernel it holds the support vectors, which are
+        rows of the training data. The labels must be bool, int, float, str or bytes.
+        """
+        files.save(self._model(), path)
+
+    @classmethod
+    def from_model(cls, model: Model, X: Any, y: Any) -> Solution:
+        """Return a loaded model as a solution on its training data, for `verify` or `certify`.
+
+        The parameters and the weights come from the model. If it scales its features, pass the
+        raw X: the result is stated on the scaled features, and does no scaling itself.
+
+        Raises
+        ------
+        ValueError
+            If X and y are not the rows that the model was trained on, in the same order.
+
+        Examples
+        --------
+        >>> from svmopt import load, verify
+        >>> X, y, path = [[3, 3], [4, 3], [1, 1]], [1, 1, -1], getfixture("tmp_path") / "m.json"
+        >>> Solution(SVM(X, y), alpha=[0.25, 0, 0.25], b=-2).save(path)
+        >>> verify(Solution.from_model(load(path), X, y)).ok
+        True
+        """
+        if not isinstance(model, Model):
+            raise TypeError(
+                f"from_model takes a loaded model first, not {type(model).__name__}. "
+                "Pass svmopt.load(path)."
+            )
+        svm = model._problem(X, y)
+        return cls(svm, alpha=model.alpha, b=model.b, w=model.w)._from(model.solver)
+
+    def _model(self, raw: Matrix = None) -> Model:
+        """Return what a model file holds. `raw` is X before scaling, if it was scaled."""
+        svm, rows = self.svm, np.flatnonzero(self.alpha)
+        training = Training(
+            rows=len(svm.y),
+            X_digest=matrix_digest(svm.X if raw is None else raw),
+            y_digest=signs_digest(svm.y),
+            sample_weight=svm.sample_weight if np.any(svm.sample_weight != 1) else None,
+            is_constrained=self._added is not None,
+        )
+        support = rows, self.alpha[rows], svm.y[rows]
+        return Model(svm.C, svm.p, self.margin, self.solver, self._predictor, *support, training)
 
     @cached_property
     def _predictor(self) -> Predictor:

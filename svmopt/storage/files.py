@@ -1,0 +1,177 @@
+"""Model files on disk: written whole or not at all, and read with every doubt reported."""
+
+from __future__ import annotations
+
+import errno
+import json
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NoReturn, TypeAlias
+
+from svmopt.storage.digests import checksum
+from svmopt.storage.document import FORMAT, VERSION, decode, encode
+from svmopt.storage.model import Model
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+_HEAD = 4096  # bytes that tell what kind of file this is
+_RESTORE = "Copy it again, or train the model again."
+
+
+def load(path: FilePath) -> Model:
+    """Return the model in a file from `Solution.save` or ``svmopt fit``.
+
+    The model predicts with no training data at hand, and gives the scores that the saved solution
+    gave, bit for bit. The file is plain JSON, so loading it runs no code.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is no model file, or needs a newer svmopt.
+    OSError
+        If it cannot be read.
+
+    Examples
+    --------
+    >>> from svmopt import SVM, Solution
+    >>> svm = SVM([[3, 3], [4, 3], [1, 1]], ["yes", "yes", "no"])
+    >>> path = getfixture("tmp_path") / "model.json"
+    >>> Solution(svm, alpha=[0.25, 0, 0.25], b=-2).save(path)
+    >>> load(path).predict([[0, 0], [5, 5]]).tolist()
+    ['no', 'yes']
+    """
+    path = os.fspath(path)
+    document = _parse(path)
+    version = document.get("version")
+    if type(version) is int and version > VERSION:
+        raise ValueError(
+            f"{path} is a model file of version {version}, and this svmopt reads up to version "
+            f"{VERSION}. Upgrade svmopt to read the newer format."
+        )
+    try:
+        if document.pop("checksum", None) != checksum(document):
+            raise ValueError("its content does not match its checksum")
+        if type(version) is not int or version < 1:
+            raise ValueError("version must be a whole number from 1")
+        return decode(document)
+    except (ValueError, RecursionError) as error:
+        raise _damaged(path, str(error).rstrip(".")) from None
+
+
+def save(model: Model, path: FilePath) -> None:
+    """Write `model` so that `path` holds either its old content or the whole of the new."""
+    document = encode(model)
+    document["checksum"] = checksum(document)
+    text = _layout(document) + "\n"
+    with _draft(path) as (draft, target):
+        with open(draft, "w", encoding="ascii", newline="\n") as file:
+            file.write(text)
+            if draft == target:
+                return
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        os.replace(draft, target)
+
+
+def require_writable(path: FilePath) -> None:
+    """Raise the OSError that `save` would, and leave nothing behind."""
+    with _draft(path):
+        pass
+
+
+def is_libsvm_model(path: FilePath) -> bool:
+    """Return whether `path` is a regular file that begins as LIBSVM's models do."""
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return _text(file.read(_HEAD)).startswith("svm_type")
+
+
+@contextmanager
+def _draft(path: FilePath) -> Iterator[tuple[Path, Path]]:
+    """Yield a new, empty file beside the target, and the target. Errors name `path`."""
+    name = os.fspath(path)
+    try:
+        if os.path.isdir(name) or not os.path.basename(name):
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+        if os.path.exists(name) and not os.access(name, os.W_OK):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+        if os.path.exists(name) and not os.path.isfile(name):
+            # A rename would destroy a device or a pipe, so it is its own draft.
+            yield Path(name), Path(name)
+            return
+        target = Path(os.path.realpath(name))  # write through a link, and keep the link
+        draft = target.with_name(f".svmopt-{secrets.token_hex(8)}.tmp")
+        draft.touch(exist_ok=False)
+        try:
+            yield draft, target
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, name) from None
+
+
+def _layout(value: Any, indent: str = "") -> str:
+    """Return JSON with a line for each member, and each array on one line."""
+    if not (isinstance(value, dict) and value):
+        return json.dumps(value, allow_nan=False, separators=(",", ":"))
+    inner = indent + "  "
+    members = (f"{inner}{json.dumps(key)}: {_layout(item, inner)}" for key, item in value.items())
+    return "{\n" + ",\n".join(members) + f"\n{indent}}}"
+
+
+def _parse(path: str) -> dict[str, Any]:
+    with open(path, "rb") as file:
+        data = file.read(_HEAD)
+        head = _text(data)
+        if not head.startswith("{"):  # a large data file need not be read to its end
+            raise _foreign(path, head)
+        data += file.read()
+    try:
+        document = json.loads(data, parse_constant=_refuse_constant, object_pairs_hook=_object)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise _damaged(path, f"it is cut short or is not valid JSON at {place}") from None
+    except (ValueError, RecursionError) as error:
+        raise _damaged(path, str(error)) from None
+    if document.get("format") != FORMAT:
+        raise _foreign(path, head)
+    return document
+
+
+def _text(head: bytes) -> str:
+    return head.decode(json.detect_encoding(head), "replace").lstrip()
+
+
+def _object(members: list[tuple[str, Any]]) -> dict[str, Any]:
+    result = dict(members)
+    if len(result) < len(members):
+        raise ValueError("an object has two members of one name")
+    return result
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"it holds {name}")
+
+
+def _damaged(path: str, reason: str) -> ValueError:
+    return ValueError(f"The model file {path} is damaged: {reason}. {_RESTORE}")
+
+
+def _foreign(path: str, head: str) -> ValueError:
+    if head.startswith("svm_type"):
+        hint = "It is a LIBSVM model, which svmopt check or svmopt.audit can judge."
+    elif not head:
+        hint = f"It is empty. {_RESTORE}"
+    elif re.search(r"\d[,;:\t ]\s*[-+.\d]", head) and not head.startswith("{"):
+        hint = "It looks like data: name the model first, and then the data."
+    else:
+        hint = "Name a file that svmopt fit or Solution.save wrote."
+    return ValueError(f"{path} is not an svmopt model file. {hint}")

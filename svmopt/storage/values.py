@@ -1,0 +1,168 @@
+"""Arrays and labels as JSON values, and back through checks that name the faulty member."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from svmopt import inputs
+from svmopt.arrays import Floats, Indices, Matrix
+
+_LABEL_TYPES = {"bool": bool, "int": int, "float": float, "str": str, "bytes": bytes}
+_DTYPES = {
+    "bool": ["bool"],
+    "int": [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)],
+    "float": ["float16", "float32", "float64"],
+    "str": ["str"],
+    "bytes": ["bytes"],
+}
+
+
+def from_extended(number: float) -> float | str:
+    """Return a number that may be infinite, which strict JSON cannot spell."""
+    return "inf" if number == math.inf else number
+
+
+def from_vector(vector: Floats) -> Any:
+    """Return a list, or only the non-zero entries if most of a long vector is zero."""
+    indices = np.flatnonzero(vector)
+    if len(vector) < 100 + 2 * len(indices):
+        return vector.tolist()
+    return {"indices": indices.tolist(), "values": vector[indices].tolist()}
+
+
+def from_matrix(X: Matrix) -> Any:
+    """Return a list of rows, or the three arrays of a CSR matrix."""
+    if not sparse.issparse(X):
+        return X.tolist()
+    return {"starts": X.indptr.tolist(), "indices": X.indices.tolist(), "values": X.data.tolist()}
+
+
+def from_labels(classes: NDArray[Any]) -> dict[str, Any]:
+    """Return the two labels with their type, or refuse a type that would not come back."""
+    values = [item.item() if isinstance(item, np.generic) else item for item in classes.tolist()]
+    kind = next((name for name, it in _LABEL_TYPES.items() if set(map(type, values)) == {it}), "")
+    dtype = {"U": "str", "S": "bytes", "T": "object"}.get(classes.dtype.kind, classes.dtype.name)
+    if not kind or dtype not in ("object", *_DTYPES[kind]):
+        seen = " and ".join(dict.fromkeys(type(label).__name__ for label in classes))
+        raise TypeError(
+            f"A model file cannot hold labels of type {seen}. Convert y to one of "
+            f"{', '.join(_LABEL_TYPES)}, and solve again. Nothing was written."
+        )
+    if kind == "bytes":
+        values = [label.decode("latin-1") for label in values]
+    return {"type": kind, "dtype": dtype, "values": values}
+
+
+@dataclass(frozen=True)
+class Member:
+    """A value in a parsed file, and the path to it."""
+
+    value: Any
+    path: str
+
+    def __getitem__(self, key: str) -> Member:
+        self.require(isinstance(self.value, dict) and key in self.value, f"an object with {key!r}")
+        return Member(self.value[key], f"{self.path}.{key}".lstrip("."))
+
+    def require(self, condition: Any, needed: str) -> None:
+        if not condition:
+            raise ValueError(f"{self.path or 'the file'} must be {needed}")
+
+    @property
+    def is_null(self) -> bool:
+        return self.value is None
+
+    def of(self, kind: type, needed: str) -> Any:
+        self.require(type(self.value) is kind, needed)
+        return self.value
+
+    def choice(self, choices: Any) -> str:
+        self.require(self.value in list(choices), f"one of {', '.join(choices)}")
+        return self.value
+
+    def number(self, least: float = -math.inf) -> float:
+        self.require(type(self.value) in (int, float), "a number")
+        number = float(Member([self.value], self.path).floats(1)[0])
+        self.require(number >= least, f"at least {least:g}")
+        return number
+
+    def extended(self) -> float:
+        return math.inf if self.value == "inf" else self.number(least=0)
+
+    def count(self, most: int) -> int:
+        self.require(1 <= self.of(int, "a whole number") <= most, f"from 1 to {most:,}")
+        return self.value
+
+    def items(self, kinds: set[type], length: int | None, noun: str) -> list[Any]:
+        fits = type(self.value) is list and length in (None, len(self.value))
+        many = "" if length is None else f"{length:,} "
+        self.require(fits and set(map(type, self.value)) <= kinds, f"a list of {many}{noun}")
+        return self.value
+
+    def floats(self, length: int) -> Floats:
+        try:
+            array = np.array(self.items({int, float}, length, "numbers"), dtype=np.float64)
+        except OverflowError:
+            array = np.array([math.inf])
+        self.require(np.isfinite(array).all(), "finite")
+        return array
+
+    def indices(self, bound: int, length: int | None = None) -> Indices:
+        items = self.items({int}, length, "whole numbers")
+        self.require(not items or 0 <= min(items) <= max(items) < bound, f"from 0 to {bound - 1}")
+        return np.array(items, dtype=np.intp)
+
+    def increasing(self, bound: int) -> Indices:
+        indices = self.indices(bound)
+        self.require(np.all(np.diff(indices) > 0), "increasing")
+        return indices
+
+    def vector(self, length: int, *, signed: bool = True) -> Floats:
+        if isinstance(self.value, dict):
+            indices, vector = self["indices"].increasing(length), np.zeros(length)
+            vector[indices] = stored = self["values"].floats(len(indices))
+        else:
+            vector = stored = self.floats(length)
+        self.require(signed or np.all(stored >= 0), "free of negative numbers")
+        return vector
+
+    def matrix(self, n: int, d: int) -> Matrix:
+        if not isinstance(self.value, dict):
+            rows = [
+                Member(row, f"each row of {self.path}") for row in self.items({list}, n, "rows")
+            ]
+            return np.array([row.floats(d) for row in rows]).reshape(n, d)
+        indices = self["indices"].indices(d)
+        starts = self["starts"].indices(len(indices) + 1, n + 1)
+        is_partition = (
+            starts[0] == 0 and starts[-1] == len(indices) and min(np.diff(starts), default=0) >= 0
+        )
+        self["starts"].require(is_partition, "rising from 0 to the number of entries")
+        X = sparse.csr_array((self["values"].floats(len(indices)), indices, starts), shape=(n, d))
+        self["indices"].require(X.has_canonical_format, "increasing within each row")
+        return inputs.as_matrix(X)
+
+    def labels(self) -> NDArray[Any]:
+        kind = self["type"].choice(_LABEL_TYPES)
+        dtype = self["dtype"].choice(["object", *_DTYPES[kind]])
+        member = self["values"]
+        if kind == "float":
+            values = member.floats(2).tolist()
+        else:
+            values = member.items({str if kind == "bytes" else _LABEL_TYPES[kind]}, 2, kind)
+        try:
+            if kind == "bytes":
+                values = [label.encode("latin-1") for label in values]
+            with np.errstate(over="ignore"):
+                classes = np.array(values, dtype=dtype)
+        except (OverflowError, UnicodeError):
+            classes = np.array([])
+        member.require(classes.tolist() == values, f"of type {dtype}")
+        member.require(values[0] < values[1], "increasing")
+        return classes

@@ -2,6 +2,7 @@
 
 from svmopt.readers.dataset import Dataset, Layout
 from svmopt.readers.errors import DataFileError
+from svmopt.readers.features import Features
 from svmopt.readers.reading import read, read_like
 
-__all__ = ["DataFileError", "Dataset", "Layout", "read", "read_like"]
+__all__ = ["DataFileError", "Dataset", "Features", "Layout", "read", "read_like"]

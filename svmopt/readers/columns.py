@@ -51,7 +51,7 @@ def chosen_roles(
 
 def training_roles(table: Table, chosen: Roles, notes: list[str]) -> tuple[Roles, Layout]:
     """Complete the roles for a training file, and return its layout too."""
-    free = _free(table, chosen)
+    free = free_columns(table, chosen)
     if table.header and free and re.fullmatch(r"(Unnamed: 0)?", table.name(free[0])):
         index = free[0]
         if len(table.values(index)) == len(table.sample) and len(free) > 1 + (chosen.label is None):
@@ -128,7 +128,7 @@ def _find(table: Table, wanted: Column, flag: str) -> int:
     )
 
 
-def _free(table: Table, chosen: Roles) -> list[int]:
+def free_columns(table: Table, chosen: Roles) -> list[int]:
     """Return the columns without a role, less those that are only an empty margin."""
     filled = [j for j in range(table.width) if j not in table.blank_columns]
     # Without a header, an empty column between two others may be a lost feature.
@@ -168,7 +168,7 @@ def _default_label(table: Table, free: list[int], notes: list[str]) -> int:
 def _match_names(
     table: Table, chosen: Roles, layout: Layout, names: tuple[str, ...], notes: list[str]
 ) -> Roles:
-    free = _free(table, chosen)
+    free = free_columns(table, chosen)
     found: dict[int, int] = {}
     # Exact spellings go first, so that "x" and "X" stay apart. Equal names pair off in order.
     for key in (str, name_key):
@@ -228,7 +228,7 @@ def _match_positions(table: Table, chosen: Roles, layout: Layout, classes: list[
         )
         if positions and None not in positions and not given
     ]
-    free = _free(table, chosen)
+    free = free_columns(table, chosen)
     # An empty first cell is a missing value, not a margin, if the count is right with it.
     margin = [j for j in range(free[0] if free else 0) if j not in chosen.taken]
     fitting: list[Roles] = []

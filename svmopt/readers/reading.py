@@ -11,6 +11,7 @@ from svmopt.readers.columns import Column, chosen_roles, matching_roles, trainin
 from svmopt.readers.compression import read_bytes
 from svmopt.readers.dataset import Dataset, Layout
 from svmopt.readers.errors import DataFileError
+from svmopt.readers.features import Features
 from svmopt.readers.libsvm import looks_like_libsvm, read_libsvm
 from svmopt.readers.table import find_table
 from svmopt.readers.text import decode_lines
@@ -86,7 +87,7 @@ def read(
 
 def read_like(
     path: str | os.PathLike[str],
-    layout: Layout,
+    layout: Layout | Features,
     classes: ArrayLike,
     *,
     label: Column | None = None,
@@ -107,8 +108,8 @@ def read_like(
     Parameters
     ----------
     path : str or path
-    layout : Layout
-        The ``layout`` of the training data.
+    layout : Layout or Features
+        The ``layout`` of the training data, or its features if it came from no file.
     classes : array_like of shape (k,)
         The training classes. Every label returned is one of them.
     label, weight, ignore, format, delimiter, decimal, header, encoding
@@ -131,7 +132,7 @@ def read_like(
     known, ignored = np.ravel(classes), _columns(ignore)
     with _naming(path) as name:
         lines, format = _open(name, format, decimal, encoding, layout.format, notes)
-        if format != layout.format:
+        if format != layout.format and isinstance(layout, Layout):
             raise DataFileError(
                 f"This is {_FORMAT_NAMES[format]}, but the training file was "
                 f"{_FORMAT_NAMES[layout.format]}. Save both in one format, or pass "
@@ -140,6 +141,8 @@ def read_like(
         if format == "libsvm":
             others = [column for column in ignored if column != "label"]
             _refuse_table_options(label, weight, others, delimiter, header)
+            if isinstance(layout, Features):
+                layout = layout.of_pairs(lines, notes)
             sparse = read_libsvm(lines, decimal, layout, notes)
             X, weights, row_lines = sparse.X, None, sparse.lines
             column, handle = None if ignored else sparse.labels, "label"
@@ -147,6 +150,8 @@ def read_like(
             spelt = [str(item) for item in known.tolist()]
             table = find_table(lines, delimiter, header, notes, layout.feature_names, spelt)
             chosen = chosen_roles(table, label, weight, ignored)
+            if isinstance(layout, Features):
+                layout = layout.of_table(table, chosen, spelt, notes)
             roles = matching_roles(table, chosen, layout, spelt, notes)
             dense = read_values(table, roles, decimal, notes)
             X, column, weights, row_lines = dense.X, dense.labels, dense.weights, dense.lines

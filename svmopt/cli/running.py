@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: Sequence[str] | None) -> Exit:
     try:
-        args = parser().parse_args(argv)
+        args = parser().parse_args((sys.argv[1:] if argv is None else argv) or ["--help"])
     except SystemExit as stop:  # argparse has printed the help, or what is wrong
         return Exit.BAD_INPUT if stop.code else Exit.OK
 

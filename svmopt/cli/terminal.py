@@ -7,6 +7,7 @@ import io
 import json
 import math
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
@@ -16,6 +17,7 @@ import numpy as np
 
 from svmopt.display import Table
 
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _VERDICTS = {r"\b(passed|ok)\b": "green", r"\bFAILED\b": "bold red"}
 
 
@@ -40,7 +42,7 @@ def printable(text: str) -> str:
     >>> print(printable("caf\xe9\x1b[2J\n"))
     café\x1b[2J\n
     """
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def show(parts: Sequence[Table | str]) -> None:

@@ -1,0 +1,84 @@
+"""``svmopt check``: the certificate of our model file, or the audit of a LIBSVM one."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+import numpy as np
+
+from svmopt.arrays import Matrix
+from svmopt.cli.arguments import refuse
+from svmopt.cli.data import label_names, read_for, read_training
+from svmopt.cli.outcome import Outcome, attributes, report_data
+from svmopt.cli.problem import problem_data
+from svmopt.kkt.proofs.certification import certify
+from svmopt.kkt.verification import verify
+from svmopt.readers import Dataset
+from svmopt.solution import Solution
+from svmopt.storage.files import is_libsvm_model, load
+from svmopt.storage.model import Model, not_trained_on
+
+
+def run(args: Namespace) -> Outcome:
+    """Judge ``args.model`` on its training data. Other data is an error, not a failed check."""
+    return _audit(args) if is_libsvm_model(args.model) else _certify(args)
+
+
+def _certify(args: Namespace) -> Outcome:
+    model = load(args.model)
+    refuse(args, "-C --classes", "to an svmopt model, whose file states its problem. Drop it.")
+    data = read_for(model, args)
+    solution = _rejoined(model, data, args.data)
+    report, certificate = verify(solution, tol=args.tol or 1e-6), certify(solution)
+    proved = "lower upper w_error b_interval not_support on_margin outliers undecided"
+    results = {
+        "problem": problem_data(solution.svm),
+        "report": report_data(report),
+        "certificate": attributes(certificate, proved),
+        "notes": data.notes,
+    }
+    return Outcome([report._table(), certificate._table()], results, report.ok)
+
+
+def _rejoined(model: Model, data: Dataset, path: str) -> Solution:
+    if data.labels is None:
+        raise ValueError(
+            f"{path} has no labels, and a check needs them. Name the training file, or point "
+            "out its column of labels with --label."
+        )
+    X: Matrix = data.X
+    d = model._predictor.width
+    if X.shape[1] > d and not X[:, d:].count_nonzero():  # LIBSVM text may spell out its zeros
+        X = X[:, :d]
+    y = model.classes[(data.labels == label_names(model)[1]).astype(int)]
+    solution = Solution.from_model(model, X, y)
+    if data.weights is not None and not np.array_equal(data.weights, solution.svm.sample_weight):
+        raise not_trained_on("the weights differ")
+    return solution
+
+
+def _audit(args: Namespace) -> Outcome:
+    from svmopt import audit  # loads the solvers
+
+    if args.C is None:
+        raise ValueError(
+            f"{args.model} is a LIBSVM model, and those do not record C. Pass the value that "
+            "svm-train was given, as in -C 1, which is its default."
+        )
+    refuse(args, "--zero-based", "to a LIBSVM model, whose indices are those of its data.")
+    data = read_training(args)
+    result = audit(
+        args.model,
+        data.X,
+        data.labels,
+        sample_weight=data.weights,
+        C=args.C,
+        classes=args.classes,
+        tol=args.tol or 1e-3,
+    )
+    results = {
+        "problem": problem_data(result.optimum.svm),
+        "audit": attributes(result, "ok excess changed"),
+        "notes": data.notes,
+    }
+    return Outcome([result._table()], results, result.ok)

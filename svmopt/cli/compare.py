@@ -1,0 +1,27 @@
+"""``svmopt compare``: the backend table."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from svmopt.cli import problem
+from svmopt.cli.data import read_training
+from svmopt.cli.outcome import Outcome
+from svmopt.comparison import compare
+
+
+def run(args: Namespace) -> Outcome:
+    """Run the backends on ``args.data``. The check passes if some answer does."""
+    problem.refuse_unused(args)
+    if args.form == "primal" and args.kernel != "linear":
+        raise ValueError("With a kernel there is no primal to build. Drop --form primal.")
+    data = read_training(args)
+    svm, _ = problem.state(args, data)
+    forms = [args.form] if args.form else ["primal", "dual"]
+    table = compare(svm, args.solvers, forms=forms, tol=args.tol, time_limit=args.time_limit)
+    results = {
+        "problem": problem.problem_data(svm),
+        "backends": table._records(),
+        "notes": data.notes,
+    }
+    return Outcome([table._table()], results, any(row.report for row in table))

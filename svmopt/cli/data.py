@@ -1,0 +1,99 @@
+"""Reading DATA: on its own for training, or as a model's training file was read."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from svmopt.cli.arguments import refuse
+from svmopt.cli.terminal import tell
+from svmopt.readers import DataFileError, Dataset, Features, Layout, read, read_like
+from svmopt.storage.model import Model
+from svmopt.storage.values import Member
+
+# How a file is spelt, as opposed to what its columns mean.
+_SPELLING = {"format": str, "delimiter": str, "decimal": str, "header": bool, "encoding": str}
+
+
+def read_training(args: Namespace) -> Dataset:
+    """Return the labelled rows of ``args.data``."""
+    return _announced(read(args.data, **_roles(args), **_spelling(args)))
+
+
+def reading_record(args: Namespace, data: Dataset) -> dict[str, Any]:
+    """Return what a model file keeps of how its training file was read."""
+    return {"layout": data.layout.to_json(), "options": _spelling(args)}
+
+
+def read_for(model: Model, args: Namespace) -> Dataset:
+    """Return the rows of ``args.data``, with the model's features and its `label_names`."""
+    layout: Layout | Features
+    if model._reading is None:
+        layout = Features(model._predictor.width, model.feature_names, args.zero_based)
+        remembered: dict[str, Any] = {}
+    else:
+        refuse(args, "--zero-based", "to this model, which knows how its data was indexed.")
+        layout, remembered = _recall(model, args.model)
+    given = _spelling(args)
+    attempt = partial(read_like, args.data, layout, label_names(model), **_roles(args), **given)
+    remembered = {name: value for name, value in remembered.items() if name not in given}
+    if not remembered:
+        return _announced(attempt())
+
+    try:
+        data = attempt(**remembered)
+    except DataFileError as error:
+        if not os.path.isfile(args.data):  # a pipe cannot be read again
+            raise
+        try:
+            return _announced(attempt())
+        except DataFileError:
+            raise error from None
+    tell("note", f"Read with {' '.join(map(_flag, remembered.items()))}, as in training.")
+    return _announced(data)
+
+
+def label_names(model: Model) -> NDArray[Any]:
+    """Return the two classes as a text file can hold them, which is not as bytes."""
+    labels = model.classes.tolist()
+    if isinstance(labels[0], bytes):
+        labels = [label.decode("utf-8", "backslashreplace") for label in labels]
+    return np.array(labels, dtype=object)
+
+
+def _recall(model: Model, path: str) -> tuple[Layout, dict[str, Any]]:
+    record = Member(model._reading, "reading")
+    try:
+        layout, options = Layout.from_json(record["layout"].value), record["options"]
+        record["layout"].require(layout.n_features == model._predictor.width, "as wide as X")
+        given = [name for name in _SPELLING if name in options.of(dict, "an object")]
+        return layout, {
+            name: options[name].of(_SPELLING[name], f"a {_SPELLING[name].__name__}")
+            for name in given
+        }
+    except ValueError as error:
+        raise ValueError(f"The model file {path} is damaged: {error}") from None
+
+
+def _roles(args: Namespace) -> dict[str, Any]:
+    return {"label": args.label, "weight": args.weight, "ignore": args.ignore or ()}
+
+
+def _spelling(args: Namespace) -> dict[str, Any]:
+    return {name: value for name in _SPELLING if (value := getattr(args, name)) is not None}
+
+
+def _flag(option: tuple[str, Any]) -> str:
+    name, value = option
+    return {True: f"--{name}", False: f"--no-{name}"}.get(value, f"--{name} {value!r}")
+
+
+def _announced(data: Dataset) -> Dataset:
+    for note in data.notes:
+        tell("note", note)
+    return data

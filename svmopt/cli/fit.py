@@ -1,0 +1,89 @@
+"""``svmopt fit``: train, check and save."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from svmopt.cli import problem
+from svmopt.cli.arguments import refuse
+from svmopt.cli.data import read_training, reading_record
+from svmopt.cli.outcome import Outcome, attributes, report_data
+from svmopt.cli.terminal import printable
+from svmopt.display import Table
+from svmopt.kkt.verification import verify
+from svmopt.solvers.driver import solve
+from svmopt.storage import files
+from svmopt.svm import SVM
+
+if TYPE_CHECKING:
+    from svmopt.selection.validation import CrossValidation
+
+_GRID = [2.0**k for k in range(-5, 12, 2)]
+
+
+def run(args: Namespace) -> Outcome:
+    """Train on ``args.data`` and write ``args.output``, even if the KKT check fails."""
+    _refuse_unused(args)
+    _require_output(args.output, args.data)
+    data = read_training(args)
+    svm, scaling = problem.state(args, data)
+
+    tables: list[Table] = []
+    results: dict[str, Any] = {"model": args.output, "classes": svm.classes}
+    if args.cv:
+        validation = _cross_validate(svm, args)
+        tables.append(validation._table())
+        results["cross_validation"] = attributes(validation, "scoring Cs scores best_C")
+        solution = validation.solution
+        if not verify(solution, tol=args.tol):
+            solution = solve(solution.svm, tol=args.tol, start=solution)
+    else:
+        solution = solve(svm, args.solver, tol=args.tol, time_limit=args.time_limit)
+
+    model = solution._model(None if scaling is None else data.X)
+    files.save(replace(model, scaling=scaling, _reading=reading_record(args, data)), args.output)
+    report = verify(solution, tol=args.tol)
+    results |= {
+        "problem": problem.problem_data(solution.svm),
+        "solver": solution.solver,
+        "report": report_data(report),
+        "notes": data.notes,
+    }
+    saved = printable(f"Saved {args.output}{'' if report else ', although its check failed'}.")
+    return Outcome([*tables, solution.svm._table(), report._table(), saved], results, report.ok)
+
+
+def _refuse_unused(args: Namespace) -> None:
+    problem.refuse_unused(args)
+    if args.cv:
+        refuse(args, "-C", "with --cv, which chooses C. List the values to try in --grid.")
+        refuse(args, "--solver --time-limit", "with --cv. Choose C first, then fit with -C.")
+    else:
+        refuse(args, "--grid --scoring --seed --jobs", "without --cv. Add --cv, or drop it.")
+
+
+def _require_output(output: str, data: str) -> None:
+    """Refuse now what would destroy the data, or would lose the model after a long fit."""
+    if not output:
+        raise ValueError("-o is empty. Name the model file, as in -o model.json.")
+    if os.path.isfile(output) and os.path.exists(data) and os.path.samefile(output, data):
+        raise ValueError(f"-o {output} would overwrite the data. Give the model another name.")
+    if output in ("-", "/dev/stdout", "/dev/stderr"):
+        raise ValueError(f"-o {output} would mix the model with the report. Name a file.")
+    files.require_writable(output)
+
+
+def _cross_validate(svm: SVM, args: Namespace) -> CrossValidation:
+    from svmopt.selection.validation import cross_validate  # loads scikit-learn
+
+    return cross_validate(
+        svm,
+        args.grid or _GRID,
+        folds=args.cv,
+        scoring="accuracy" if args.scoring is None else args.scoring,
+        seed=args.seed or 0,
+        n_jobs=args.jobs,
+    )

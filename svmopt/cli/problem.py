@@ -1,0 +1,139 @@
+"""From the options and the rows of a file to an `SVM`."""
+
+from __future__ import annotations
+
+import math
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from svmopt.arrays import Floats, Matrix
+from svmopt.cli.arguments import refuse
+from svmopt.cli.terminal import tell
+from svmopt.inputs import listing
+from svmopt.kernels import RBF, Kernel, Polynomial, Precomputed, scale_gamma
+from svmopt.readers import Dataset
+from svmopt.storage.document import kernel_data
+from svmopt.storage.scaling import Scaling, moments, standardising, to_unit_range
+from svmopt.svm import SVM
+
+#: The most entries to which centring may fill in sparse data (1 GiB).
+MAX_FILLED_ENTRIES = 2**27
+
+_UNUSED = {
+    "linear": "--gamma --degree --coef0",
+    "rbf": "--degree --coef0",
+    "poly": "",
+    "precomputed": "--gamma --degree --coef0 --standardise --scale",
+}
+
+
+def refuse_unused(args: Namespace) -> None:
+    """Raise ValueError for an option that the problem would ignore."""
+    refuse(args, _UNUSED[args.kernel], f"to the {args.kernel} kernel. Drop it, or change --kernel.")
+    if math.isinf(args.C or 0):
+        refuse(args, "-p", "to a hard margin, which has no slack. Drop it, or give a finite -C.")
+
+
+def state(args: Namespace, data: Dataset) -> tuple[SVM, Scaling | None]:
+    """Return the problem, and the scaling that took ``data.X`` to its X."""
+    weights = np.ones(len(data.lines)) if data.weights is None else data.weights
+    _require_two_classes(args.data, data, weights)
+    X, scaling, skipped = data.X, None, None
+    if args.standardise or args.scale:
+        scaling = (standardising if args.standardise else to_unit_range)(X, weights)
+        scaling, skipped = _sparing(scaling, X, args.kernel)
+        X = scaling.apply(X)
+        if constant := np.count_nonzero(scaling.unit == 0):
+            tell("note", f"Left out as constant: {constant:,} of {X.shape[1]:,} features.")
+    svm = SVM(
+        X,
+        data.labels,
+        C=_either(args.C, 1),
+        p=_either(args.p, 1),
+        kernel=_kernel(args, X, weights, skipped),
+        sample_weight=weights,
+    )
+    names = data.feature_names
+    if names and len(set(names)) == len(names) and args.kernel != "precomputed":
+        svm = svm._with(_feature_names=names)
+    return svm, scaling
+
+
+def problem_data(svm: SVM) -> dict[str, Any]:
+    """Return a problem for ``--json``."""
+    n, d = svm.X.shape
+    return {"rows": n, "features": d, "C": svm.C, "p": svm.p, "kernel": kernel_data(svm.kernel)}
+
+
+def _require_two_classes(path: str, data: Dataset, weights: Floats) -> None:
+    classes = np.unique(np.asarray(data.labels)).tolist()
+    elsewhere = " If the labels are in another column, pass --label." * (
+        data.layout.format == "csv"
+    )
+    if len(classes) == 1:
+        raise ValueError(
+            f"{path} holds one class only ({listing(classes)}), and an SVM separates two. "
+            f"Add rows of the other class.{elsewhere}"
+        )
+    if len(classes) > 2:
+        raise ValueError(
+            f"{path} holds {len(classes):,} classes ({listing(classes)}), and an SVM separates "
+            f"two. Keep the rows of two, or use svmopt.SVMClassifier in Python.{elsewhere}"
+        )
+    for label in classes:
+        if not weights[data.labels == label].any():
+            raise ValueError(
+                f"In {path}, every row of class {label!r} has a weight of 0, which leaves one "
+                "class. Give some of them a positive weight, or drop --weight."
+            )
+
+
+def _sparing(scaling: Scaling, X: Matrix, kernel: str) -> tuple[Scaling, Floats | None]:
+    """Return a scaling that keeps a sparse X sparse, and the shift that it leaves undone.
+
+    Moving the origin changes no distance, and the intercept absorbs it in a linear score. So only
+    the polynomial kernel needs every column centred.
+    """
+    if not sparse.issparse(X):
+        return scaling, None
+    n, d = X.shape
+    if kernel == "poly":
+        if n * np.count_nonzero(scaling.centre) > max(MAX_FILLED_ENTRIES, 2 * X.nnz):
+            raise ValueError(
+                f"The polynomial kernel depends on the origin, and centring would fill in this "
+                f"sparse {n:,} x {d:,} matrix past the limit of {MAX_FILLED_ENTRIES:,} entries. "
+                "Drop the scaling, or use --kernel rbf or linear."
+            )
+        return scaling, None
+    is_full = 2 * np.bincount(X.indices, minlength=d) > n
+    centre = np.where(is_full, scaling.centre, 0)
+    skipped = (scaling.centre - centre) / np.where(scaling.unit > 0, scaling.unit, np.inf)
+    return Scaling(centre, scaling.unit), skipped
+
+
+def _kernel(args: Namespace, X: Matrix, weights: Floats, skipped: Floats | None) -> Kernel:
+    if args.kernel in ("linear", "precomputed"):
+        return None if args.kernel == "linear" else Precomputed()
+    gamma = _either(args.gamma, "scale")
+    if gamma == "scale":
+        with np.errstate(all="ignore"):
+            gamma = scale_gamma(X, weights) if skipped is None else _gamma_if(X, weights, skipped)
+        if not 0 < gamma < math.inf:
+            raise ValueError("The variance of the features is out of range. Pass --standardise.")
+    if args.kernel == "rbf":
+        return RBF(gamma)
+    return Polynomial(_either(args.degree, 3), gamma, _either(args.coef0, 1))
+
+
+def _gamma_if(X: Matrix, weights: Floats, shift: Floats) -> float:
+    """Return ``scale_gamma(X - shift)``, from the variance within columns and between them."""
+    mean, variance = moments(X, weights)
+    total = float(variance.sum() + len(mean) * np.var(mean - shift))
+    return 1 / total if total else 1.0
+
+
+def _either(given: Any, default: Any) -> Any:
+    return default if given is None else given

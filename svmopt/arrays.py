@@ -114,3 +114,16 @@ def score_at(point: Floats, w: Floats, b: float) -> float:
 def power_of_two(value: Any) -> Any:
     """Return the power of two nearest to each positive value, and 1 for zero."""
     return np.exp2(np.round(np.log2(np.where(value > 0, value, 1.0))))
+
+
+def flat_rows(X: Matrix) -> tuple[Any, Any, Floats]:
+    """Return X for compiled loops: row i is ``values[bounds[i]:bounds[i + 1]]``, in `columns`.
+
+    Dense rows have no `columns`. The indices are unsigned, which spares numba a test for negative
+    ones, and everything is read-only, since numba compiles again for each mix of flags.
+    """
+    if sparse.issparse(X):
+        bounds, columns, values = X.indptr, X.indices.astype(np.int32, copy=False), X.data
+    else:
+        bounds, columns, values = np.arange(len(X) + 1) * X.shape[1], np.zeros(0, np.int32), X.ravel()
+    return frozen(bounds.astype(np.uint64)), frozen(columns.view(np.uint32)), frozen(values.view())

@@ -40,8 +40,9 @@ class KernelMatrix:
         if isinstance(kernel, Precomputed) or not self.panels:
             return
 
-        self.is_wide = sparse.issparse(Z) and Z.shape[0] * Z.shape[1] > _DENSE_ENTRIES
-        if sparse.issparse(Z) and not self.is_wide and Z.nnz > Z.shape[0] * Z.shape[1] / 4:
+        entries = Z.shape[0] * Z.shape[1]
+        self.is_wide = sparse.issparse(Z) and entries > min(_DENSE_ENTRIES, 2**16 + 64 * Z.nnz)
+        if sparse.issparse(Z) and not self.is_wide and Z.nnz > entries / 4:
             Z = self.Z = Z.toarray()  # BLAS beats the sparse loop on data this full
         self.is_sparse = sparse.issparse(Z)
         if isinstance(kernel, RBF):
@@ -54,9 +55,7 @@ class KernelMatrix:
             if single and reach <= _SINGLE_REACH and 1e-20 < kernel.gamma < 1e20:
                 self.dtype = np.float32
             self.half_norms = (norms / 2).astype(self.dtype)
-        if self.is_wide:
-            self.transposes = [Z[panel].T for panel in self.panels]
-        else:
+        if not self.is_wide:
             Z = dense(Z)
             self.transposes = [Z[panel].T.astype(self.dtype, order="C") for panel in self.panels]
 
@@ -110,7 +109,8 @@ class KernelMatrix:
         """Return the function that gives the tile of these few rows in panel k."""
         kernel = self.kernel
         if isinstance(kernel, Precomputed):
-            return lambda k: dense(X[:, self.Z[self.panels[k]]])
+            X = dense(X)
+            return lambda k: X.take(self.Z[self.panels[k]], axis=1)
 
         from svmopt import tiles  # loads numba
 
@@ -121,21 +121,22 @@ class KernelMatrix:
         X = X if self.centre is None else X - self.centre
         with np.errstate(over="ignore"):
             half_norms = (squared_norms(X) / 2).astype(self.dtype)
-        X = X.astype(self.dtype, copy=self.is_sparse)
+        X = (X.tocsc() if self.is_wide else X).astype(self.dtype, copy=self.is_sparse)
         memory = np.empty(X.shape[0] * min(self.Z.shape[0], _PANEL_WIDTH), self.dtype)
         gaussian = tiles.gaussian if self.dtype == np.float64 else tiles.gaussian_single
 
         def tile_at(k: int) -> Floats:
-            panel = self.transposes[k]
-            tile = memory[: X.shape[0] * panel.shape[1]].reshape(X.shape[0], -1)
+            columns, Z = self.panels[k], self.Z
+            tile = memory[: X.shape[0] * (columns.stop - columns.start)].reshape(X.shape[0], -1)
             if self.is_wide:
-                tile[:] = (panel.T @ X.T).T.toarray()
+                panel = (Z.indptr[columns.start :], Z.indices, Z.data)
+                tiles.sparse_by_sparse(panel, (X.indptr, X.indices, X.data), tile)
             elif self.is_sparse:
-                tiles.sparse_products(X.indptr, X.indices, X.data, panel, tile)
+                tiles.sparse_products(X.indptr, X.indices, X.data, self.transposes[k], tile)
             else:
-                np.matmul(X, panel, out=tile)
+                np.matmul(X, self.transposes[k], out=tile)
             if isinstance(kernel, RBF):
-                gaussian(tile, half_norms, self.half_norms[self.panels[k]], 2 * kernel.gamma)
+                gaussian(tile, half_norms, self.half_norms[columns], 2 * kernel.gamma)
             elif isinstance(kernel, Polynomial):
                 tiles.polynomial(tile, kernel.gamma, kernel.coef0, kernel.degree)
             return tile

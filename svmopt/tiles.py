@@ -102,3 +102,18 @@ def sparse_products(indptr: Any, indices: Any, data: Any, panel: Any, tile: Any)
             a, A = data[rest], panel[indices[rest]]
             for j in range(row.size):
                 row[j] += a * A[j]
+
+
+@fused
+def sparse_by_sparse(Z: tuple[Any, Any, Any], X: tuple[Any, Any, Any], tile: Any) -> None:
+    """Set ``tile = X @ Z.T``, for (indptr, indices, data) of Z in CSR form and of X in CSC form."""
+    (z_bounds, z_columns, z_values), (x_bounds, x_rows, x_values) = Z, X
+    column = np.empty(tile.shape[0], tile.dtype)
+    for j in range(tile.shape[1]):
+        column[:] = 0
+        for k in range(z_bounds[j], z_bounds[j + 1]):
+            feature, z = z_columns[k], z_values[k]
+            for m in range(x_bounds[feature], x_bounds[feature + 1]):
+                column[x_rows[m]] += z * x_values[m]
+        for i in range(column.size):
+            tile[i, j] = column[i]

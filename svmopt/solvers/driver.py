@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,10 @@ from svmopt.svm import SVM
 
 NATIVE = "native"
 
+_CACHE_MEBIBYTES = 1024
+# Beyond this many entries in its matrix, cvxpy takes too long to be worth trying unasked.
+_FALLBACK_ENTRIES = 2_000_000
+
 
 def solve(
     svm: SVM,
@@ -32,15 +37,68 @@ def solve(
     time_limit: float | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Solution:
-    """Return a solution that passes ``verify(solution, tol=tol)``, or say that there is none."""
+    """Return a solution that passes ``verify(solution, tol=tol)``, or say plainly that none did.
+
+    Parameters
+    ----------
+    svm : SVM
+    solver : str, optional
+        "native", or a cvxpy backend such as "clarabel", "osqp" or "ecos", in any case. A named
+        solver is retried in other units, and is never swapped. By default the native solver goes
+        first, and Clarabel follows if it misses.
+    form : "primal" or "dual", optional
+        The program that a cvxpy backend is given; by default either. It selects Clarabel if no
+        solver is named.
+    tol : float
+        The bound on the relative gap and on each KKT residual.
+    start : Solution, optional
+        A solution on the same rows, such as at another C, for the native solver to start from.
+    time_limit : float, optional
+        Seconds, after which the best answer so far is checked and returned.
+    options : dict, optional
+        For the native solver and the default, ``cache_size``: the MiB of the kernel matrix to hold
+        (1024). For a cvxpy backend, its own options.
+
+    Warns
+    -----
+    AccuracyWarning
+        If the answer is the best one found and misses `tol`.
+
+    Raises
+    ------
+    NotSeparableError
+        If a hard margin is asked for and the classes overlap.
+    SolverError
+        If there is no answer at all.
+
+    Examples
+    --------
+    >>> solution = solve(SVM([[3, 3], [4, 3], [1, 1]], [1, 1, -1], C=10))
+    >>> solution.alpha.round(12), round(solution.b, 12)
+    (array([0.25, 0.  , 0.25]), -2.0)
+    """
     require_svm(svm, "solve")
-    tol = inputs.as_positive(tol, "tol")
-    seconds = as_seconds(time_limit)
+    tol, seconds = inputs.as_positive(tol, "tol"), as_seconds(time_limit)
+    if not isinstance(solver, str | None):
+        raise TypeError(f'solver must be a name such as "native" or "clarabel", not {solver!r}.')
+    if not isinstance(options, Mapping | None):
+        raise TypeError(f"options must be a dict, not {options!r}.")
+    name, options = None if solver is None else solver.lower(), dict(options or {})
+    forms = _forms(svm, name, form)
+    _check_start(svm, start, name not in (None, NATIVE) or form is not None)
+
     with progress("solve") as advance:
-        clock = Clock(seconds, tol, advance)
-        forms = [form] if form else ["primal", "dual"] if svm.kernel is None else ["dual"]
-        name = "clarabel" if solver in (None, "native") else str(solver)
-        return _choose(_by_backend(svm, name, forms, tol, clock, {}), tol, clock)
+        search = _Search(svm, tol, Clock(seconds, tol, advance))
+        if name not in (None, NATIVE):
+            search.weigh(search.by_backend(str(name), forms, options))
+        else:
+            cache_bytes = _cache_bytes(options)
+            if form is None:
+                search.weigh(search.natively(start, cache_bytes))
+            if name is None and (form is not None or search.deserves_fallback()):
+                attempts = islice(search.by_backend("clarabel", forms, {}), None if form else 8)
+                search.weigh(search.finished(attempts, cache_bytes))
+    return search.outcome()
 
 
 def as_seconds(time_limit: float | None) -> float:
@@ -50,54 +108,140 @@ def as_seconds(time_limit: float | None) -> float:
     return inputs.as_positive(time_limit, "time_limit")
 
 
-def _choose(proposals: Iterator[Solution | str], tol: float, clock: Clock) -> Solution:
-    """Return the first proposal that passes, or else the best one with a warning."""
-    best: tuple[Solution, Report] | None = None
-    reason = "no hyperplane that was found separates the classes"
-    for proposal in proposals:
-        if isinstance(proposal, str):
-            reason = proposal
-            continue
-        report = verify(proposal, tol=tol)
-        if report:
-            return proposal
-        if best is None or report._residual <= best[1]._residual:
-            best = proposal, report
-            clock.report(report._residual)
+class _Search:
+    """The sources of proposals for one problem, and the best proposal so far."""
 
-    if best is None or (math.isinf(best[0].objective) and not clock.expired):
-        late = " before the time limit" if clock.expired else ""
-        raise SolverError(
-            f"No answer was found{late}: {reason}. Standardise X, lower C, or try another solver."
-        )
-    solution, report = best
-    advice = "Allow more time" if clock.expired else "Standardise X, lower C, or loosen tol"
-    warnings.warn(
-        f"{'The time limit ran out' if clock.expired else 'No attempt passed the KKT check'}: the "
-        f"best answer, from {solution.solver}, has a relative gap of {report.relative_gap:.2e} "
-        f"and fails on {', '.join(report.failed)} at tol={tol:g}. {advice}.",
-        AccuracyWarning,
-        stacklevel=3,
-    )
-    return solution
+    def __init__(self, svm: SVM, tol: float, clock: Clock) -> None:
+        self.svm, self.tol, self.clock = svm, tol, clock
+        self.best: tuple[Solution, Report] | None = None
+        self.reason = "no hyperplane that was found separates the classes, nor is there a witness"
 
+    def weigh(self, proposals: Iterable[Solution | str]) -> None:
+        """Check proposals until one passes. Text is the reason why an attempt made none."""
+        for proposal in proposals:
+            if isinstance(proposal, str):
+                self.reason = proposal
+                continue
+            report = verify(proposal, tol=self.tol)
+            if self.best is None or report._residual <= self.best[1]._residual:
+                self.best = proposal, report
+                self.clock.report(report._residual)
+            if report:
+                return
 
-def _by_backend(
-    svm: SVM, name: str, forms: list[str], tol: float, clock: Clock, options: dict[str, Any]
-) -> Iterator[Solution | str]:
-    from svmopt.builders import backends, program, running  # loads cvxpy
-    from svmopt.solvers import conditioned, hulls
+    def outcome(self) -> Solution:
+        """Return the best proposal, with a warning if it did not pass."""
+        is_late = self.clock.expired
+        if self.best is None or (math.isinf(self.best[0].objective) and not is_late):
+            raise SolverError(
+                f"No answer was found{' within the time limit' * is_late}: {self.reason}. "
+                "Standardise X, lower C, or try another solver."
+            )
+        solution, report = self.best
+        if not report:
+            warnings.warn(
+                f"{'The time limit ran out' if is_late else 'No attempt passed the KKT check'}: the "
+                f"best answer, from {solution.solver}, has a relative gap of "
+                f"{report.relative_gap:.2e} and fails on {', '.join(report.failed)} at "
+                f"tol={self.tol:g}. "
+                + ("Raise time_limit." if is_late else "Standardise X, lower C, or loosen tol."),
+                AccuracyWarning,
+                stacklevel=3,
+            )
+        return solution
 
-    backend = backends.find(name)
-    backends.require_cones(backend, program.cones_of(svm), svm.p)
-    if clock.remaining < math.inf:
-        running.require_time_limit(backend)
-    if svm.kernel is not None:
-        require_dense_fits(len(svm._live), f"With a kernel, {backend.name}")
-    if svm.C == 0:
-        yield Solution(svm, alpha=np.zeros(len(svm.y)), b=0.0)._from(backend.name)
-    for k, proposal in enumerate(conditioned.proposals(svm, backend, forms, tol, clock, options)):
-        yield proposal
-        if k == 0 and svm._is_hard:
+    def deserves_fallback(self) -> bool:
+        """Whether the best proposal failed, by more than rounding, on a problem fit for cvxpy."""
+        svm = self.svm
+        entries = svm.X.size if svm.kernel is None else len(svm._live) ** 2
+        has_failed = self.best is None or self.best[1]._residual > max(self.tol, 1e-13)
+        return has_failed and entries <= _FALLBACK_ENTRIES and not self.clock.expired
+
+    def natively(self, start: Solution | None, cache_bytes: int) -> Iterator[Solution | str]:
+        """Yield the native solver's proposals."""
+        from svmopt.solvers import hulls
+        from svmopt.solvers.native import route  # loads numba
+
+        if self.svm.C == 0:
+            yield self._at_zero(NATIVE)
+            return
+        if self.svm._is_hard:
+            hulls.refute_by_twins(self.svm)
+        try:
+            yield from route.proposals(self.svm, start, self.tol, self.clock, cache_bytes)
+        except FloatingPointError as error:
+            yield str(error)
+
+    def by_backend(
+        self, name: str, forms: list[str], options: dict[str, Any]
+    ) -> Iterator[Solution | str]:
+        """Yield a cvxpy backend's proposals."""
+        from svmopt.builders import backends, program, running  # loads cvxpy
+        from svmopt.solvers import conditioned, hulls
+
+        svm, clock, backend = self.svm, self.clock, backends.find(name)
+        backends.require_cones(backend, program.cones_of(svm), svm.p)
+        if clock.remaining < math.inf:
+            running.require_time_limit(backend)
+        if svm.kernel is not None:
+            require_dense_fits(len(svm._live), f"With a kernel, {name}")
+        if svm.C == 0:
+            yield self._at_zero(name)
+            return
+        attempts = conditioned.proposals(svm, backend, forms, self.tol, clock, options)
+        yield from islice(attempts, 1)
+        if svm._is_hard and not clock.expired:
             hulls.refute_by_twins(svm)
             hulls.refute_by_hulls(svm, clock)
+        yield from attempts
+
+    def finished(
+        self, proposals: Iterable[Solution | str], cache_bytes: int
+    ) -> Iterator[Solution | str]:
+        """Yield each proposal after the native solver's exact finish, and then as it came."""
+        for proposal in proposals:
+            if isinstance(proposal, Solution) and math.isfinite(proposal.objective):
+                for exact in islice(self.natively(proposal, cache_bytes), 1):
+                    yield exact._from(proposal.solver) if isinstance(exact, Solution) else exact
+            yield proposal
+
+    def _at_zero(self, name: str) -> Solution:
+        """Return the solution at C = 0, where alpha can only be 0 and solvers only add noise."""
+        return Solution(self.svm, alpha=np.zeros(len(self.svm.y)), b=0.0)._from(name)
+
+
+def _forms(svm: SVM, solver: str | None, form: str | None) -> list[str]:
+    if form is None:
+        return ["primal", "dual"] if svm.kernel is None else ["dual"]
+    if form not in ("primal", "dual"):
+        raise ValueError(f'form must be "primal", "dual" or None, not {form!r}.')
+    if solver == NATIVE:
+        raise ValueError("The native solver works on both forms at once. Leave out form.")
+    if form == "primal" and svm.kernel is not None:
+        raise ValueError('With a kernel there is no primal to build. Use form="dual" (build_dual).')
+    return [form]
+
+
+def _check_start(svm: SVM, start: Solution | None, uses_cvxpy: bool) -> None:
+    if start is None:
+        return
+    if not isinstance(start, Solution):
+        raise TypeError(f"start must be a Solution, not {type(start).__name__}.")
+    if uses_cvxpy:
+        raise ValueError(
+            'cvxpy backends cannot use start. Leave it out, or use solver="native" with no form.'
+        )
+    if start.svm.X.shape != svm.X.shape:
+        raise ValueError(
+            f"start solves a problem whose X has shape {start.svm.X.shape}, and this one has "
+            f"{svm.X.shape}. Start from a solution on the same rows and columns."
+        )
+
+
+def _cache_bytes(options: dict[str, Any]) -> int:
+    if unknown := options.keys() - {"cache_size"}:
+        raise ValueError(
+            f"The native solver has no option {inputs.listing(sorted(unknown))}. It takes "
+            "cache_size, in MiB. To pass a backend's options, name that backend as the solver."
+        )
+    return int(2**20 * inputs.as_positive(options.get("cache_size", _CACHE_MEBIBYTES), "cache_size"))

@@ -5,26 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from svmopt.arrays import Floats, Indices, Matrix
+from svmopt.arrays import Floats, Indices, Matrix, flat_rows
 from svmopt.compiled import strict
 
 
 def first_copies(X: Matrix, tags: Floats) -> Indices:
     """Return, for each row, the number of the first row with the same entries and the same tag."""
-    if sparse.issparse(X):
-        bounds, columns, values = X.indptr.astype(np.int64), X.indices, X.data
-    else:
-        bounds, columns, values = (
-            np.arange(len(X) + 1) * X.shape[1],
-            np.zeros(0, np.int32),
-            X.ravel(),
-        )
-    views = [array.view() for array in (bounds, columns, values, tags)]
-    for view in views:
-        view.flags.writeable = False  # numba compiles again for each mix of flags
-    return _first_copies(*views)
+    return _first_copies(*flat_rows(X), tags)
 
 
 @strict
@@ -38,7 +26,7 @@ def _first_copies(bounds: Any, columns: Any, values: Any, tags: Any) -> Any:
     for i in range(n):
         start, stop, h = bounds[i], bounds[i + 1], np.uint64(0)
         for k in range(start, stop):  # a sum, so that the terms do not wait for each other
-            place = np.uint64(columns[k] if columns.size else k - start)
+            place = np.uint64(columns[k]) if columns.size else k - start
             term = (bits[k] ^ (bits[k] >> np.uint64(32))) + place * golden
             term = (term ^ (term >> np.uint64(29))) * golden
             h += (term ^ (term >> np.uint64(32))) if values[k] else np.uint64(0)
@@ -47,11 +35,10 @@ def _first_copies(bounds: Any, columns: Any, values: Any, tags: Any) -> Any:
         while table[slot] >= 0:
             j = table[slot]
             if hashes[j] == h and tags[j] == tags[i] and bounds[j + 1] - bounds[j] == stop - start:
-                shift, same = bounds[j] - start, True
-                for k in range(start, stop):
-                    same &= values[k] == values[k + shift]
-                for k in range(start, stop if columns.size else start):
-                    same &= columns[k] == columns[k + shift]
+                other, same = bounds[j], True
+                for k in range(stop - start):
+                    same &= values[start + k] == values[other + k]
+                    same &= columns.size == 0 or columns[start + k] == columns[other + k]
                 if same:
                     first[i] = j
                     break

@@ -17,6 +17,27 @@ _DENSE_WORK = 2**31  # the most operations to spend in a dense method, which can
 _KERNEL_ROWS = 1500
 
 
+class DivergenceWatch:
+    """Tells when a method's alpha seems to grow without bound, as it does with no hard margin."""
+
+    def __init__(self, svm: SVM, clock: Clock) -> None:
+        self.svm, self.clock, self.searched_at = svm, clock, 0.0
+
+    def suspects(self, alpha: Floats, u: Floats) -> bool:
+        """Whether a search is due, for ``u = 1 - y f(x)``. Each needs ten times the last alpha."""
+        if not self.svm._is_hard or u.max() < 0.999 or alpha.sum() <= 10 * self.searched_at:
+            return False
+        # The alpha-weighted mean margin is 1 at an optimum, and tends to 0 along a ray.
+        if alpha @ (1 - u) > 0.05 * alpha.sum():
+            return False
+        self.searched_at = alpha.sum()
+        return True
+
+    def refute(self, alpha: Floats) -> None:
+        """Raise NotSeparableError if alpha leads to a witness."""
+        refute_by_hulls(self.svm, self.clock, alpha)
+
+
 def refute_by_twins(svm: SVM) -> None:
     """Raise NotSeparableError if one point carries both labels."""
     from svmopt.solvers.duplicates import first_copies  # loads numba

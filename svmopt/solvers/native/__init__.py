@@ -1,0 +1,1 @@
+"""The native solver: methods that use the structure of an SVM. `route.proposals` picks one."""

@@ -1,0 +1,61 @@
+"""The linear kernel: Newton's method, after coordinate ascent if the data is large both ways."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from svmopt.arrays import EPSILON
+from svmopt.solution import Solution
+from svmopt.solvers.clock import Clock
+from svmopt.solvers.hulls import DivergenceWatch
+from svmopt.solvers.native import coordinates, loops
+from svmopt.solvers.native.lagrangian import Lagrangian, first_sigma
+from svmopt.solvers.native.optimality import is_free, settled
+from svmopt.solvers.native.problem import Point, Problem
+from svmopt.solvers.native.spaces import Features
+
+_LARGE = 400  # rows and columns, beyond which coordinate ascent goes first
+_CHEAP_FINISH = 1000  # the order of a Newton matrix that is still worth factorising after it
+
+
+def proposals(
+    problem: Problem, start: Point | None, tol: float, clock: Clock
+) -> Iterator[Solution]:
+    """Yield ever more careful solutions."""
+    (n, d), y, c, p = problem.X.shape, problem.y, problem.c, problem.p
+    space, watch = Features(problem.X, clock), DivergenceWatch(problem.svm, clock)
+    point, is_warm = start or Point(np.zeros(n), 0.0, np.zeros(d)), start is not None
+    if min(n, d) > _LARGE:
+        point, is_warm = coordinates.ascend(problem, space, point, tol, clock)
+        order = min(np.count_nonzero(is_free(point.alpha, c, p)), d)
+        if (is_warm and order > _CHEAP_FINISH) or clock.expired:
+            yield problem.solution(point)
+
+    lengths = np.sqrt(problem.diagonal)
+    for attempt in range(4):
+        # Each attempt starts from true residuals, free of the errors that the last one gathered.
+        assert point.w is not None
+        signed = point.alpha * y
+        if attempt:
+            g_w, g_b = loops.exact_residual(*space.flat, signed, point.w), -math.fsum(signed)
+        else:
+            support = np.flatnonzero(signed != 0)
+            g_w, g_b = point.w - space.combine(support, signed[support]), -float(signed.sum())
+        u = 1 - y * (space.scores(point.w) + point.b)
+        sigma = first_sigma(c, p, np.full(n, problem.diagonal.mean()), point.alpha, is_warm)
+        method = Lagrangian(space, y, c, p, sigma, point.alpha.copy(), point.w, point.b, u, g_w, g_b)
+        for error in method.rounds(clock, problem.diagonal.max()):
+            clock.report(error)
+            if watch.suspects(method.alpha, method.u):
+                watch.refute(problem.expand(method.alpha))
+        alpha, shift = settled(method.alpha, method.u, y, c, p)
+        point, is_warm = Point(alpha, method.b + shift, method.w), True
+        # At a large C, w is a small difference of large terms, and the gap cannot tell if it is off.
+        is_sharp = EPSILON * (alpha @ lengths) <= 1e-10 * np.linalg.norm(method.w)
+        if attempt or is_sharp or clock.expired:
+            yield problem.solution(point)
+        if clock.expired:
+            return

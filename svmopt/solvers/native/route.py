@@ -1,0 +1,33 @@
+"""The native solver's entry point."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from svmopt.solution import Solution
+from svmopt.solvers.clock import Clock
+from svmopt.solvers.native import kernelised, linear
+from svmopt.solvers.native.problem import Problem
+from svmopt.svm import SVM
+from svmopt.threads import serial_blas
+
+
+def proposals(
+    svm: SVM, start: Solution | None, tol: float, clock: Clock, cache_bytes: int
+) -> Iterator[Solution]:
+    """Yield solutions of `svm`, for C > 0, each meant to be better than the last."""
+    problem = Problem(svm)
+    point = None if start is None else problem.point(start)
+    if svm.kernel is None:
+        found = linear.proposals(problem, point, tol, clock)
+    else:
+        found = kernelised.proposals(problem, point, tol, clock, cache_bytes)
+    while True:
+        # The methods use infinities on purpose, and `verify` has the last word on what they find.
+        with serial_blas(), np.errstate(all="ignore"):
+            solution = next(found, None)
+        if solution is None:
+            return
+        yield solution

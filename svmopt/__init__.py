@@ -21,10 +21,12 @@ from svmopt.storage.files import load
 from svmopt.svm import SVM
 
 if TYPE_CHECKING:
+    from svmopt.auditing import Audit, audit
     from svmopt.builders.dual import Dual, build_dual
     from svmopt.builders.primal import Primal, build_primal
     from svmopt.builders.reference import build_perceptron, build_zero_one
     from svmopt.comparison import Comparison, compare
+    from svmopt.estimator import SVMClassifier
     from svmopt.selection import CrossValidation, cross_validate, solve_path
     from svmopt.solvers.driver import solve
 
@@ -33,6 +35,7 @@ __all__ = [
     "RBF",
     "SVM",
     "AccuracyWarning",
+    "Audit",
     "Certificate",
     "Comparison",
     "CrossValidation",
@@ -42,8 +45,10 @@ __all__ = [
     "Precomputed",
     "Primal",
     "Report",
+    "SVMClassifier",
     "Solution",
     "SolverError",
+    "audit",
     "build_dual",
     "build_perceptron",
     "build_primal",
@@ -59,10 +64,13 @@ __all__ = [
 
 # cvxpy, numba, scikit-learn and matplotlib are slow to import, so each waits until it is needed.
 _LAZY = {
+    "Audit": "auditing",
     "Comparison": "comparison",
     "CrossValidation": "selection",
     "Dual": "builders.dual",
     "Primal": "builders.primal",
+    "SVMClassifier": "estimator",
+    "audit": "auditing",
     "build_dual": "builders.dual",
     "build_perceptron": "builders.reference",
     "build_primal": "builders.primal",

@@ -176,7 +176,7 @@ def compare(
 
 
 def _names(names: Iterable[str], what: str) -> list[str]:
-    names = [names] if isinstance(names, str) else list(names)
+    names = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
     if not names or not all(isinstance(name, str) for name in names):
         raise ValueError(f"{what} must hold at least one name, and names only, not {names!r}.")
     return list(dict.fromkeys(name.lower() for name in names))
@@ -185,13 +185,17 @@ def _names(names: Iterable[str], what: str) -> list[str]:
 def _settings(
     options: Mapping[str, Mapping[str, Any]] | None, names: list[str]
 ) -> dict[str, dict[str, Any]]:
-    for name, values in (options or {}).items():
-        if str(name).lower() not in names or not isinstance(values, Mapping):
-            raise ValueError(
-                f"options maps a solver that is being compared ({', '.join(names)}) to a dict of "
-                f"its options, but it holds {name!r}: {values!r}."
-            )
-    return {name.lower(): dict(values) for name, values in (options or {}).items()}
+    rule = f"options maps a solver that is being compared ({', '.join(names)}) to its own options"
+    if not isinstance(options, Mapping | None):
+        raise ValueError(f"{rule}, so it must be a dict of dicts, not {options!r}.")
+    settings: dict[str, dict[str, Any]] = {}
+    for given, values in (options or {}).items():
+        if (name := str(given).lower()) not in names or not isinstance(values, Mapping):
+            raise ValueError(f"{rule}, as a dict, but it holds {given!r}: {values!r}.")
+        if name in settings:
+            raise ValueError(f"options names {name!r} twice, since case is ignored. Merge the two.")
+        settings[name] = dict(values)
+    return settings
 
 
 def _backend_row(

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import reprlib
+import sys
 from collections.abc import Iterable
 from decimal import Decimal
 from numbers import Real
@@ -25,9 +27,13 @@ def as_number(value: Any, name: str) -> float:
         value = value.item()
     if not isinstance(value, Real) or isinstance(value, bool):
         raise TypeError(f"{name} must be a number, not {value!r}.")
-    if math.isnan(value):
+    try:
+        number = float(value)
+    except OverflowError:
+        raise ValueError(f"{name} is too large for a float. Use a smaller number.") from None
+    if math.isnan(number):
         raise ValueError(f"{name} must be a number, not NaN.")
-    return float(value)
+    return number
 
 
 def as_positive(value: Any, name: str) -> float:
@@ -36,6 +42,17 @@ def as_positive(value: Any, name: str) -> float:
     if not 0 < number < math.inf:
         raise ValueError(f"{name} must be a finite number above 0, not {number:g}.")
     return number
+
+
+def as_exponent(value: Any) -> float:
+    """Return `value` as the exponent p of slack: finite, and at least 1."""
+    p = as_number(value, "p")
+    if not 1 <= p < math.inf:
+        raise ValueError(
+            f"p must be finite and at least 1, not {p!r}: below 1 the loss is not convex. "
+            "Use p=1 for the hinge loss, or build_zero_one to count errors."
+        )
+    return p
 
 
 def feature_names(X: Any) -> tuple[str, ...] | None:
@@ -50,6 +67,11 @@ def as_matrix(X: Any, *, copy: bool = True) -> Matrix:
     names = tuple(getattr(X, "columns", ()))
     if not sparse.issparse(X):
         X = _as_array(X, "X")
+    if X.ndim == 0:
+        raise ValueError(
+            "X must be an array, a data frame, a list of rows or a sparse matrix, "
+            f"not {reprlib.repr(X.item())}."
+        )
     if X.ndim != 2 and 0 not in X.shape:
         hint = " Use X.reshape(-1, 1) for one feature, or X.reshape(1, -1) for one sample."
         raise ValueError(
@@ -82,7 +104,7 @@ def as_vector(values: Any, name: str, length: int, counted: str = "rows") -> Flo
         for row, value in enumerate(array):
             if not _is_numeric(value):
                 raise ValueError(f"{name} must hold real numbers, but {name}[{row}] is {value!r}.")
-    vector = np.array(array, dtype=np.float64)
+    vector = _as_floats(array)
     if not np.isfinite(vector).all():
         row = int(np.argmin(np.isfinite(vector)))
         raise ValueError(f"{name} must be finite, but {name}[{row}] is {_spell(vector[row])}.")
@@ -92,7 +114,7 @@ def as_vector(values: Any, name: str, length: int, counted: str = "rows") -> Flo
 def as_labels(y: Any, n: int) -> tuple[NDArray[Any], Floats]:
     """Return the two labels in increasing order, and y as -1 and +1."""
     labels = _as_column(y, "y", n, "rows")
-    if labels.dtype.kind in "fO":
+    if labels.dtype.kind in "fcmMO":
         objects = labels.dtype == object
         missing = [_is_missing(label) for label in labels] if objects else ~np.isfinite(labels)
         if np.any(missing):
@@ -163,10 +185,11 @@ def as_kernel_matrix(K: Floats) -> Floats:
     scaled[np.diag_indices(n)] += noise * math.sqrt(n)
     if linalg.lapack.dpotrf(scaled.T, overwrite_a=True, clean=False)[1]:
         least = linalg.eigvalsh(K, subset_by_index=[0, 0])[0]
+        shift = -1.01 * least  # still enough once it is rounded to three digits
         raise ValueError(
             "The precomputed kernel is indefinite, not positive semidefinite: it has the "
             f"eigenvalue {least:.6g}, so the problem is not convex. Check the kernel, or add "
-            f"{-least:.6g} to its diagonal."
+            f"{shift:.3g} to its diagonal."
         )
     return K
 
@@ -202,7 +225,7 @@ def _as_column(values: Any, name: str, length: int, counted: str) -> NDArray[Any
     if array.ndim == 2 and 1 in array.shape:
         array = array.ravel()
     if array.ndim != 1:
-        seen = f"has shape {array.shape}" if array.ndim else f"is {values!r}"
+        seen = f"has shape {array.shape}" if array.ndim else f"is {reprlib.repr(values)}"
         raise ValueError(f"{name} must be a vector of length {length}, but it {seen}.")
     if len(array) != length:
         raise ValueError(
@@ -234,7 +257,16 @@ def _from_objects(X: NDArray[Any], names: tuple[Any, ...]) -> Floats:
                 f"X is not numeric in {_column(j, names)}: row {i} holds {shown!r}. "
                 "Convert the column to numbers, one-hot encode it, or drop it."
             )
-    return np.array(X, dtype=np.float64, order="C")
+    return _as_floats(X)
+
+
+def _as_floats(array: NDArray[Any]) -> Floats:
+    """Return a float64 copy, in which an integer too large for a float is infinite."""
+    try:
+        return np.array(array, dtype=np.float64, order="C")
+    except OverflowError:
+        beyond = np.where(array > 0, math.inf, -math.inf)
+        return _as_floats(np.where(abs(array) > sys.float_info.max, beyond, array))
 
 
 def _require_finite(X: Matrix, names: tuple[Any, ...]) -> None:
@@ -261,9 +293,9 @@ def _column(j: int, names: tuple[Any, ...]) -> str:
 
 
 def _spell(value: Any) -> str:
-    if not isinstance(value, Real):
+    if not isinstance(value, float | np.floating):
         return repr(value)
-    return "NaN" if math.isnan(value) else "infinity" if value > 0 else "-infinity"
+    return "NaN" if math.isnan(value) else "-infinity" if value < 0 else "infinity"
 
 
 def _is_numeric(value: Any) -> bool:
@@ -272,5 +304,5 @@ def _is_numeric(value: Any) -> bool:
 
 def _is_missing(value: Any) -> bool:
     if isinstance(value, Real):
-        return not math.isfinite(value)
+        return value != value or abs(value) == math.inf  # an integer can overflow isfinite
     return value is None or type(value).__name__ in ("NAType", "NaTType")

@@ -17,7 +17,7 @@ _screen = threading.Lock()  # held by the outermost bar, so that nested work dra
 def progress(title: str) -> Iterator[Callable[[float, str], None]]:
     """Yield ``advance(fraction_done, detail)``, which feeds a bar on standard error.
 
-    The bar is drawn in a terminal or a notebook, never in a pipe or a log, and is erased at the end.
+    It is drawn in a terminal or a notebook, never in a pipe or a log, and is erased at the end.
     """
     state = (0.0, "")
 
@@ -44,7 +44,10 @@ def _in_notebook() -> bool:
 
 
 def _is_watched() -> bool:
-    return _in_notebook() or (sys.stderr is not None and sys.stderr.isatty())
+    try:
+        return _in_notebook() or sys.stderr.isatty()
+    except (AttributeError, ValueError):  # None, a logger that stands in for it, or closed
+        return False
 
 
 def _paint(title: str, state: Callable[[], tuple[float, str]], done: threading.Event) -> None:

@@ -88,8 +88,9 @@ class SVM(Immutable, Tabular):
 
         Data that does not change is shared, and is not checked again.
         """
-        loss = {"C": self.C, "p": self.p, "sample_weight": self.sample_weight}
-        data = {"X": self.X, "y": self.classes[(self.y > 0).astype(int)], "kernel": self.kernel}
+        loss: dict[str, Any] = {"C": self.C, "p": self.p, "sample_weight": self.sample_weight}
+        labels = self.classes[(self.y > 0).astype(int)]
+        data: dict[str, Any] = {"X": self.X, "y": labels, "kernel": self.kernel}
         if unknown := changes.keys() - loss.keys() - data.keys():
             raise TypeError(
                 f"An SVM has no {inputs.listing(sorted(unknown))} to replace. "
@@ -201,14 +202,9 @@ class SVM(Immutable, Tabular):
         self._fill(X=X, kernel=kernel, _feature_names=names, _diagonal=values)
 
     def _set_loss(self, C: Any, p: Any, sample_weight: Any) -> None:
-        C, p = inputs.as_number(C, "C"), inputs.as_number(p, "p")
+        C, p = inputs.as_number(C, "C"), inputs.as_exponent(p)
         if C < 0:
             raise ValueError(f"C must be at least 0, not {C:g}. Use math.inf for a hard margin.")
-        if not 1 <= p < math.inf:
-            raise ValueError(
-                f"p must be finite and at least 1, not {p:g}: below 1 the loss is not convex. "
-                "Use p=1 for the hinge loss, or build_zero_one to count errors."
-            )
         weights = inputs.as_weights(sample_weight, len(self.y))
         for sign, label in zip((-1, 1), self.classes.tolist(), strict=True):
             if not np.any((self.y == sign) & (weights > 0)):
@@ -216,7 +212,7 @@ class SVM(Immutable, Tabular):
                     f"Class {label!r} has no weight: sample_weight is zero on all its rows, which "
                     "leaves one class. Give some of them a positive weight."
                 )
-        if C < math.inf and math.isinf(C * float(weights.max()) * len(weights)):
+        if math.isfinite(C) and math.isinf(C * float(weights.max()) * len(weights)):
             raise ValueError(
                 f"C={C:g} times the weights overflows. Use a smaller C, or math.inf for a hard "
                 "margin."
@@ -225,13 +221,21 @@ class SVM(Immutable, Tabular):
 
     def _summary(self) -> str:
         """Return the problem in a line: ``569 x 30, linear, C=1, p=1``."""
-        loss = "hard margin" if self._is_hard else f"C={self.C:g}, p={self.p:g}"
-        return f"{self.X.shape[0]:,} x {self.X.shape[1]:,}, {self.kernel or 'linear'}, {loss}"
+        return f"{self.X.shape[0]:,} x {self.X.shape[1]:,}, {self._model_summary()}"
+
+    def _model_summary(self) -> str:
+        """Return the problem without its data: ``linear, C=1, p=1``."""
+        p = f"{self.p:g}"
+        if float(p).is_integer() and float(p) != self.p:  # 1.0000001 is not the hinge loss
+            p = repr(self.p)
+        loss = "hard margin" if self._is_hard else f"C={self.C:g}, p={p}"
+        return f"{self.kernel or 'linear'}, {loss}"
 
     def _table(self) -> Table:
+        counts = np.bincount(self.y > 0).tolist()
         rows = [
-            (f"class {sign:+d}", f"{label!r} ({np.count_nonzero(self.y == sign):,} rows)")
-            for sign, label in zip((-1, 1), self.classes.tolist(), strict=True)
+            (f"class {sign:+d}", f"{label!r} ({count:,} row{'s' * (count > 1)})")
+            for sign, label, count in zip((-1, 1), self.classes.tolist(), counts, strict=True)
         ]
         if sparse.issparse(self.X):
             rows.append(("non-zeros", f"{self.X.nnz:,}"))

@@ -96,6 +96,11 @@ def installed() -> dict[str, Backend]:
     return backends
 
 
+def is_other_interface(name: str) -> bool:
+    """Return whether this solver is left to cvxpy: a user may name it, and svmopt never does."""
+    return name.lower() in _OTHER_INTERFACES
+
+
 def find(name: str) -> Backend:
     """Return the installed backend of that name, in any case."""
     if backend := installed().get(name.lower()):

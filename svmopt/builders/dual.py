@@ -85,7 +85,7 @@ class Dual(Program):
                 off = cp.CallbackParam(lambda: float(C.value == 0), nonneg=True, name="[C = 0]")
                 constraints.append(off * cp.sum(alpha) <= 1 - off)
 
-        self._w_unit: Floats | None = None
+        self._w_unit: Floats | float | None = None
         if _units:
             # At a large C, w(alpha) cancels badly. The multiplier of this equation is w too.
             root, v = math.sqrt(size), cp.Variable(Z.shape[1], name="w")

@@ -61,7 +61,7 @@ class Primal(Program):
             w = cp.multiply(_units.w, w)
         rows = svm._live if svm._is_hard else np.arange(n)
         y = svm.y[rows]
-        # Not multiply(y, X @ w + b): cvxpy infers false bounds for that, and some backends use them.
+        # Not multiply(y, X @ w + b): cvxpy infers false bounds for that, which some backends use.
         yX = cp.Constant(scale_rows(take_rows(svm.X, rows), y), name="yX")
         margins = yX @ w + cp.Constant(y, name="y") * b
 
@@ -104,6 +104,11 @@ class Primal(Program):
         other._added = (*self._added, *constraints)
         other._state(self.svm, self.C, self.objective, [*self.constraints, *constraints])
         return other
+
+    def _advice(self) -> str:
+        if self._added:  # svmopt.solve would drop them
+            return "Check that the added constraints can all be met, or try another solver."
+        return super()._advice()
 
     def _record(self, svm: SVM) -> Callable[[], Solution]:
         alpha, multipliers = None, self.constraints[0].dual_value

@@ -76,10 +76,8 @@ class Program(cp.Problem):
             raise backends.UnsuitableSolverError(
                 'The native solver does not go through cvxpy. Use solve(problem.svm, "native").'
             )
-        if isinstance(solver, str) and solver.upper() not in cp.installed_solvers():
-            backends.find(solver)
-        if isinstance(solver, str) and (backend := backends.installed().get(solver.lower())):
-            backends.require_cones(backend, cones_of(svm), svm.p)
+        if isinstance(solver, str) and not backends.is_other_interface(solver):
+            backends.require_cones(backends.find(solver), cones_of(svm), svm.p)
         if solver is not None:
             options["solver"] = solver.upper() if isinstance(solver, str) else solver
         if not args:
@@ -105,10 +103,8 @@ class Program(cp.Problem):
         if self._failure is None:
             raise ValueError("This problem has not been solved yet. Call its solve() first.")
         if self._answer is None:
-            hint = " If the classes overlap, it says so with a witness." * self._svm._is_hard
             raise SolverError(
-                f"The last solve {self._failure} and left no solution. Try another solver, or "
-                f"svmopt.solve(problem.svm), which conditions the problem.{hint}"
+                f"The last solve {self._failure} and left no solution. {self._advice()}"
             )
         for parameter, value in zip(self.parameters(), self._solved_at, strict=True):
             if not np.array_equal(parameter.value, value):
@@ -117,6 +113,11 @@ class Program(cp.Problem):
                     "Call its solve() again."
                 )
         return self._answer()
+
+    def _advice(self) -> str:
+        """Return what to try after a solve that left no solution."""
+        hint = " If the classes overlap, it says so with a witness." * self._svm._is_hard
+        return f"Try another solver, or svmopt.solve(problem.svm), which conditions it.{hint}"
 
     def _record(self, svm: SVM) -> Callable[[], Solution]:
         """Copy the values out of the variables, and return the function that assembles them."""

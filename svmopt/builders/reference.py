@@ -55,10 +55,12 @@ class Hyperplane(cp.Problem):
         claimed, count = round(self.value), len(self.violations)
         self._value = float(count)
         if count > claimed:
-            self._status = cp.OPTIMAL_INACCURATE if self.status == cp.OPTIMAL else self.status
+            why = "it stopped at a limit before it found a good one. Raise the limit"
+            if self.status != cp.USER_LIMIT:
+                self._status = cp.OPTIMAL_INACCURATE
+                why = f"bound={self._bound:g} magnifies its tolerance. Use a smaller bound"
             warnings.warn(
-                f"The solver counted {claimed} violations, but its hyperplane has {count}: "
-                f"bound={self._bound:g} magnifies its integrality tolerance. Use a smaller bound.",
+                f"The solver counted {claimed} violations, but its hyperplane has {count}: {why}.",
                 AccuracyWarning,
                 stacklevel=2,
             )
@@ -74,8 +76,11 @@ class Hyperplane(cp.Problem):
     def __reduce__(self) -> tuple[Any, ...]:
         return Hyperplane, (self._svm, self._bound)
 
-    def __deepcopy__(self, memo: Any) -> Hyperplane:
+    def __copy__(self) -> Hyperplane:
         return Hyperplane(self._svm, self._bound)
+
+    def __deepcopy__(self, memo: Any) -> Hyperplane:
+        return self.__copy__()
 
 
 def build_perceptron(X: Any, y: Any) -> Hyperplane:

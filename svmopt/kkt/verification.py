@@ -71,12 +71,13 @@ def _report(solution: Solution, given: Floats, tol: float) -> Report:
     slackness = float(shares.sum()) + added.slackness
     gap = mismatch / 2 + slackness if math.isfinite(P) else math.inf
 
-    # At C = 0 the optimum and alpha are 0, so there is nothing to be relative to.
     unit = P if least > 0 else max(solution._squared_norm / 2, D)
     repair = abs(given - alpha)
     mass = float(max(abs(given).sum(), alpha.sum()))
-    if svm.C == 0 and not solution._added:
-        unit = mass = 1.0
+    if svm.C == 0:
+        # The optimum and alpha are 0, so there is nothing to be relative to, unless an added
+        # constraint holds w away from 0.
+        unit, mass = (max(unit, 1.0) if solution._added else 1.0), 1.0
     unbalanced = abs(float(svm.y @ alpha) - added.balance) if added.balance else 0.0
     residuals = {
         "relative_gap": _ratio(gap, unit),
@@ -146,7 +147,7 @@ def _added_terms(solution: Solution) -> _AddedTerms:
     if isinstance(added, str):
         raise ValueError(
             f"verify can judge added constraints only if they are affine in w and b, and {added} "
-            "is not. Write it as linear equalities and inequalities in w and b alone."
+            "is not. Write it as linear equalities and inequalities in this primal's own w and b."
         )
     m = np.where(added.is_equality, added.multipliers, np.maximum(added.multipliers, 0))
     e = added.g - added.G @ w - added.h * solution.b

@@ -1,0 +1,126 @@
+"""Constraints added by `subject_to` are solved for, and `verify` judges them."""
+
+import copy
+import math
+import pickle
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from cases.problems import blobs
+from scipy import sparse
+
+from svmopt import SVM, Solution, SolverError, build_dual, build_primal, verify
+
+X, y = blobs(40)
+AFFINE = {
+    "sign": lambda w, b: [w[0] <= 0],
+    "box": lambda w, b: [w <= 0.25, w >= -0.25],
+    "no intercept": lambda w, b: [b == 0],
+    "large intercept": lambda w, b: [b >= 2],
+    "sum": lambda w, b: [cp.sum(w) == 1],
+    "scores": lambda w, b: [X[:3] @ w + b >= 2],
+    "sparse": lambda w, b: [sparse.csr_array(X[:2]) @ w == b],
+    "matrix": lambda w, b: [cp.vstack([w, 2 * w]) <= np.array([[0.1, 9, 9], [9, 0.3, 9]])],
+    "cone": lambda w, b: [cp.NonNeg(0.1 - w)],
+    "zero": lambda w, b: [w == 0],
+    "other units": lambda w, b: [1e4 * w[1] <= 1e3],
+}
+
+
+@pytest.mark.parametrize("name", AFFINE)
+@pytest.mark.parametrize("p", [1, 2])
+def test_an_affine_constraint_enters_through_its_multiplier(name, p):
+    primal = build_primal(X, y, p=p)
+    constrained = primal.subject_to(*AFFINE[name](primal.w, primal.b))
+    w, b = cp.Variable(3), cp.Variable()
+    loss = cp.sum(cp.pos(1 - (y[:, None] * X) @ w - y * b) ** p)
+    plain = cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + loss), AFFINE[name](w, b))
+    assert constrained.solve() == pytest.approx(plain.solve(cp.CLARABEL), rel=1e-6)
+    report, found = verify(constrained), constrained.to_solution()
+    assert report
+    assert report.dual_objective == pytest.approx(plain.value, rel=1e-6)
+    assert verify(pickle.loads(pickle.dumps(found)))
+    assert not verify(Solution(found.svm, alpha=found.alpha, w=found.w, b=found.b))
+
+
+@pytest.mark.parametrize("shift", [0, 100])
+def test_a_constrained_hard_margin(shift):
+    primal = build_primal(np.array([[3, 3], [4, 3], [1, 1]]) + shift, [1, 1, -1], C=math.inf)
+    constrained = primal.subject_to(primal.w[0] <= 0)
+    assert constrained.solve() == pytest.approx(0.5, rel=1e-6)
+    assert verify(constrained)
+
+
+@pytest.mark.parametrize(("least", "value"), [(-1, 0), (2, 6)])
+def test_at_zero_cost_only_the_constraint_moves_w(least, value):
+    primal = build_primal(X, y, C=0)
+    constrained = primal.subject_to(primal.w >= least)
+    assert constrained.solve() == pytest.approx(value, abs=1e-6)
+    assert verify(constrained)
+
+
+def test_the_advice_on_a_contradiction_does_not_drop_it():
+    primal = build_primal(X, y)
+    constrained = primal.subject_to(primal.w <= 0, primal.w >= 1)
+    constrained.solve()
+    with pytest.raises(SolverError, match=r"'infeasible'.*added constraints can all be met"):
+        constrained.to_solution()
+
+
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+def test_an_unfinished_solve_breaks_its_constraint():
+    primal = build_primal(X, y)
+    constrained = primal.subject_to(primal.w >= 5)
+    constrained.solve("osqp", max_iter=2)
+    assert "primal_feasibility" in verify(constrained).failed
+
+
+def test_each_problem_keeps_its_own_answer():
+    primal = build_primal(X, y)
+    once = primal.subject_to(primal.w[0] == 0)
+    twice = once.subject_to(primal.w[1] == 0)
+    values = [problem.solve() for problem in (primal, once, twice)]
+    assert values[0] < values[1] < values[2]
+    for problem, value in zip((primal, once, twice), values, strict=True):
+        report = verify(problem)
+        assert report
+        assert report.primal_objective == pytest.approx(value, rel=1e-6)
+
+
+def test_a_parameter_of_the_users_is_followed():
+    primal, cap = build_primal(X, y), cp.Parameter(name="cap", value=0.1)
+    constrained = primal.subject_to(primal.w <= cap)
+    constrained.solve()
+    cap.value = 0.2
+    with pytest.raises(ValueError, match="since cap changed"):
+        verify(constrained)
+    constrained.solve()
+    assert verify(constrained)
+
+
+@pytest.mark.parametrize(
+    "constraint",
+    [lambda p: cp.norm1(p.w) <= 0.5, lambda p: p.xi[0] == 0, lambda p: p.w[0] == cp.Variable()],
+)
+def test_other_constraints_solve_and_predict_but_are_not_judged(constraint):
+    primal = build_primal(X, y)
+    constrained = primal.subject_to(constraint(primal))
+    constrained.solve()
+    assert constrained.to_solution().predict(X).shape == y.shape
+    with pytest.raises(ValueError, match="only if they are affine in w and b"):
+        verify(constrained)
+
+
+def test_misuse_is_refused():
+    svm = SVM(X, y)
+    primal, dual = build_primal(svm), build_dual(svm)
+    with pytest.raises(TypeError, match=r"Unpack a list with \*"):
+        primal.subject_to([primal.w >= 0])
+    constrained = primal.subject_to(primal.w <= 0)
+    with pytest.raises(TypeError, match="cannot be copied"):
+        copy.deepcopy(constrained)
+    constrained.solve()
+    dual.solve()
+    with pytest.raises(ValueError, match="Check it alone"):
+        verify(constrained, dual)

@@ -1,0 +1,58 @@
+"""Draw the pictures of the README and of docs/plots.md: ``python docs/images/make.py``."""
+
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+from PIL import Image
+from sklearn.datasets import load_breast_cancer, make_moons
+
+from svmopt import RBF, SVM, compare, cross_validate, plot, solve, solve_path
+
+
+def save(name: str, dpi: int = 100) -> None:
+    """Write the current figure beside this script, with a palette, which keeps the file small."""
+    figure = plt.gcf()
+    figure.set_dpi(dpi)
+    figure.canvas.draw()
+    picture = Image.fromarray(np.asarray(figure.canvas.buffer_rgba())).convert("RGB")
+    picture = picture.quantize(256, Image.Quantize.MAXCOVERAGE)
+    picture.save(Path(__file__).with_name(f"{name}.png"), optimize=True)
+    plt.close(figure)
+
+
+def pair() -> np.ndarray:
+    return plt.subplots(1, 2, figsize=(10, 3.9), layout="constrained")[1]
+
+
+def main() -> None:
+    plt.switch_backend("agg")
+    moons = SVM(*make_moons(90, noise=0.2, random_state=3), C=10)
+    for kernel, ax in zip((None, RBF(1)), pair(), strict=True):
+        plot.boundary(solve(moons.replace(kernel=kernel)), ax=ax)
+    save("boundary", dpi=150)
+
+    for p, ax in zip((1, 2), pair(), strict=True):
+        plot.multipliers(solve(moons.replace(C=1, p=p)), ax=ax)
+    save("multipliers")
+
+    plot.losses([1, 1.5, 2])
+    save("losses")
+
+    X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    cancer, Cs = SVM((X - X.mean()) / X.std(ddof=0), y), np.logspace(-4, 1, 16)
+    compare(cancer)  # the first run of each solver also loads it
+    plot.backends(compare(cancer))
+    save("backends")
+
+    solutions = solve_path(cancer, Cs)
+    for show, ax in zip(("support", "w"), pair(), strict=True):
+        plot.path(solutions, show=show, ax=ax)
+    save("path")
+
+    plot.validation_curve(cross_validate(cancer, np.logspace(-3, 3, 13)))
+    save("validation_curve")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,18 @@
+"""Pictures of answers and studies. Each function draws on `ax`, or a new figure, and returns it.
+
+Nothing is shown or saved: call ``matplotlib.pyplot.show()`` or ``ax.figure.savefig(path)``.
+"""
+
+try:
+    import matplotlib  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        'svmopt.plot needs matplotlib, which the plot extra installs: pip install "svmopt[plot]"'
+    ) from error
+
+from svmopt.plot.choice import path, validation_curve
+from svmopt.plot.margins import losses, multipliers
+from svmopt.plot.plane import boundary
+from svmopt.plot.race import backends
+
+__all__ = ["backends", "boundary", "losses", "multipliers", "path", "validation_curve"]

@@ -1,0 +1,71 @@
+"""What the plots share: axes, colours, and text that is drawn as it was written."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from matplotlib import rcParams
+from matplotlib.axes import Axes
+
+from svmopt.kkt.candidates import Candidate
+from svmopt.kkt.report import Report
+from svmopt.kkt.verification import verify
+from svmopt.solution import Solution
+from svmopt.svm import SVM
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY = PALETTE = (
+    "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9",
+)  # fmt: skip
+INK, GREY = "#222222", "#888888"
+DASHES = ("-", "--", "-.", ":")
+MARKERS = "osD^v<>ph"
+
+
+def axes(ax: Axes | None, title: str, x: str, y: str) -> Axes:
+    """Return `ax`, or the axes of a new figure, with its title and labels."""
+    if ax is None:
+        from matplotlib import pyplot  # a caller who brings axes may not want its global state
+
+        ax = pyplot.subplots(figsize=(6, 4.2), layout="constrained")[1]
+    elif not isinstance(ax, Axes):
+        raise TypeError(
+            f"ax must be one matplotlib Axes, not {type(ax).__name__}. "
+            "Pass one of those that pyplot.subplots returns, or leave it out."
+        )
+    ax.set_title(literal(title), loc="center", fontsize="medium")
+    ax.set(xlabel=literal(x), ylabel=literal(y))
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def legend(ax: Axes, **options: Any) -> None:
+    """Add a small legend of everything on `ax` that has a label."""
+    ax.legend(fontsize="small", framealpha=0.9, edgecolor="none", **options)
+
+
+def literal(text: object) -> str:
+    """Return text that matplotlib draws as it stands: two dollar signs would start a formula."""
+    return str(text).replace("$", r"\$") if rcParams["text.parse_math"] else str(text)
+
+
+def judged(candidate: Candidate, caller: str) -> tuple[Solution, Report]:
+    """Return a candidate as a solution, with the report that names its support vectors."""
+    if not isinstance(candidate, Solution):
+        if not hasattr(candidate, "to_solution"):
+            raise TypeError(
+                f"{caller} draws a Solution, or a solved problem from build_primal or build_dual, "
+                f"not {type(candidate).__name__}. Pass solve(svm)."
+            )
+        candidate = candidate.to_solution()
+    return candidate, verify(candidate)
+
+
+def caption(svm: SVM, report: Report) -> str:
+    """Return the problem in a few words, and a caution if the answer is not its optimum."""
+    return svm._model_summary() + ("" if report else " (fails the KKT check)")
+
+
+def dots(n: int) -> dict[str, Any]:
+    """Return the options of a scatter plot that keep n points apart and their file small."""
+    return {"s": min(22, max(3, 300 / n**0.5)), "rasterized": n > 5000}

@@ -1,0 +1,147 @@
+"""Functions of C: the path of solutions, and the validation curve."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import cycle
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, NullLocator
+
+from svmopt.arrays import Floats
+from svmopt.kkt.verification import verify
+from svmopt.plot import canvas
+from svmopt.plot.canvas import BLUE, GREEN, GREY, INK, RED
+from svmopt.solution import Solution
+
+if TYPE_CHECKING:
+    from svmopt.selection import CrossValidation
+
+_MOST_WEIGHTS = 200
+
+
+def path(
+    solutions: Iterable[Solution],
+    *,
+    show: Literal["support", "w"] = "support",
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw how the answer changes with C, on a logarithmic axis with 0 and infinity at its ends.
+
+    Parameters
+    ----------
+    solutions : Solutions of problems that differ in C alone
+        The result of `solve_path`.
+    show : "support" or "w"
+        "support" counts the support vectors, their two kinds and the training errors. "w" draws
+        the weights of a linear SVM: up to the 200 that grow largest, of which six are named.
+    ax : matplotlib Axes, optional
+    """
+    ordered = _in_order(solutions)
+    svm = ordered[0].svm
+    if show not in ("support", "w"):
+        raise ValueError(f'show must be "support" or "w", not {show!r}.')
+    if show == "w" and svm.kernel is not None:
+        raise ValueError('With a kernel there is no w to draw. Use show="support".')
+    title = f"{svm.kernel or 'linear'}, p={svm.p:g}"
+    ax = canvas.axes(ax, title, "C", "weight" if show == "w" else "rows")
+    x = _place_costs(ax, np.array([solution.svm.C for solution in ordered]))
+    (_draw_weights if show == "w" else _draw_counts)(ax, x, ordered)
+    return ax
+
+
+def validation_curve(result: CrossValidation, *, ax: Axes | None = None) -> Axes:
+    """Draw the held-out score against C: each fold's, their mean and spread, and the best C.
+
+    Parameters
+    ----------
+    result : CrossValidation
+        The result of `cross_validate`.
+    ax : matplotlib Axes, optional
+    """
+    from svmopt.selection import CrossValidation  # loads scikit-learn, which no other plot needs
+
+    if not isinstance(result, CrossValidation):
+        raise TypeError(
+            "validation_curve draws the result of cross_validate(svm, Cs), "
+            f"not {type(result).__name__}."
+        )
+    Cs, first = np.unique(result.Cs, return_index=True)
+    scores = result.scores[first]
+    mean, spread, best = scores.mean(axis=1), scores.std(axis=1), Cs == result.best_C
+    title = f"{scores.shape[1]}-fold cross-validation"
+    ax = canvas.axes(ax, title, "C", f"held-out {result.scoring}")
+    x = _place_costs(ax, Cs)
+    ax.plot(x, mean, "o-", color=BLUE, markersize=4, label="mean", zorder=3)
+    band = ax.fill_between(x, mean - spread, mean + spread, color=BLUE, alpha=0.15, lw=0)
+    band.set_label("± one standard deviation")
+    ax.plot(x.repeat(scores.shape[1]), scores.ravel(), ".", color=GREY, markersize=3, label="folds")
+    label = f"best C = {result.best_C:.3g}"
+    ax.plot(x[best], mean[best], "D", color=RED, markersize=7, label=label, zorder=4)
+    canvas.legend(ax)
+    return ax
+
+
+def _in_order(solutions: Iterable[Solution]) -> list[Solution]:
+    """Return the solutions by increasing C, if they are one path."""
+    given = list(solutions) if isinstance(solutions, Iterable) else []
+    if not given or not all(isinstance(solution, Solution) for solution in given):
+        raise TypeError("path draws a list of one or more Solutions. Pass solve_path(svm, Cs).")
+    first = given[0].svm.replace(C=1)
+    for k, solution in enumerate(given):
+        if difference := first._difference(solution.svm.replace(C=1)):
+            raise ValueError(
+                f"A path varies C alone, but solutions 0 and {k} differ in {difference}. "
+                "Draw each path with a call of its own."
+            )
+    return sorted(given, key=lambda solution: solution.svm.C)
+
+
+def _place_costs(ax: Axes, Cs: Floats) -> Floats:
+    """Make the x axis logarithmic, and return where each of the increasing Cs lies on it."""
+    ax.set_xscale("log")
+    ordinary = (Cs > 0) & np.isfinite(Cs)
+    if ordinary.all():
+        return Cs
+    logs = np.log10(Cs[ordinary]) if ordinary.any() else np.zeros(1)
+    low, high = math.floor(logs[0]), math.ceil(logs[-1])
+    step = 1 + (high - low) // 7
+    ticks = {10.0**k: f"{10.0**k:g}" for k in range(low, high + 1, step) if ordinary.any()}
+    ends = 10.0 ** (low - step), 10.0 ** (high + step)
+    for end, C, name in zip(ends, (0, math.inf), ("0", "∞"), strict=True):
+        if C in Cs:
+            ticks[end] = name
+    ax.set_xticks(list(ticks), list(ticks.values()))
+    ax.xaxis.set_minor_locator(NullLocator())
+    return np.clip(Cs, *ends)
+
+
+def _draw_counts(ax: Axes, x: Floats, solutions: Sequence[Solution]) -> None:
+    reports = [verify(solution) for solution in solutions]
+    for part, label, colour, style in [
+        ("support", "support vectors", INK, ".-"),
+        ("on_margin", "on the margin", BLUE, "o--"),
+        ("outliers", "outliers", RED, "s-."),
+        ("misclassified", "misclassified", GREEN, "^:"),
+    ]:
+        counts = [len(getattr(report, part)) for report in reports]
+        ax.plot(x, counts, style, color=colour, markersize=4, lw=1.3, label=label, clip_on=False)
+    ax.set_ylim(bottom=0)
+    ax.yaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    canvas.legend(ax)
+
+
+def _draw_weights(ax: Axes, x: Floats, solutions: Sequence[Solution]) -> None:
+    W, names = np.array([solution.w for solution in solutions]), solutions[0].svm._feature_names
+    largest = np.argsort(-abs(W).max(axis=0), kind="stable")[:_MOST_WEIGHTS]
+    named, rest = np.split(largest, [len(canvas.PALETTE)])
+    for j, colour, dashes in zip(named, canvas.PALETTE, cycle(canvas.DASHES)):
+        label = canvas.literal(f"w[{names[j] if names else j}]")
+        ax.plot(x, W[:, j], dashes, marker=".", markersize=4, color=colour, label=label, zorder=3)
+    if rest.size:
+        lines = ax.plot(x, W[:, rest], color=GREY, lw=0.6, alpha=0.6)
+        lines[0].set_label(f"the next {rest.size}")
+    canvas.legend(ax)

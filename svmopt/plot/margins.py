@@ -1,0 +1,83 @@
+"""Functions of the margin y f(x): the losses, and the multipliers, which are their slopes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from itertools import cycle
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from svmopt import inputs
+from svmopt.arrays import Floats
+from svmopt.kkt.candidates import Candidate
+from svmopt.losses import penalty, slack, slope
+from svmopt.plot import canvas
+from svmopt.plot.canvas import BLUE, GREY, INK, RED
+from svmopt.svm import SVM
+
+_MARGIN = "functional margin y f(x)"
+
+
+def multipliers(solution: Candidate, *, ax: Axes | None = None) -> Axes:
+    """Draw each row's alpha against its margin, over the curve that the KKT conditions allow.
+
+    A point off the curve breaks complementary slackness. Under a soft margin alpha is divided by
+    the row's weight, so that one curve serves all rows. Rows of zero weight are left out.
+
+    Parameters
+    ----------
+    solution : Solution, or a solved Primal or Dual
+    ax : matplotlib Axes, optional
+    """
+    solution, report = canvas.judged(solution, "multipliers")
+    svm, t = solution.svm, solution._margins
+    weighted = not svm._is_hard and np.any(svm.sample_weight[svm._live] != 1)
+    weights = svm.sample_weight if weighted else np.ones(len(t))
+    ax = canvas.axes(ax, canvas.caption(svm, report), _MARGIN, "α / weight" if weighted else "α")
+
+    ax.plot(*_allowed(svm, t[svm._live], solution.alpha.max()), color=INK, lw=0.8, label="KKT")
+    dots = canvas.dots(len(svm._live))
+    for rows, name, colour, marker in [
+        (np.setdiff1d(svm._live, report.support), "not support vectors", GREY, "."),
+        (report.on_margin, "on the margin", BLUE, "o"),
+        (report.outliers, "outliers", RED, "s"),
+    ]:
+        heights, label = solution.alpha[rows] / weights[rows], f"{name} ({len(rows):,})"
+        ax.scatter(t[rows], heights, color=colour, marker=marker, label=label, zorder=3, **dots)
+    canvas.legend(ax, loc="upper right" if t[svm._live].max() > 2.5 else "best")
+    return ax
+
+
+def losses(ps: float | Iterable[float] = (1, 2), *, ax: Axes | None = None) -> Axes:
+    """Draw the loss ``max(0, 1 - y f(x))**p`` for each p, over the zero-one loss that it bounds.
+
+    Parameters
+    ----------
+    ps : one or more numbers, each at least 1
+    ax : matplotlib Axes, optional
+    """
+    given = ps if isinstance(ps, Iterable) and not isinstance(ps, str) else [ps]
+    exponents = [inputs.as_exponent(p) for p in given]
+    if not exponents:
+        raise ValueError("ps is empty. Give at least one exponent, such as [1, 2].")
+    ax = canvas.axes(ax, "", _MARGIN, "loss")
+    ax.plot([-1.5, 0, 0, 2], [1, 1, 0, 0], color=INK, lw=1.2, label="zero-one")
+    t, names = np.linspace(-1.5, 2, 351), {1.0: " (hinge)", 2.0: " (quadratic hinge)"}
+    for p, colour, dashes in zip(exponents, cycle(canvas.PALETTE), cycle(canvas.DASHES)):
+        loss = np.minimum(penalty(slack(t), np.ones_like(t), p), 100)  # far above the frame
+        ax.plot(t, loss, dashes, color=colour, lw=1.8, label=f"p = {p:g}{names.get(p, '')}")
+    ax.set(xlim=(t[0], t[-1]), ylim=(-0.1, 4), yticks=range(5))
+    canvas.legend(ax, loc="upper right")
+    return ax
+
+
+def _allowed(svm: SVM, t: Floats, highest: float) -> tuple[Floats, Floats]:
+    """Return the curve of the pairs (margin, alpha) that are optimal for a row of weight 1."""
+    if math.isinf(svm.C):
+        left, alpha = np.ones(1), np.array([1.05 * highest])
+    else:
+        left = np.linspace(min(t.min(), 0.9), 1, 200)
+        alpha = slope(slack(left), np.full_like(left, svm.C), svm.p)
+    return np.r_[left, 1, max(t.max(), 1.1)], np.r_[alpha, 0, 0]

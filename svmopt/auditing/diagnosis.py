@@ -25,7 +25,7 @@ def likely_cause(model: Trained, optimum: Solution, tol: float) -> str:
     candidate = model.candidate
     seen, noise = violation(candidate), float(rounding(candidate)[candidate.svm._live].max())
     # Rounding is to blame if it can explain the violation, and a tolerance cannot or need not.
-    beyond_tolerance = seen > 1.1 * (model.tol or _LIBSVM_TOL)
+    beyond_tolerance = seen > 2 * (model.tol or _LIBSVM_TOL)
     if seen <= (2 * noise if beyond_tolerance else noise / 8):
         return _single_precision(candidate.svm, seen)
     if model.tol is not None:

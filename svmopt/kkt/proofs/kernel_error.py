@@ -53,8 +53,10 @@ def kernel_product(kernel: Kernel, X: Matrix, Z: Matrix, V: Ball) -> Ball:
     # A term is rounded within its panel, and then once for each panel that is added.
     depth = max(panel.stop - panel.start for panel in matrix.panels) + len(matrix.panels)
     size = V.size
-    columns = np.hstack([V.middle, size, V.blurred(depth) + right.relative[:, None] * size])
-    columns[:, 2 * k :] = above(columns[:, 2 * k :], 2)
+    error = above(V.blurred(depth) + right.relative[:, None] * size, 2)
+    # An exact zero adds no error. Its allowance for underflow would make slow, subnormal products.
+    is_zero = (V.middle == 0) & (V.radius == 0)
+    columns = np.hstack([np.where(is_zero, 0.0, part) for part in (V.middle, size, error)])
     sums = np.zeros((n, 3 * k))
 
     def add(rows: slice, panel: slice, tile: Floats) -> None:

@@ -66,7 +66,8 @@ def _inverse_heights(gram: Ball, useful: Floats) -> Floats | float:
         return math.inf
     R = lapack.dtrtri(factor, lower=True)[0]
     squares = above(np.square(R).sum(axis=0), m)
-    if not np.any(np.sqrt(squares) < useful):
+    is_singular = np.any(squares * gram.radius.diagonal() >= 1)  # to within M's own error
+    if is_singular or not np.any(np.sqrt(squares) < useful):
         return math.inf
 
     RM = product(R, gram, m)

@@ -31,23 +31,24 @@ def assemble(svm: SVM, alpha: Floats, b: float, w: Floats | None, solver: str) -
         plain_b = score_at(-svm._centre, by * w, by * b)
         return Solution(svm, alpha=alpha, b=plain_b, w=by * w)._from(solver)
 
-    solution = stretched(1.0)
-    if not math.isfinite(solution.objective) or (
-        w is None and np.any(alpha[alpha > 0] == svm._costs[alpha > 0])
-    ):
+    solution, costs = stretched(1.0), svm._costs
+    near = np.flatnonzero((solution._margins < 1 + 1e-9) & (alpha < costs))
+    if not near.size or solution._margins[near].min() < 0.5 or not 0 < solution.objective < math.inf:
         return solution
-    near = np.flatnonzero((solution._margins < 1 + 1e-9) & (alpha < svm._costs))
-    if not near.size or solution._margins[near].min() <= 0.5:
-        return solution
-    terms = abs(svm._centred[near]) @ abs(w) if w is not None else np.zeros(1)
-    rounding = 2 * EPSILON * (terms.max() + abs(b)) + math.ulp(solution.b)
+    if w is None and np.any((alpha == costs) & (alpha > 0)):
+        return solution  # stretching alpha would push it past its bound
+    terms = 0.0 if w is None else (abs(svm._centred[near]) @ abs(w)).max()
+    rounding = 2 * EPSILON * (terms + abs(b)) + math.ulp(solution.b)
     short = losses.slack(solution._margins[near] - rounding)
-    cost = short.max()
-    if not svm._is_hard:
-        cost = losses.penalty(short, svm._costs[near], svm.p).sum() / (solution.objective or 1)
+    if svm._is_hard:
+        # The objective already counts the stretch that is due; only the safety on top is a cost.
+        at_stake, price = short.max(), max(1 - solution._least_margin, 1e-12)
+    else:
+        at_stake = losses.penalty(short, costs[near], svm.p).sum() / solution.objective
+        price = min(at_stake / 2, rounding**svm.p * costs[near].sum() / solution.objective, 1e-9)
     # With a kernel, stretching takes another pass over the data, so it has to be worth more.
-    if cost > (1e-10 if w is None else 0 if svm._is_hard else 1e-12) and short.max() < 0.5:
+    if at_stake > (1e-9 if w is None else 0 if svm._is_hard else 1e-12) and short.max() < 0.5:
         other = stretched(1 / (1 - short.max()))
-        if svm._is_hard or other.objective <= solution.objective * (1 + cost / 2):
+        if other.objective <= solution.objective * (1 + price):
             return other
     return solution

@@ -64,7 +64,9 @@ class Decomposition:
             budget -= max(steps, len(W) // 2)
 
             moved, free = new != beta[W], (low[W] < new) & (new < high[W])
-            if not moved.any():
+            # With a huge alpha, rounding in the kernel swamps the scores and can feed on itself.
+            blur = np.finfo(K.dtype).eps * np.linalg.norm(new * problem.diagonal[W])
+            if not (moved.any() and blur < 0.01):
                 return (top + bottom) / 2, False
             rows = W[moved]
             STATS.append((steps, len(rows), top - bottom))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from svmopt import losses
-from svmopt.arrays import Floats, Indices
+from svmopt.arrays import EPSILON, Floats, Indices
 from svmopt.gram import KernelMatrix
 from svmopt.kernels import landmarks
 from svmopt.solution import Solution
@@ -105,13 +105,22 @@ def _newton(
     y, c, p = problem.y[W], problem.c[W], problem.p
     K = KernelMatrix(problem.kernel, landmarks(problem.kernel, problem.X, W)).block(problem.X[W])
     u, zero = 1 - y * (_scores(problem, alpha, W) + b), np.zeros(len(W))
-    diagonal = np.maximum(problem.diagonal[W], np.quantile(problem.diagonal[W], 0.1))
+    # A margin that rounds to just under 1 costs c times the error, and one over it only alpha
+    # times. So rows with room to spare aim a rounding error high.
+    u += EPSILON * (abs(K) @ alpha[W]) * (alpha[W] < c / 2)
+    diagonal = problem.diagonal[W]
+    diagonal = np.maximum(diagonal, np.quantile(diagonal[diagonal > 0], 0.1) if K.any() else 1)
     sigma = first_sigma(c, p, diagonal, alpha[W], is_warm)
     g_b = -math.fsum((alpha * problem.y)[alpha > 0])
     method = Lagrangian(Expansions(K), y, c, p, sigma, alpha[W], zero, b, u, zero, g_b)
     alpha = alpha.copy()
-    for error in method.rounds(clock, diagonal.min()):
-        alpha[W] = method.alpha
+    # Past this sigma, rounding in K outweighs 1 / sigma, and the rounds are no longer convex.
+    most = 0.01 / (EPSILON * diagonal.min())
+    np.minimum(sigma, most * diagonal.min() / diagonal, out=sigma)
+    for error in method.rounds(clock, diagonal.min(), most):
+        if not EPSILON * (method.alpha @ diagonal) < 1:  # the margins are now all rounding
+            return alpha, b
+        alpha[W], b = method.alpha, method.b
         clock.report(error)
         if watch.suspects(method.alpha, method.u):
             watch.refute(problem.expand(alpha))

@@ -65,10 +65,10 @@ class Lagrangian:
     g_b: float
     _factorised: tuple[Indices, Floats, Solver] | None = None
 
-    def rounds(self, clock: Clock, size: float) -> Iterator[float]:
+    def rounds(self, clock: Clock, size: float, most: float = math.inf) -> Iterator[float]:
         """Run to convergence, yielding after each round how far the margins are from settled.
 
-        `size` is a typical ``k(x, x)``.
+        `size` is a typical ``k(x, x)``, and `most` a limit on sigma.
         """
         a, h = self.alpha.copy(), np.zeros_like(self.alpha)
         guess, least, stalls = None, math.inf, 0
@@ -84,8 +84,8 @@ class Lagrangian:
 
             # Rounding in u reaches alpha multiplied by sigma, which sets a limit.
             # It is lifted only for nearly dependent rows, on which progress is slow without it.
-            limit = max(1e7 * a.max(), 1e4 / (size or 1)) / self.sigma.max()
-            limit *= 1e4 if error > least / 100 else 1
+            limit = max(1e7 * a.max(), 1e4 / (size or 1)) * (1e4 if error > least / 100 else 1)
+            limit = min(limit, most) / self.sigma.max()
             growth = max(1, min(limit, FAST * FAST if steps <= 1 else FAST if steps <= 3 else GROW))
             stalls = stalls + 1 if growth < 2 and error > least / 2 else 0
             least = min(least, error)

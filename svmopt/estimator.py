@@ -157,14 +157,14 @@ class SVMClassifier(ClassifierMixin, BaseEstimator):
         if len(self.classes_) == 2:
             return scores[:, 0]
         sums = self._by_class(scores, -scores)
-        return self._by_class(scores > 0, scores <= 0) + sums / (3 * (abs(sums) + 1))
+        return self._by_class(scores >= 0, scores < 0) + sums / (3 * (abs(sums) + 1))
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the class with the most votes; in a tie the first of them, as ``SVC`` does."""
         scores = self._pair_scores(X)
         if len(self.classes_) == 2:
             return self.classes_[(scores[:, 0] > 0).astype(int)]
-        return self.classes_[self._by_class(scores > 0, scores <= 0).argmax(axis=1)]
+        return self.classes_[self._by_class(scores >= 0, scores < 0).argmax(axis=1)]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "reports_")

@@ -23,6 +23,7 @@ from svmopt import (
     AccuracyWarning,
     NotSeparableError,
     Precomputed,
+    Solution,
     cross_validate,
     solve,
     solve_path,
@@ -165,14 +166,18 @@ def test_an_impossible_hard_margin_has_a_witness_on_the_rows_as_given():
     assert (caught.value.witness * y) @ X == pytest.approx(0, abs=1e-12)
 
 
+def test_a_scorers_warnings_reach_the_caller():
+    with pytest.warns(
+        UserWarning, match="Precision is ill-defined"
+    ):  # no row is called positive
+        cross_validate(SVM(X, y), [0], scoring="precision", n_jobs=2)
+
+
 def assert_same_as_one_job(**options):
-    """Precision is undefined at C = 0, where nothing is called positive, so each fold warns."""
     svm = SVM(X, y, kernel=RBF(0.5), sample_weight=WEIGHTS)
-    with pytest.warns(UserWarning, match="Precision is ill-defined") as caught:
-        result = cross_validate(svm, [0, *CS], folds=3, scoring="precision", **options)
-    assert [warning.filename for warning in caught].count(__file__) == 3
-    with joblib.parallel_config("sequential"), warnings.catch_warnings(action="ignore"):
-        expected = cross_validate(svm, [0, *CS], folds=3, scoring="precision")
+    result = cross_validate(svm, CS, folds=3, scoring="roc_auc", **options)
+    with joblib.parallel_config("sequential"):
+        expected = cross_validate(svm, CS, folds=3, scoring="roc_auc")
     assert np.array_equal(result.scores, expected.scores)
     assert np.array_equal(result.solution.alpha, expected.solution.alpha)
 
@@ -181,17 +186,25 @@ def test_threads_change_nothing():
     assert_same_as_one_job(n_jobs=3)
 
 
-def test_a_dask_cluster_does_the_work_and_changes_nothing():
+def test_a_dask_cluster_does_the_work_changes_nothing_and_passes_warnings_on():
+    def warn_at_each_solve():
+        def doubtful(*args, **options):
+            warnings.warn("from the cluster", AccuracyWarning, stacklevel=1)
+            return solve(*args, **options)
+
+        path.solve = doubtful
+
     distributed = pytest.importorskip("distributed")
     options = {"n_workers": 1, "threads_per_worker": 2, "dashboard_address": None}
     with (
-        distributed.LocalCluster(host="127.0.0.1", **options) as cluster,
+        distributed.LocalCluster(host="127.0.0.1", processes=True, **options) as cluster,
         distributed.Client(cluster) as client,
         joblib.parallel_config(backend="dask"),
     ):
-        assert_same_as_one_job()
-        done = client.run(lambda dask_worker: dask_worker.state.executed_count)
-    assert sum(done.values()) >= 3
+        client.run(warn_at_each_solve)
+        with pytest.warns(AccuracyWarning) as caught:
+            assert_same_as_one_job()
+    assert sum("from the cluster" in str(warning.message) for warning in caught) == 3 * len(CS)
 
 
 @pytest.mark.parametrize("backend", ["threading", "sequential"])
@@ -212,6 +225,12 @@ def test_misses_in_folds_reach_the_caller_under_the_callers_filters(monkeypatch,
     expected = [f"At C={C} in fold {k}: missed" for k in (0, 1) for C in (1, 2)]
     assert [str(warning.message) for warning in caught] == expected
     assert (threading.get_ident() in threads) == (backend == "sequential")
+
+
+def test_a_miss_is_reported_even_if_its_warning_was_silenced(monkeypatch):
+    monkeypatch.setattr(path, "solve", lambda svm, *_, **__: Solution(svm, alpha=0 * svm.y, b=0))
+    with pytest.warns(AccuracyWarning, match="At C=1 in fold .: the answer fails the KKT check"):
+        cross_validate(SVM(X, y), [1], folds=2)
 
 
 def test_recording_leaves_other_threads_warnings_alone():

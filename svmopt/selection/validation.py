@@ -14,12 +14,13 @@ from sklearn.model_selection import StratifiedKFold
 
 from svmopt.arrays import Floats, Immutable, Indices, Matrix
 from svmopt.display import Table, Tabular
-from svmopt.errors import NotSeparableError
+from svmopt.errors import AccuracyWarning, NotSeparableError
 from svmopt.kernels import Precomputed
+from svmopt.kkt.verification import verify
 from svmopt.progress import progress
 from svmopt.selection.path import as_Cs, walk
-from svmopt.selection.scoring import Scorer, scorer
-from svmopt.selection.workers import recorded_warnings, spread
+from svmopt.selection.scoring import scorer
+from svmopt.selection.workers import spread
 from svmopt.solution import Solution, require_svm
 from svmopt.solvers.driver import solve
 from svmopt.svm import SVM
@@ -111,16 +112,18 @@ def cross_validate(
     if n_jobs is not None and not (_is_whole(n_jobs) and n_jobs != 0):
         raise ValueError(f"n_jobs must be None, a count, or -1 for all cores, not {n_jobs!r}.")
 
-    columns, caught = [], []
+    results, columns = [], []
     with progress("cross_validate") as advance:
         hard = _hard_margin(svm) if math.isinf(grid[-1]) else None
-        tasks = [(svm, grid, score, k, *split) for k, split in enumerate(splits)]
-        for column, fold_warnings in spread(_score_fold, tasks, n_jobs):
-            columns.append(column)
-            caught += fold_warnings
-            advance(len(columns) / (folds + 1), f"{len(columns)} of {folds} folds")
-        for warning in caught:
-            warnings.warn(warning, stacklevel=2)
+        tasks = [(svm, grid, k, *split) for k, split in enumerate(splits)]
+        for result in spread(_solve_fold, tasks, n_jobs):
+            results.append(result)
+            advance(len(results) / (folds + 1), f"{len(results)} of {folds} folds")
+        # No worker is running now, so warnings meet the caller's own filters.
+        for (_, test), (held_out, caught) in zip(splits, results, strict=True):
+            for warning in caught:
+                warnings.warn(warning, stacklevel=2)
+            columns.append([score(svm.y[test], f, svm.sample_weight[test]) for f in held_out])
 
         scores = np.column_stack(columns)
         best_C = float(grid[_first_best(scores.mean(axis=1), scoring)])
@@ -128,19 +131,21 @@ def cross_validate(
     return CrossValidation(values, scores[places], scoring, best_C, solution)
 
 
-def _score_fold(
-    svm: SVM, grid: Floats, score: Scorer, fold: int, train: Indices, test: Indices
-) -> tuple[list[float], list[Warning]]:
-    """Return one fold's score at each C, and its warnings, which a worker could not show."""
+def _solve_fold(
+    svm: SVM, grid: Floats, fold: int, train: Indices, test: Indices
+) -> tuple[list[Floats], list[Warning]]:
+    """Return f(x) on the held-out rows at each C, and the warnings that a worker cannot show."""
     X: Matrix = svm.X[np.ix_(test, train)] if isinstance(svm.kernel, Precomputed) else svm.X[test]
-    scores, caught = [], []
+    held_out, caught = [], []
     with serial_blas():  # so that no sum depends on how many folds share the process
         for solution, missed in walk(svm._subset(train), grid, where=f" in fold {fold}"):
-            with recorded_warnings() as doubts:
-                f = solution.decision_function(X)
-                scores.append(score(svm.y[test], f, svm.sample_weight[test]))
-            caught += missed + doubts
-    return scores, caught
+            # While one thread is inside cvxpy, the warnings of all the others are silenced too.
+            if not missed and not (report := verify(solution)):
+                text = f"the answer fails the KKT check on {', '.join(report.failed)}"
+                missed = [AccuracyWarning(f"At C={solution.svm.C:g} in fold {fold}: {text}.")]
+            held_out.append(solution.decision_function(X))
+            caught += missed
+    return held_out, caught
 
 
 def _hard_margin(svm: SVM) -> Solution:

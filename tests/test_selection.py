@@ -167,9 +167,7 @@ def test_an_impossible_hard_margin_has_a_witness_on_the_rows_as_given():
 
 
 def test_a_scorers_warnings_reach_the_caller():
-    with pytest.warns(
-        UserWarning, match="Precision is ill-defined"
-    ):  # no row is called positive
+    with pytest.warns(UserWarning, match="Precision is ill-defined"):  # no row is called positive
         cross_validate(SVM(X, y), [0], scoring="precision", n_jobs=2)
 
 

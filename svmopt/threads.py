@@ -10,6 +10,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
 from threading import Lock
 from typing import Any, TypeVar
@@ -54,7 +55,8 @@ def parallel_map(work: Callable[[_Piece], _Result], pieces: Sequence[_Piece]) ->
 
     with serial_blas():
         pool = _pool(os.getpid())
-        helpers = [pool.submit(drain) for _ in range(min(thread_count(), len(pieces)) - 1)]
+        # The context carries np.errstate across to the other threads.
+        helpers = [pool.submit(copy_context().run, drain) for _ in range(min(thread_count(), len(pieces)) - 1)]
         drain()
         for helper in helpers:
             if not helper.cancel():

@@ -18,12 +18,7 @@ def proposals(
     svm: SVM, start: Solution | None, tol: float, clock: Clock, cache_bytes: int
 ) -> Iterator[Solution]:
     """Yield solutions of `svm`, for C > 0, each meant to be better than the last."""
-    problem = Problem(svm)
-    point = None if start is None else problem.point(start)
-    if svm.kernel is None:
-        found = linear.proposals(problem, point, tol, clock)
-    else:
-        found = kernelised.proposals(problem, point, tol, clock, cache_bytes)
+    found = _proposals(Problem(svm), start, tol, clock, cache_bytes)
     while True:
         # The methods use infinities on purpose, and `verify` has the last word on what they find.
         with serial_blas(), np.errstate(all="ignore"):
@@ -31,3 +26,16 @@ def proposals(
         if solution is None:
             return
         yield solution
+
+
+def _proposals(
+    problem: Problem, start: Solution | None, tol: float, clock: Clock, cache_bytes: int
+) -> Iterator[Solution]:
+    warm = None if start is None else problem.point(start)
+    for point in [None] if warm is None else [warm, None]:  # a start may be worse than none
+        if problem.kernel is None:
+            yield from linear.proposals(problem, point, tol, clock)
+        else:
+            yield from kernelised.proposals(problem, point, tol, clock, cache_bytes)
+        if clock.expired:
+            return

@@ -1,0 +1,63 @@
+"""What every benchmark shares: timing in turns, one judge for all answers, and table output."""
+
+import re
+import time
+from pathlib import Path
+
+import numpy as np
+from sklearn.metrics.pairwise import rbf_kernel
+
+DOCS = Path(__file__).resolve().parent.parent / "docs"
+
+
+def race(tasks, *, repeats=7, patience=3.0):
+    """Return ``{name: (least seconds, result)}`` for a dict of tasks.
+
+    The tasks take turns, so that a busy spell hits them all. One that has used `patience` seconds
+    is not run again.
+    """
+    times, results = {name: [] for name in tasks}, {}
+    for _ in range(repeats):
+        for name, task in tasks.items():
+            if sum(times[name]) < patience:
+                time.sleep(0.15)  # lets the last task's threads stop spinning
+                start = time.perf_counter()
+                results[name] = task()
+                times[name].append(time.perf_counter() - start)
+    return {name: (min(times[name]), results[name]) for name in tasks}
+
+
+def linear_objective(X, y, w, b, p=1.0):
+    """Return the primal objective at C = 1, using nothing of svmopt."""
+    return w @ w / 2 + np.sum(np.maximum(1 - y * (X @ w + b), 0) ** p)
+
+
+def rbf_objective(X, y, gamma, support, coefficients, b):
+    """Return the primal objective at C = 1 and p = 1, using nothing of svmopt."""
+    blocks = (X[start : start + 1000] for start in range(0, X.shape[0], 1000))
+    f = np.concatenate([rbf_kernel(B, X[support], gamma=gamma) @ coefficients for B in blocks])
+    return coefficients @ f[support] / 2 + np.sum(np.maximum(1 - y * (f + b), 0))
+
+
+def geometric_mean(values):
+    return float(np.exp(np.mean(np.log(list(values)))))
+
+
+def figure(value):
+    """Return a time or a ratio to three significant digits, with no exponent."""
+    return f"{value:,.{max(0, 2 - int(np.floor(np.log10(value))))}f}"
+
+
+def table(header, rows):
+    """Return a Markdown table whose columns after the first are right-aligned."""
+    rule = ["---"] + ["---:"] * (len(header) - 1)
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (header, rule, *rows))
+
+
+def publish(page, name, text):
+    """Replace what stands between ``<!-- name -->`` and ``<!-- end -->`` in a page of docs/."""
+    path, pattern = DOCS / page, re.compile(rf"<!-- {name} -->\n.*?<!-- end -->", re.DOTALL)
+    new, count = pattern.subn(lambda _: f"<!-- {name} -->\n{text}\n<!-- end -->", path.read_text("utf-8"))
+    if count != 1:
+        raise SystemExit(f"{path} needs exactly one '<!-- {name} -->' ... '<!-- end -->' pair.")
+    path.write_text(new, "utf-8")

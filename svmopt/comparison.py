@@ -62,7 +62,7 @@ class Row:
             found = (
                 "passed" if report else "FAILED",
                 f"{report.primal_objective:.9g}",
-                f"{report.relative_gap:.0e}",
+                f"{report.relative_gap:.1e}",
                 f"{len(report.support):,}",
             )
         times = (f"{self.seconds:.3f}", f"{self.compile_seconds:.3f}")

@@ -26,6 +26,9 @@ class RBF:
     def __post_init__(self) -> None:
         object.__setattr__(self, "gamma", _gamma(self.gamma))
 
+    def __str__(self) -> str:
+        return f"RBF(gamma={self.gamma:g})"
+
 
 @dataclass(frozen=True)
 class Polynomial:
@@ -52,6 +55,11 @@ class Polynomial:
         object.__setattr__(self, "degree", int(self.degree))
         object.__setattr__(self, "gamma", _gamma(self.gamma))
         object.__setattr__(self, "coef0", float(self.coef0))
+
+    def __str__(self) -> str:
+        options = {"gamma": self.gamma, "coef0": self.coef0}
+        changed = "".join(f", {name}={value:g}" for name, value in options.items() if value != 1)
+        return f"Polynomial({self.degree}{changed})"
 
 
 @dataclass(frozen=True)

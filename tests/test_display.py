@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 from cases.problems import blobs
 
-from svmopt import SVM, Solution, compare, progress, solve, verify
+from svmopt import RBF, SVM, Polynomial, Solution, compare, progress, solve, verify
 from svmopt.display import Table
 
 svm = SVM([[3, 3], [4, 3], [1, 1]], ["yes", "yes", "no"], C=10)
@@ -50,6 +50,15 @@ def test_a_report_names_what_failed_and_where():
 
 def test_a_summary_does_not_round_p_to_another_loss():
     assert "C=1, p=1.0000001)" in repr(SVM([[0], [1]], [0, 1], p=1.0000001))
+
+
+def test_a_kernel_prints_briefly():
+    kernels = RBF(1 / 3), Polynomial(2), Polynomial(2, coef0=0)
+    assert list(map(str, kernels)) == [
+        "RBF(gamma=0.333333)",
+        "Polynomial(2)",
+        "Polynomial(2, coef0=0)",
+    ]
 
 
 class Screen(io.StringIO):

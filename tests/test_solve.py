@@ -150,8 +150,8 @@ def test_the_optimum_survives_every_exact_change_of_variables(seed, p, C, scale)
     rng = np.random.default_rng(seed)
     counts = np.r_[1, 2, rng.integers(0, 3, 14)]
     rows = rng.permutation(np.repeat(np.arange(16), counts))
-    moved = scale * (X[rows] @ [[0.6, 0.8], [-0.8, 0.6]] + 50)
-    first = solve(SVM(sparse.csr_array(X), y, C=C, p=p, sample_weight=counts), "clarabel")
+    moved = sparse.csr_array(scale * (X[rows] @ [[0.6, 0.8], [-0.8, 0.6]] + 50))
+    first = solve(SVM(X, y, C=C, p=p, sample_weight=counts), "clarabel")
     second = solve(SVM(moved, -y[rows], C=C / scale**2, p=p), "clarabel")
     assert second.objective * scale**2 == pytest.approx(first.objective, rel=2e-6)
 

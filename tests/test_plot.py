@@ -2,9 +2,11 @@
 
 import io
 import math
+import re
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -158,6 +160,12 @@ def test_optimal_multipliers_lie_on_the_curve(p, C):
     assert alpha.max() <= curve[:, 1].max() * (1 + 1e-4)
 
 
+def test_small_multipliers_and_far_rows_do_not_hide_each_other():
+    ax = plot.multipliers(solve(SVM([[-1], [1], [1e6]], [0, 1, 1], C=1e4)))
+    assert 0.5 < ax.get_ylim()[1] < 1
+    assert ax.get_xscale() == "symlog"
+
+
 def test_the_losses_are_the_powers_and_bound_the_step():
     ax = plot.losses([1, 2.5])
     for p in (1, 2.5):
@@ -220,6 +228,12 @@ def test_what_cannot_be_drawn_is_refused_and_leaves_no_figure(draw, message):
     with pytest.raises((ValueError, TypeError), match=message):
         draw()
     assert not plt.get_fignums()
+
+
+def test_the_documented_examples_run():
+    page = (Path(__file__).parents[1] / "docs" / "plots.md").read_text(encoding="utf-8")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
+    assert len(plt.get_fignums()) == 7
 
 
 def test_without_matplotlib_the_extra_is_named():

@@ -41,7 +41,7 @@ def axes(ax: Axes | None, title: str, x: str, y: str) -> Axes:
 
 def legend(ax: Axes, **options: Any) -> None:
     """Add a small legend of everything on `ax` that has a label."""
-    ax.legend(fontsize="small", framealpha=0.9, edgecolor="none", **options)
+    ax.legend(fontsize="small", framealpha=0.95, edgecolor="none", **options)
 
 
 def literal(text: object) -> str:

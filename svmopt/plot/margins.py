@@ -46,6 +46,11 @@ def multipliers(solution: Candidate, *, ax: Axes | None = None) -> Axes:
     ]:
         heights, label = solution.alpha[rows] / weights[rows], f"{name} ({len(rows):,})"
         ax.scatter(t[rows], heights, color=colour, marker=marker, label=label, zorder=3, **dots)
+    if abs(t[svm._live]).max() > 100:  # a few far rows would squeeze the step out of sight
+        ax.set_xscale("symlog", linthresh=2, linscale=3)
+    highest = (solution.alpha[svm._live] / weights[svm._live]).max()
+    if 0 < 3 * highest < ax.get_ylim()[1] and solution.alpha.min() > -highest / 20:
+        ax.set_ylim(-highest / 20, 1.1 * highest)  # C is far above every alpha
     canvas.legend(ax, loc="upper right" if t[svm._live].max() > 2.5 else "best")
     return ax
 

@@ -12,7 +12,7 @@ from svmopt.arrays import Floats, dense
 from svmopt.kernels import Precomputed
 from svmopt.kkt.candidates import Candidate
 from svmopt.plot import canvas
-from svmopt.plot.canvas import BLUE, INK, ORANGE
+from svmopt.plot.canvas import BLUE, GREY, INK, ORANGE
 from svmopt.solution import Solution
 
 _GRID = 250
@@ -56,16 +56,20 @@ def boundary(solution: Candidate, *, ax: Axes | None = None) -> Axes:
         points = X[(svm.y == sign) & (svm.sample_weight > 0)]
         name = canvas.literal(f"class {label}")
         ax.scatter(*points.T, color=colour, marker=marker, lw=0, label=name, zorder=3, **dots)
-    for rows, name, marker, size, width in [
-        (report.on_margin, "on the margin", "o", 4.5, 1.2),
-        (report.outliers, "outliers", "s", 3, 0.6),
+    # Outliers can be thousands, so they go beneath the points, and in grey when they are many.
+    for rows, name, marker, size, width, layer in [
+        (report.on_margin, "on the margin", "o", 4.5, 1.2, 5),
+        (report.outliers, "outliers", "s", 3, 0.6, 2),
     ]:
         outline: dict[str, Any] = dots | {
             "s": size * dots["s"],
             "lw": width,
             "label": f"{name} ({len(rows):,})",
         }
-        ax.scatter(*X[rows].T, marker=marker, facecolor="none", edgecolor=INK, zorder=4, **outline)
+        edge = INK if len(rows) <= 200 else GREY
+        ax.scatter(
+            *X[rows].T, marker=marker, facecolor="none", edgecolor=edge, zorder=layer, **outline
+        )
     canvas.legend(ax, loc="upper center", ncols=3, columnspacing=1.2, handletextpad=0.5)
     return ax
 
@@ -99,5 +103,7 @@ def _draw_scores(ax: Axes, solution: Solution, low: Floats, high: Floats) -> Non
     for levels, name, dashes, width in [([0], "f = 0", "-", 1.5), ([-1, 1], "f = ±1", "--", 0.9)]:
         crossed = [level for level in levels if varies and f.min() < level < f.max()]
         if crossed:
-            ax.contour(u, v, f, levels=crossed, colors=INK, linestyles=dashes, linewidths=width)
+            ax.contour(
+                u, v, f, levels=crossed, colors=INK, linestyles=dashes, linewidths=width, zorder=4
+            )
         ax.plot([], [], dashes, color=INK, lw=width, label=name)  # a contour has no legend entry

@@ -73,7 +73,7 @@ class Solution(Immutable, Tabular):
     def __init__(self, svm: SVM, *, alpha: Any, b: float, w: Any = None) -> None:
         require_svm(svm, "Solution")
         alpha = inputs.as_vector(alpha, "alpha", len(svm.y))
-        b = inputs.as_number(np.reshape(b, ()) if np.shape(b) == (1,) else b, "b")
+        b = inputs.as_number(np.reshape(b, ()) if np.ndim(b) == np.size(b) == 1 else b, "b")
         if math.isinf(b):
             raise ValueError(f"b must be finite, not {b}.")
         if svm.kernel is None:

@@ -241,6 +241,13 @@ def test_a_libsvm_model_is_audited(svmopt):
     assert "LIBSVM model" in svmopt("predict good train.txt", 2).err
 
 
+def test_one_pair_of_a_multiclass_libsvm_model_is_audited(svmopt):
+    dump_svmlight_file(X, np.arange(60) % 3, "three.txt", zero_based=False)
+    svmutil.svm_save_model("m", svmutil.svm_train(*svmutil.svm_read_problem("three.txt"), "-q"))
+    assert "--classes 0 1" in svmopt("check m three.txt -C 1", 2).err
+    svmopt("check m three.txt -C 1 --classes 0 1")
+
+
 def test_compare_shows_each_claim_beside_its_check(svmopt):
     rows = svmopt("compare train.csv --solvers clarabel,OSQP -p 1.5 --form dual --json").backends
     assert [(row["solver"], row["status"]) for row in rows] == [
@@ -266,7 +273,8 @@ def test_compare_shows_each_claim_beside_its_check(svmopt):
         ("fit train.csv -o m --cv --solver ecos", "--solver does not apply"),
         ("fit train.csv -o m --seed 0", "--seed does not apply"),
         ("fit train.csv -o m --cv --scoring nope", "nope"),
-        ("fit train.csv -o m --cv 50", "folds"),
+        ("fit train.csv -o m --cv 50", "Use --cv "),
+        ("fit train.csv -o m --solver osqp -p 1.5", "Use --solver "),
         ("fit train.csv -o m -C nan", "at least 0"),
         ("fit train.csv -o m -p 0.5", "at least 1"),
         ("fit train.csv -o m --solver nope", "Choose from"),

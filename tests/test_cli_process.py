@@ -31,6 +31,7 @@ def test_predict_loads_no_solver_and_survives_an_ascii_terminal():
     options = {"PYTHONPROFILEIMPORTTIME": "1", "PYTHONIOENCODING": "ascii"}
     result = run(*SVMOPT, "predict", "m", "new.csv", **options)
     assert result.stdout.split() == [rb"[red]s\xed", b"[/no]"]
+    assert b"is escaped" in result.stderr
     loaded = {line.split("|")[-1].strip() for line in result.stderr.decode().splitlines()}
     assert "numpy" in loaded
     assert not loaded & {"cvxpy", "numba", "sklearn", "rich", "pandas"}

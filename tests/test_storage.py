@@ -318,11 +318,12 @@ def test_a_faulty_writer_gets_a_model_or_a_clear_error(path, name):
         (b'{"a": ' + b"[" * 100_000, "damaged"),
         (b'{"a": "\xff"}', "damaged"),
         (b'{"name": "a package"}', "not an svmopt model"),
+        (b'// mine\n{"format": "svmopt-model"}', "after other text"),
         (b"svm_type c_svc\n", "LIBSVM model"),
         (b"1.5,2,yes\n", "looks like data"),
         (pickle.dumps([1]), "not an svmopt model"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_other_files_are_named_for_what_they_are(path, content, reason):
     path.write_bytes(content)

@@ -58,7 +58,7 @@ def _rejoined(model: Model, data: Dataset, path: str) -> Solution:
 
 
 def _audit(args: Namespace) -> Outcome:
-    from svmopt import audit  # loads the solvers
+    from svmopt.auditing.verdict import audit  # loads the solvers
 
     if args.C is None:
         raise ValueError(
@@ -78,7 +78,8 @@ def _audit(args: Namespace) -> Outcome:
     )
     results = {
         "problem": problem_data(result.optimum.svm),
-        "audit": attributes(result, "ok excess changed"),
+        "audit": attributes(result, "ok tol objective excess changed cause")
+        | {"optimum": result.optimum.objective},
         "notes": data.notes,
     }
     return Outcome([result._table()], results, result.ok)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import traceback
 import warnings
@@ -13,6 +14,15 @@ from svmopt.cli import terminal
 from svmopt.cli.arguments import parser
 from svmopt.cli.outcome import Exit, Outcome
 from svmopt.errors import NotSeparableError, SolverError
+
+# The library advises in Python's terms.
+_AS_OPTIONS = {
+    r"as in classes=\((\S+), (\S+)\)": r"as in --classes \1 \2",
+    r"Use folds=": "Use --cv ",
+    r"Use solver=": "Use --solver ",
+    r"Raise time_limit": "Raise --time-limit",
+    r"as C, and its -w as each row's sample_weight": "as -C, and its -w as a --weight column",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -66,7 +76,7 @@ def _perform(args: Namespace) -> Outcome:
     # Each command pays for its own imports only: cvxpy alone takes longer than a prediction.
     command = import_module(f"svmopt.cli.{args.command}")
     with terminal.stdout_reserved(), warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: terminal.tell("warning", message)
+        warnings.showwarning = lambda message, *_, **__: terminal.tell("warning", _advice(message))
         return command.run(args)
 
 
@@ -79,9 +89,16 @@ def _diagnose(error: Exception) -> tuple[Exit, str]:
         case OSError(filename=str(path)):
             return Exit.BAD_INPUT, f"{path}: {error.strerror}. Check the path and its permissions."
         case ValueError() | OSError():
-            return Exit.BAD_INPUT, str(error)
+            return Exit.BAD_INPUT, _advice(error)
         case SolverError():
-            return Exit.NO_ANSWER, str(error)
+            return Exit.NO_ANSWER, _advice(error)
         case MemoryError():
             return Exit.NO_ANSWER, "The memory ran out. Use fewer rows, or a larger machine."
     return Exit.BUG, "This is a fault in svmopt. Please report it with the lines above."
+
+
+def _advice(message: object) -> str:
+    text = str(message)
+    for keyword, option in _AS_OPTIONS.items():
+        text = re.sub(keyword, option, text)
+    return text

@@ -47,6 +47,11 @@ def printable(text: str) -> str:
 
 def show(parts: Sequence[Table | str]) -> None:
     """Print text as it is, and tables in colour on a terminal or as plain text in a pipe."""
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        "".join(part if isinstance(part, str) else part.text() for part in parts).encode(encoding)
+    except UnicodeError:
+        tell("warning", f"What {encoding} cannot spell is escaped. Set PYTHONIOENCODING=utf-8.")
     for k, part in enumerate(parts):
         if k:
             print()

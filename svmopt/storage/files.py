@@ -57,7 +57,7 @@ def load(path: FilePath) -> Model:
         if document.pop("checksum", None) != checksum(document):
             raise ValueError("its content does not match its checksum")
         if type(version) is not int or version < 1:
-            raise ValueError("version must be a whole number from 1")
+            raise ValueError(f"version must be an integer from 1, not {version!r}")
         return decode(document)
     except (ValueError, RecursionError) as error:
         raise _damaged(path, str(error).rstrip(".")) from None
@@ -168,6 +168,8 @@ def _damaged(path: str, reason: str) -> ValueError:
 def _foreign(path: str, head: str) -> ValueError:
     if head.startswith("svm_type"):
         hint = "It is a LIBSVM model, which svmopt check or svmopt.audit can judge."
+    elif f'"{FORMAT}"' in head and not head.startswith("{"):
+        hint = "It holds one after other text: remove whatever is outside the braces."
     elif not head:
         hint = f"It is empty. {_RESTORE}"
     elif re.search(r"\d[,;:\t ]\s*[-+.\d]", head) and not head.startswith("{"):

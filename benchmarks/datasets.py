@@ -10,7 +10,7 @@ from sklearn.datasets import load_svmlight_file
 from sklearn.preprocessing import normalize, scale
 
 
-def _open(folder, name):
+def opened(folder, name):
     for suffix, opener in (("", open), (".xz", lzma.open), (".bz2", bz2.open)):
         if (path := Path(folder, name + suffix)).exists():
             return opener(path, "rb")
@@ -19,7 +19,7 @@ def _open(folder, name):
 
 def libsvm(folder, name, width=None):
     """Return a LIBSVM file as a CSR matrix with 32-bit indices, and its labels."""
-    with _open(folder, name) as file:
+    with opened(folder, name) as file:
         X, y = load_svmlight_file(file, n_features=width, zero_based=False)
     X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
     return X, y
@@ -39,7 +39,7 @@ def load(folder, name):
     if name == "gaussians":
         return gaussians(200_000)
     if name in ("spambase", "magic04"):
-        with _open(folder, f"{name}.data") as file:
+        with opened(folder, f"{name}.data") as file:
             table = np.loadtxt(file, dtype=str, delimiter=",", skiprows=int(name == "spambase"))
         X, y = scale(table[:, :-1].astype(float)), table[:, -1]
     else:

@@ -2,6 +2,7 @@
 
 import re
 import time
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,16 @@ def race(tasks, *, repeats=7, patience=3.0):
                 results[name] = task()
                 times[name].append(time.perf_counter() - start)
     return {name: (min(times[name]), results[name]) for name in tasks}
+
+
+def peak_bytes(task):
+    """Return the most memory that Python and NumPy take while `task` runs."""
+    tracemalloc.start()
+    try:
+        task()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def linear_objective(X, y, w, b, p=1.0):

@@ -7,12 +7,16 @@ import time
 import warnings
 from typing import Any
 
+import cvxpy as cp
+
 from svmopt.builders.backends import Backend
 from svmopt.builders.dual import Dual
 from svmopt.builders.primal import Primal
 from svmopt.builders.program import Program
 
 FORMS = {"primal": Primal, "dual": Dual}
+#: What cvxpy and its backends raise when a solve goes wrong.
+FAILURES = (cp.SolverError, ArithmeticError, ValueError)
 _PROBE = 3
 
 
@@ -37,7 +41,8 @@ def run(
         size = sum(variable.size for variable in problem.variables())
         options.setdefault("qp_iteration_limit", 1000 + 100 * size)
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+        warnings.filterwarnings("ignore", r"\s*(Solution may be inaccurate|The problem is either)")
+        warnings.filterwarnings("ignore", module=r"(cvxpy|ecos|osqp|scs)\b")
         if seconds < math.inf and backend.seconds:
             options[backend.seconds] = min(max(seconds, 1e-6), options.get(backend.seconds, 1e300))
         elif seconds < math.inf and backend.iterations:

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
@@ -15,7 +14,7 @@ from svmopt.arrays import column_range, power_of_two, take_rows
 from svmopt.builders.backends import Backend
 from svmopt.builders.powers import Cones
 from svmopt.builders.program import Units, cones_of
-from svmopt.builders.running import FORMS, run
+from svmopt.builders.running import FAILURES, FORMS, run
 from svmopt.errors import SolverError
 from svmopt.kernels import diagonal
 from svmopt.solution import Solution
@@ -102,7 +101,7 @@ class _Conditioned:
             found = program.to_solution()
         except SolverError:
             return f"{backend.name} found the {form} {program.status}"
-        except (cp.SolverError, ArithmeticError, ValueError) as error:
+        except FAILURES as error:
             return f"{backend.name} failed on the {form}: {error}"
         alpha = np.zeros(len(self.original.y))
         alpha[self.original._live] = found.alpha

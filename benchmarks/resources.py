@@ -1,0 +1,77 @@
+"""Growth with size, peak memory and start-up time. Each figure comes from a fresh process."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from measuring import figure, table
+
+_GROWTH = """
+from datasets import gaussians
+from svmopt import SVM, solve
+solve(SVM(*gaussians(2000)))
+before = peak()
+X, y = gaussians({n})
+times = [seconds(lambda: solve(SVM(X, y), "native", tol=1e-8)) for _ in range(3)]
+result = min(times), (peak() - before) / X.nbytes
+"""
+_KERNEL = """
+from datasets import load
+from svmopt import RBF, SVM, solve
+svm = SVM(*load({folder!r}, "a9a"), kernel=RBF(0.05))
+solve(SVM(svm.X[:2000], svm.y[:2000], kernel=svm.kernel))
+result = seconds(lambda: solve(svm, "native", options={{"cache_size": {cache}}})), peak() / 2**20
+"""
+_START = """
+result = [seconds(lambda: __import__("svmopt"))]
+from numpy.random import default_rng
+from svmopt import RBF, SVM, solve
+X = default_rng(0).normal(size=(200, 5))
+for kernel in None, RBF(0.2):
+    result.append(seconds(lambda: solve(SVM(X, X[:, 0] > X[:, 1] ** 2, kernel=kernel))))
+"""
+_FRAME = """
+import json, time
+def peak():
+    with open("/proc/self/status") as status:
+        return 1024 * int(status.read().split("VmHWM:")[1].split()[0])
+def seconds(task):
+    start = time.perf_counter()
+    task()
+    return time.perf_counter() - start
+{}
+print(json.dumps(result))
+"""
+
+
+def _run(script, **environment):
+    command = [sys.executable, "-c", _FRAME.format(script)]
+    here = Path(__file__).parent
+    return json.loads(subprocess.check_output(command, cwd=here, env=os.environ | environment))
+
+
+def growth(folder):
+    runs = {n: _run(_GROWTH.format(n=n)) for n in (100_000, 1_000_000)}
+    rows = [
+        [f"{n:,} × 50", figure(seconds), figure(seconds / runs[100_000][0]), figure(memory)]
+        for n, (seconds, memory) in runs.items()
+    ]
+    return table(["Gaussians", "Seconds", "Growth", "Peak memory over X, counting X"], rows)
+
+
+def cache(folder):
+    folder = str(Path(folder).resolve())
+    runs = {size: _run(_KERNEL.format(folder=folder, cache=size)) for size in (1024, 100)}
+    rows = [[size, figure(seconds), figure(peak)] for size, (seconds, peak) in runs.items()]
+    return table(["`cache_size` (MiB)", "Seconds", "Peak of the whole process (MiB)"], rows)
+
+
+def start(folder):
+    with tempfile.TemporaryDirectory() as empty:
+        first, later = (_run(_START, NUMBA_CACHE_DIR=empty) for _ in range(2))
+    steps = ["`import svmopt`", "First linear solve", "Then the first RBF solve"]
+    rows = [[step, figure(a), figure(b)] for step, a, b in zip(steps, first, later, strict=True)]
+    return table(["Seconds", "First process, which compiles", "Later processes"], rows)

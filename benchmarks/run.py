@@ -1,0 +1,85 @@
+"""Measure everything in docs/benchmarks.md, and write its tables and its plot.
+
+Usage: python benchmarks/run.py DATA_FOLDER [SECTION ...]
+"""
+
+import argparse
+import platform
+from importlib import metadata
+from pathlib import Path
+
+import builders
+import certificates
+import peers
+import readers
+import resources
+import selection
+from matplotlib.figure import Figure
+from measuring import DOCS, publish
+
+from svmopt.threads import thread_count
+
+PACKAGES = ["numpy", "scipy", "numba", "cvxpy", "clarabel", "piqp", "scikit-learn", "scikit-learn-intelex"]
+
+
+def machine(folder):
+    processor = platform.processor() or platform.machine()
+    if (info := Path("/proc/cpuinfo")).exists() and "model name" in (text := info.read_text()):
+        processor = text.split("model name")[1].splitlines()[0].strip("\t :")
+    installed = {found.name: found.version for found in metadata.distributions()}
+    versions = ", ".join(f"{name} {installed[name]}" for name in PACKAGES if name in installed)
+    return f"Measured on {thread_count()} cores of an {processor}, with Python {platform.python_version()}, {versions}."
+
+
+SECTIONS = {
+    "machine": machine,
+    "linear": peers.linear,
+    "rbf": peers.rbf,
+    "exponents": peers.exponents,
+    "growth": resources.growth,
+    "cache": resources.cache,
+    "start": resources.start,
+    "builders": builders.measure,
+    "certificates": certificates.measure,
+    "selection": selection.measure,
+    "readers": readers.measure,
+}
+
+
+def draw(speedups):
+    """Plot each peer's time over ours, one panel for each workload."""
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    for ax, workload in zip(figure.subplots(1, 2), ("Linear", "RBF"), strict=True):
+        points = [point[1:] for point in speedups if point[0] == workload]
+        names, others = (list(dict.fromkeys(point[k] for point in points)) for k in (0, 1))
+        for peer, marker, colour in zip(others, "os", ("#0072B2", "#D55E00"), strict=False):
+            own = [(ratio, names.index(name)) for name, other, ratio in points if other == peer]
+            ax.plot(*zip(*own, strict=True), marker, color=colour, label=peer)
+        ax.axvline(1, color="black", linewidth=0.8)
+        ax.set(xscale="log", xlabel="peer's time / svmopt's time", title=f"{workload} kernel")
+        ax.set_yticks(range(len(names)), names)
+        ax.xaxis.set_major_formatter("{x:g}×")
+        ax.invert_yaxis()
+        ax.grid(color="0.9")
+        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2, frameon=False)
+    figure.savefig(DOCS / "images" / "speed.png", dpi=90, metadata={"Software": None})
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path, help="holds the data sets")
+    parser.add_argument("sections", nargs="*", help=f"by default all: {', '.join(SECTIONS)}")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - SECTIONS.keys():
+        parser.error(f"no section {', '.join(sorted(unknown))}; choose from {', '.join(SECTIONS)}")
+    chosen = arguments.sections or list(SECTIONS)
+    for name in chosen:
+        text = SECTIONS[name](arguments.folder)
+        print(f"## {name}\n\n{text}\n", flush=True)
+        publish("benchmarks.md", name, text)
+    if {"linear", "rbf"} <= set(chosen):
+        draw(peers.speedups)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""The public names and signatures. Programs depend on them, so they may only grow."""
+
+import inspect
+
+import pytest
+
+import svmopt
+
+SIGNATURES = {
+    "SVM": "(X, y, *, C=1.0, p=1.0, kernel=None, sample_weight=None)",
+    "RBF": "(gamma)",
+    "Polynomial": "(degree, gamma=1.0, coef0=1.0)",
+    "Precomputed": "()",
+    "Solution": "(svm, *, alpha, b, w=None)",
+    "build_primal": "(X, y=None, *, C=1.0, p=1.0, sample_weight=None)",
+    "build_dual": "(X, y=None, *, C=1.0, p=1.0, kernel=None, sample_weight=None)",
+    "build_perceptron": "(X, y)",
+    "build_zero_one": "(X, y, *, bound)",
+    "solve": "(svm, solver=None, *, form=None, tol=1e-06, start=None, time_limit=None, "
+    "options=None)",
+    "verify": "(primal, dual=None, *, tol=1e-06)",
+    "certify": "(primal, dual=None)",
+    "compare": "(svm, solvers=None, *, forms=('primal', 'dual'), tol=1e-06, time_limit=None, "
+    "options=None)",
+    "audit": "(model, X, y, *, sample_weight=None, C=None, classes=None, tol=0.001)",
+    "solve_path": "(svm, Cs, *, solver=None, tol=1e-06)",
+    "cross_validate": "(svm, Cs, *, folds=5, scoring='accuracy', seed=0, n_jobs=None)",
+    "SVMClassifier": "(*, C=1.0, p=1.0, kernel='rbf', gamma='scale', degree=3, coef0=0.0, "
+    "class_weight=None, solver=None, tol=1e-06)",
+    "load": "(path)",
+}
+RESULTS = {"Primal", "Dual", "Report", "Certificate", "Comparison", "Audit", "CrossValidation"}
+ERRORS = {"SolverError": RuntimeError, "NotSeparableError": ValueError, "AccuracyWarning": UserWarning}
+
+
+def test_every_public_name_is_pinned_here():
+    assert set(svmopt.__all__) == SIGNATURES.keys() | RESULTS | ERRORS.keys()
+    assert all(getattr(svmopt, name).__doc__ for name in svmopt.__all__)
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_signature(name):
+    parameters = inspect.signature(getattr(svmopt, name)).parameters.values()
+    plain = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
+    assert str(plain) == SIGNATURES[name]
+
+
+@pytest.mark.parametrize("name", ERRORS)
+def test_errors_keep_their_bases(name):
+    assert issubclass(getattr(svmopt, name), ERRORS[name])

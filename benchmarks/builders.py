@@ -10,7 +10,10 @@ from svmopt import SVM, build_dual, build_primal, solve
 def measure(folder):
     X, y = load(folder, "a9a")
     rows = []
-    for form, plain, build in (("primal", plain_primal, build_primal), ("dual", plain_dual, build_dual)):
+    for form, plain, build in (
+        ("primal", plain_primal, build_primal),
+        ("dual", plain_dual, build_dual),
+    ):
         tasks = {
             "plain": lambda plain=plain: plain(X, y)[0].solve("CLARABEL"),
             f"`build_{form}(X, y).solve()`": lambda build=build: build(X, y).solve(),

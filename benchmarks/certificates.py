@@ -15,6 +15,8 @@ def measure(folder):
         proving = partial(certify, solving())
         (base, _), (seconds, proof) = race({"solve": solving, "certify": proving}).values()
         costs = map(figure, (seconds, base, seconds / base, peak_bytes(proving) / 1e6))
-        rows.append([name, *costs, f"{1 - proof.lower / proof.upper:.0e}", f"{len(proof.undecided):,}"])
+        rows.append(
+            [name, *costs, f"{1 - proof.lower / proof.upper:.0e}", f"{len(proof.undecided):,}"]
+        )
     costs = ["`certify` (s)", "`solve` (s)", "Ratio", "Peak (MB)"]
     return table(["Kernel", *costs, "Proved relative gap", "Undecided rows"], rows)

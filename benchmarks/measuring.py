@@ -68,7 +68,9 @@ def table(header, rows):
 def publish(page, name, text):
     """Replace what stands between ``<!-- name -->`` and ``<!-- end -->`` in a page of docs/."""
     path, pattern = DOCS / page, re.compile(rf"<!-- {name} -->\n.*?<!-- end -->", re.DOTALL)
-    new, count = pattern.subn(lambda _: f"<!-- {name} -->\n{text}\n<!-- end -->", path.read_text("utf-8"))
+    new, count = pattern.subn(
+        lambda _: f"<!-- {name} -->\n{text}\n<!-- end -->", path.read_text("utf-8")
+    )
     if count != 1:
         raise SystemExit(f"{path} needs exactly one '<!-- {name} -->' ... '<!-- end -->' pair.")
     path.write_text(new, "utf-8")

@@ -32,7 +32,9 @@ def plain_primal(X, y):
     """Return the textbook model, and a function that reads (w, b) from it."""
     w, b, xi = cp.Variable(X.shape[1]), cp.Variable(), cp.Variable(len(y))
     margins = (sparse.diags_array(y) @ X) @ w + y * b
-    problem = cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + cp.sum(xi)), [margins >= 1 - xi, xi >= 0])
+    problem = cp.Problem(
+        cp.Minimize(cp.sum_squares(w) / 2 + cp.sum(xi)), [margins >= 1 - xi, xi >= 0]
+    )
     return problem, lambda: (w.value, b.value)
 
 
@@ -86,12 +88,20 @@ def _linear_row(folder, name, tol, with_exact_peers):
         return solution.w, solution.b
 
     ours()
-    tasks = {"native": ours, "LinearSVC": partial(_plane, LinearSVC(loss="hinge", random_state=0), X, y)}
+    tasks = {
+        "native": ours,
+        "LinearSVC": partial(_plane, LinearSVC(loss="hinge", random_state=0), X, y),
+    }
     results = race(tasks)
     if with_exact_peers:
-        results |= race({"SVC": partial(_plane, SVC(kernel="linear", cache_size=1024), _dense(X), y)})
+        results |= race(
+            {"SVC": partial(_plane, SVC(kernel="linear", cache_size=1024), _dense(X), y)}
+        )
         for solver in ("Clarabel", "PIQP"):
-            forms = race({m: _backend(m, X, y, solver.upper()) for m in (plain_primal, plain_dual)}, patience=1)
+            forms = race(
+                {m: _backend(m, X, y, solver.upper()) for m in (plain_primal, plain_dual)},
+                patience=1,
+            )
             results[solver] = min(forms.values(), key=lambda result: result[0])
     cells = _cells(results, lambda plane: linear_objective(X, y, *plane))
     ratios = {peer: seconds / results["native"][0] for peer, (seconds, _) in results.items()}
@@ -107,7 +117,9 @@ def _with_means(header, groups):
     """Return a table of groups of (cells, ratios), each group closed by its geometric means."""
     rows = []
     for group in groups:
-        rows += [[*cells, *(figure(r) + "×" if r else "" for r in ratios)] for cells, ratios in group]
+        rows += [
+            [*cells, *(figure(r) + "×" if r else "" for r in ratios)] for cells, ratios in group
+        ]
         if len(group) > 1:
             columns = zip(*(ratios for _, ratios in group), strict=True)
             means = [f"**{figure(geometric_mean(filter(None, column)))}×**" for column in columns]
@@ -122,7 +134,9 @@ def linear(folder):
         [_linear_row(folder, "news20", 1e-6, False)],
     ]
     solvers = ["native", "Clarabel", "PIQP", "SVC", "LinearSVC"]
-    return _with_means(["Data", *solvers, "Against the fastest of three", "Against LinearSVC"], groups)
+    return _with_means(
+        ["Data", *solvers, "Against the fastest of three", "Against LinearSVC"], groups
+    )
 
 
 def _rbf_row(folder, name, peers):
@@ -164,5 +178,7 @@ def exponents(folder):
     for name in (*LINEAR, "gaussians"):
         X, y = load(folder, name)
         results = race({p: partial(native, X, y, 1e-8, p=p) for p in (1, *powers)})
-        rows.append(([name, figure(1e3 * results[1][0])], [results[p][0] / results[1][0] for p in powers]))
+        rows.append(
+            ([name, figure(1e3 * results[1][0])], [results[p][0] / results[1][0] for p in powers])
+        )
     return _with_means(["Data", "p = 1 (ms)", "p = 1.5", "p = 2", "p = 3", "p = π"], [rows])

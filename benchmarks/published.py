@@ -29,13 +29,26 @@ RUNS = [
     ("svmguide3", "defaults", {}, 545.901031, -0.985060, 570, 552, 1),
     ("svmguide3", "weight 3.1993 on +1", {"weight": 3.1993}, 1402.089020, -3.212808, 984, 973, 29),
     ("svmguide3", "scaled", {"scaled": True}, *[None] * 4, 5),
-    ("svmguide3", "scaled, C 128, γ 0.125", {"scaled": True, "C": 128, "gamma": 0.125}, *[None] * 4, 36),
+    (
+        "svmguide3",
+        "scaled, C 128, γ 0.125",
+        {"scaled": True, "C": 128, "gamma": 0.125},
+        *[None] * 4,
+        36,
+    ),
 ]
-TESTS = {"heart_scale": "heart_scale", "a1a": "a1a.t", "svmguide1": "svmguide1.t", "svmguide3": "svmguide3_all"}
+TESTS = {
+    "heart_scale": "heart_scale",
+    "a1a": "a1a.t",
+    "svmguide1": "svmguide1.t",
+    "svmguide3": "svmguide3_all",
+}
 
 # The problem, then its exact objective, b and alpha.
 CLOSED_FORMS = {
-    "x = 1 against x = -1, RBF, γ 1": (SVM([[1], [-1]], [1, -1], kernel=RBF(1)), 1 + math.exp(-4), 0, [1, 1]),
+    "x = 1 against x = -1, RBF, γ 1": (
+        SVM([[1], [-1]], [1, -1], kernel=RBF(1)), 1 + math.exp(-4), 0, [1, 1]
+    ),
     "(3, 3) and (4, 3) against (1, 1), hard margin": (
         SVM([[3, 3], [4, 3], [1, 1]], [1, 1, -1], C=math.inf), 1 / 4, -2, [1 / 4, 0, 1 / 4],
     ),
@@ -95,7 +108,9 @@ def main():
             if published is not None and not ends[0] - allowed <= published <= ends[-1] + allowed:
                 wrong.append(f"{name}, {label}: {cells[-1]}")
         rows.append([f"{name}, {label}", *cells[:-1], cells[-1] and f"{cells[-1]} of {tested}"])
-    runs = table(["Run", "Objective", "rho = -b", "Support vectors", "At the bound", "Correct"], rows)
+    runs = table(
+        ["Run", "Objective", "rho = -b", "Support vectors", "At the bound", "Correct"], rows
+    )
 
     rows = []
     for label, (svm, objective, b, alpha) in CLOSED_FORMS.items():

@@ -19,7 +19,16 @@ from measuring import DOCS, publish
 
 from svmopt.threads import thread_count
 
-PACKAGES = ["numpy", "scipy", "numba", "cvxpy", "clarabel", "piqp", "scikit-learn", "scikit-learn-intelex"]
+PACKAGES = [
+    "numpy",
+    "scipy",
+    "numba",
+    "cvxpy",
+    "clarabel",
+    "piqp",
+    "scikit-learn",
+    "scikit-learn-intelex",
+]
 
 
 def machine(folder):
@@ -28,7 +37,8 @@ def machine(folder):
         processor = text.split("model name")[1].splitlines()[0].strip("\t :")
     installed = {found.name: found.version for found in metadata.distributions()}
     versions = ", ".join(f"{name} {installed[name]}" for name in PACKAGES if name in installed)
-    return f"Measured on {thread_count()} cores of an {processor}, with Python {platform.python_version()}, {versions}."
+    python = platform.python_version()
+    return f"Measured on {thread_count()} cores ({processor}), with Python {python}, {versions}."
 
 
 SECTIONS = {

@@ -125,5 +125,6 @@ def flat_rows(X: Matrix) -> tuple[Any, Any, Floats]:
     if sparse.issparse(X):
         bounds, columns, values = X.indptr, X.indices.astype(np.int32, copy=False), X.data
     else:
-        bounds, columns, values = np.arange(len(X) + 1) * X.shape[1], np.zeros(0, np.int32), X.ravel()
+        bounds = np.arange(len(X) + 1) * X.shape[1]
+        columns, values = np.zeros(0, np.int32), X.ravel()
     return frozen(bounds.astype(np.uint64)), frozen(columns.view(np.uint32)), frozen(values.view())

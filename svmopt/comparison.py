@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import time
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, overload
@@ -13,12 +12,12 @@ from svmopt import inputs
 from svmopt.builders import backends, running
 from svmopt.builders.program import cones_of
 from svmopt.display import Table, Tabular
-from svmopt.errors import AccuracyWarning, NotSeparableError
+from svmopt.errors import NotSeparableError
 from svmopt.kkt.report import Report
 from svmopt.kkt.verification import verify
 from svmopt.progress import progress
 from svmopt.solution import Solution, require_svm
-from svmopt.solvers.driver import NATIVE, as_seconds, solve
+from svmopt.solvers.driver import NATIVE, as_seconds, best_answer
 from svmopt.svm import SVM
 
 
@@ -226,10 +225,9 @@ def _native_row(svm: SVM, tol: float, limit: float | None, options: dict[str, An
 
     compiling: list[float] = []
     start, solution, reason = time.perf_counter(), None, None
-    with install_timer("numba:compiler_lock", compiling.append), warnings.catch_warnings():
-        warnings.simplefilter("ignore", AccuracyWarning)  # the row shows the miss
+    with install_timer("numba:compiler_lock", compiling.append):
         try:
-            solution = solve(svm, NATIVE, tol=tol, time_limit=limit, options=options)
+            solution, _ = best_answer(svm, NATIVE, tol=tol, time_limit=limit, options=options)
         except Exception as error:
             status = "infeasible" if isinstance(error, NotSeparableError) else "error"
             reason = str(error)

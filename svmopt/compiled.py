@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 import numba
 
+from svmopt.interrupts import interrupt_deferred
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -15,9 +17,12 @@ def _compiler(*liberties: str) -> Callable[[_Function], _Function]:
 
     def compile_lazily(function: _Function) -> _Function:
         try:
-            return numba.njit(cache=True, **options)(function)
+            loop = numba.njit(cache=True, **options)(function)
         except RuntimeError:  # no folder to cache in, as on a read-only system
-            return numba.njit(**options)(function)
+            loop = numba.njit(**options)(function)
+        if hasattr(loop, "compile"):  # NUMBA_DISABLE_JIT leaves a plain function
+            loop.compile = interrupt_deferred()(loop.compile)  # LLVM's callbacks swallow Ctrl-C
+        return loop
 
     return compile_lazily
 

@@ -15,10 +15,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from svmopt import inputs
 from svmopt.arrays import Floats, Indices, Matrix, frozen, take_rows
-from svmopt.auditing.kernel_names import named_kernel
 from svmopt.errors import NotSeparableError
 from svmopt.gram import KernelMatrix
-from svmopt.kernels import Kernel, Precomputed, scale_gamma
+from svmopt.kernels import Kernel, Precomputed, named_kernel, scale_gamma
 from svmopt.kkt.report import Report
 from svmopt.kkt.verification import verify
 from svmopt.progress import progress

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,8 @@ from svmopt.threads import parallel_map, slices
 #: The most rows for which svmopt forms a dense kernel matrix (800 MB).
 MAX_DENSE_ROWS = 10_000
 
-_PANEL_WIDTH = 512
-_TILE_ENTRIES = 2**17
+_TILE_ENTRIES, _PANEL_WIDTH = 2**17, 512
+_NARROW = 12  # BLAS is slow on products with fewer features than this
 # Sparse landmarks are stored densely while that takes no more entries than this (128 MB).
 _DENSE_ENTRIES = 2**24
 # |x|² + |z|² - 2 x·z loses gamma |x|² roundings of the exponent. Past these values of it, single
@@ -31,20 +32,26 @@ class KernelMatrix:
     With ``single=True`` an RBF kernel is evaluated in single precision, if the data allows it.
     """
 
-    def __init__(self, kernel: Kernel, Z: Matrix, *, single: bool = False) -> None:
-        self.kernel, self.Z = kernel, Z
-        self.panels = slices(Z.shape[0], _PANEL_WIDTH)
+    def __init__(
+        self, kernel: Kernel, Z: Matrix, *, single: bool = False, width: int | None = None
+    ) -> None:
+        self.kernel, self.Z, self.width = kernel, Z, width or _PANEL_WIDTH
+        self.panels = slices(Z.shape[0], self.width)
         self.dtype: Any = np.float64
         self.centre: Floats | None = None
         self.by_differences = False
         if isinstance(kernel, Precomputed) or not self.panels:
             return
+        import_module("svmopt.tiles")  # not in a race of threads, where Ctrl-C can strand its lock
 
         entries = Z.shape[0] * Z.shape[1]
         self.is_wide = sparse.issparse(Z) and entries > min(_DENSE_ENTRIES, 2**16 + 64 * Z.nnz)
         if sparse.issparse(Z) and not self.is_wide and Z.nnz > entries / 4:
             Z = self.Z = Z.toarray()  # BLAS beats the sparse loop on data this full
         self.is_sparse = sparse.issparse(Z)
+        if self.is_sparse and not self.is_wide:  # the sparse loop wants its panel in the L2 cache
+            self.width = min(self.width, max(128, 2 ** (16 if single else 15) // Z.shape[1]))
+            self.panels = slices(Z.shape[0], self.width)
         if isinstance(kernel, RBF):
             if not self.is_sparse:
                 self.centre = Z.mean(axis=0)
@@ -84,12 +91,11 @@ class KernelMatrix:
     def visit(self, X: Matrix, use: Callable[[slice, slice, Floats], None]) -> None:
         """Call ``use(rows, columns, tile)`` on every tile of ``k(X, Z)``.
 
-        One thread sees all the tiles of the same rows, from left to right. It then reuses the
-        tile's memory, so `use` may overwrite a tile and must not keep it.
+        One thread sees all the tiles of the same rows, left to right. `use` may overwrite them.
         """
         if not self.panels:
             return
-        width = min(self.Z.shape[0], _PANEL_WIDTH)
+        width = min(self.Z.shape[0], self.width)
         height = max(1, min(_TILE_ENTRIES // width, _DENSE_ENTRIES // 8 // self._dense_width(X)))
         if X.shape[0] * self.Z.shape[0] > _TILE_ENTRIES:
             height = min(height, -(-X.shape[0] // 2))  # enough work to share
@@ -100,6 +106,11 @@ class KernelMatrix:
                 use(rows, columns, tile_at(k))
 
         parallel_map(visit_band, slices(X.shape[0], height))
+
+    def visit_panels(self, X: Matrix, use: Callable[[slice, Floats], None]) -> None:
+        """Call ``use(columns, tile)`` on each panel of ``k(X, Z)``, for an X of few rows."""
+        tile_at = self._band(X)
+        parallel_map(lambda k: use(self.panels[k], tile_at(k)), range(len(self.panels)))
 
     def _dense_width(self, X: Matrix) -> int:
         """Return the entries that one row of X takes up while its tiles are computed."""
@@ -112,7 +123,7 @@ class KernelMatrix:
             X = dense(X)
             return lambda k: X.take(self.Z[self.panels[k]], axis=1)
 
-        from svmopt import tiles  # loads numba
+        from svmopt import tiles  # it loads numba, so it waits until a kernel is needed
 
         if self.by_differences and isinstance(kernel, RBF):
             return lambda k: _gaussian_by_differences(X, self.Z[self.panels[k]], kernel.gamma)
@@ -122,17 +133,21 @@ class KernelMatrix:
         with np.errstate(over="ignore"):
             half_norms = (squared_norms(X) / 2).astype(self.dtype)
         X = (X.tocsc() if self.is_wide else X).astype(self.dtype, copy=self.is_sparse)
-        memory = np.empty(X.shape[0] * min(self.Z.shape[0], _PANEL_WIDTH), self.dtype)
+        if self.is_sparse:
+            flat = X.indptr, X.indices, X.data
+        elif (d := X.shape[1]) < _NARROW:
+            places = np.arange(X.size + 1, dtype=np.int32)
+            flat = places[::d].copy(), places % d, X.flatten()
         gaussian = tiles.gaussian if self.dtype == np.float64 else tiles.gaussian_single
 
         def tile_at(k: int) -> Floats:
             columns, Z = self.panels[k], self.Z
-            tile = memory[: X.shape[0] * (columns.stop - columns.start)].reshape(X.shape[0], -1)
+            tile = np.empty((X.shape[0], columns.stop - columns.start), self.dtype)
             if self.is_wide:
                 panel = (Z.indptr[columns.start :], Z.indices, Z.data)
-                tiles.sparse_by_sparse(panel, (X.indptr, X.indices, X.data), tile)
-            elif self.is_sparse:
-                tiles.sparse_products(X.indptr, X.indices, X.data, self.transposes[k], tile)
+                tiles.sparse_by_sparse(panel, flat, tile)
+            elif self.is_sparse or X.shape[1] < _NARROW:
+                tiles.sparse_products(*flat, self.transposes[k], tile)
             else:
                 np.matmul(X, self.transposes[k], out=tile)
             if isinstance(kernel, RBF):

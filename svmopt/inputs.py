@@ -97,9 +97,24 @@ def as_matrix(X: Any, *, copy: bool = True) -> Matrix:
     return X
 
 
+def as_column(values: Any, name: str, length: int, counted: str) -> NDArray[Any]:
+    """Return `values`, of any type, with shape (length,): one for each of X's `counted`."""
+    array = _as_array(values, name)
+    if array.ndim == 2 and 1 in array.shape:
+        array = array.ravel()
+    if array.ndim != 1:
+        seen = f"has shape {array.shape}" if array.ndim else f"is {reprlib.repr(values)}"
+        raise ValueError(f"{name} must be a vector of length {length}, but it {seen}.")
+    if len(array) != length:
+        raise ValueError(
+            f"{name} has length {len(array)}, but X has {length} {counted}. They must match."
+        )
+    return array
+
+
 def as_vector(values: Any, name: str, length: int, counted: str = "rows") -> Floats:
     """Return a finite float64 copy of `values`, shape (length,)."""
-    array = _as_column(values, name, length, counted)
+    array = as_column(values, name, length, counted)
     if array.dtype.kind not in "biuf":
         for row, value in enumerate(array):
             if not _is_numeric(value):
@@ -113,7 +128,7 @@ def as_vector(values: Any, name: str, length: int, counted: str = "rows") -> Flo
 
 def as_labels(y: Any, n: int) -> tuple[NDArray[Any], Floats]:
     """Return the two labels in increasing order, and y as -1 and +1."""
-    labels = _as_column(y, "y", n, "rows")
+    labels = as_column(y, "y", n, "rows")
     if labels.dtype.kind in "fcmMO":
         objects = labels.dtype == object
         missing = [_is_missing(label) for label in labels] if objects else ~np.isfinite(labels)
@@ -217,20 +232,6 @@ def _as_array(values: Any, name: str) -> NDArray[Any]:
         objects = np.asarray(values, dtype=object)
         if not all(isinstance(value, str | bytes) for value in objects.flat):
             return objects
-    return array
-
-
-def _as_column(values: Any, name: str, length: int, counted: str) -> NDArray[Any]:
-    array = _as_array(values, name)
-    if array.ndim == 2 and 1 in array.shape:
-        array = array.ravel()
-    if array.ndim != 1:
-        seen = f"has shape {array.shape}" if array.ndim else f"is {reprlib.repr(values)}"
-        raise ValueError(f"{name} must be a vector of length {length}, but it {seen}.")
-    if len(array) != length:
-        raise ValueError(
-            f"{name} has length {len(array)}, but X has {length} {counted}. They must match."
-        )
     return array
 
 

@@ -63,7 +63,8 @@ class Predictor:
         if X.shape[1] != self.width:
             each = "training row" if isinstance(self.kernel, Precomputed) else "training feature"
             raise ValueError(
-                f"X has {X.shape[1]} columns, and the model needs {self.width}: one for each {each}."
+                f"X has {X.shape[1]} columns, and the model needs {self.width}: "
+                f"one for each {each}."
             )
         return X
 

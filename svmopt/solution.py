@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from svmopt import inputs, losses
-from svmopt.arrays import Floats, Immutable, Mask, Matrix, frozen, score_at
+from svmopt.arrays import Floats, Immutable, Mask, Matrix, frozen, score_at, take_rows
 from svmopt.display import Table, Tabular, brief
-from svmopt.kernels import landmarks
+from svmopt.gram import KernelMatrix
+from svmopt.kernels import Precomputed, landmarks
 from svmopt.predictor import Predictor
 from svmopt.storage import files
 from svmopt.storage.digests import matrix_digest, signs_digest
@@ -197,7 +199,19 @@ class Solution(Immutable, Tabular):
     @cached_property
     def _products(self) -> Floats:
         """``w @ (x - centre)`` for each training row: the one pass over the data."""
-        return frozen(self._predictor.products(self.svm._centred))
+        svm = self.svm
+        if self.w is not None:
+            return frozen(svm._centred @ self.w)
+        if isinstance(svm.kernel, Precomputed):  # by symmetry, only the support's rows are read
+            return frozen((sparse.csr_array((self.alpha * svm.y)[None]) @ svm.X)[0])
+        # Kernel values are dear, so equal rows are evaluated once, on both sides.
+        distinct = np.flatnonzero(svm._copies == np.arange(len(svm.y)))
+        weights: Any = np.bincount(svm._copies, self.alpha * svm.y)
+        support = np.flatnonzero(weights)
+        K = KernelMatrix(svm.kernel, svm.X[support])
+        products = np.empty(len(svm.y))
+        products[distinct] = K.times(take_rows(svm.X, distinct), weights[support])
+        return frozen(products[svm._copies])
 
     @cached_property
     def _centred_b(self) -> float:

@@ -105,6 +105,8 @@ class SVM(Immutable, Tabular):
         other._set_loss(**(loss | changes))
         if "sample_weight" not in changes:
             other._fill(_centre=self._centre, _centred=self._centred)
+            if "_copies" in self.__dict__:
+                other._fill(_copies=self._copies)
         return other
 
     def gram(self) -> Floats:
@@ -146,6 +148,15 @@ class SVM(Immutable, Tabular):
     @cached_property
     def _centred(self) -> Matrix:
         return frozen(arrays.shifted(self.X, self._centre))
+
+    @cached_property
+    def _copies(self) -> Indices:
+        """For each row, the first with the same entries and label; weightless rows stand apart."""
+        if isinstance(self.kernel, Precomputed):
+            return frozen(np.arange(len(self.y)))
+        from svmopt.duplicates import first_copies  # loads numba
+
+        return frozen(first_copies(self.X, self.y * np.sign(self.sample_weight)))
 
     def _subset(self, rows: Indices) -> SVM:
         """Return the problem on `rows` alone. A precomputed kernel loses the other columns too."""

@@ -18,6 +18,8 @@ from typing import Any, TypeVar
 import scipy.linalg  # noqa: F401  (SciPy's BLAS must be loaded before the controller looks)
 from threadpoolctl import ThreadpoolController
 
+from svmopt.interrupts import interrupt_deferred
+
 _Piece = TypeVar("_Piece")
 _Result = TypeVar("_Result")
 
@@ -54,10 +56,14 @@ def parallel_map(work: Callable[[_Piece], _Result], pieces: Sequence[_Piece]) ->
             pending.clear()  # after an error or Ctrl-C, the other threads stop too
 
     with serial_blas():
-        pool = _pool(os.getpid())
-        # The context carries np.errstate across to the other threads.
-        helpers = [pool.submit(copy_context().run, drain) for _ in range(min(thread_count(), len(pieces)) - 1)]
-        drain()
+        pool, count = _pool(os.getpid()), min(thread_count(), len(pieces)) - 1
+        try:
+            with interrupt_deferred():  # a thread that is half started would block the exit
+                # The context carries np.errstate across to the other threads.
+                helpers = [pool.submit(copy_context().run, drain) for _ in range(count)]
+            drain()
+        finally:
+            pending.clear()
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
@@ -72,21 +78,34 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 @cache
 def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+    """Return the libraries with one process-wide pool of threads: OpenBLAS as wheels ship it."""
+    return ThreadpoolController().select(internal_api="openblas").select(threading_layer="pthreads")
+
+
+def _set_blas_threads(counts: Sequence[int]) -> None:
+    for library, count in zip(_blas().lib_controllers, counts, strict=True):
+        library.set_num_threads(count)
+    # threadpoolctl ignores every other thread until this one has left a `with` block.
+    with _blas().limit(limits=None):
+        pass
 
 
 _lock = Lock()
-_limits: list[Any] = []  # one entry for each open serial_blas(); only the first holds a limit
+_saved: list[list[int]] = []  # an entry for each open serial_blas(); the first holds the counts
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Keep BLAS on one thread. The setting is process-wide, so the last to leave restores it."""
     with _lock:
-        _limits.append(None if _limits else _blas().limit(limits=1))
+        _saved.append(
+            [] if _saved else [library.num_threads for library in _blas().lib_controllers]
+        )
+        if counts := _saved[-1]:
+            _set_blas_threads([1] * len(counts))
     try:
         yield
     finally:
         with _lock:
-            if limit := _limits.pop():
-                limit.restore_original_limits()
+            if counts := _saved.pop():
+                _set_blas_threads(counts)

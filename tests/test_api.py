@@ -30,7 +30,11 @@ SIGNATURES = {
     "load": "(path)",
 }
 RESULTS = {"Primal", "Dual", "Report", "Certificate", "Comparison", "Audit", "CrossValidation"}
-ERRORS = {"SolverError": RuntimeError, "NotSeparableError": ValueError, "AccuracyWarning": UserWarning}
+ERRORS = {
+    "SolverError": RuntimeError,
+    "NotSeparableError": ValueError,
+    "AccuracyWarning": UserWarning,
+}
 
 
 def test_every_public_name_is_pinned_here():

@@ -12,8 +12,8 @@ import svmopt
 
 ROOT = Path(svmopt.__file__).parent
 LAYERS = [
-    "errors arrays threads compiled display progress readers",
-    "inputs losses kernels tiles",
+    "errors arrays interrupts threads compiled display progress readers",
+    "duplicates inputs losses kernels tiles",
     "gram",
     "svm predictor",
     "storage",

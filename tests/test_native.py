@@ -1,5 +1,6 @@
 """The native solver, against planted optima, the cvxpy builders and LIBSVM."""
 
+import contextlib
 import math
 import signal
 import subprocess
@@ -9,13 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from cases import hard, reported
+from cases.problems import blobs, cancer, hard_cases, hard_svm, reported_svm
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numba.core import event
 from scipy import sparse
 from sklearn.svm import SVC
 
-from cases import hard, reported
-from cases.problems import blobs, cancer, hard_cases, hard_svm, reported_svm
 from svmopt import (
     RBF,
     SVM,
@@ -25,6 +27,7 @@ from svmopt import (
     Precomputed,
     Solution,
     build_dual,
+    compiled,
     solve,
     verify,
 )
@@ -91,7 +94,9 @@ def test_a_witness_is_found_without_dense_algebra(monkeypatch):
 def test_overlap_in_feature_space_is_named(kernel):
     X, y = blobs(200, 2)
     with pytest.raises(NotSeparableError):
-        solve(SVM(X @ X.T if kernel == Precomputed() else X, y, C=math.inf, kernel=kernel), "native")
+        solve(
+            SVM(X @ X.T if kernel == Precomputed() else X, y, C=math.inf, kernel=kernel), "native"
+        )
 
 
 def test_under_rbf_only_twins_are_inseparable():
@@ -104,7 +109,8 @@ def test_under_rbf_only_twins_are_inseparable():
 
 @pytest.mark.parametrize("name", [name for name, f in reported.CASES.items() if "obj" in f.right])
 def test_reported_faults_get_their_answers(name):
-    right, solution = reported.CASES[name].right, solve(reported_svm(reported.CASES[name]()), "native")
+    right = reported.CASES[name].right
+    solution = solve(reported_svm(reported.CASES[name]()), "native")
     assert solution.objective == pytest.approx(right["obj"], rel=1e-9, abs=0)
     for part in right.keys() & {"w", "b", "alpha"}:
         assert getattr(solution, part) == pytest.approx(right[part], rel=1e-8, abs=1e-8)
@@ -256,7 +262,8 @@ from svmopt.solvers.clock import Clock
 signal.signal(signal.SIGINT, signal.default_int_handler)
 Clock.report = lambda self, gap: print("working", flush=True)
 rng = np.random.default_rng(0)
-svmopt.solve(svmopt.SVM(rng.normal(size=(200_000, 5)), rng.random(200_000) < 0.5, kernel=svmopt.RBF(1)))
+X, y = rng.normal(size=(200_000, 5)), rng.random(200_000) < 0.5
+svmopt.solve(svmopt.SVM(X, y, kernel=svmopt.RBF(1)))
 """
     pipe = subprocess.PIPE
     with subprocess.Popen([sys.executable, "-c", script], stdout=pipe, stderr=pipe) as child:
@@ -266,3 +273,24 @@ svmopt.solve(svmopt.SVM(rng.normal(size=(200_000, 5)), rng.random(200_000) < 0.5
             assert b"KeyboardInterrupt" in child.communicate(timeout=120)[1]
         finally:
             child.kill()
+
+
+def test_ctrl_c_is_not_lost_while_a_loop_compiles():
+    class Swallower(event.Listener):
+        """Stands in for LLVM's callbacks, which cannot pass an exception on."""
+
+        def on_start(self, _):
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.raise_signal(signal.SIGINT)
+
+        def on_end(self, _):
+            pass
+
+    loop = compiled.strict(eval("lambda: 1"))  # without a file, it is never found in a cache
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with event.install_listener("numba:compile", Swallower()), pytest.raises(KeyboardInterrupt):
+            loop()
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, previous)

@@ -23,13 +23,13 @@ from svmopt import (
     AccuracyWarning,
     NotSeparableError,
     Precomputed,
-    Solution,
     cross_validate,
     solve,
     solve_path,
     verify,
 )
-from svmopt.selection import path, workers
+from svmopt.selection import path
+from svmopt.solvers.driver import best_answer
 
 X, y = blobs(72)
 WEIGHTS = np.random.default_rng(0).uniform(0.2, 3, len(y))
@@ -70,9 +70,9 @@ def test_a_path_climbs_and_starts_warm_where_it_can(monkeypatch, solver, starts)
 
     def spy(svm, solver, *, tol, start):
         calls.append((svm.C, start and start.svm.C))
-        return solve(svm, solver, tol=tol, start=start)
+        return best_answer(svm, solver, tol=tol, start=start)
 
-    monkeypatch.setattr(path, "solve", spy)
+    monkeypatch.setattr(path, "best_answer", spy)
     solve_path(SVM(X, y), [*CS, 1], solver=solver)
     assert calls == list(zip([0.1, 1, 10], starts, strict=True))
 
@@ -148,7 +148,7 @@ def test_the_result_is_frozen_and_prints():
     ],
 )
 def test_bad_options_are_refused_before_any_solve(monkeypatch, options, message):
-    monkeypatch.delattr(path, "solve")
+    monkeypatch.delattr(path, "best_answer")
     with pytest.raises((TypeError, ValueError), match=message):
         cross_validate(SVM(X, y), **{"Cs": CS} | options)
 
@@ -187,10 +187,9 @@ def test_threads_change_nothing():
 def test_a_dask_cluster_does_the_work_changes_nothing_and_passes_warnings_on():
     def warn_at_each_solve():
         def doubtful(*args, **options):
-            warnings.warn("from the cluster", AccuracyWarning, stacklevel=1)
-            return solve(*args, **options)
+            return solve(*args, **options), "from the cluster"
 
-        path.solve = doubtful
+        path.best_answer = doubtful
 
     distributed = pytest.importorskip("distributed")
     options = {"n_workers": 1, "threads_per_worker": 2, "dashboard_address": None}
@@ -211,10 +210,9 @@ def test_misses_in_folds_reach_the_caller_under_the_callers_filters(monkeypatch,
 
     def doubtful(svm, *args, **options):
         threads.add(threading.get_ident())
-        warnings.warn("missed", AccuracyWarning, stacklevel=1)
-        return solve(svm, *args, **options)
+        return solve(svm, *args, **options), "missed"
 
-    monkeypatch.setattr(path, "solve", doubtful)
+    monkeypatch.setattr(path, "best_answer", doubtful)
     with joblib.parallel_config(backend, n_jobs=2):
         with pytest.warns(AccuracyWarning) as caught:
             cross_validate(SVM(X, y), [2, 1], folds=2)
@@ -223,18 +221,3 @@ def test_misses_in_folds_reach_the_caller_under_the_callers_filters(monkeypatch,
     expected = [f"At C={C} in fold {k}: missed" for k in (0, 1) for C in (1, 2)]
     assert [str(warning.message) for warning in caught] == expected
     assert (threading.get_ident() in threads) == (backend == "sequential")
-
-
-def test_a_miss_is_reported_even_if_its_warning_was_silenced(monkeypatch):
-    monkeypatch.setattr(path, "solve", lambda svm, *_, **__: Solution(svm, alpha=0 * svm.y, b=0))
-    with pytest.warns(AccuracyWarning, match="At C=1 in fold .: the answer fails the KKT check"):
-        cross_validate(SVM(X, y), [1], folds=2)
-
-
-def test_recording_leaves_other_threads_warnings_alone():
-    other = threading.Thread(target=warnings.warn, args=["theirs"])
-    with pytest.warns(UserWarning, match="theirs"), workers.recorded_warnings() as ours:  # noqa: PT031
-        other.start()
-        other.join()
-        warnings.warn("ours", stacklevel=1)
-    assert list(map(str, ours)) == ["ours"]

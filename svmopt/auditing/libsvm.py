@@ -32,7 +32,7 @@ def from_file(
         )
     X = inputs.as_matrix(X, copy=False)
     n = X.shape[0]
-    pair = Pair.choose(model.labels, _numeric(inputs._as_column(y, "y", n, "rows")), classes)
+    pair = Pair.choose(model.labels, _numeric(inputs.as_column(y, "y", n, "rows")), classes)
     weights = inputs.as_weights(sample_weight, n)
     svm = pair.problem(X, weights, C=inputs.as_number(C, "C"), kernel=model.kernel)
 
@@ -70,7 +70,7 @@ def _matching_rows(
     model: ModelFile, pair: Pair, used: Indices, svm: SVM, alpha: Floats
 ) -> tuple[Indices, Matrix]:
     """Return a distinct row for each support vector in use, and the vectors in X's columns."""
-    from svmopt.solvers.duplicates import first_copies  # loads numba
+    from svmopt.duplicates import first_copies  # loads numba
 
     n, d = svm.X.shape
     printed = _as_printed(sparse.csr_array(svm.X))

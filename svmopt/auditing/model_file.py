@@ -16,9 +16,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from svmopt.arrays import Floats, Indices, Matrix
-from svmopt.auditing.kernel_names import named_kernel
 from svmopt.inputs import MAX_FEATURES
-from svmopt.kernels import Kernel
+from svmopt.kernels import Kernel, named_kernel
 
 _KERNEL_KEYS = {"rbf": ["gamma"], "polynomial": ["gamma", "degree", "coef0"]}
 _KEYS = {"svm_type", "kernel_type", "degree", "gamma", "coef0", "nr_class", "total_sv", "rho"}

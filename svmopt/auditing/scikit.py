@@ -15,9 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from svmopt import inputs
 from svmopt.arrays import Floats, Indices, Matrix, dense
-from svmopt.auditing.kernel_names import named_kernel
 from svmopt.auditing.trained import SINGLE, Pair, Trained, not_its_data, rounding, violation
-from svmopt.kernels import scale_gamma
+from svmopt.kernels import named_kernel, scale_gamma
 from svmopt.solution import Solution
 
 # How far a stored support vector may be from its row, relative to the largest entry. A
@@ -84,7 +83,7 @@ def _labels(model: Any, y: Any, n: int) -> Any:
             f"This LinearSVC has {len(model.classes_)} classes, and sets each against the rest. "
             "Fit one to y == label for the class in question, and audit that."
         )
-    return inputs._as_column(y, "y", n, "rows")
+    return inputs.as_column(y, "y", n, "rows")
 
 
 def _linear_svc(model: Any, X: Matrix, pair: Pair, weights: Floats) -> Trained:

@@ -11,9 +11,8 @@ from svmopt import inputs
 from svmopt.arrays import Floats
 from svmopt.errors import AccuracyWarning, SolverError
 from svmopt.progress import progress
-from svmopt.selection.workers import recorded_warnings
 from svmopt.solution import Solution, require_svm
-from svmopt.solvers.driver import NATIVE, solve
+from svmopt.solvers.driver import NATIVE, best_answer
 from svmopt.svm import SVM
 
 
@@ -35,31 +34,27 @@ def solve_path(
     grid, places = np.unique(as_Cs(svm, Cs), return_inverse=True)
     path: list[Solution] = []
     with progress("solve_path") as advance:
-        for solution, caught in walk(svm, grid, solver, tol):
+        for solution, miss in walk(svm, grid, solver, tol):
             path.append(solution)
             advance(len(path) / len(grid), f"{len(path)} of {len(grid)} values of C")
-            for warning in caught:
-                warnings.warn(warning, stacklevel=2)
+            if miss:
+                warnings.warn(miss, AccuracyWarning, stacklevel=2)
     return [path[k] for k in places]
 
 
 def walk(
     svm: SVM, grid: Floats, solver: str | None = None, tol: float = 1e-6, where: str = ""
-) -> Iterator[tuple[Solution, list[Warning]]]:
-    """Yield the answer at each C of an increasing grid, and the warnings that came with it."""
+) -> Iterator[tuple[Solution, str]]:
+    """Yield the answer at each C of an increasing grid, and the text of its warning, if any."""
     takes_start = solver is None or str(solver).lower() == NATIVE
     start = None
     for C in grid.tolist():
-        place = f"At C={C:g}{where}"
+        place, svm = f"At C={C:g}{where}", svm.replace(C=C)  # hands on what it knows of the data
         try:
-            with recorded_warnings() as caught:
-                solution = solve(svm.replace(C=C), solver, tol=tol, start=start)
+            solution, miss = best_answer(svm, solver, tol=tol, start=start)
         except SolverError as error:
             raise SolverError(f"{place}: {error}") from error
-        for warning in caught:
-            if isinstance(warning, AccuracyWarning):
-                warning.args = (f"{place}: {warning}",)
-        yield solution, caught
+        yield solution, miss and f"{place}: {miss}"
         start = solution if takes_start else None
 
 

@@ -10,17 +10,17 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
 from sklearn.model_selection import StratifiedKFold
 
-from svmopt.arrays import Floats, Immutable, Indices, Matrix
+from svmopt.arrays import Floats, Immutable, Indices
 from svmopt.display import Table, Tabular
 from svmopt.errors import AccuracyWarning, NotSeparableError
-from svmopt.kernels import Precomputed
-from svmopt.kkt.verification import verify
 from svmopt.progress import progress
+from svmopt.selection.folds import Folds
 from svmopt.selection.path import as_Cs, walk
 from svmopt.selection.scoring import scorer
-from svmopt.selection.workers import spread
 from svmopt.solution import Solution, require_svm
 from svmopt.solvers.driver import solve
 from svmopt.svm import SVM
@@ -115,14 +115,15 @@ def cross_validate(
     results, columns = [], []
     with progress("cross_validate") as advance:
         hard = _hard_margin(svm) if math.isinf(grid[-1]) else None
-        tasks = [(svm, grid, k, *split) for k, split in enumerate(splits)]
-        for result in spread(_solve_fold, tasks, n_jobs):
+        shared = Folds(svm)
+        tasks = [delayed(_solve_fold)(shared, grid, k, *split) for k, split in enumerate(splits)]
+        for result in _workers(n_jobs)(tasks):
             results.append(result)
             advance(len(results) / (folds + 1), f"{len(results)} of {folds} folds")
         # No worker is running now, so warnings meet the caller's own filters.
-        for (_, test), (held_out, caught) in zip(splits, results, strict=True):
-            for warning in caught:
-                warnings.warn(warning, stacklevel=2)
+        for (_, test), (held_out, misses) in zip(splits, results, strict=True):
+            for miss in filter(None, misses):
+                warnings.warn(miss, AccuracyWarning, stacklevel=2)
             columns.append([score(svm.y[test], f, svm.sample_weight[test]) for f in held_out])
 
         scores = np.column_stack(columns)
@@ -131,21 +132,23 @@ def cross_validate(
     return CrossValidation(values, scores[places], scoring, best_C, solution)
 
 
+def _workers(n_jobs: int | None) -> Parallel:
+    """Return joblib's runner. Threads suit the solver, which shares data and releases the GIL."""
+    streams = get_active_backend(prefer="threads")[0].supports_return_generator
+    return Parallel(n_jobs, prefer="threads", return_as="generator" if streams else "list")
+
+
 def _solve_fold(
-    svm: SVM, grid: Floats, fold: int, train: Indices, test: Indices
-) -> tuple[list[Floats], list[Warning]]:
+    folds: Folds, grid: Floats, fold: int, train: Indices, test: Indices
+) -> tuple[list[Floats], list[str]]:
     """Return f(x) on the held-out rows at each C, and the warnings that a worker cannot show."""
-    X: Matrix = svm.X[np.ix_(test, train)] if isinstance(svm.kernel, Precomputed) else svm.X[test]
-    held_out, caught = [], []
+    held_out, misses = [], []
     with serial_blas():  # so that no sum depends on how many folds share the process
-        for solution, missed in walk(svm._subset(train), grid, where=f" in fold {fold}"):
-            # While one thread is inside cvxpy, the warnings of all the others are silenced too.
-            if not missed and not (report := verify(solution)):
-                text = f"the answer fails the KKT check on {', '.join(report.failed)}"
-                missed = [AccuracyWarning(f"At C={solution.svm.C:g} in fold {fold}: {text}.")]
-            held_out.append(solution.decision_function(X))
-            caught += missed
-    return held_out, caught
+        svm, score = folds.split(train, test)
+        for solution, miss in walk(svm, grid, where=f" in fold {fold}"):
+            held_out.append(score(solution))
+            misses.append(miss)
+    return held_out, misses
 
 
 def _hard_margin(svm: SVM) -> Solution:

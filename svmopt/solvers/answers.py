@@ -33,7 +33,11 @@ def assemble(svm: SVM, alpha: Floats, b: float, w: Floats | None, solver: str) -
 
     solution, costs = stretched(1.0), svm._costs
     near = np.flatnonzero((solution._margins < 1 + 1e-9) & (alpha < costs))
-    if not near.size or solution._margins[near].min() < 0.5 or not 0 < solution.objective < math.inf:
+    if (
+        not near.size
+        or solution._margins[near].min() < 0.5
+        or not 0 < solution.objective < math.inf
+    ):
         return solution
     if w is None and np.any((alpha == costs) & (alpha > 0)):
         return solution  # stretching alpha would push it past its bound

@@ -38,7 +38,7 @@ def proposals(
     other: Cones = "power" if plain == "second-order" and "power" in backend.cones else plain
     # Guesses at the size of the optimum. "primal" and "dual" are learnt from earlier attempts.
     sizes = {"costs": problem.by_cost, "wide": problem.by_size, "narrow": 2**30 * problem.by_size}
-    tried = set()
+    tried: set[tuple[str, Cones, int, str]] = set()
     for tolerance, cones in ((min(tol / 100, 1e-8), plain), (1e-12, other), (1e-12, plain)):
         settings = backend.settings(tolerance) | options
         for guess, form in product(("costs", "primal", "dual", "wide", "dual", "narrow"), forms):

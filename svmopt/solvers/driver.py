@@ -77,6 +77,28 @@ def solve(
     >>> solution.alpha.round(12), round(solution.b, 12)
     (array([0.25, 0.  , 0.25]), -2.0)
     """
+    solution, miss = best_answer(
+        svm, solver, form=form, tol=tol, start=start, time_limit=time_limit, options=options
+    )
+    if miss:
+        warnings.warn(miss, AccuracyWarning, stacklevel=2)
+    return solution
+
+
+def best_answer(
+    svm: SVM,
+    solver: str | None = None,
+    *,
+    form: str | None = None,
+    tol: float = 1e-6,
+    start: Solution | None = None,
+    time_limit: float | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> tuple[Solution, str]:
+    """Return what `solve` does, and the text of its warning, which is empty if there is none.
+
+    Warning filters belong to the whole process, so code that runs in threads cannot rely on them.
+    """
     require_svm(svm, "solve")
     tol, seconds = inputs.as_positive(tol, "tol"), as_seconds(time_limit)
     if not isinstance(solver, str | None):
@@ -129,8 +151,8 @@ class _Search:
             if report:
                 return
 
-    def outcome(self) -> Solution:
-        """Return the best proposal, with a warning if it did not pass."""
+    def outcome(self) -> tuple[Solution, str]:
+        """Return the best proposal, and what to say if it did not pass."""
         is_late = self.clock.expired
         if self.best is None or (math.isinf(self.best[0].objective) and not is_late):
             raise SolverError(
@@ -138,17 +160,15 @@ class _Search:
                 "Standardise X, lower C, or try another solver."
             )
         solution, report = self.best
-        if not report:
-            warnings.warn(
-                f"{'The time limit ran out' if is_late else 'No attempt passed the KKT check'}: the "
-                f"best answer, from {solution.solver}, has a relative gap of "
-                f"{report.relative_gap:.2e} and fails on {', '.join(report.failed)} at "
-                f"tol={self.tol:g}. "
-                + ("Raise time_limit." if is_late else "Standardise X, lower C, or loosen tol."),
-                AccuracyWarning,
-                stacklevel=3,
-            )
-        return solution
+        if report:
+            return solution, ""
+        return solution, (
+            f"{'The time limit ran out' if is_late else 'No attempt passed the KKT check'}: "
+            f"the best answer, from {solution.solver}, has a relative gap of "
+            f"{report.relative_gap:.2e} and fails on {', '.join(report.failed)} at "
+            f"tol={self.tol:g}. "
+            + ("Raise time_limit." if is_late else "Standardise X, lower C, or loosen tol.")
+        )
 
     def deserves_fallback(self) -> bool:
         """Whether the best proposal failed, by more than rounding, on a problem fit for cvxpy."""
@@ -244,4 +264,6 @@ def _cache_bytes(options: dict[str, Any]) -> int:
             f"The native solver has no option {inputs.listing(sorted(unknown))}. It takes "
             "cache_size, in MiB. To pass a backend's options, name that backend as the solver."
         )
-    return int(2**20 * inputs.as_positive(options.get("cache_size", _CACHE_MEBIBYTES), "cache_size"))
+    return int(
+        2**20 * inputs.as_positive(options.get("cache_size", _CACHE_MEBIBYTES), "cache_size")
+    )

@@ -40,7 +40,7 @@ class DivergenceWatch:
 
 def refute_by_twins(svm: SVM) -> None:
     """Raise NotSeparableError if one point carries both labels."""
-    from svmopt.solvers.duplicates import first_copies  # loads numba
+    from svmopt.duplicates import first_copies  # loads numba
 
     first = first_copies(svm.X, np.sign(svm.sample_weight))
     twins = np.flatnonzero((svm.y != svm.y[first]) & (svm.sample_weight > 0))

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from svmopt import losses
-from svmopt.arrays import Floats
+from svmopt.arrays import Floats, Indices
 from svmopt.compiled import reordered
 from svmopt.solvers.clock import Clock
+from svmopt.solvers.native.loops import sparse_dot
 from svmopt.solvers.native.optimality import urgency
 from svmopt.solvers.native.problem import Point, Problem
 from svmopt.solvers.native.proximal import prox
 from svmopt.solvers.native.spaces import Features
 
-_PASSES = 4  # between two looks at all the rows
 _PATIENCE = 6  # looks, in which the gap has to fall threefold
 
 
@@ -30,9 +30,17 @@ def ascend(
     y, c, p = problem.y, problem.c, problem.p
     alpha, b, support = start.alpha.copy(), start.b, np.flatnonzero(start.alpha)
     w = space.combine(support, (alpha * y)[support])
-    rho = 0.03 * (problem.diagonal.mean() or 1)
+    rho = (problem.diagonal.mean() or 1) / 100  # the penalty on the imbalance
     sigma = 1 / (problem.diagonal + rho)
     random, gaps, change = np.random.default_rng(0), [np.inf] * _PATIENCE, np.inf
+    imbalance = float(y @ alpha)
+
+    def sweep(rows: Indices) -> tuple[Indices, Floats]:
+        nonlocal b, imbalance
+        order, moves = random.permutation(rows), np.empty(len(rows))
+        b, imbalance = _pass(*space.flat, order, y, c, p, sigma, rho, imbalance, alpha, w, b, moves)
+        return order, moves
+
     while True:
         u = 1 - y * (space.scores(w) + b)
         gaps.append(_gap(alpha, u, y, c, p))
@@ -40,9 +48,14 @@ def ascend(
         if gaps[-1] <= tol / 2 or gaps[-1] > gaps[-1 - _PATIENCE] / 3 or clock.expired:
             return Point(alpha, b, w), gaps[-1] <= tol / 2
         rows = np.flatnonzero(urgency(alpha, u, c, p) > -change / 4)
-        for _ in range(_PASSES if change < np.inf else 2):
-            order, imbalance = random.permutation(rows), float(y @ alpha)
-            b, change = _pass(*space.flat, order, y, c, p, sigma, rho, imbalance, alpha, w, b)
+        for _ in range(min(2 * len(y) // max(len(rows), 1), 12)):
+            order, moves = sweep(rows)
+            # The slow directions are pairs of near-equal rows, which zigzag long after the rest
+            # have settled. They get many short passes of their own.
+            busy, change = order[moves > np.sqrt(np.mean(moves**2))], moves.max(initial=0)
+            if 0 < len(busy) < len(rows) / 5:
+                for _ in range(min(len(rows) // len(busy), 50)):
+                    sweep(busy)
 
 
 def _gap(alpha: Floats, u: Floats, y: Floats, c: Floats, p: float) -> float:
@@ -61,27 +74,26 @@ def _gap(alpha: Floats, u: Floats, y: Floats, c: Floats, p: float) -> float:
 @reordered
 def _pass(
     bounds: Any, columns: Any, values: Any, order: Any, y: Any, c: Any, p: float, sigma: Any,
-    rho: float, imbalance: float, alpha: Any, w: Any, b: float,
+    rho: float, imbalance: float, alpha: Any, w: Any, b: float, moves: Any,
 ) -> tuple[float, float]:  # fmt: skip
-    """Maximise over each alpha in turn. Return the new b, and the largest change of a margin."""
-    b, largest = b + rho * imbalance, 0.0
-    for i in order:
+    """Maximise over each alpha in turn. Note how far each margin moves; return b and y @ alpha."""
+    b += rho * imbalance
+    for r, i in enumerate(order):
         x, at, score = values[bounds[i] : bounds[i + 1]], columns[bounds[i] : bounds[i + 1]], b
         if columns.size:
-            for k in range(x.size):
-                score += x[k] * w[at[k]]
+            score += sparse_dot(columns, values, bounds[i], bounds[i + 1], w)
         else:
             for k in range(x.size):
                 score += x[k] * w[k]
         new = prox(alpha[i] + sigma[i] * (1 - y[i] * score), sigma[i], c[i], p)[0]
         step, alpha[i] = y[i] * (new - alpha[i]), new
+        b, imbalance, moves[r] = b + rho * step, imbalance + step, abs(step) / sigma[i]
         if step == 0:
             continue
-        b, largest = b + rho * step, max(largest, abs(step) / sigma[i])
         if columns.size:
             for k in range(x.size):
                 w[at[k]] += step * x[k]
         else:
             for k in range(x.size):
                 w[k] += step * x[k]
-    return b, largest
+    return b, imbalance

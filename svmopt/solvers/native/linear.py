@@ -13,7 +13,7 @@ from svmopt.solvers.clock import Clock
 from svmopt.solvers.hulls import DivergenceWatch
 from svmopt.solvers.native import coordinates, loops
 from svmopt.solvers.native.lagrangian import Lagrangian, first_sigma
-from svmopt.solvers.native.optimality import is_free, settled
+from svmopt.solvers.native.optimality import is_free, settled, urgency
 from svmopt.solvers.native.problem import Point, Problem
 from svmopt.solvers.native.spaces import Features
 
@@ -45,15 +45,18 @@ def proposals(
             support = np.flatnonzero(signed != 0)
             g_w, g_b = point.w - space.combine(support, signed[support]), -float(signed.sum())
         u = 1 - y * (space.scores(point.w) + point.b)
-        sigma = first_sigma(c, p, np.full(n, problem.diagonal.mean()), point.alpha, is_warm)
-        method = Lagrangian(space, y, c, p, sigma, point.alpha.copy(), point.w, point.b, u, g_w, g_b)
-        for error in method.rounds(clock, problem.diagonal.max()):
+        sigma = first_sigma(c, p, problem.diagonal.mean() or 1, point.alpha if is_warm else None)
+        method = Lagrangian(
+            space, y, c, p, sigma, point.alpha.copy(), point.w, point.b, u, g_w, g_b
+        )
+        near = np.flatnonzero(urgency(point.alpha, u, c, p) > -0.1) if is_warm else None
+        for error in method.rounds(clock, problem.diagonal.max() or 1, rows=near):
             clock.report(error)
             if watch.suspects(method.alpha, method.u):
                 watch.refute(problem.expand(method.alpha))
         alpha, shift = settled(method.alpha, method.u, y, c, p)
         point, is_warm = Point(alpha, method.b + shift, method.w), True
-        # At a large C, w is a small difference of large terms, and the gap cannot tell if it is off.
+        # At a large C, w is a small difference of large terms, and the gap hides its error.
         is_sharp = EPSILON * (alpha @ lengths) <= 1e-10 * np.linalg.norm(method.w)
         if attempt or is_sharp or clock.expired:
             yield problem.solution(point)

@@ -6,17 +6,35 @@ from typing import Any
 
 import numpy as np
 
-from svmopt.compiled import reordered, strict
+from svmopt.compiled import fused, reordered, strict
+
+
+@fused
+def sparse_scores(bounds: Any, columns: Any, values: Any, rows: Any, w: Any, out: Any) -> None:
+    """Set ``out = X[rows] @ w``."""
+    for r in range(rows.size):
+        out[r] = sparse_dot(columns, values, bounds[rows[r]], bounds[rows[r] + 1], w)
+
+
+@fused
+def sparse_dot(columns: Any, values: Any, k: Any, stop: Any, w: Any) -> float:
+    """Return ``x @ w`` for one sparse row. Two running sums overlap; a vector gather is slower."""
+    even, odd, one, two = 0.0, 0.0, np.uint64(1), np.uint64(2)
+    while k + two <= stop:
+        even += values[k] * w[columns[k]]
+        odd += values[k + one] * w[columns[k + one]]
+        k += two
+    return even + odd + (values[k] * w[columns[k]] if k < stop else 0.0)
 
 
 @reordered
-def sparse_scores(bounds: Any, columns: Any, values: Any, w: Any, out: Any) -> None:
-    """Set ``out = X @ w``."""
-    for i in range(out.size):
-        total = 0.0
-        for k in range(bounds[i], bounds[i + 1]):
-            total += values[k] * w[columns[k]]
-        out[i] = total
+def dense_scores(X: Any, rows: Any, w: Any, out: Any) -> None:
+    """Set ``out = X[rows] @ w``."""
+    for r in range(rows.size):
+        x, total = X[rows[r]], 0.0
+        for j in range(x.size):
+            total += x[j] * w[j]
+        out[r] = total
 
 
 @reordered
@@ -60,6 +78,21 @@ def dense_gather(X: Any, rows: Any, factors: Any) -> Any:
         for j in range(x.size):
             line[j] = factor * x[j]
         line[-1] = factor
+    return out
+
+
+@strict
+def square_block(K: Any, rows: Any) -> Any:
+    """Return ``K[rows][:, rows]`` for a symmetric K, reading half of it."""
+    out = np.empty((rows.size, rows.size))
+    for r in range(rows.size):
+        source, line = K[rows[r]], out[r]
+        for s in range(r + 1):
+            line[s] = source[np.uint64(rows[s])]
+    for start in range(0, rows.size, 8):  # mirror a cache line at a time
+        for r in range(start, rows.size):
+            for s in range(start, min(start + 8, r)):
+                out[s, r] = out[r, s]
     return out
 
 

@@ -60,7 +60,8 @@ def _top(values: Any) -> int:
 
 @fused
 def optimise(
-    K: Any, beta: Any, v: Any, y: Any, c: Any, p: float, low: Any, high: Any, goal: float, steps: int
+    K: Any, beta: Any, v: Any, y: Any, c: Any, p: float, low: Any, high: Any,
+    goal: float, steps: int,
 ) -> int:  # fmt: skip
     """Step until no pair gains more than `goal`, updating beta and v. Return the steps taken."""
     q = v.size
@@ -88,7 +89,10 @@ def optimise(
         t = min(room_i, room_j, gain / eta)
         if p > 1:
             t = _smooth_step(gain, eta, t, beta, y, c, p, i, j)
-        for k, new in ((i, high[i] if t == room_i else beta[i] + t), (j, low[j] if t == room_j else beta[j] - t)):
+        for k, new in (
+            (i, high[i] if t == room_i else beta[i] + t),
+            (j, low[j] if t == room_j else beta[j] - t),
+        ):
             if p > 1:
                 v[k] -= y[k] * (_slack(new, c[k], p) - _slack(beta[k], c[k], p))
             beta[k] = new

@@ -12,7 +12,6 @@ from svmopt.kernels import Precomputed
 from svmopt.kkt.candidates import repaired
 from svmopt.solution import Solution
 from svmopt.solvers.answers import assemble
-from svmopt.solvers.duplicates import first_copies
 from svmopt.svm import SVM
 
 NAME = "native"
@@ -37,7 +36,7 @@ class Problem:
     Attributes
     ----------
     X, y, kernel, diagonal
-        The rows that remain, centred.
+        The rows that remain, centred. For a precomputed kernel X is still the whole matrix.
     rows : ndarray
         Their numbers in the SVM.
     weights, c, p
@@ -47,11 +46,9 @@ class Problem:
     def __init__(self, svm: SVM) -> None:
         self.svm, self.kernel = svm, svm.kernel
         n, live, X = len(svm.y), svm._live, svm._centred
-        first = np.arange(n)
-        if not isinstance(svm.kernel, Precomputed):
-            copies = first_copies(X, svm.y * np.sign(svm.sample_weight))
-            # Merging copies X, which a few repeated rows do not repay.
-            first = copies if np.count_nonzero(copies != first) > n / 50 else first
+        # Merging copies X, which a few repeated rows do not repay unless there is a kernel.
+        repeats = np.count_nonzero(svm._copies != np.arange(n))
+        first = svm._copies if svm.kernel is not None or repeats > n / 10 else np.arange(n)
         self.rows: Indices = live[first[live] == live]
         position = np.zeros(n, np.intp)
         position[self.rows] = np.arange(len(self.rows))
@@ -59,9 +56,7 @@ class Problem:
 
         self.y, self.weights = svm.y[self.rows], self.merge(svm.sample_weight)
         self.c, self.p = svm.C * self.weights, 1.0 if svm._is_hard else svm.p
-        self.X: Matrix = take_rows(X, self.rows)
-        if isinstance(svm.kernel, Precomputed) and len(live) < n:
-            self.X = self.X.take(live, axis=1)
+        self.X: Matrix = X if isinstance(svm.kernel, Precomputed) else take_rows(X, self.rows)
         self.diagonal = squared_norms(self.X) if svm._centre.any() else svm._diagonal[self.rows]
         self._columns: Indices | slice = slice(None)
         if sparse.issparse(X) and svm.kernel is None:
@@ -69,7 +64,7 @@ class Problem:
 
     def merge(self, values: Floats) -> Floats:
         """Return the sum of `values`, which are 0 on weightless rows, over each row's copies."""
-        return np.bincount(self._merged_into, values, len(self.rows))
+        return np.asarray(np.bincount(self._merged_into, values, len(self.rows)), float)
 
     def alpha_of(self, alpha: Floats) -> Floats:
         """Return the SVM's alpha as this problem's, with bounded rows exactly at their bounds."""
@@ -110,7 +105,9 @@ class Problem:
         if point.w is not None:
             w = np.zeros(self.svm.X.shape[1])
             w[self._columns] = point.w
-        if not all(np.isfinite(part).all() for part in (point.alpha, point.b, 0 if w is None else w)):
+        if not all(
+            np.isfinite(part).all() for part in (point.alpha, point.b, 0 if w is None else w)
+        ):
             raise FloatingPointError("the native solver's iterates overflowed")
         return assemble(self.svm, self.expand(point.alpha), point.b, w, NAME)
 

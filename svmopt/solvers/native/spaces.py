@@ -7,8 +7,9 @@ Both spaces solve the Newton equations of the augmented Lagrangian, for rows J w
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -34,38 +35,44 @@ class Features:
     def __init__(self, X: Matrix, clock: Clock) -> None:
         self.X, self.clock, self.is_sparse = X, clock, sparse.issparse(X)
         self.flat = flat_rows(X)
-        self.matrix = None if self.is_sparse else frozen(X.view())
+        self.data: tuple[Any, ...] = self.flat if self.is_sparse else (frozen(X.view()),)
         self.row_length = max(self.flat[2].size / X.shape[0], 1)
-        self.pieces = slices(X.shape[0], int(4 * _PIECE / self.row_length))
+        self.rows = np.arange(X.shape[0])  # the rows of X that take part
         self._gram: tuple[Floats, Floats] | None = None  # the last one, with its h for all rows
+
+    def restricted(self, rows: Indices) -> Features:
+        """Return the space of `rows` alone. X is not copied."""
+        other = copy.copy(self)
+        other.rows, other._gram = self.rows[rows], None
+        return other
 
     def scores(self, w: Floats) -> Floats:
         """Return ``x_i @ w`` for every row."""
-        out, (bounds, columns, values) = np.empty(self.X.shape[0]), self.flat
-
-        def fill(rows: slice) -> None:
-            if self.is_sparse:
-                loops.sparse_scores(bounds[rows.start :], columns, values, w, out[rows])
-            else:
-                np.matmul(self.X[rows], w, out=out[rows])
-
-        parallel_map(fill, self.pieces)
+        out, pieces = np.empty(len(self.rows)), self._pieces(len(self.rows))
+        if not self.is_sparse and len(self.rows) == len(self.X):
+            parallel_map(lambda piece: np.dot(self.X[piece], w, out=out[piece]), pieces)
+        else:
+            loop: Any = loops.sparse_scores if self.is_sparse else loops.dense_scores
+            parallel_map(lambda piece: loop(*self.data, self.rows[piece], w, out[piece]), pieces)
         return out
 
     def combine(self, rows: Indices, v: Floats) -> Floats:
         """Return ``sum v_i x_i`` over `rows`."""
+        loop: Any = loops.sparse_combine if self.is_sparse else loops.dense_combine
+        rows = self.rows[rows]
 
         def part(piece: slice) -> Floats:
             out = np.zeros(self.X.shape[1])
-            if self.is_sparse:
-                loops.sparse_combine(*self.flat, rows[piece], v[piece], out)
-            else:
-                loops.dense_combine(self.matrix, rows[piece], v[piece], out)
+            loop(*self.data, rows[piece], v[piece], out)
             return out
 
-        pieces = slices(len(rows), int(4 * _PIECE / self.row_length)) or [slice(0)]
-        first, *rest = parallel_map(part, pieces)
+        first, *rest = parallel_map(part, self._pieces(len(rows)))
         return sum(rest, first)
+
+    def _pieces(self, count: int) -> list[slice]:
+        if count * self.row_length < _PIECE:
+            return [slice(count)]
+        return slices(count, -(-count // (2 if count * self.row_length < 16 * _PIECE else 8)))
 
     def covector(self, w: Floats, scores: Floats) -> Floats:
         """Return the vector whose dot product with any v is the inner product of w and v."""
@@ -81,7 +88,7 @@ class Features:
             return self._by_gradients(J, h)
         if by_features <= by_rows:
             return self._by_features(J, h)
-        X = self.X[J]
+        X = self.X[self.rows[J]]
         coefficients = _by_rows(dense(X @ X.T), h)
 
         def solve(g_w: Floats, g_b: float) -> Step:
@@ -100,7 +107,7 @@ class Features:
             # The identity drowned in the sum. QR does not square the condition number.
             R, self._gram = np.eye(d + 1) * np.r_[np.ones(d), 0], None
             for part in slices(len(J), max(_PIECE // d, d)):
-                X = dense(self.X[J[part]])
+                X = dense(self.X[self.rows[J[part]]])
                 stack = np.c_[X, np.ones(len(X))] * np.sqrt(h[part, None])
                 R = np.linalg.qr(np.r_[stack, R], mode="r")
 
@@ -112,7 +119,7 @@ class Features:
 
     def _weighted_gram(self, J: Indices, h: Floats) -> Floats:
         """Return ``sum_J h (x, 1) (x, 1)ᵀ``, of which only the lower triangle counts."""
-        n, d = self.X.shape
+        n, d = len(self.rows), self.X.shape[1]
         if len(J) * self.row_length**2 < 4 * n + d * d:
             return self._sum_squares(J, h)
         # From one step to the next few rows enter or leave, and the rest keep their h.
@@ -128,7 +135,7 @@ class Features:
         return self._gram[0].copy()
 
     def _sum_squares(self, rows: Indices, h: Floats) -> Floats:
-        d = self.X.shape[1]
+        d, rows = self.X.shape[1], self.rows[rows]
 
         def part(piece: slice) -> Floats:
             total = np.zeros((d + 1, d + 1))
@@ -137,7 +144,7 @@ class Features:
                 return total
             chosen, roots = rows[piece], np.sqrt(h[piece])
             for block in slices(len(chosen), max(2**15 // d, 256)):  # a block stays in cache
-                B = loops.dense_gather(self.matrix, chosen[block], roots[block])
+                B = loops.dense_gather(self.data[0], chosen[block], roots[block])
                 total += B.T @ B
             return total
 
@@ -148,7 +155,8 @@ class Features:
 
     def _by_gradients(self, J: Indices, h: Floats) -> Solver:
         """Eliminate db, which centres the rows on their h-weighted mean, and iterate on dw."""
-        rows, everything, total = Features(self.X[J], self.clock), np.arange(len(J)), h.sum()
+        rows = Features(self.X[self.rows[J]], self.clock)
+        everything, total = np.arange(len(J)), h.sum()
         mean = rows.combine(everything, h) / total
 
         def hessian(v: Floats) -> Floats:
@@ -170,7 +178,7 @@ class Expansions:
     """A kernel with matrix K: w is ``sum_j w_j phi(x_j)``, and is stored as its n coefficients."""
 
     def __init__(self, K: Floats) -> None:
-        self.K = K
+        self.K = frozen(K)
 
     def scores(self, w: Floats) -> Floats:
         return self.K @ w
@@ -184,7 +192,7 @@ class Expansions:
         return scores
 
     def factorise(self, J: Indices, h: Floats) -> Solver:
-        coefficients = _by_rows(self.K[J].take(J, axis=1), h)
+        coefficients = _by_rows(loops.square_block(self.K, J), h)
 
         def solve(g_w: Floats, g_b: float) -> Step:
             s, db = coefficients((self.K @ g_w)[J], g_b)

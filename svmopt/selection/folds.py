@@ -1,0 +1,49 @@
+"""The training problem of each fold. Where it fits, they all share one kernel matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from svmopt.arrays import Floats, Indices
+from svmopt.duplicates import first_copies
+from svmopt.gram import KernelMatrix
+from svmopt.kernels import Precomputed
+from svmopt.solution import Solution
+from svmopt.svm import SVM
+
+#: The most rows whose kernel matrix is tabulated (512 MB).
+MAX_TABULATED_ROWS = 8000
+
+
+class Folds:
+    """Splits `svm`. A copy sent to another process carries the data, and tabulates it again."""
+
+    def __init__(self, svm: SVM) -> None:
+        self.svm, self._lock = svm, Lock()
+        self._tabulated = svm if isinstance(svm.kernel, Precomputed) else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Folds, (self.svm,)
+
+    def split(self, train: Indices, test: Indices) -> tuple[SVM, Callable[[Solution], Floats]]:
+        """Return the problem on `train`, and the function from its solution to f(x) on `test`."""
+        svm, n = self.svm, len(self.svm.y)
+        if svm.kernel is None or (self._tabulated is None and n > MAX_TABULATED_ROWS):
+            X = svm.X[test]
+            return svm._subset(train), lambda solution: solution.decision_function(X)
+
+        with self._lock:
+            if self._tabulated is None:
+                K = KernelMatrix(svm.kernel, svm.X).block(svm.X)
+                self._tabulated = svm._with(X=K, kernel=Precomputed(), _feature_names=None)
+        # Weight 0 removes a row without copying the matrix, and its score is computed anyway.
+        weights = np.zeros(n)
+        weights[train] = svm.sample_weight[train]
+        fold = self._tabulated.replace(sample_weight=weights)
+        if self._tabulated is not svm:
+            fold._fill(_copies=first_copies(svm.X, svm.y * np.sign(weights)))
+        return fold, lambda solution: solution._products[test] + solution.b

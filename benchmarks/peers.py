@@ -48,7 +48,7 @@ def plain_dual(X, y):
 def _backend(model, X, y, solver):
     """Return a task that solves a model compiled beforehand, so that cvxpy's time is left out."""
     problem, read = model(X, y)
-    data, chain, inverse = problem.get_problem_data(solver)
+    data, chain, inverse = problem.get_problem_data(solver, solver_opts={})
 
     def task():
         problem.unpack_results(chain.solve_via_data(problem, data), chain, inverse)

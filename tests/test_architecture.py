@@ -12,7 +12,8 @@ import svmopt
 
 ROOT = Path(svmopt.__file__).parent
 LAYERS = [
-    "errors arrays interrupts threads compiled display progress readers",
+    "interrupts",
+    "errors arrays threads compiled display progress readers",
     "duplicates inputs losses kernels tiles",
     "gram",
     "svm predictor",

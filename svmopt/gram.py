@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +18,9 @@ from svmopt.threads import parallel_map, slices
 #: The most rows for which svmopt forms a dense kernel matrix (800 MB).
 MAX_DENSE_ROWS = 10_000
 
-_TILE_ENTRIES, _PANEL_WIDTH = 2**17, 512
+_Bands: TypeAlias = Callable[[slice], Callable[[int], Floats]]
+
+_TILE_ENTRIES, _PANEL_WIDTH, _BAND_HEIGHT = 2**17, 512, 256
 _NARROW = 12  # BLAS is slow on products with fewer features than this
 # Sparse landmarks are stored densely while that takes no more entries than this (128 MB).
 _DENSE_ENTRIES = 2**24
@@ -95,68 +98,85 @@ class KernelMatrix:
         """
         if not self.panels:
             return
-        width = min(self.Z.shape[0], self.width)
-        height = max(1, min(_TILE_ENTRIES // width, _DENSE_ENTRIES // 8 // self._dense_width(X)))
-        if X.shape[0] * self.Z.shape[0] > _TILE_ENTRIES:
-            height = min(height, -(-X.shape[0] // 2))  # enough work to share
+        height = max(1, _TILE_ENTRIES // min(self.Z.shape[0], self.width))
 
-        def visit_band(rows: slice) -> None:
-            tile_at = self._band(X[rows])
+        def visit_band(band: _Bands, offset: int, rows: slice) -> None:
+            tile_at = band(rows)
             for k, columns in enumerate(self.panels):
-                use(rows, columns, tile_at(k))
+                use(slice(offset + rows.start, offset + rows.stop), columns, tile_at(k))
 
-        parallel_map(visit_band, slices(X.shape[0], height))
+        # X is converted a chunk at a time: seldom, since that holds the GIL, and in little memory.
+        stays_sparse = not isinstance(self.kernel, Precomputed) and self.is_sparse
+        row_size = X.size / max(X.shape[0], 1) if stays_sparse else X.shape[1]
+        for chunk in slices(X.shape[0], int(_DENSE_ENTRIES // 4 / max(row_size, 1))):
+            count = chunk.stop - chunk.start
+            band = self._bands(X if count == X.shape[0] else X[chunk])
+            is_shared = count * self.Z.shape[0] > _TILE_ENTRIES
+            bands = slices(count, min(height, -(-count // 2)) if is_shared else height)
+            parallel_map(partial(visit_band, band, chunk.start), bands)
 
-    def visit_panels(self, X: Matrix, use: Callable[[slice, Floats], None]) -> None:
-        """Call ``use(columns, tile)`` on each panel of ``k(X, Z)``, for an X of few rows."""
-        tile_at = self._band(X)
-        parallel_map(lambda k: use(self.panels[k], tile_at(k)), range(len(self.panels)))
+    def visit_panels(self, X: Matrix, use: Callable[[slice, slice, Floats], None]) -> None:
+        """Do as `visit` does for an X of few rows, but one thread sees all of the same columns."""
+        band = self._bands(X)
+        bands = [(rows, band(rows)) for rows in slices(X.shape[0], _BAND_HEIGHT)]
 
-    def _dense_width(self, X: Matrix) -> int:
-        """Return the entries that one row of X takes up while its tiles are computed."""
-        return 1 if not isinstance(self.kernel, Precomputed) and self.is_sparse else X.shape[1]
+        def visit_panel(k: int) -> None:
+            for rows, tile_at in bands:
+                use(rows, self.panels[k], tile_at(k))
 
-    def _band(self, X: Matrix) -> Callable[[int], Floats]:
-        """Return the function that gives the tile of these few rows in panel k."""
+        parallel_map(visit_panel, range(len(self.panels)))
+
+    def _bands(self, X: Matrix) -> _Bands:
+        """Return the map from a band of the rows of X, and then a panel's number, to their tile."""
         kernel = self.kernel
         if isinstance(kernel, Precomputed):
             X = dense(X)
-            return lambda k: X.take(self.Z[self.panels[k]], axis=1)
+            return lambda rows: lambda k: X[rows].take(self.Z[self.panels[k]], axis=1)
+        if self.by_differences and isinstance(kernel, RBF):
+            Z, panels, gamma = self.Z, self.panels, kernel.gamma
+            return lambda rows: lambda k: _gaussian_by_differences(X[rows], Z[panels[k]], gamma)
 
         from svmopt import tiles  # it loads numba, so it waits until a kernel is needed
 
-        if self.by_differences and isinstance(kernel, RBF):
-            return lambda k: _gaussian_by_differences(X, self.Z[self.panels[k]], kernel.gamma)
-
-        X = sparse.csr_array(X) if self.is_sparse else dense(X)
+        if sparse.issparse(X) != self.is_sparse:
+            X = sparse.csr_array(X) if self.is_sparse else X.toarray()
         X = X if self.centre is None else X - self.centre
         with np.errstate(over="ignore"):
             half_norms = (squared_norms(X) / 2).astype(self.dtype)
-        X = (X.tocsc() if self.is_wide else X).astype(self.dtype, copy=self.is_sparse)
+            values = (X.data if self.is_sparse else X).astype(self.dtype)
+        # numba compiles again for each mix of flags, so these arrays are always fresh.
         if self.is_sparse:
-            flat = X.indptr, X.indices, X.data
+            bounds, indices = X.indptr.copy(), X.indices.copy()
         elif (d := X.shape[1]) < _NARROW:
             places = np.arange(X.size + 1, dtype=np.int32)
-            flat = places[::d].copy(), places % d, X.flatten()
+            bounds, indices, values = places[::d].copy(), places % d, values.ravel()
         gaussian = tiles.gaussian if self.dtype == np.float64 else tiles.gaussian_single
 
-        def tile_at(k: int) -> Floats:
-            columns, Z = self.panels[k], self.Z
-            tile = np.empty((X.shape[0], columns.stop - columns.start), self.dtype)
-            if self.is_wide:
-                panel = (Z.indptr[columns.start :], Z.indices, Z.data)
-                tiles.sparse_by_sparse(panel, flat, tile)
-            elif self.is_sparse or X.shape[1] < _NARROW:
-                tiles.sparse_products(*flat, self.transposes[k], tile)
-            else:
-                np.matmul(X, self.transposes[k], out=tile)
-            if isinstance(kernel, RBF):
-                gaussian(tile, half_norms, self.half_norms[columns], 2 * kernel.gamma)
-            elif isinstance(kernel, Polynomial):
-                tiles.polynomial(tile, kernel.gamma, kernel.coef0, kernel.degree)
-            return tile
+        def band(rows: slice) -> Callable[[int], Floats]:
+            by_columns = X[rows].tocsc().astype(self.dtype) if self.is_wide else None
 
-        return tile_at
+            def tile_at(k: int) -> Floats:
+                columns, Z = self.panels[k], self.Z
+                tile = np.empty((rows.stop - rows.start, columns.stop - columns.start), self.dtype)
+                if by_columns is not None:
+                    flat = by_columns.indptr, by_columns.indices, by_columns.data
+                    tiles.sparse_by_sparse(
+                        (Z.indptr[columns.start :], Z.indices, Z.data), flat, tile
+                    )
+                elif values.ndim == 1:
+                    panel = self.transposes[k]
+                    tiles.sparse_products(bounds[rows.start :], indices, values, panel, tile)
+                else:
+                    np.matmul(values[rows], self.transposes[k], out=tile)
+                if isinstance(kernel, RBF):
+                    gaussian(tile, half_norms[rows], self.half_norms[columns], 2 * kernel.gamma)
+                elif isinstance(kernel, Polynomial):
+                    tiles.polynomial(tile, kernel.gamma, kernel.coef0, kernel.degree)
+                return tile
+
+            return tile_at
+
+        return band
 
 
 def _gaussian_by_differences(X: Matrix, Z: Matrix, gamma: float) -> Floats:

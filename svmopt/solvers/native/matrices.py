@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from svmopt.solvers.native.loops import square_block
 from svmopt.solvers.native.problem import Problem
 from svmopt.threads import parallel_map, slices
 
-_BAND, _PANEL = 256, 1024  # the height and the width of a tile
+_PANEL = 1024  # the width of a tile
 # Writing a row to fresh memory costs about as much as computing it from this many features.
 _CHEAP_ROW = 100
 
@@ -37,8 +36,15 @@ class Computed:
 
     def block(self, rows: Indices) -> Floats:
         """Return ``K[rows][:, rows]``."""
+        slots = None if self.cache is None else self.cache.slot_of[rows]
+        if self.cache is None or slots is None or np.count_nonzero(slots >= 0) < len(rows) / 4:
+            return self._computed_block(rows, self.single)
+        rest = self._computed_block(rows[slots < 0], self.cache.K.dtype == np.float32)
+        return _assemble(self.cache.store, slots, rows, rest.astype(self.cache.K.dtype, copy=False))
+
+    def _computed_block(self, rows: Indices, single: bool) -> Floats:
         X = self.X[rows]
-        return KernelMatrix(self.kernel, X, single=self.single).block(X)
+        return KernelMatrix(self.kernel, X, single=single).block(X)
 
     def scores(self, beta: Floats, rows: Indices) -> Floats:
         """Return ``K[rows] @ beta`` in double precision."""
@@ -62,8 +68,8 @@ class Computed:
         def absorb(part: slice, columns: slice, tile: Floats) -> None:
             _absorb(tile, v[part], slots[part], cache.store, columns.start, total[columns])
 
-        for part in slices(len(rows), _BAND):
-            cache.K.visit_panels(self.X[rows[part]], partial(absorb, part))
+        if rows.size:
+            cache.K.visit_panels(self.X[rows], absorb)
         return total
 
 
@@ -139,6 +145,23 @@ def _add_rows(rows: Any, chosen: Any, v: Any, start: int, out: Any) -> None:
         a, A = v[rest], rows[chosen[rest]][start:stop]
         for j in range(out.size):
             out[j] += a * A[j]
+
+
+@reordered
+def _assemble(store: Any, slots: Any, rows: Any, rest: Any) -> Any:
+    """Return a symmetric block from its rows that have slots, and the block of the `rest`."""
+    out, others = np.empty((rows.size, rows.size), store.dtype), np.flatnonzero(slots < 0)
+    for r in np.flatnonzero(slots >= 0):
+        source, line = store[slots[r]], out[r]
+        for s in range(rows.size):
+            line[s] = source[np.uint64(rows[s])]
+    for k, r in enumerate(others):
+        line = out[r]
+        for s in range(rows.size):
+            line[s] = out[s, r]
+        for m, column in enumerate(others):
+            line[np.uint64(column)] = rest[k, m]
+    return out
 
 
 @reordered

@@ -59,7 +59,7 @@ class Problem:
         self.X: Matrix = X if isinstance(svm.kernel, Precomputed) else take_rows(X, self.rows)
         self.diagonal = squared_norms(self.X) if svm._centre.any() else svm._diagonal[self.rows]
         self._columns: Indices | slice = slice(None)
-        if sparse.issparse(X) and svm.kernel is None:
+        if sparse.issparse(X):
             self._compact()
 
     def merge(self, values: Floats) -> Floats:
@@ -113,7 +113,7 @@ class Problem:
 
     def _compact(self) -> None:
         X, (n, d) = self.X, self.X.shape
-        if d > n:
+        if d > n and self.kernel is None:
             used = np.zeros(d, bool)
             used[X.indices] = used[0] = True
             if np.count_nonzero(used) < d / 2:

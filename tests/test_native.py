@@ -32,7 +32,7 @@ from svmopt import (
     verify,
 )
 from svmopt.solvers import driver, hulls
-from svmopt.solvers.native import route, spaces
+from svmopt.solvers.native import compact, features, route
 
 SEEDS = (0, 1, 2)
 
@@ -163,7 +163,7 @@ def test_agrees_with_libsvm_row_by_row(kernel):
 @pytest.mark.parametrize("factorises", [True, False])
 def test_wide_sparse_data_is_never_densified(monkeypatch, C, p, factorises):
     if not factorises:
-        monkeypatch.setattr(spaces, "MAX_FACTOR", 0)
+        monkeypatch.setattr(features, "MAX_FACTOR", 0)
     X, y = wide_sparse()
     monkeypatch.setattr(type(X), "todense", None)
     solution = solve(SVM(sparse.hstack([X, sparse.csr_array((900, 10**6))]), y, C=C, p=p), "native")
@@ -201,11 +201,17 @@ def test_a_wild_start_does_no_harm(size):
 
 
 def test_a_start_at_the_optimum_is_used(monkeypatch):
-    svm, calls, factorise = SVM(*cancer()), [], spaces.Features.factorise
-    monkeypatch.setattr(spaces.Features, "factorise", lambda *a: calls.append(1) or factorise(*a))
-    optimum, cold = solve(svm), len(calls)
+    svm, steps, minimise = SVM(*cancer()), [], compact.minimise
+
+    def counted(*arguments):
+        result = minimise(*arguments)
+        steps.append(result[1])
+        return result
+
+    monkeypatch.setattr(compact, "minimise", counted)
+    optimum, cold = solve(svm), sum(steps)
     solve(svm, start=optimum)
-    assert len(calls) - cold <= cold / 4
+    assert 0 < sum(steps) - cold <= cold / 4
 
 
 @pytest.mark.parametrize("kernel", [None, RBF(0.1)])

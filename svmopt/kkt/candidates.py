@@ -45,12 +45,13 @@ def repaired(svm: SVM, alpha: Floats, balance: float = 0.0) -> Floats:
     A balance other than 0 arises from added constraints, and may be out of reach.
     """
     alpha = np.clip(alpha, 0, losses.ceiling(svm._costs, svm.p))
-    positive = svm.y > 0
-    plus, minus = (alpha * positive).sum(), (alpha * ~positive).sum()
+    positive = np.maximum(alpha * svm.y, 0)
+    negative = alpha - positive
+    plus, minus = positive.sum(), negative.sum()
     if plus > minus + balance and plus > 0:
-        alpha *= np.where(positive, max(minus + balance, 0) / plus, 1)
-    elif minus > plus - balance and minus > 0:
-        alpha *= np.where(positive, 1, max(plus - balance, 0) / minus)
+        return positive * (max(minus + balance, 0) / plus) + negative
+    if minus > plus - balance and minus > 0:
+        return positive + negative * (max(plus - balance, 0) / minus)
     return alpha
 
 

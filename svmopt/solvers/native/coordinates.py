@@ -14,11 +14,11 @@ from svmopt import losses
 from svmopt.arrays import Floats, Indices
 from svmopt.compiled import reordered
 from svmopt.solvers.clock import Clock
+from svmopt.solvers.native.features import Features
 from svmopt.solvers.native.loops import sparse_dot
 from svmopt.solvers.native.optimality import urgency
 from svmopt.solvers.native.problem import Point, Problem
 from svmopt.solvers.native.proximal import prox
-from svmopt.solvers.native.spaces import Features
 
 _PATIENCE = 6  # looks, in which the gap has to fall threefold
 
@@ -38,7 +38,9 @@ def ascend(
     def sweep(rows: Indices) -> tuple[Indices, Floats]:
         nonlocal b, imbalance
         order, moves = random.permutation(rows), np.empty(len(rows))
-        b, imbalance = _pass(*space.flat, order, y, c, p, sigma, rho, imbalance, alpha, w, b, moves)
+        b, imbalance = _pass(
+            space.flat, space.rows, order, y, c, p, sigma, rho, imbalance, alpha, w, b, moves
+        )
         return order, moves
 
     while True:
@@ -73,15 +75,17 @@ def _gap(alpha: Floats, u: Floats, y: Floats, c: Floats, p: float) -> float:
 
 @reordered
 def _pass(
-    bounds: Any, columns: Any, values: Any, order: Any, y: Any, c: Any, p: float, sigma: Any,
+    X: Any, rows: Any, order: Any, y: Any, c: Any, p: float, sigma: Any,
     rho: float, imbalance: float, alpha: Any, w: Any, b: float, moves: Any,
 ) -> tuple[float, float]:  # fmt: skip
     """Maximise over each alpha in turn. Note how far each margin moves; return b and y @ alpha."""
+    bounds, columns, values = X
     b += rho * imbalance
     for r, i in enumerate(order):
-        x, at, score = values[bounds[i] : bounds[i + 1]], columns[bounds[i] : bounds[i + 1]], b
+        start, stop = bounds[rows[i]], bounds[rows[i] + 1]
+        x, at, score = values[start:stop], columns[start:stop], b
         if columns.size:
-            score += sparse_dot(columns, values, bounds[i], bounds[i + 1], w)
+            score += sparse_dot(columns, values, start, stop, w)
         else:
             for k in range(x.size):
                 score += x[k] * w[k]

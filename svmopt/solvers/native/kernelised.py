@@ -15,11 +15,13 @@ from svmopt.solution import Solution
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.hulls import DivergenceWatch
 from svmopt.solvers.native.decomposition import decompose
-from svmopt.solvers.native.lagrangian import Lagrangian, first_sigma
+from svmopt.solvers.native.expansions import Expansions
+from svmopt.solvers.native.features import MAX_FACTOR
+from svmopt.solvers.native.lagrangian import first_sigma, rounds
 from svmopt.solvers.native.matrices import Computed, Given
+from svmopt.solvers.native.newton import State
 from svmopt.solvers.native.optimality import is_free, settled, urgency
 from svmopt.solvers.native.problem import Point, Problem
-from svmopt.solvers.native.spaces import MAX_FACTOR, Expansions
 
 _ROUGH = 1e-3  # the violation at which the active set is nearly known
 _ROUNDS = 200
@@ -114,14 +116,15 @@ def _newton(
     # Past this sigma, rounding in K outweighs 1 / sigma, and the rounds are no longer convex.
     most = 0.01 / (EPSILON * diagonal)
     sigma = np.minimum(first_sigma(c, p, diagonal, alpha[W] if is_near else None), most)
-    zero, g_b = np.zeros(len(W)), -math.fsum(beta[alpha > 0])
-    method = Lagrangian(Expansions(block), y, c, p, sigma, alpha[W], zero, b, u, zero, g_b)
-    for error in method.rounds(clock, size, most.max()):
-        if not EPSILON * (method.alpha @ diagonal) < 1:  # the margins are now all rounding
+    zero = np.zeros(len(W))
+    plane, g = np.append(zero, b), np.append(zero, -math.fsum(beta[alpha > 0]))
+    s = State(y, c, sigma, alpha[W], u, plane, g, p)
+    for error in rounds(Expansions(block, clock), s, clock, size, most.max()):
+        if not EPSILON * (s.alpha @ diagonal) < 1:  # the margins are now all rounding
             return alpha, b
-        alpha[W], b = method.alpha, method.b
+        alpha[W], b = s.alpha, float(plane[-1])
         clock.report(error)
-        if watch.suspects(method.alpha, method.u):
+        if watch.suspects(s.alpha, s.u):
             watch.refute(problem.expand(alpha))
-    alpha[W], shift = settled(method.alpha, method.u, y, c, p)
-    return alpha, method.b + shift
+    alpha[W], shift = settled(s.alpha, s.u, y, c, p)
+    return alpha, float(plane[-1]) + shift

@@ -19,19 +19,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from contextlib import contextmanager
 
 import numpy as np
 
 from svmopt.arrays import Floats, Indices
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.native import proximal
-from svmopt.solvers.native.spaces import Expansions, Features, Solver
+from svmopt.solvers.native import compact, newton, proximal
+from svmopt.solvers.native.expansions import Expansions
+from svmopt.solvers.native.features import Features
+from svmopt.solvers.native.newton import SETTLED, Active, State
+from svmopt.solvers.native.optimality import urgency
 
-_ROUNDS, _STEPS = 120, 100
-_SETTLED = 1e-12  # of the margins, relative to their spread
+_ROUNDS = 120
 _MANY_ROWS = 1500  # below this, leaving rows out saves less than it costs
+_NO_ROWS = Active(np.zeros(0, np.intp), np.zeros(0), np.zeros(0))
 _WARMTH = 30  # how much larger sigma can start when the active set is nearly known
 
 
@@ -47,145 +49,75 @@ def first_sigma(c: Floats, p: float, diagonal: Floats | float, near: Floats | No
     return warmth * np.minimum(boost * c, max(1e3, reached) / diagonal * share)
 
 
-class _Active(NamedTuple):
-    """The rows where the prox is not flat, with ``h = da/du`` and the residuals ``u - xi(a)``."""
+def rounds(
+    space: Features | Expansions, s: State, clock: Clock, size: float,
+    most: float = math.inf, rows: Indices | None = None, active: Active = _NO_ROWS,
+) -> Iterator[float]:  # fmt: skip
+    """Run s to convergence, yielding after each round how far the margins are from settled.
 
-    rows: Indices
-    h: Floats
-    residuals: Floats
-
-
-@dataclass
-class Lagrangian:
-    """The state of the method. Between rounds, `g_w` and `g_b` are the gradient at a = alpha."""
-
-    space: Features | Expansions
-    y: Floats
-    c: Floats
-    p: float
-    sigma: Floats
-    alpha: Floats
-    w: Floats
-    b: float
-    u: Floats
-    g_w: Floats
-    g_b: float
-    _factorised: tuple[Indices, Floats, Solver] | None = None
-
-    def rounds(
-        self, clock: Clock, size: float, most: float = math.inf, rows: Indices | None = None
-    ) -> Iterator[float]:
-        """Run to convergence, yielding after each round how far the margins are from settled.
-
-        `size` is a typical ``k(x, x)``, and `most` a limit on sigma. `rows` are those that
-        may move in the first round, if that is known.
-        """
-        active: _Active | None = None
-        rows, least, stalls = np.arange(len(self.y)) if rows is None else rows, math.inf, 0
-        for _ in range(_ROUNDS):
-            before = self.u.copy()
-            if isinstance(self.space, Features) and len(self.y) > max(2 * len(rows), _MANY_ROWS):
-                active, steps, motion = self._round_on(self.space, rows, active, clock)
-            else:
-                active, steps, motion = self._round(active, clock)
-            rows, violation, spread = proximal.survey(
-                self.alpha, self.u, before, self.y, self.c, self.p
-            )
-            error = max(abs(active.residuals).max(initial=0), motion, violation) / spread
-            yield error
-
-            # Rounding in u reaches alpha multiplied by sigma, which sets a limit. It is lifted
-            # only for nearly dependent rows, on which progress is slow without it.
-            limit = max(1e7 * self.alpha.max(), 1e4 / size) * (1e4 if error > least / 100 else 1)
-            growth: float = 100 if steps <= 1 else 10 if steps <= 3 else 4
-            if (
-                error < least / 300 < 1e-6
-            ):  # fast already, and a fixed sigma keeps the factorisation
-                growth = 1
-            growth = max(1, min(growth, min(limit, most) / self.sigma.max()))
-            stalls = stalls + 1 if growth < 2 and error > least / 2 else 0
-            least = min(least, error)
-            if error <= _SETTLED or stalls > (2 if least < 1e-9 else 12) or clock.expired:
+    `size` is a typical ``k(x, x)``, and `most` a limit on sigma. `rows` are those that may move in
+    the first round, and `active` those that were free in the one before, if that is known.
+    """
+    n, least, stalls = len(s.y), math.inf, 0
+    rows = np.arange(n) if rows is None else rows
+    may_narrow = math.isfinite(s.c[0])  # under a hard margin, the caller watches every round
+    for _ in range(_ROUNDS):
+        before = s.u.copy()
+        if not isinstance(space, Features) or n <= max(2 * len(rows), _MANY_ROWS):
+            active, steps, motion = _round(space, s, active)
+        elif may_narrow and 12 * len(rows) < n:
+            # The rows far from the margin will probably not move again. Finish without them.
+            merit = urgency(s.alpha, s.u, s.c, s.p)
+            merit[rows] = np.inf
+            pool = np.sort(np.argpartition(-merit, n // 6)[: n // 6])
+            inner = np.searchsorted(pool, rows), _within(pool, active)
+            with _only(pool, space, s) as part:
+                yield from rounds(space.restricted(pool), part, clock, size, most, *inner)
+            rows, violation, spread = proximal.survey(s.alpha, s.u, before, s.y, s.c, s.p)
+            if violation <= SETTLED * spread or clock.expired:
                 return
-            # The same growth, seen in h = 1 / (1/sigma + phi'').
-            h = active.h / (1 - active.h / self.sigma[active.rows] * (1 - 1 / growth))
-            active = active._replace(h=h)
-            self.sigma *= growth
+            active, may_narrow = _NO_ROWS, False
+            continue
+        else:
+            with _only(rows, space, s) as part:
+                active, steps, motion = _round(space.restricted(rows), part, _within(rows, active))
+            active = active._replace(rows=rows[active.rows])
+        rows, violation, spread = proximal.survey(s.alpha, s.u, before, s.y, s.c, s.p)
+        error = max(abs(active.residuals).max(initial=0), motion, violation) / spread
+        yield error
 
-    def _round_on(
-        self, space: Features, rows: Indices, last: _Active | None, clock: Clock
-    ) -> tuple[_Active, int, float]:
-        """Run a round in which only `rows`, a superset of the active ones, take part."""
-        parts = {name: getattr(self, name)[rows] for name in ("y", "c", "sigma", "alpha", "u")}
-        part = replace(self, space=space.restricted(rows), _factorised=None, **parts)
-        if last:
-            last = last._replace(rows=np.searchsorted(rows, last.rows))
-        active, steps, motion = part._round(last, clock)
-        self.u -= self.y * (self.space.scores(part.w - self.w) + (part.b - self.b))
-        self.u[rows], self.alpha[rows] = part.u, part.alpha
-        self.w, self.b, self.g_w, self.g_b = part.w, part.b, part.g_w, part.g_b
-        return active._replace(rows=rows[active.rows]), steps, motion
+        # Rounding in u reaches alpha multiplied by sigma, which sets a limit. It is lifted only
+        # for nearly dependent rows, on which progress is slow without it.
+        limit = max(1e7 * s.alpha.max(), 1e4 / size) * (1e4 if error > least / 100 else 1)
+        growth: float = 100 if steps <= 1 else 10 if steps <= 3 else 4
+        if error < least / 300 < 1e-6:  # fast already, and a fixed sigma keeps the factorisation
+            growth = 1
+        growth = max(1, min(growth, min(limit, most) / s.sigma.max()))
+        stalls = stalls + 1 if growth < 2 and error > least / 2 else 0
+        least = min(least, error)
+        if error <= SETTLED or stalls > (2 if least < 1e-9 else 12) or clock.expired:
+            return
+        # The same growth, seen in h = 1 / (1/sigma + phi'').
+        h = active.h / (1 - active.h / s.sigma[active.rows] * (1 - 1 / growth))
+        active = active._replace(h=h)
+        s.sigma[:] *= growth
 
-    def _round(self, last: _Active | None, clock: Clock) -> tuple[_Active, int, float]:
-        """Minimise, and update alpha. Return the active rows, the steps and the last's size."""
-        predicted = None
-        if last and last.rows.size:
-            # A larger sigma throws most active rows onto a flat piece of the prox, although they
-            # will be back. So the first step assumes that the active set has not changed.
-            v = self.y[last.rows] * last.h * last.residuals
-            g_w, g_b = self.g_w - self.space.combine(last.rows, v), self.g_b - float(v.sum())
-            predicted = self._solver(last.rows, last.h)(g_w, g_b)
-        a, h = np.empty_like(self.u), np.empty_like(self.u)
-        self._absorb(*proximal.begin(self.alpha, self.u, self.sigma, self.y, self.c, self.p, a, h))
-        J = self._move(*predicted, a, h)[0] if predicted else np.flatnonzero(h != 0)
 
-        steps = 0
-        while steps < _STEPS:
-            if has_curvature := J.size > 0:
-                dw, db = self._solver(J, h[J])(self.g_w, self.g_b)
-            elif abs(self.g_b) > 1e-13 * a.sum():  # b alone goes to the nearest kink
-                dw, db = np.zeros_like(self.w), -math.copysign(1, self.g_b)
-            else:
-                dw, db = -self.g_w, 0.0
-            J, decrement, motion = self._move(dw, db, a, h)
-            steps += 1
-            # There is no use in solving a round much better than its alpha deserves.
-            enough = 0.05 * proximal.distance(a, self.alpha, self.sigma) * has_curvature
-            # But sigma magnifies a tiny step, and after one there may be no round to mend alpha.
-            is_rough = 0 < motion <= _SETTLED and abs(self.g_b) > 1e-12 * a.sum()
-            is_done = decrement <= enough or motion <= _SETTLED / 1e3
-            if (is_done and not is_rough) or clock.expired:
-                break
-        residuals, self.alpha = (a[J] - self.alpha[J]) / self.sigma[J], a
-        return _Active(J, h[J], residuals), steps, motion
+def _round(space: Features | Expansions, s: State, last: Active) -> tuple[Active, int, float]:
+    small = space.compact() if isinstance(space, Features) else None
+    return compact.minimise(small, s, last) if small else newton.minimise(space, s, last)
 
-    def _solver(self, J: Indices, h: Floats) -> Solver:
-        """Return the solver of the Newton equations: the last one, if they have barely changed."""
-        if self._factorised:
-            rows, curvatures, solver = self._factorised
-            if np.array_equal(J, rows) and (abs(h - curvatures) <= 1e-4 * h).all():
-                return solver
-            del solver
-        self._factorised = None  # frees its memory first
-        self._factorised = J, h, self.space.factorise(J, h)
-        return self._factorised[2]
 
-    def _move(self, dw: Floats, db: float, a: Floats, h: Floats) -> tuple[Indices, float, float]:
-        """Minimise along (dw, db). Return the active rows, the descent rate and the size in u."""
-        scores = self.space.scores(dw)
-        covector = self.space.covector(dw, scores)
-        slope, curvature = float(self.g_w @ covector) + self.g_b * db, float(dw @ covector)
-        if not -math.inf < slope < 0:
-            return np.flatnonzero(h != 0), 0.0, 0.0
-        t, size, J, rows, change = proximal.line_search(
-            self.alpha, self.u, self.sigma, self.y, self.c, self.p, a, h,
-            scores, float(db), slope, max(curvature, 0.0),
-        )  # fmt: skip
-        self.w, self.g_w, self.b = self.w + t * dw, self.g_w + t * dw, self.b + t * db
-        self._absorb(rows, change)
-        return J, -slope, size
+@contextmanager
+def _only(rows: Indices, space: Features, s: State) -> Iterator[State]:
+    """Yield the state of `rows` alone, which include the active ones. Then bring s up to date."""
+    part = State(s.y[rows], s.c[rows], s.sigma[rows], s.alpha[rows], s.u[rows], s.plane, s.g, s.p)
+    before = s.plane.copy()
+    yield part
+    move = s.plane - before
+    s.u[:] -= s.y * (space.scores(move[:-1]) + move[-1])
+    s.u[rows], s.alpha[rows] = part.u, part.alpha
 
-    def _absorb(self, rows: Indices, change: Floats) -> None:
-        """Update the gradient for a change of ``y a`` on `rows`."""
-        self.g_w = self.g_w - self.space.combine(rows, change)
-        self.g_b -= float(change.sum())
+
+def _within(rows: Indices, active: Active) -> Active:
+    return active._replace(rows=np.searchsorted(rows, active.rows))

@@ -12,10 +12,11 @@ from svmopt.solution import Solution
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.hulls import DivergenceWatch
 from svmopt.solvers.native import coordinates, loops
-from svmopt.solvers.native.lagrangian import Lagrangian, first_sigma
+from svmopt.solvers.native.features import Features
+from svmopt.solvers.native.lagrangian import first_sigma, rounds
+from svmopt.solvers.native.newton import State
 from svmopt.solvers.native.optimality import is_free, settled, urgency
 from svmopt.solvers.native.problem import Point, Problem
-from svmopt.solvers.native.spaces import Features
 
 _LARGE = 400  # rows and columns, beyond which coordinate ascent goes first
 _CHEAP_FINISH = 1000  # the order of a Newton matrix that is still worth factorising after it
@@ -25,8 +26,8 @@ def proposals(
     problem: Problem, start: Point | None, tol: float, clock: Clock
 ) -> Iterator[Solution]:
     """Yield ever more careful solutions."""
-    (n, d), y, c, p = problem.X.shape, problem.y, problem.c, problem.p
-    space, watch = Features(problem.X, clock), DivergenceWatch(problem.svm, clock)
+    n, d, y, c, p = len(problem.y), problem.X.shape[1], problem.y, problem.c, problem.p
+    space, watch = Features(problem.X, problem.places, clock), DivergenceWatch(problem.svm, clock)
     point, is_warm = start or Point(np.zeros(n), 0.0, np.zeros(d)), start is not None
     if min(n, d) > _LARGE:
         point, is_warm = coordinates.ascend(problem, space, point, tol, clock)
@@ -40,24 +41,26 @@ def proposals(
         assert point.w is not None
         signed = point.alpha * y
         if attempt:
-            g_w, g_b = loops.exact_residual(*space.flat, signed, point.w), -math.fsum(signed)
+            g_w, g_b = (
+                loops.exact_residual(space.flat, space.rows, signed, point.w),
+                -math.fsum(signed),
+            )
         else:
             support = np.flatnonzero(signed != 0)
             g_w, g_b = point.w - space.combine(support, signed[support]), -float(signed.sum())
         u = 1 - y * (space.scores(point.w) + point.b)
         sigma = first_sigma(c, p, problem.diagonal.mean() or 1, point.alpha if is_warm else None)
-        method = Lagrangian(
-            space, y, c, p, sigma, point.alpha.copy(), point.w, point.b, u, g_w, g_b
-        )
+        plane, g = np.append(point.w, point.b), np.append(g_w, g_b)
+        s = State(y, c, sigma, point.alpha.copy(), u, plane, g, p)
         near = np.flatnonzero(urgency(point.alpha, u, c, p) > -0.1) if is_warm else None
-        for error in method.rounds(clock, problem.diagonal.max() or 1, rows=near):
+        for error in rounds(space, s, clock, problem.diagonal.max() or 1, rows=near):
             clock.report(error)
-            if watch.suspects(method.alpha, method.u):
-                watch.refute(problem.expand(method.alpha))
-        alpha, shift = settled(method.alpha, method.u, y, c, p)
-        point, is_warm = Point(alpha, method.b + shift, method.w), True
+            if watch.suspects(s.alpha, s.u):
+                watch.refute(problem.expand(s.alpha))
+        alpha, shift = settled(s.alpha, s.u, y, c, p)
+        point, is_warm = Point(alpha, float(plane[-1]) + shift, plane[:-1]), True
         # At a large C, w is a small difference of large terms, and the gap hides its error.
-        is_sharp = EPSILON * (alpha @ lengths) <= 1e-10 * np.linalg.norm(method.w)
+        is_sharp = EPSILON * (alpha @ lengths) <= 1e-10 * np.linalg.norm(plane[:-1])
         if attempt or is_sharp or clock.expired:
             yield problem.solution(point)
         if clock.expired:

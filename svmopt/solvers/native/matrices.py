@@ -79,7 +79,7 @@ class Given:
     single = False
 
     def __init__(self, problem: Problem) -> None:
-        self.K, self.rows = problem.X, problem.rows
+        self.K, self.rows = problem.X, problem.places
 
     def reset(self, *, single: bool) -> None:
         """Do nothing: there is no cache, and one precision."""

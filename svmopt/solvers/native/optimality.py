@@ -14,7 +14,7 @@ def is_free(alpha: Floats, c: Floats, p: float) -> Mask:
 
 def urgency(alpha: Floats, u: Floats, c: Floats, p: float) -> Floats:
     """Return how far each bounded row is past the point of leaving its bound; inf if it is free."""
-    return np.where(is_free(alpha, c, p), np.inf, np.where(alpha == 0, u, -u))
+    return np.where(is_free(alpha, c, p), np.inf, u * (2.0 * (alpha == 0) - 1))
 
 
 def settled(alpha: Floats, u: Floats, y: Floats, c: Floats, p: float) -> tuple[Floats, float]:

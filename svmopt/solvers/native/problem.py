@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from svmopt.arrays import Floats, Indices, Matrix, score_at, squared_norms, take_rows
-from svmopt.kernels import Precomputed
+from svmopt.arrays import Floats, Indices, Matrix, dense, score_at, squared_norms, take_rows
+from svmopt.kernels import RBF, Polynomial
 from svmopt.kkt.candidates import repaired
 from svmopt.solution import Solution
 from svmopt.solvers.answers import assemble
@@ -35,20 +35,17 @@ class Problem:
 
     Attributes
     ----------
-    X, y, kernel, diagonal
-        The rows that remain, centred. For a precomputed kernel X is still the whole matrix.
-    rows : ndarray
-        Their numbers in the SVM.
+    rows, y, diagonal
+        The rows that remain, by their numbers in the SVM; their labels; and their k(x, x).
+    X, places
+        A matrix that holds them, centred, and where. It is the SVM's own if a copy gains nothing.
     weights, c, p
         The merged weights and the loss. A hard margin is p = 1 with infinite costs.
     """
 
     def __init__(self, svm: SVM) -> None:
         self.svm, self.kernel = svm, svm.kernel
-        n, live, X = len(svm.y), svm._live, svm._centred
-        # Merging copies X, which a few repeated rows do not repay unless there is a kernel.
-        repeats = np.count_nonzero(svm._copies != np.arange(n))
-        first = svm._copies if svm.kernel is not None or repeats > n / 10 else np.arange(n)
+        n, live, first = len(svm.y), svm._live, svm._copies
         self.rows: Indices = live[first[live] == live]
         position = np.zeros(n, np.intp)
         position[self.rows] = np.arange(len(self.rows))
@@ -56,11 +53,19 @@ class Problem:
 
         self.y, self.weights = svm.y[self.rows], self.merge(svm.sample_weight)
         self.c, self.p = svm.C * self.weights, 1.0 if svm._is_hard else svm.p
-        self.X: Matrix = X if isinstance(svm.kernel, Precomputed) else take_rows(X, self.rows)
-        self.diagonal = squared_norms(self.X) if svm._centre.any() else svm._diagonal[self.rows]
+        self.X: Matrix = svm._centred
+        self.diagonal = (squared_norms(self.X) if svm._centre.any() else svm._diagonal)[self.rows]
+        self.places = self.rows
         self._columns: Indices | slice = slice(None)
-        if sparse.issparse(X):
-            self._compact()
+        if sparse.issparse(self.X) and self.kernel is None:
+            self._drop_empty_columns()
+        entries = len(self.rows) * self.X.shape[1]
+        is_full = sparse.issparse(self.X) and self.X.nnz >= _DENSE_SHARE * n * self.X.shape[1]
+        if (fills := is_full and entries <= _DENSE_ENTRIES) or isinstance(
+            self.kernel, RBF | Polynomial
+        ):
+            self.X, self.places = take_rows(self.X, self.rows), np.arange(len(self.rows))
+            self.X = dense(self.X) if fills else self.X
 
     def merge(self, values: Floats) -> Floats:
         """Return the sum of `values`, which are 0 on weightless rows, over each row's copies."""
@@ -111,9 +116,9 @@ class Problem:
             raise FloatingPointError("the native solver's iterates overflowed")
         return assemble(self.svm, self.expand(point.alpha), point.b, w, NAME)
 
-    def _compact(self) -> None:
+    def _drop_empty_columns(self) -> None:
         X, (n, d) = self.X, self.X.shape
-        if d > n and self.kernel is None:
+        if d > n:
             used = np.zeros(d, bool)
             used[X.indices] = used[0] = True
             if np.count_nonzero(used) < d / 2:
@@ -121,5 +126,3 @@ class Problem:
                 indices = np.searchsorted(self._columns, X.indices).astype(X.indices.dtype)
                 d = len(self._columns)
                 self.X = sparse.csr_array((X.data, indices, X.indptr), shape=(n, d))
-        if n * d <= min(_DENSE_ENTRIES, X.nnz / _DENSE_SHARE):
-            self.X = self.X.toarray()

@@ -59,6 +59,17 @@ def begin(
     return rows[:count], change[:count]
 
 
+@fused
+def end(alpha: Any, sigma: Any, a: Any, J: Any) -> Any:
+    """Set alpha to a. Return the residuals ``u - xi(a)`` of the active rows J."""
+    residuals = np.empty(J.size)
+    for k, i in enumerate(J):
+        residuals[k] = (a[i] - alpha[i]) / sigma[i]
+    for i in range(a.size):
+        alpha[i] = a[i]
+    return residuals
+
+
 @reordered
 def distance(a: Any, alpha: Any, sigma: Any) -> float:
     """Return ``sum (a - alpha)² / sigma``."""

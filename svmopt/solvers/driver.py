@@ -136,7 +136,11 @@ class _Search:
     def __init__(self, svm: SVM, tol: float, clock: Clock) -> None:
         self.svm, self.tol, self.clock = svm, tol, clock
         self.best: tuple[Solution, Report] | None = None
-        self.reason = "no hyperplane that was found separates the classes, nor is there a witness"
+        self.reason = (
+            "no hyperplane that was found separates the classes, nor is there a witness"
+            if svm._is_hard
+            else "the objective overflowed"
+        )
 
     def weigh(self, proposals: Iterable[Solution | str]) -> None:
         """Check proposals until one passes. Text is the reason why an attempt made none."""

@@ -15,6 +15,7 @@ from svmopt.solvers.native.matrices import Computed, Given
 from svmopt.solvers.native.problem import Problem
 
 _BLOCK = 512
+_NEW, _OLD = 1, 2  # how a row came into the block
 
 
 def decompose(
@@ -42,7 +43,9 @@ def decompose(
             return abs(beta), b, violation <= goal
 
         rising[kept], falling[kept], each = -np.inf, np.inf, (size - len(kept)) // 2
-        W = np.unique(np.concatenate([kept, _pick(b - rising, each), _pick(falling - b, each)]))
+        age = np.zeros(len(y), np.int8)
+        age[_pick(b - rising, each)], age[_pick(falling - b, each)], age[kept] = _NEW, _NEW, _OLD
+        W = np.flatnonzero(age != 0)
         block, new = K.block(W), beta[W]
         v = np.where(new < high[W], up[W], down[W]) - scores[W]
         near = max(goal / 2, violation / 10)  # the rest of the data is about to move the goal
@@ -56,8 +59,7 @@ def decompose(
             return abs(beta), b, False
         scores += K.combine(W[moved], (new - beta[W])[moved], free[moved])
         # Free rows stay for a while, which stops two blocks from undoing each other's work.
-        is_old = np.isin(W, kept, assume_unique=True)
-        kept = np.concatenate([W[free & is_old], W[free & ~is_old]])[-(size // 2) :]
+        kept = np.concatenate([W[free & (age[W] == k)] for k in (_OLD, _NEW)])[-(size // 2) :]
         beta[W] = new
         up[W], down[W] = _targets(new, y[W], c[W], p, low[W], high[W])
 

@@ -58,6 +58,11 @@ class RowSystem:
             self.ridge *= 16
         self._per_b = cholesky.solve(self.R, np.ones(len(J)))
 
+    @property
+    def pivots(self) -> Floats:
+        """What is left of each diagonal entry, once the rows before it are eliminated."""
+        return self.R.diagonal()[: len(self.rows)] ** 2
+
     def follow(self, J: Indices, h: Floats) -> bool:
         """Update the factor for new rows J. Return False, spoiling it, if a new one is cheaper."""
         wanted, is_in = np.zeros(len(self.K)), self.h > 0

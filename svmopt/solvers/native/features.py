@@ -98,7 +98,11 @@ class Features:
 
     def _by_rows(self, J: Indices, h: Floats) -> Solver:
         X = self.X[self.rows[J]]
-        system = RowSystem(dense(X @ X.T), np.arange(len(J)), h)
+        K = dense(X @ X.T)
+        system = RowSystem(K, np.arange(len(J)), h)
+        # Among dependent rows, only 1/h keeps K regular, and it can drown. The features need not.
+        if X.shape[1] <= MAX_FACTOR / 2 and np.any(system.pivots < 1e-13 * K.diagonal()):
+            return self._by_features(J, h)
 
         def solve(g: Floats) -> Floats:
             s, db = system.solve(X @ g[:-1], g[-1])

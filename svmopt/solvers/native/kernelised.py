@@ -48,6 +48,7 @@ def proposals(
     is_near, by_newton = True, False
     best, stalls = -math.inf, 0
     for attempt in range(_ROUNDS):
+        is_blurred = K.single and not by_newton
         if not by_newton:
             alpha, b, is_near = improve(alpha, scores, goal, budget)
             fits, by_newton = free() < 0.8 * largest, not is_near
@@ -65,7 +66,10 @@ def proposals(
         if by_newton and not clock.expired:
             size = (free() * 5 // 4 + 100) * (1 + attempt) if is_near else largest
             W = np.sort(np.argsort(-urgency(alpha, u, c, p), kind="stable")[: min(size, largest)])
-            alpha, b = _newton(problem, K, W, Point(alpha, b, None), is_near, clock, watch)
+            if is_blurred:
+                scores[W] = K.scores(alpha * y, W)
+            point = Point(alpha, b, None, scores)
+            alpha, b = _newton(problem, K.block(W), W, point, is_near, clock, watch)
             by_newton = free() < 0.8 * largest
         elif watch.suspects(alpha, u):
             watch.refute(problem.expand(alpha))
@@ -99,13 +103,13 @@ def _goal(problem: Problem, alpha: Floats, tol: float) -> float:
 
 
 def _newton(
-    problem: Problem, K: Computed | Given, W: Indices, start: Point, is_near: bool,
+    problem: Problem, block: Floats, W: Indices, start: Point, is_near: bool,
     clock: Clock, watch: DivergenceWatch,
 ) -> tuple[Floats, float]:  # fmt: skip
     """Return the optimal alpha and b when the rows outside W keep their alphas."""
+    assert start.scores is not None
     y, c, p, alpha, b = problem.y[W], problem.c[W], problem.p, start.alpha.copy(), start.b
-    block, beta = K.block(W), alpha * problem.y
-    u = 1 - y * (K.scores(beta, W) + b)
+    u = 1 - y * (start.scores[W] + b)
     # A margin that rounds to just under 1 costs c times the error, and one over it only alpha
     # times. So rows with room to spare aim a rounding error high.
     u += EPSILON * (abs(block) @ alpha[W]) * (alpha[W] < c / 2)
@@ -117,7 +121,7 @@ def _newton(
     most = 0.01 / (EPSILON * diagonal)
     sigma = np.minimum(first_sigma(c, p, diagonal, alpha[W] if is_near else None), most)
     zero = np.zeros(len(W))
-    plane, g = np.append(zero, b), np.append(zero, -math.fsum(beta[alpha > 0]))
+    plane, g = np.append(zero, b), np.append(zero, -math.fsum((alpha * problem.y)[alpha > 0]))
     s = State(y, c, sigma, alpha[W], u, plane, g, p)
     for error in rounds(Expansions(block, clock), s, clock, size, most.max()):
         if not EPSILON * (s.alpha @ diagonal) < 1:  # the margins are now all rounding

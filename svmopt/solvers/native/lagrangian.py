@@ -58,14 +58,14 @@ def rounds(
     `size` is a typical ``k(x, x)``, and `most` a limit on sigma. `rows` are those that may move in
     the first round, and `active` those that were free in the one before, if that is known.
     """
-    n, least, stalls = len(s.y), math.inf, 0
+    n, least, stalls, is_last = len(s.y), math.inf, 0, False
     rows = np.arange(n) if rows is None else rows
     may_narrow = math.isfinite(s.c[0])  # under a hard margin, the caller watches every round
     for _ in range(_ROUNDS):
         before = s.u.copy()
         if not isinstance(space, Features) or n <= max(2 * len(rows), _MANY_ROWS):
-            active, steps, motion = _round(space, s, active)
-        elif may_narrow and 12 * len(rows) < n:
+            active, steps, motion = _round(space, s, active, is_last)
+        elif may_narrow and not is_last and 12 * len(rows) < n:
             # The rows far from the margin will probably not move again. Finish without them.
             merit = urgency(s.alpha, s.u, s.c, s.p)
             merit[rows] = np.inf
@@ -80,7 +80,8 @@ def rounds(
             continue
         else:
             with _only(rows, space, s) as part:
-                active, steps, motion = _round(space.restricted(rows), part, _within(rows, active))
+                known = _within(rows, active)
+                active, steps, motion = _round(space.restricted(rows), part, known, is_last)
             active = active._replace(rows=rows[active.rows])
         rows, violation, spread = proximal.survey(s.alpha, s.u, before, s.y, s.c, s.p)
         error = max(abs(active.residuals).max(initial=0), motion, violation) / spread
@@ -95,17 +96,26 @@ def rounds(
         growth = max(1, min(growth, min(limit, most) / s.sigma.max()))
         stalls = stalls + 1 if growth < 2 and error > least / 2 else 0
         least = min(least, error)
-        if error <= SETTLED or stalls > (2 if least < 1e-9 else 12) or clock.expired:
+        if is_last or clock.expired:
             return
+        if error <= SETTLED or stalls > (2 if least < 1e-9 else 12):
+            # A round that is left early leaves alpha off by sigma times its next step.
+            if newton.is_balanced(s.g, s.alpha):
+                return
+            is_last, growth = True, 1
         # The same growth, seen in h = 1 / (1/sigma + phi'').
         h = active.h / (1 - active.h / s.sigma[active.rows] * (1 - 1 / growth))
         active = active._replace(h=h)
         s.sigma[:] *= growth
 
 
-def _round(space: Features | Expansions, s: State, last: Active) -> tuple[Active, int, float]:
+def _round(
+    space: Features | Expansions, s: State, known: Active, is_last: bool
+) -> tuple[Active, int, float]:
     small = space.compact() if isinstance(space, Features) else None
-    return compact.minimise(small, s, last) if small else newton.minimise(space, s, last)
+    if small is not None:
+        return compact.minimise(small, s, known, is_last)
+    return newton.minimise(space, s, known, is_last)
 
 
 @contextmanager

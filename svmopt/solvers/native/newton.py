@@ -60,19 +60,22 @@ class Active(NamedTuple):
     residuals: Floats
 
 
-def minimise(space: Space, s: State, last: Active) -> tuple[Active, int, float]:
-    """Minimise, and update alpha. Return the active rows, the steps and the last one's size."""
+def minimise(space: Space, s: State, known: Active, is_last: bool) -> tuple[Active, int, float]:
+    """Minimise, and update alpha. Return the active rows, the steps and the last one's size.
+
+    `known` are the active rows of the round before. Only the last round is solved to the end.
+    """
     step = np.zeros(s.g.size)
-    if last.rows.size:
+    if known.rows.size:
         # A larger sigma throws most active rows onto a flat piece of the prox, although they
         # will be back. So the first step assumes that the active set has not changed.
         g = s.g.copy()
-        _absorb(space, g, last.rows, s.y[last.rows] * last.h * last.residuals)
-        step = space.step(last.rows, last.h, g)
+        _absorb(space, g, known.rows, s.y[known.rows] * known.h * known.residuals)
+        step = space.step(known.rows, known.h, g)
     a, h = np.empty(s.u.size), np.empty(s.u.size)
     rows, change = proximal.begin(s.alpha, s.u, s.sigma, s.y, s.c, s.p, a, h)
     _absorb(space, s.g, rows, change)
-    J = _move(space, s, step, a, h)[0] if last.rows.size else np.flatnonzero(h != 0)
+    J = _move(space, s, step, a, h)[0] if known.rows.size else np.flatnonzero(h != 0)
 
     steps, motion = 0, 0.0
     while steps < _STEPS:
@@ -87,14 +90,20 @@ def minimise(space: Space, s: State, last: Active) -> tuple[Active, int, float]:
             step[-1] = 0
         J, decrement, motion = _move(space, s, step, a, h)
         steps += 1
-        # There is no use in solving a round much better than its alpha deserves.
-        enough = 0.05 * proximal.distance(a, s.alpha, s.sigma) * has_curvature
-        is_done = decrement <= enough or motion <= SETTLED / 1e3
-        # But sigma magnifies a tiny step, and after one there may be no round to mend alpha.
-        is_rough = 0 < motion <= SETTLED and abs(s.g[-1]) > 1e-12 * a.sum()
-        if (is_done and not is_rough) or space.is_late():
+        if is_last:
+            is_done = motion == 0 or is_balanced(s.g, a)
+        else:  # there is no use in solving a round much better than its alpha deserves
+            enough = 0.05 * proximal.distance(a, s.alpha, s.sigma) * has_curvature
+            is_done = decrement <= enough or motion <= SETTLED / 1e3
+        if is_done or space.is_late():
             break
     return Active(J, h[J], proximal.end(s.alpha, s.sigma, a, J)), steps, motion
+
+
+@either
+def is_balanced(g: Floats, a: Floats) -> bool:
+    """Whether ``y @ a = 0`` to rounding, which is the sign that a round was solved to the end."""
+    return abs(g[-1]) <= 1e-12 * a.sum()
 
 
 @either

@@ -136,14 +136,16 @@ def line_search(
             new_a[k], new_h[k] = prox(z, sigma[j], c[j], p)
             first += (new_a[k] - a[j]) * du[j]
             second += new_h[k] * du[j] * du[j]
-        if abs(first) <= 0.01 * -slope or high - low <= 1e-9 * low or attempt == 99:
+        if abs(first) <= 0.01 * -slope or high - low <= 1e-9 * low or attempt == 99 or t == 0:
             break
         if first < 0:
             low, at_low = t, first
         else:
             high = t
         newton = t - first / second
-        if low < newton < high and attempt % 4 != 3:
+        if low > 1e30:  # nothing stops this step, so its slope was mere rounding
+            t = 0.0
+        elif low < newton < high and attempt % 4 != 3:
             t = min(newton, 16 * t)
         elif high == np.inf:
             t *= 4

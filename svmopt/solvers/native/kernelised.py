@@ -112,13 +112,19 @@ def _newton(
     u = 1 - y * (start.scores[W] + b)
     # A margin that rounds to just under 1 costs c times the error, and one over it only alpha
     # times. So rows with room to spare aim a rounding error high.
-    u += EPSILON * (abs(block) @ alpha[W]) * (alpha[W] < c / 2)
+    magnitudes = abs(block)
+    u += EPSILON * (magnitudes @ alpha[W]) * (alpha[W] < c / 2)
 
     diagonal = problem.diagonal[W]
     size = float(np.quantile(diagonal[diagonal > 0], 0.1)) if diagonal.any() else 1.0
     diagonal = np.maximum(diagonal, size)
-    # Past this sigma, rounding in K outweighs 1 / sigma, and the rounds are no longer convex.
-    most = 0.01 / (EPSILON * diagonal)
+    # Rounding leaves a K of low rank indefinite. A ridge of that size makes the rounds convex
+    # again, and acts only on the change of alpha. A sigma near its inverse would be lost in it.
+    length = np.sqrt(diagonal)
+    ridge = EPSILON * np.maximum(length * (magnitudes @ (1 / length)), diagonal)
+    block.flat[:: len(W) + 1] += ridge
+    most = 0.01 / ridge
+    del magnitudes
     sigma = np.minimum(first_sigma(c, p, diagonal, alpha[W] if is_near else None), most)
     zero = np.zeros(len(W))
     plane, g = np.append(zero, b), np.append(zero, -math.fsum((alpha * problem.y)[alpha > 0]))

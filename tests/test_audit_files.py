@@ -68,6 +68,9 @@ def test_a_precomputed_kernel(path):
     K = rbf_kernel(X)
     train(path, np.c_[np.arange(1, 61), K], y, "-t 4 -e 1e-6", base=0)
     assert audit(path, K, y, C=1)
+    assert audit(path, np.c_[np.arange(1, 61), K], y, C=1)
+    with pytest.raises(ValueError, match="must be square"):
+        audit(path, np.c_[np.arange(60, 0, -1), K], y, C=1)
     with pytest.raises(ValueError, match="matches no row"):
         audit(path, K, -y, C=1)
 

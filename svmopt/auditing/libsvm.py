@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from svmopt import inputs
-from svmopt.arrays import Floats, Indices, Matrix
+from svmopt.arrays import Floats, Indices, Matrix, dense
 from svmopt.auditing.model_file import ModelFile, read_model_file
 from svmopt.auditing.trained import Pair, Trained, not_its_data, rounding
 from svmopt.kernels import Precomputed
@@ -31,6 +31,8 @@ def from_file(
             "row is an outlier."
         )
     X = inputs.as_matrix(X, copy=False)
+    if isinstance(model.kernel, Precomputed):
+        X = _without_serials(X)
     n = X.shape[0]
     pair = Pair.choose(model.labels, _numeric(inputs.as_column(y, "y", n, "rows")), classes)
     weights = inputs.as_weights(sample_weight, n)
@@ -54,6 +56,13 @@ def _numeric(y: NDArray[Any]) -> NDArray[Any]:
     with suppress(TypeError, ValueError):
         return y.astype(float) if y.dtype.kind in "OSU" else y
     return y
+
+
+def _without_serials(X: Matrix) -> Matrix:
+    """Return a kernel matrix without the row numbers that svm-train wants in front of it."""
+    n, d = X.shape
+    is_numbered = d == n + 1 and np.array_equal(dense(X[:, :1]).ravel(), np.arange(1, d))
+    return X[:, 1:] if is_numbered else X
 
 
 def _numbered_rows(model: ModelFile, pair: Pair, used: Indices) -> Indices:

@@ -242,7 +242,8 @@ def _align(
         n = len(row_lines)
         if n > 2 and np.array_equal(X[:, :1].toarray().ravel(), np.arange(1, n + 1)):
             notes.append(
-                "Index 0 counts the rows, as in a kernel matrix, but is read as a feature."
+                "Index 0 counts the rows, as in a kernel matrix, but is read as a feature, except "
+                "in the audit of a precomputed LIBSVM model."
             )
 
     shift = 0 if zero_based else 1

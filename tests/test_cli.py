@@ -3,6 +3,7 @@
 import json
 import math
 import shlex
+import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC
 
-from svmopt import RBF, SVM, Solution, SolverError, load, solve
+from svmopt import RBF, SVM, Solution, SolverError, gram, load, solve
 from svmopt.cli import fit, main, problem
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -239,6 +240,39 @@ def test_a_libsvm_model_is_audited(svmopt):
     assert "-C 1" in svmopt("check good train.txt", 2).err
     svmopt("check good new.txt -C 2", 2)
     assert "LIBSVM model" in svmopt("predict good train.txt", 2).err
+
+
+def test_a_precomputed_libsvm_model_is_audited_on_the_file_that_it_was_trained_on(svmopt):
+    dump_svmlight_file(np.c_[np.arange(1, 61), X @ X.T], y, "kernel.txt")
+    problem = svmutil.svm_problem(*svmutil.svm_read_problem("kernel.txt"), isKernel=True)
+    svmutil.svm_save_model("m", svmutil.svm_train(problem, "-q -t 4 -e 1e-8"))
+    assert svmopt("check m kernel.txt -C 1 --json").audit["excess"] < 1e-5
+
+
+def test_the_advice_on_a_libsvm_models_class_weights_can_be_followed(svmopt):
+    labels, rows = svmutil.svm_read_problem("train.txt")
+    svmutil.svm_save_model("m", svmutil.svm_train(labels, rows, "-q -w1 3 -e 1e-8"))
+    assert "as a table with a --weight column" in svmopt("check m train.txt -C 1", 2).err
+    TRAIN.assign(kind=y, w=1 + 2 * y).to_csv("weighted.csv", index=False)
+    svmopt("check m weighted.csv -C 1 --weight w")
+
+
+@pytest.mark.filterwarnings("always::svmopt.AccuracyWarning")
+def test_advice_is_given_in_options_and_not_in_python(svmopt, monkeypatch):
+    svmutil.svm_save_model("m", svmutil.svm_train(*svmutil.svm_read_problem("train.txt"), "-q"))
+    assert "Pass the data that svm-train read" in svmopt("check m train.csv -C 1", 2).err
+    assert "Use --solvers " in svmopt("compare train.csv --solvers osqp -p 1.5", 1).out
+    assert "or inf for" in svmopt("fit train.csv -o m -C 1e308", 2).err
+    assert "Raise --time-limit" in svmopt("fit train.csv -o m --time-limit 1e-9", 1).err
+    monkeypatch.setattr(gram, "MAX_DENSE_ROWS", 10)
+    error = svmopt("fit train.csv -o m --kernel rbf --solver clarabel", 2).err
+    assert "Use the native solver" in error
+
+
+def test_a_warning_that_every_fold_raises_is_shown_once(svmopt):
+    with warnings.catch_warnings(action="always"):
+        result = svmopt("fit train.csv -o m --cv --grid 1,2 --scoring top_k_accuracy")
+    assert result.err.count("warning: ") == 1
 
 
 def test_one_pair_of_a_multiclass_libsvm_model_is_audited(svmopt):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from dataclasses import replace
 
 from svmopt.cli import problem
+from svmopt.cli.advice import advice
 from svmopt.cli.data import read_training
 from svmopt.cli.outcome import Outcome
 from svmopt.comparison import compare
@@ -24,4 +26,6 @@ def run(args: Namespace) -> Outcome:
         "backends": table._records(),
         "notes": data.notes,
     }
-    return Outcome([table._table()], results, any(row.report for row in table))
+    shown = table._table()
+    notes = [advice(note).replace("--solver ", "--solvers ") for note in shown.notes]
+    return Outcome([replace(shown, notes=notes)], results, any(row.report for row in table))

@@ -2,27 +2,19 @@
 
 from __future__ import annotations
 
-import re
 import sys
 import traceback
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
+from functools import cache, partial
 from importlib import import_module
 
 from svmopt.cli import terminal
+from svmopt.cli.advice import advice
 from svmopt.cli.arguments import parser
 from svmopt.cli.outcome import Exit, Outcome
 from svmopt.errors import NotSeparableError, SolverError
-
-# The library advises in Python's terms.
-_AS_OPTIONS = {
-    r"as in classes=\((\S+), (\S+)\)": r"as in --classes \1 \2",
-    r"Use folds=": "Use --cv ",
-    r"Use solver=": "Use --solver ",
-    r"Raise time_limit": "Raise --time-limit",
-    r"as C, and its -w as each row's sample_weight": "as -C, and its -w as a --weight column",
-}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -75,8 +67,9 @@ def _run(argv: Sequence[str] | None) -> Exit:
 def _perform(args: Namespace) -> Outcome:
     # Each command pays for its own imports only: cvxpy alone takes longer than a prediction.
     command = import_module(f"svmopt.cli.{args.command}")
+    warn_once = cache(partial(terminal.tell, "warning"))  # a scorer warns for each fold and C
     with terminal.stdout_reserved(), warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: terminal.tell("warning", _advice(message))
+        warnings.showwarning = lambda message, *_, **__: warn_once(advice(message))
         return command.run(args)
 
 
@@ -89,16 +82,9 @@ def _diagnose(error: Exception) -> tuple[Exit, str]:
         case OSError(filename=str(path)):
             return Exit.BAD_INPUT, f"{path}: {error.strerror}. Check the path and its permissions."
         case ValueError() | OSError():
-            return Exit.BAD_INPUT, _advice(error)
+            return Exit.BAD_INPUT, advice(error)
         case SolverError():
-            return Exit.NO_ANSWER, _advice(error)
+            return Exit.NO_ANSWER, advice(error)
         case MemoryError():
             return Exit.NO_ANSWER, "The memory ran out. Use fewer rows, or a larger machine."
     return Exit.BUG, "This is a fault in svmopt. Please report it with the lines above."
-
-
-def _advice(message: object) -> str:
-    text = str(message)
-    for keyword, option in _AS_OPTIONS.items():
-        text = re.sub(keyword, option, text)
-    return text

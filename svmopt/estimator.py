@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import combinations
 from typing import Any, Self
@@ -101,7 +102,7 @@ class SVMClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, self.class_weight_, codes = _weigh_classes(y, weights, self.class_weight)
         self._kernel = self._choose_kernel(X, weights)
         self._function = self.kernel if callable(self.kernel) else None
-        data = self._function(X, X) if self._function else X
+        data = _tabulate(self._function, X, X) if self._function else X
         if isinstance(self._kernel, Precomputed) and np.shape(data) != (len(y), len(y)):
             raise ValueError(
                 f"A precomputed kernel must be square, k(x_i, x_j) for all {len(y)} rows, but it "
@@ -226,7 +227,7 @@ class SVMClassifier(ClassifierMixin, BaseEstimator):
         """Evaluate the kernel once for each support vector, however many pairs share it."""
         points = self.support_ if isinstance(self._kernel, Precomputed) else self.support_vectors_
         if self._function and len(points):
-            X, points = self._function(X, self.support_vectors_), np.arange(len(points))
+            X, points = _tabulate(self._function, X, self.support_vectors_), np.arange(len(points))
         ends = np.cumsum(self.n_support_)
         shares = [
             KernelMatrix(self._kernel, points[own]).times(X, self.dual_coef_[:, own].T)
@@ -242,6 +243,17 @@ class SVMClassifier(ClassifierMixin, BaseEstimator):
             totals[:, i] += for_first[:, k]
             totals[:, j] += for_second[:, k]
         return totals
+
+
+def _tabulate(function: Callable[[Matrix, Matrix], Any], X: Matrix, Z: Matrix) -> Matrix:
+    """Return a user's ``k(X, Z)`` as a checked matrix."""
+    K, shape = function(X, Z), (X.shape[0], Z.shape[0])
+    if np.shape(K) != shape:
+        raise ValueError(
+            f"The kernel function returned shape {np.shape(K)}, and {shape} is needed. Given two "
+            "matrices, it must return k(x, z) for each row x of the first and z of the second."
+        )
+    return inputs.as_matrix(K, copy=False)
 
 
 def _weigh_classes(

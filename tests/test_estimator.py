@@ -175,3 +175,16 @@ def test_a_backend_gives_the_same_support_and_a_miss_is_reported():
 def test_bad_settings_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         SVMClassifier(**options).fit(X, y)
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, np.ndarray.tolist, sparse.coo_array])
+def test_a_kernel_function_may_return_any_kind_of_matrix(form):
+    model = SVMClassifier(kernel=lambda A, B: form(rbf_kernel(A, B))).fit(X, FOUR)
+    expected = SVMClassifier(gamma="auto").fit(X, FOUR).decision_function(X)
+    assert model.decision_function(X) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_kernel_function_that_ignores_its_second_argument_is_refused():
+    model = SVMClassifier(kernel=lambda A, B: rbf_kernel(A)).fit(X, y)
+    with pytest.raises(ValueError, match=r"kernel function returned shape \(60, 60\)"):
+        model.predict(X)

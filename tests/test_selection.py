@@ -4,6 +4,7 @@ import math
 import pickle
 import threading
 import warnings
+import weakref
 
 import joblib
 import numpy as np
@@ -28,7 +29,7 @@ from svmopt import (
     solve_path,
     verify,
 )
-from svmopt.selection import path
+from svmopt.selection import folds, path, validation
 from svmopt.solvers.driver import best_answer
 
 X, y = blobs(72)
@@ -114,6 +115,30 @@ def test_scores_are_those_of_svc(scoring, weights):
 def test_the_same_problem_in_another_form_scores_the_same(svm):
     scores = cross_validate(svm, CS, folds=3, scoring="f1").scores
     assert scores == pytest.approx(scores_of_svc(CS, "f1"), abs=1e-12)
+
+
+def test_folds_too_large_to_share_a_kernel_matrix_score_the_same(monkeypatch):
+    monkeypatch.setattr(folds, "MAX_TABULATED_ROWS", len(y) - 1)
+    monkeypatch.delattr(folds, "KernelMatrix")
+    result = cross_validate(SVM(X, y, kernel=RBF(0.5), sample_weight=WEIGHTS), CS, folds=3)
+    assert result.scores == pytest.approx(scores_of_svc(CS, weights=WEIGHTS), abs=1e-12)
+
+
+@pytest.mark.parametrize("n_jobs", [None, 2])
+def test_the_shared_kernel_matrix_is_freed_before_the_final_solve(monkeypatch, n_jobs):
+    matrices = []
+
+    def in_fold(svm, *args, **options):
+        matrices.append(weakref.ref(svm.X))
+        return best_answer(svm, *args, **options)
+
+    def at_the_end(svm):
+        assert [matrix() is None for matrix in matrices] == [True, True]
+        return solve(svm)
+
+    monkeypatch.setattr(path, "best_answer", in_fold)
+    monkeypatch.setattr(validation, "solve", at_the_end)
+    cross_validate(SVM(X, y, kernel=RBF(0.5)), [1], folds=2, n_jobs=n_jobs)
 
 
 def test_ties_go_to_the_smaller_C():

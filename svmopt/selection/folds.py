@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from threading import Lock
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -29,6 +29,12 @@ class Folds:
     def __reduce__(self) -> tuple[Any, ...]:
         return Folds, (self.svm,)
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._tabulated = None  # joblib may hold on to its tasks, and so to this
+
     def split(self, train: Indices, test: Indices) -> tuple[SVM, Callable[[Solution], Floats]]:
         """Return the problem on `train`, and the function from its solution to f(x) on `test`."""
         svm, n = self.svm, len(self.svm.y)
@@ -37,13 +43,13 @@ class Folds:
             return svm._subset(train), lambda solution: solution.decision_function(X)
 
         with self._lock:
-            if self._tabulated is None:
+            if (whole := self._tabulated) is None:
                 K = KernelMatrix(svm.kernel, svm.X).block(svm.X)
-                self._tabulated = svm._with(X=K, kernel=Precomputed(), _feature_names=None)
+                whole = self._tabulated = svm._with(X=K, kernel=Precomputed(), _feature_names=None)
         # Weight 0 removes a row without copying the matrix, and its score is computed anyway.
         weights = np.zeros(n)
         weights[train] = svm.sample_weight[train]
-        fold = self._tabulated.replace(sample_weight=weights)
-        if self._tabulated is not svm:
+        fold = whole.replace(sample_weight=weights)
+        if whole is not svm:
             fold._fill(_copies=first_copies(svm.X, svm.y * np.sign(weights)))
         return fold, lambda solution: solution._products[test] + solution.b

@@ -115,11 +115,11 @@ def cross_validate(
     results, columns = [], []
     with progress("cross_validate") as advance:
         hard = _hard_margin(svm) if math.isinf(grid[-1]) else None
-        shared = Folds(svm)
-        tasks = [delayed(_solve_fold)(shared, grid, k, *split) for k, split in enumerate(splits)]
-        for result in _workers(n_jobs)(tasks):
-            results.append(result)
-            advance(len(results) / (folds + 1), f"{len(results)} of {folds} folds")
+        with Folds(svm) as shared:  # the final solve has its own cache to fill
+            tasks = [delayed(_solve_fold)(shared, grid, k, *rows) for k, rows in enumerate(splits)]
+            for result in _workers(n_jobs)(tasks):
+                results.append(result)
+                advance(len(results) / (folds + 1), f"{len(results)} of {folds} folds")
         # No worker is running now, so warnings meet the caller's own filters.
         for (_, test), (held_out, misses) in zip(splits, results, strict=True):
             for miss in filter(None, misses):

@@ -93,6 +93,9 @@ def cloud(scale=1.0, offset=0.0, density=1.0, spread=0.0, d=6):
 
 PATHS = {
     "rbf dense": (RBF(0.3), *cloud()),
+    "rbf dense, by BLAS": (RBF(0.1), *cloud(d=20)),
+    "rbf CSR rows, dense landmarks": (RBF(0.1), cloud(density=0.15, d=20)[0], cloud(d=20)[1]),
+    "rbf dense rows, sparse landmarks": (RBF(0.1), cloud(d=20)[0], cloud(density=0.15, d=20)[1]),
     "rbf offset": (RBF(0.3), *cloud(offset=1e9)),
     "rbf cancelling": (RBF(0.3), *cloud(spread=180)),
     "rbf flushed": (RBF(0.3), *cloud(spread=46)),
@@ -102,6 +105,7 @@ PATHS = {
     "rbf sparse differences": (RBF(0.3), *cloud(density=0.1, spread=1e5, d=20)),
     "rbf underflowing": (RBF(1e300), *cloud(scale=1e-158)),
     "polynomial": (Polynomial(7, 0.3, 0.1), *cloud()),
+    "polynomial by BLAS": (Polynomial(3, 0.3), *cloud(d=20)),
     "polynomial sparse": (Polynomial(3, 0.3), *cloud(density=0.15, d=20)),
     "polynomial underflowing": (Polynomial(2, 1e300, 0), *cloud(scale=1e-160)),
     "precomputed": (Precomputed(), cloud(d=9)[0], np.arange(9)),

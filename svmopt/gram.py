@@ -42,7 +42,7 @@ class KernelMatrix:
         self.panels = slices(Z.shape[0], self.width)
         self.dtype: Any = np.float64
         self.centre: Floats | None = None
-        self.by_differences = False
+        self.by_differences = self.is_sparse = self.is_wide = False
         if isinstance(kernel, Precomputed) or not self.panels:
             return
         import_module("svmopt.tiles")  # not in a race of threads, where Ctrl-C can strand its lock
@@ -106,8 +106,7 @@ class KernelMatrix:
                 use(slice(offset + rows.start, offset + rows.stop), columns, tile_at(k))
 
         # X is converted a chunk at a time: seldom, since that holds the GIL, and in little memory.
-        stays_sparse = not isinstance(self.kernel, Precomputed) and self.is_sparse
-        row_size = X.size / max(X.shape[0], 1) if stays_sparse else X.shape[1]
+        row_size = X.size / max(X.shape[0], 1) if self.is_sparse else X.shape[1]
         for chunk in slices(X.shape[0], int(_DENSE_ENTRIES // 4 / max(row_size, 1))):
             count = chunk.stop - chunk.start
             band = self._bands(X if count == X.shape[0] else X[chunk])
@@ -195,12 +194,14 @@ def _gaussian_by_differences(X: Matrix, Z: Matrix, gamma: float) -> Floats:
         return np.exp(-gamma * distances)
 
 
-def require_dense_fits(n: int, what: str) -> None:
+def require_dense_fits(
+    n: int, what: str, way_out: str = "Use solve(svm), which works in blocks, or fewer rows."
+) -> None:
     """Raise ValueError if a dense n by n matrix is over the limit."""
     if n > MAX_DENSE_ROWS:
         raise ValueError(
             f"{what} needs a dense {n:,} x {n:,} matrix ({8e-9 * n * n:,.1f} GB), and the limit "
-            f"is {MAX_DENSE_ROWS:,} rows. Use solve(svm), which works in blocks, or fewer rows."
+            f"is {MAX_DENSE_ROWS:,} rows. {way_out}"
         )
 
 

@@ -123,8 +123,8 @@ class Solution(Immutable, Tabular):
     def decision_function(self, X: Any) -> Floats:
         """Return the score f(x) of each row of X, shape (m,).
 
-        A data frame's columns are matched by name. With a precomputed kernel, X holds the kernel
-        values between the new points and the training rows, shape (m, n).
+        A data frame's columns are matched by name, if the names are strings. With a precomputed
+        kernel, X holds the kernel values between the new points and the training rows, (m, n).
         """
         return self._predictor.decision_function(X)
 

@@ -200,7 +200,8 @@ class SVM(Immutable, Tabular):
             raise ValueError("X is empty: it has no rows. An SVM needs one of each class.")
         if isinstance(kernel, Precomputed):
             if sparse.issparse(X):
-                require_dense_fits(max(X.shape), "A sparse precomputed kernel")
+                way_out = "If it fits in memory, pass X.toarray()."
+                require_dense_fits(max(X.shape), "A sparse precomputed kernel", way_out)
             X = inputs.as_kernel_matrix(arrays.dense(X))
         values = diagonal(kernel, X)
         sizes = diagonal(None, X) if isinstance(kernel, RBF) else values

@@ -10,6 +10,7 @@ No term is negative, so the gap is summed without cancellation and each row's sh
 from __future__ import annotations
 
 import math
+from dataclasses import fields
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from svmopt.kernels import landmarks
 from svmopt.kkt.candidates import Candidate, repaired, solutions
 from svmopt.kkt.report import Report
 from svmopt.kkt.support import split_support
-from svmopt.solution import Solution
+from svmopt.solution import SideConstraints, Solution
 
 
 def verify(primal: Candidate, dual: Candidate | None = None, *, tol: float = 1e-6) -> Report:
@@ -149,6 +150,8 @@ def _added_terms(solution: Solution) -> _AddedTerms:
             f"verify can judge added constraints only if they are affine in w and b, and {added} "
             "is not. Write it as linear equalities and inequalities in this primal's own w and b."
         )
+    binding = np.flatnonzero(added.is_equality | (added.g > -math.inf))  # w <= inf is no bound
+    added = SideConstraints(*(getattr(added, field.name)[binding] for field in fields(added)))
     m = np.where(added.is_equality, added.multipliers, np.maximum(added.multipliers, 0))
     e = added.g - added.G @ w - added.h * solution.b
     # If w is near 0, measure against the w that would move a score by 1, or double the objective.

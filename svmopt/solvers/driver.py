@@ -149,7 +149,7 @@ class _Search:
                 self.reason = proposal
                 continue
             report = verify(proposal, tol=self.tol)
-            if self.best is None or report._residual <= self.best[1]._residual:
+            if self.best is None or _rank(report) <= _rank(self.best[1]):
                 self.best = proposal, report
                 self.clock.report(report._residual)
             if report:
@@ -161,7 +161,7 @@ class _Search:
         if self.best is None or (math.isinf(self.best[0].objective) and not is_late):
             raise SolverError(
                 f"No answer was found{' within the time limit' * is_late}: {self.reason}. "
-                "Standardise X, lower C, or try another solver."
+                "Check any options, standardise X, lower C, or try another solver."
             )
         solution, report = self.best
         if report:
@@ -234,6 +234,11 @@ class _Search:
         return Solution(self.svm, alpha=np.zeros(len(self.svm.y)), b=0.0)._from(name)
 
 
+def _rank(report: Report) -> tuple[float, float]:
+    """Order proposals. Near 1 the relative gap tells them apart no more, and the objective does."""
+    return min(report._residual, 0.5), report.primal_objective
+
+
 def _forms(svm: SVM, solver: str | None, form: str | None) -> list[str]:
     if form is None:
         return ["primal", "dual"] if svm.kernel is None else ["dual"]
@@ -268,6 +273,5 @@ def _cache_bytes(options: dict[str, Any]) -> int:
             f"The native solver has no option {inputs.listing(sorted(unknown))}. It takes "
             "cache_size, in MiB. To pass a backend's options, name that backend as the solver."
         )
-    return int(
-        2**20 * inputs.as_positive(options.get("cache_size", _CACHE_MEBIBYTES), "cache_size")
-    )
+    size = inputs.as_positive(options.get("cache_size", _CACHE_MEBIBYTES), "cache_size")
+    return int(min(2**20 * size, 2**60))

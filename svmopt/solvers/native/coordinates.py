@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from svmopt import losses
 from svmopt.arrays import Floats, Indices
 from svmopt.compiled import reordered
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.native.features import Features
 from svmopt.solvers.native.loops import sparse_dot
-from svmopt.solvers.native.optimality import urgency
+from svmopt.solvers.native.optimality import rough_gap, urgency
 from svmopt.solvers.native.problem import Point, Problem
 from svmopt.solvers.native.proximal import prox
 
@@ -45,7 +44,7 @@ def ascend(
 
     while True:
         u = 1 - y * (space.scores(w) + b)
-        gaps.append(_gap(alpha, u, y, c, p))
+        gaps.append(rough_gap(alpha, u, y, c, p))
         clock.report(gaps[-1])
         if gaps[-1] <= tol / 2 or gaps[-1] > gaps[-1 - _PATIENCE] / 3 or clock.expired:
             return Point(alpha, b, w), gaps[-1] <= tol / 2
@@ -54,23 +53,13 @@ def ascend(
             order, moves = sweep(rows)
             # The slow directions are pairs of near-equal rows, which zigzag long after the rest
             # have settled. They get many short passes of their own.
-            busy, change = order[moves > np.sqrt(np.mean(moves**2))], moves.max(initial=0)
+            busy, change = (
+                order[moves > np.sqrt(moves @ moves / max(len(rows), 1))],
+                moves.max(initial=0),
+            )
             if 0 < len(busy) < len(rows) / 5:
                 for _ in range(min(len(rows) // len(busy), 50)):
                     sweep(busy)
-
-
-def _gap(alpha: Floats, u: Floats, y: Floats, c: Floats, p: float) -> float:
-    """Estimate the relative gap, counting what it would cost to balance alpha."""
-    xi, total = np.maximum(u, 0), alpha.sum()
-    if total == 0:
-        return 1e300
-    gap = alpha @ (xi - u) + 2 * abs(y @ alpha)
-    if np.isinf(c[0]):
-        return float(2 * gap / total + 2 * xi.max())
-    loss = losses.penalty(xi, c, p).sum()
-    gap += loss + losses.conjugate(alpha, c, p).sum() - alpha @ xi
-    return float(np.fmin(gap / (abs(alpha @ (1 - u)) / 2 + loss), 1e300))
 
 
 @reordered

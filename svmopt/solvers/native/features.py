@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from threading import Event
 from typing import TypeAlias
 
 import numpy as np
@@ -34,6 +35,7 @@ class Features:
         self.flat = flat_rows(X)
         self.row_length = max(self.flat[2].size / X.shape[0], 1)
         self.rows = rows  # the rows of X that take part
+        self._stalled = Event()  # set, for restricted copies too, when gradients fail to converge
         self._gram: tuple[Floats, Floats] | None = None  # the last one, with its h for all rows
         self._solver: tuple[Indices, Floats, Solver] | None = None  # the last one, with its J and h
 
@@ -92,7 +94,8 @@ class Features:
         slow = 30 if self.is_sparse else 1  # a sparse product, against one inside BLAS
         by_features = slow * m * k * k + d**3 / 3 if d <= MAX_FACTOR else np.inf
         by_rows = 2 * slow * m * m * k + m**3 / 3 + 3e6 if m <= MAX_FACTOR else np.inf
-        if min(by_features, by_rows) > max(3e9, 400 * 60 * m * k):
+        by_gradients = 1e300 if self._stalled.is_set() else max(3e9, 400 * 60 * m * k)
+        if by_gradients < min(by_features, by_rows):
             return self._by_gradients(J, h)
         return self._by_features(J, h) if by_features <= by_rows else self._by_rows(J, h)
 
@@ -154,7 +157,10 @@ class Features:
         diagonal = 1 + np.maximum(squares - total * mean**2, squares.mean() * (len(J) < len(mean)))
 
         def solve(g: Floats) -> Floats:
-            dw = _conjugate_gradients(hessian, diagonal, g[-1] * mean - g[:-1], self.clock)
+            rhs = g[-1] * mean - g[:-1]
+            dw, has_converged = _conjugate_gradients(hessian, diagonal, rhs, self.clock)
+            if not has_converged:
+                self._stalled.set()
             return np.append(dw, -g[-1] / total - mean @ dw)
 
         return solve
@@ -162,8 +168,8 @@ class Features:
 
 def _conjugate_gradients(
     product: Callable[[Floats], Floats], diagonal: Floats, rhs: Floats, clock: Clock
-) -> Floats:
-    """Solve to a few digits, or until time is up. Every iterate is a direction of descent."""
+) -> tuple[Floats, bool]:
+    """Solve to a few digits, and say whether that worked. Any iterate is a direction of descent."""
     shape, last = (len(rhs), len(rhs)), [np.zeros_like(rhs)]
 
     def watch(x: Floats) -> None:
@@ -174,6 +180,7 @@ def _conjugate_gradients(
     A = LinearOperator(shape, product, dtype=float)
     M = LinearOperator(shape, lambda v: v / diagonal, dtype=float)
     try:
-        return cg(A, rhs, rtol=1e-3, maxiter=1000, M=M, callback=watch)[0]
+        x, unfinished = cg(A, rhs, rtol=1e-3, maxiter=1000, M=M, callback=watch)
     except TimeoutError:
-        return last[0]
+        return last[0], False
+    return x, not unfinished

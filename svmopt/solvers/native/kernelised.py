@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from enum import Enum, auto
 from functools import partial
 
 import numpy as np
@@ -24,7 +25,16 @@ from svmopt.solvers.native.optimality import is_free, settled, urgency
 from svmopt.solvers.native.problem import Point, Problem
 
 _ROUGH = 1e-3  # the violation at which the active set is nearly known
+_FULL = 0.8  # the share of Newton's largest block that free rows may take
 _ROUNDS = 200
+
+
+class _Plan(Enum):
+    """Which method has the next turn."""
+
+    PAIRS = auto()
+    FINISH = auto()  # Newton's method, on an active set that is nearly known
+    RESCUE = auto()  # Newton's method, on the largest block, since pairs made no headway
 
 
 def proposals(
@@ -34,43 +44,28 @@ def proposals(
     y, c, p, n = problem.y, problem.c, problem.p, len(problem.y)
     K = Given(problem) if isinstance(problem.kernel, Precomputed) else Computed(problem, capacity)
     largest = min(MAX_FACTOR, math.isqrt(capacity // 24))  # Newton's method holds three blocks
-    improve = partial(decompose, problem, K, largest=largest, clock=clock)
     watch = DivergenceWatch(problem.svm, clock)
     alpha, b, scores = np.zeros(n), 0.0, np.zeros(n)
     if start is not None:
         alpha = start.alpha
         scores = K.scores(alpha * y, np.arange(n)) if start.scores is None else start.scores
 
-    def free() -> int:
-        return int(np.count_nonzero(is_free(alpha, c, p)))
-
-    goal, budget = _ROUGH, 60 * n + 10_000
-    is_near, by_newton = True, False
-    best, stalls = -math.inf, 0
+    plan, goal, best, stalls = _Plan.PAIRS, _ROUGH, -math.inf, 0
     for attempt in range(_ROUNDS):
-        is_blurred = K.single and not by_newton
-        if not by_newton:
-            alpha, b, is_near = improve(alpha, scores, goal, budget)
-            fits, by_newton = free() < 0.8 * largest, not is_near
-            # Newton's method is priced in pair steps. If it is dear, pairs get as long to finish.
-            price = free() ** 3 / 2e4
-            if is_near and not (by_newton := fits and price < _allowance(alpha)):
-                goal = min(goal / 10, _goal(problem, alpha, tol))
-                alpha, b, reached = improve(alpha, scores, goal, price if fits else budget)
-                by_newton = not reached
-            if by_newton and (fits or K.single):
-                K.reset(single=False)
-            by_newton &= fits
-
-        u = 1 - y * (scores + b)
-        if by_newton and not clock.expired:
-            size = (free() * 5 // 4 + 100) * (1 + attempt) if is_near else largest
-            W = np.sort(np.argsort(-urgency(alpha, u, c, p), kind="stable")[: min(size, largest)])
+        is_blurred = K.single and plan is _Plan.PAIRS
+        if plan is _Plan.PAIRS:
+            alpha, b, goal, plan = _pairs(problem, K, alpha, scores, goal, tol, largest, clock)
+        u, size = 1 - y * (scores + b), largest
+        if plan is not _Plan.PAIRS and not clock.expired:
+            if is_near := plan is _Plan.FINISH:
+                size = min((_free(problem, alpha) * 5 // 4 + 100) * (1 + attempt), largest)
+            W = np.sort(np.argsort(-urgency(alpha, u, c, p), kind="stable")[:size])
             if is_blurred:
                 scores[W] = K.scores(alpha * y, W)
-            point = Point(alpha, b, None, scores)
-            alpha, b = _newton(problem, K.block(W), W, point, is_near, clock, watch)
-            by_newton = free() < 0.8 * largest
+            before = Point(alpha, b, None, scores)
+            alpha, b = _newton(problem, K.block(W), W, before, is_near, clock, watch)
+            if clock.expired:  # part way, Newton's method may be worse off than when it began
+                yield problem.solution(before)
         elif watch.suspects(alpha, u):
             watch.refute(problem.expand(alpha))
 
@@ -79,13 +74,48 @@ def proposals(
         alpha, b = problem.alpha_of(solution.alpha), solution.b
         scores = solution._products[problem.rows]
         pressure = urgency(alpha, 1 - y * (scores + b), c, p)
-        is_exact = not np.any((pressure > 1e-9) & (pressure < np.inf))
+        violators = np.count_nonzero((pressure > 1e-9) & (pressure < np.inf))
         dual = alpha.sum() - solution._squared_norm / 2 - losses.conjugate(alpha, c, p).sum()
         stalls, best = (0, dual) if dual > best + 1e-14 * abs(dual) else (stalls + 1, best)
-        if is_exact or not by_newton or attempt > 1 or stalls > 1 or clock.expired:
-            yield solution
+
+        if _free(problem, alpha) >= _FULL * largest:
+            plan = _Plan.PAIRS
         if stalls > 1 or clock.expired:
+            yield solution
             return
+        if not violators or plan is _Plan.PAIRS or attempt > 1:  # else an exact one is at hand
+            yield solution
+        if plan is _Plan.FINISH and violators > (0 if stalls else size / 4):
+            plan, goal = _Plan.PAIRS, goal / 100  # the active set was not nearly known
+
+
+def _pairs(
+    problem: Problem, K: Computed | Given, alpha: Floats, scores: Floats,
+    goal: float, tol: float, largest: int, clock: Clock,
+) -> tuple[Floats, float, float, _Plan]:  # fmt: skip
+    """Improve alpha, and `scores` in place. Return alpha, b, the goal reached, and what is next."""
+    improve = partial(decompose, problem, K, largest=largest, clock=clock)
+    budget = 60 * len(alpha) + 10_000
+    alpha, b, is_near = improve(alpha, scores, goal, budget)
+    # At a small C all the scores are close together, and a rough goal is no goal at all.
+    if is_near and goal > 10 * (finer := _ROUGH * max(float(np.ptp(scores)), 1e-4)):
+        goal = finer
+        alpha, b, _ = improve(alpha, scores, goal, budget)
+
+    free = _free(problem, alpha)
+    fits, price = free < _FULL * largest, free**3 / 2e4  # of Newton's method, in pair steps
+    if is_near and not (fits and price < _allowance(alpha)):  # pairs get as long to finish
+        goal = min(goal / 10, _goal(problem, alpha, tol))
+        alpha, b, is_reached = improve(alpha, scores, goal, price if fits else budget)
+        if is_reached:
+            return alpha, b, goal, _Plan.PAIRS
+    if fits or K.single:
+        K.reset(single=False)
+    return alpha, b, goal, _Plan.PAIRS if not fits else _Plan.FINISH if is_near else _Plan.RESCUE
+
+
+def _free(problem: Problem, alpha: Floats) -> int:
+    return int(np.count_nonzero(is_free(alpha, problem.c, problem.p)))
 
 
 def _allowance(alpha: Floats) -> float:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from svmopt.arrays import EPSILON
+from svmopt.arrays import EPSILON, Floats
 from svmopt.solution import Solution
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.hulls import DivergenceWatch
@@ -15,7 +15,7 @@ from svmopt.solvers.native import coordinates, loops
 from svmopt.solvers.native.features import Features
 from svmopt.solvers.native.lagrangian import first_sigma, rounds
 from svmopt.solvers.native.newton import State
-from svmopt.solvers.native.optimality import is_free, settled, urgency
+from svmopt.solvers.native.optimality import is_free, rough_gap, settled, urgency
 from svmopt.solvers.native.problem import Point, Problem
 
 _LARGE = 400  # rows and columns, beyond which coordinate ascent goes first
@@ -31,8 +31,7 @@ def proposals(
     point, is_warm = start or Point(np.zeros(n), 0.0, np.zeros(d)), start is not None
     if min(n, d) > _LARGE:
         point, is_warm = coordinates.ascend(problem, space, point, tol, clock)
-        order = min(np.count_nonzero(is_free(point.alpha, c, p)), d)
-        if (is_warm and order > _CHEAP_FINISH) or clock.expired:
+        if (is_warm and _is_dear(problem, point.alpha)) or clock.expired:
             yield problem.solution(point)
 
     lengths = np.sqrt(problem.diagonal)
@@ -57,6 +56,8 @@ def proposals(
             clock.report(error)
             if watch.suspects(s.alpha, s.u):
                 watch.refute(problem.expand(s.alpha))
+            if _is_dear(problem, s.alpha) and rough_gap(s.alpha, s.u, y, c, p) <= tol:
+                yield problem.solution(Point(s.alpha, float(plane[-1]), plane[:-1]))
         alpha, shift = settled(s.alpha, s.u, y, c, p)
         point, is_warm = Point(alpha, float(plane[-1]) + shift, plane[:-1]), True
         # At a large C, w is a small difference of large terms, and the gap hides its error.
@@ -65,3 +66,9 @@ def proposals(
             yield problem.solution(point)
         if clock.expired:
             return
+
+
+def _is_dear(problem: Problem, alpha: Floats) -> bool:
+    """Whether an exact finish would cost far more than an answer that meets tol."""
+    is_wide = problem.X.shape[1] > _CHEAP_FINISH
+    return is_wide and int(np.count_nonzero(is_free(alpha, problem.c, problem.p))) > _CHEAP_FINISH

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from svmopt import losses
 from svmopt.arrays import Floats, Mask
 
 
@@ -15,6 +16,19 @@ def is_free(alpha: Floats, c: Floats, p: float) -> Mask:
 def urgency(alpha: Floats, u: Floats, c: Floats, p: float) -> Floats:
     """Return how far each bounded row is past the point of leaving its bound; inf if it is free."""
     return np.where(is_free(alpha, c, p), np.inf, u * (2.0 * (alpha == 0) - 1))
+
+
+def rough_gap(alpha: Floats, u: Floats, y: Floats, c: Floats, p: float) -> float:
+    """Estimate the relative gap, counting what it would cost to balance alpha."""
+    xi, total = np.maximum(u, 0), alpha.sum()
+    if total == 0:
+        return 1e300
+    gap = alpha @ (xi - u) + 2 * abs(y @ alpha)
+    if np.isinf(c[0]):
+        return float(2 * gap / total + 2 * xi.max())
+    loss = losses.penalty(xi, c, p).sum()
+    gap += loss + losses.conjugate(alpha, c, p).sum() - alpha @ xi
+    return float(np.fmin(gap / (abs(alpha @ (1 - u)) / 2 + loss), 1e300))
 
 
 def settled(alpha: Floats, u: Floats, y: Floats, c: Floats, p: float) -> tuple[Floats, float]:

@@ -28,6 +28,9 @@ def _smooth_step(
     """Return the best step up to `most` for p > 1: the root of a decreasing function."""
     rest = gain + y[i] * _slack(beta[i], c[i], p) - y[j] * _slack(beta[j], c[j], p)
     low, high = 0.0, min(most, gain / eta)  # phi only adds curvature
+    for k, grows in ((i, y[i] > 0), (j, y[j] < 0)):
+        if grows:  # so its slack alone ends the step, where eta is 0
+            high = min(high, p * c[k] * (_slack(beta[k], c[k], p) + gain) ** (p - 1))
     t = high
     for attempt in range(200):
         up, down = beta[i] + t, beta[j] - t
@@ -68,7 +71,8 @@ def optimise(
     diagonal, merit = np.empty(q), np.empty(q)
     floor = 0.0
     for k in range(q):
-        diagonal[k], floor = K[k, k], min(floor, v[k])
+        # In choosing pairs, phi's curvature counts as it does at p = 2, fading toward p = 1.
+        diagonal[k], floor = K[k, k] + min(p - 1, 1.0) / (p * c[k]), min(floor, v[k])
     for step in range(steps):
         for k in range(q):
             merit[k] = v[k] - floor if beta[k] < high[k] else -1.0
@@ -84,7 +88,8 @@ def optimise(
         gain = top - v[j]
         if violators == 0 or not (gain > 0 and beta[i] < high[i] and beta[j] > low[j]):
             return step
-        eta = max(own + diagonal[j] - 2 * row[j], 1e-12 * (own + diagonal[j]) + 1e-300)
+        both = np.float64(row[i]) + K[j, j]
+        eta = max(both - 2 * row[j], 1e-12 * both + 1e-300)
         room_i, room_j = high[i] - beta[i], beta[j] - low[j]
         t = min(room_i, room_j, gain / eta)
         if p > 1:

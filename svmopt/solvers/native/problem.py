@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from svmopt import losses
 from svmopt.arrays import Floats, Indices, Matrix, dense, score_at, squared_norms, take_rows
 from svmopt.kernels import RBF, Polynomial
 from svmopt.kkt.candidates import repaired
@@ -85,7 +86,9 @@ class Problem:
             ratio = svm.C / old.C if has_outliers else 1.0
         if not 1e-3 <= ratio <= 1e3:
             return None
-        alpha = repaired(svm, ratio * start.alpha)
+        # Near p = 1, an alpha a little over its cost stands for an astronomic slack.
+        most = losses.slope(np.full_like(svm._costs, 1e3), svm._costs, self.p)
+        alpha = repaired(svm, np.fmin(ratio * start.alpha, most))
         if not 0 < alpha.sum() < np.inf:
             return None
         if self.kernel is not None:

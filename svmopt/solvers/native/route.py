@@ -33,9 +33,13 @@ def _proposals(
 ) -> Iterator[Solution]:
     warm = None if start is None else problem.point(start)
     for point in [None] if warm is None else [warm, None]:  # a start may be worse than none
-        if problem.kernel is None:
-            yield from linear.proposals(problem, point, tol, clock)
-        else:
-            yield from kernelised.proposals(problem, point, tol, clock, cache_bytes)
+        try:
+            if problem.kernel is None:
+                yield from linear.proposals(problem, point, tol, clock)
+            else:
+                yield from kernelised.proposals(problem, point, tol, clock, cache_bytes)
+        except FloatingPointError:
+            if point is None:
+                raise
         if clock.expired:
             return

@@ -7,7 +7,7 @@ import pickle
 import cvxpy as cp
 import numpy as np
 import pytest
-from cases.problems import blobs
+from cases.problems import blobs, cancer
 from scipy import sparse
 
 from svmopt import SVM, Solution, SolverError, build_dual, build_primal, certify, verify
@@ -126,3 +126,11 @@ def test_misuse_is_refused():
         certify(constrained)
     with pytest.raises(ValueError, match="Check it alone"):
         verify(constrained, dual)
+
+
+def test_an_infinite_bound_is_no_constraint():
+    primal = build_primal(*cancer())
+    bounded = primal.subject_to(primal.w <= np.r_[-1, np.full(29, np.inf)])
+    bounded.solve()
+    assert verify(bounded)
+    assert primal.w.value[0] == pytest.approx(-1)

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tracemalloc
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -32,7 +33,8 @@ from svmopt import (
     verify,
 )
 from svmopt.solvers import driver, hulls
-from svmopt.solvers.native import compact, features, route
+from svmopt.solvers.clock import Clock
+from svmopt.solvers.native import compact, features, pairs, route
 
 SEEDS = (0, 1, 2)
 
@@ -300,3 +302,57 @@ def test_ctrl_c_is_not_lost_while_a_loop_compiles():
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.parametrize(("C", "gamma"), [(3e-4, 1e-4), (1e-2, 1e-5), (1e-5, 1e-3)])
+def test_a_kernel_whose_scores_barely_differ(C, gamma):
+    rng = np.random.default_rng(0)
+    X = rng.random((1600, 40)) < 0.3
+    y = X[:, :5].sum(axis=1) + rng.normal(size=1600) > 2.5
+    assert verify(solve(SVM(X, y, C=C, kernel=RBF(gamma)), "native"), tol=1e-12)
+
+
+@pytest.mark.parametrize("p", [1.5, 2, 10])
+def test_a_pair_of_empty_rows_takes_its_step(p):
+    y, beta, infinite = np.array([1.0, -1]), np.zeros(2), np.array([math.inf, 0])
+    low, high = -infinite[::-1], infinite
+    pairs.optimise(np.zeros((2, 2)), beta, y.copy(), y, np.ones(2), float(p), low, high, 1e-9, 99)
+    assert beta == pytest.approx(p * y)  # f = 0, so xi = 1 and alpha = p c
+
+
+def test_a_start_beyond_its_costs_near_p_1():
+    svm = SVM(*blobs(400), p=1.001, kernel=RBF(0.1))
+    other = svm.replace(sample_weight=np.where(svm.y > 0, 1, 0.3))
+    assert verify(solve(other, "native", start=solve(svm)))
+
+
+def test_a_tiny_C_on_data_that_is_large_both_ways():
+    X, y = blobs(700, 450)
+    with warnings.catch_warnings(action="error"):
+        assert verify(solve(SVM(X, y + (np.arange(700) < 99) > -1, C=1e-8), "native"))
+
+
+@pytest.mark.parametrize("turns", [2, 4, 6])
+def test_a_late_answer_is_no_worse_than_none(monkeypatch, turns):
+    svm, reports = SVM(*blobs(400, 2, distance=1), C=1e7, kernel=RBF(1)), []
+    monkeypatch.setattr(Clock, "report", lambda self, gap: reports.append(gap))
+    monkeypatch.setattr(Clock, "expired", property(lambda self: len(reports) > turns))
+    with pytest.warns(AccuracyWarning, match="time limit"):
+        assert solve(svm, "native").objective <= 400 * svm.C
+
+
+def test_gradients_that_stall_give_way_to_a_factorisation(monkeypatch):
+    calls = []
+
+    def stalling(product, diagonal, rhs, clock):
+        calls.append(1)
+        return rhs / diagonal, False
+
+    monkeypatch.setattr(features, "_conjugate_gradients", stalling)
+    X = sparse.random_array((1500, 3000), density=0.03, rng=0, format="csr")
+    space = features.Features(SVM(X, np.arange(1500) % 2).X, np.arange(1500), None)
+    g, h = np.ones(3001), np.ones(1500)
+    space.step(np.arange(1500), h, g)
+    step = space.restricted(np.arange(1500)).step(np.arange(1500), h, g)
+    assert len(calls) == 1
+    assert (X @ step[:-1] + step[-1]).sum() == pytest.approx(-g[-1])

@@ -22,6 +22,10 @@ class Clock:
     def expired(self) -> bool:
         return self.remaining <= 0
 
+    def announce(self, text: str) -> None:
+        """Show `text` until there is a gap to report."""
+        self._advance(0.0, text)
+
     def report(self, gap: float) -> None:
         """Show how many of the digits asked for a relative gap has reached."""
         if 0 < gap < 1 and self._tol < 1:

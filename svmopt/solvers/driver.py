@@ -189,6 +189,7 @@ class _Search:
         if self.svm.C == 0:
             yield self._at_zero(NATIVE)
             return
+        self.clock.announce("starting (the very first run compiles)")
         if self.svm._is_hard:
             hulls.refute_by_twins(self.svm)
         try:

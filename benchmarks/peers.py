@@ -92,17 +92,13 @@ def _linear_row(folder, name, tol, with_exact_peers):
         "native": ours,
         "LinearSVC": partial(_plane, LinearSVC(loss="hinge", random_state=0), X, y),
     }
-    results = race(tasks)
+    backends, models = ("Clarabel", "PIQP") * with_exact_peers, (plain_primal, plain_dual)
+    tasks |= {(s, m): _backend(m, X, y, s.upper()) for s in backends for m in models}
     if with_exact_peers:
-        results |= race(
-            {"SVC": partial(_plane, SVC(kernel="linear", cache_size=1024), _dense(X), y)}
-        )
-        for solver in ("Clarabel", "PIQP"):
-            forms = race(
-                {m: _backend(m, X, y, solver.upper()) for m in (plain_primal, plain_dual)},
-                patience=1,
-            )
-            results[solver] = min(forms.values(), key=lambda result: result[0])
+        tasks["SVC"] = partial(_plane, SVC(kernel="linear", cache_size=1024), _dense(X), y)
+    results = race(tasks)
+    for solver in backends:
+        results[solver] = min((results.pop((solver, m)) for m in models), key=lambda run: run[0])
     cells = _cells(results, lambda plane: linear_objective(X, y, *plane))
     ratios = {peer: seconds / results["native"][0] for peer, (seconds, _) in results.items()}
     exact = min(ratios[peer] for peer in ("Clarabel", "PIQP", "SVC")) if with_exact_peers else None

@@ -81,9 +81,9 @@ class KernelMatrix:
         self.visit(X, add)
         return result
 
-    def block(self, X: Matrix, out: Any = None) -> Floats:
-        """Return ``k(X, Z)``, shape (len(X), len(Z)), in `out` if that is given."""
-        result = np.empty((X.shape[0], self.Z.shape[0]), self.dtype) if out is None else out
+    def block(self, X: Matrix) -> Floats:
+        """Return ``k(X, Z)``, shape (len(X), len(Z))."""
+        result = np.empty((X.shape[0], self.Z.shape[0]), self.dtype)
 
         def store(rows: slice, columns: slice, tile: Floats) -> None:
             result[rows, columns] = tile

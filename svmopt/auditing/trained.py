@@ -12,6 +12,7 @@ from svmopt import inputs
 from svmopt.arrays import EPSILON, Floats, Indices, Mask, Matrix, squared_norms
 from svmopt.kernels import RBF
 from svmopt.solution import Solution
+from svmopt.storage.model import not_trained_on
 from svmopt.svm import SVM
 
 #: LIBSVM rounds each kernel value to single precision, which changes it by this much at most.
@@ -94,7 +95,7 @@ class Pair:
 def not_its_data(evidence: str, advice: str = "") -> ValueError:
     """Return the error for data that the model cannot have come from."""
     advice = advice or "Pass the X, y and sample_weight that it was fitted with."
-    return ValueError(f"This is not the data that the model was trained on: {evidence}. {advice}")
+    return not_trained_on(evidence, advice)
 
 
 def intercept_bounds(solution: Solution) -> tuple[Floats, Floats]:

@@ -13,7 +13,7 @@ from svmopt.arrays import Floats, Matrix
 from svmopt.cli.arguments import refuse
 from svmopt.cli.terminal import tell
 from svmopt.inputs import listing
-from svmopt.kernels import RBF, Kernel, Polynomial, Precomputed, scale_gamma
+from svmopt.kernels import Kernel, Precomputed, named_kernel, scale_gamma
 from svmopt.readers import Dataset
 from svmopt.storage.document import kernel_data
 from svmopt.storage.scaling import Scaling, moments, standardising, to_unit_range
@@ -123,9 +123,7 @@ def _kernel(args: Namespace, X: Matrix, weights: Floats, skipped: Floats | None)
             gamma = scale_gamma(X, weights) if skipped is None else _gamma_if(X, weights, skipped)
         if not 0 < gamma < math.inf:
             raise ValueError("The variance of the features is out of range. Pass --standardise.")
-    if args.kernel == "rbf":
-        return RBF(gamma)
-    return Polynomial(_either(args.degree, 3), gamma, _either(args.coef0, 1))
+    return named_kernel(args.kernel, gamma, _either(args.degree, 3), _either(args.coef0, 1))
 
 
 def _gamma_if(X: Matrix, weights: Floats, shift: Floats) -> float:

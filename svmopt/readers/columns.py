@@ -137,6 +137,16 @@ def free_columns(table: Table, chosen: Roles) -> list[int]:
     return [j for j in columns if j not in taken]
 
 
+def two_label_columns(table: Table, first: int, second: int) -> DataFileError:
+    """Return the error for two columns of which either may hold the labels."""
+    return DataFileError(
+        f"The labels may be in {table.describe(first)} or in {table.describe(second)}. "
+        f"Pass --label {table.handle(first)} or --label {table.handle(second)}.",
+        (table.header or table.sample[0]).line,
+        first + 1,
+    )
+
+
 def _default_label(table: Table, free: list[int], notes: list[str]) -> int:
     last, n = free[-1], len(table.sample)
     named = [j for j in free if is_label_name(table.name(j))]
@@ -155,12 +165,7 @@ def _default_label(table: Table, free: list[int], notes: list[str]) -> int:
     else:
         label, reason = last, "as the last"
     if rival is not None:
-        raise DataFileError(
-            f"The labels may be in {table.describe(label)} or in {table.describe(rival)}. "
-            f"Pass --label {table.handle(label)} or --label {table.handle(rival)}.",
-            (table.header or table.sample[0]).line,
-            label + 1,
-        )
+        raise two_label_columns(table, label, rival)
     notes.append(f"Took the labels from {table.describe(label)}, {reason}. For another: --label.")
     return label
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from svmopt.readers.cells import is_label_name, name_key
-from svmopt.readers.columns import Roles, free_columns
+from svmopt.readers.columns import Roles, free_columns, two_label_columns
 from svmopt.readers.dataset import Layout
 from svmopt.readers.errors import DataFileError
 from svmopt.readers.labels import label_key
@@ -64,13 +64,7 @@ def _label_among(
         j for j in columns if set(map(label_key, table.values(j))) <= known
     ]
     if len(found) > 1:
-        first, second = found[:2]
-        raise DataFileError(
-            f"The labels may be in {table.describe(first)} or in {table.describe(second)}. "
-            f"Pass --label {table.handle(first)} or --label {table.handle(second)}.",
-            (table.header or table.sample[0]).line,
-            first + 1,
-        )
+        raise two_label_columns(table, found[0], found[1])
     if not found:
         return None
     notes.append(f"Took the labels from {table.describe(found[0])}. For another: --label.")

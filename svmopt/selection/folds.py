@@ -9,7 +9,6 @@ from typing import Any, Self
 import numpy as np
 
 from svmopt.arrays import Floats, Indices
-from svmopt.duplicates import first_copies
 from svmopt.gram import KernelMatrix
 from svmopt.kernels import Precomputed
 from svmopt.solution import Solution
@@ -51,5 +50,5 @@ class Folds:
         weights[train] = svm.sample_weight[train]
         fold = whole.replace(sample_weight=weights)
         if whole is not svm:
-            fold._fill(_copies=first_copies(svm.X, svm.y * np.sign(weights)))
+            fold._fill(_copies=svm.replace(sample_weight=weights)._copies)
         return fold, lambda solution: solution._products[test] + solution.b

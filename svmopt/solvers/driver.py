@@ -18,9 +18,8 @@ from svmopt.kkt.verification import verify
 from svmopt.progress import progress
 from svmopt.solution import Solution, require_svm
 from svmopt.solvers.clock import Clock
+from svmopt.solvers.native import NATIVE
 from svmopt.svm import SVM
-
-NATIVE = "native"
 
 _CACHE_MEBIBYTES = 1024
 # Beyond this many entries in its matrix, cvxpy takes too long to be worth trying unasked.

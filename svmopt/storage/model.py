@@ -169,12 +169,11 @@ class Model(Tabular):
         return Table(f"Model ({shape}, {self.kernel or 'linear'}, {loss})", rows)
 
 
-def not_trained_on(difference: str) -> ValueError:
+def not_trained_on(
+    evidence: str, advice: str = "A check needs the same rows in the same order."
+) -> ValueError:
     """Return the error for data that differs from a model's training data."""
-    return ValueError(
-        f"This is not the data that the model was trained on: {difference}. A check needs the "
-        "same rows in the same order."
-    )
+    return ValueError(f"This is not the data that the model was trained on: {evidence}. {advice}")
 
 
 def require_boundary(margin: float) -> None:

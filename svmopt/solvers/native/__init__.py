@@ -1,1 +1,3 @@
 """The native solver: methods that use the structure of an SVM. `route.proposals` picks one."""
+
+NATIVE = "native"

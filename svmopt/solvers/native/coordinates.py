@@ -53,10 +53,8 @@ def ascend(
             order, moves = sweep(rows)
             # The slow directions are pairs of near-equal rows, which zigzag long after the rest
             # have settled. They get many short passes of their own.
-            busy, change = (
-                order[moves > np.sqrt(moves @ moves / max(len(rows), 1))],
-                moves.max(initial=0),
-            )
+            busy = order[moves > np.sqrt(moves @ moves / max(len(rows), 1))]
+            change = moves.max(initial=0)
             if 0 < len(busy) < len(rows) / 5:
                 for _ in range(min(len(rows) // len(busy), 50)):
                     sweep(busy)

@@ -110,7 +110,7 @@ def _pairs(
         if is_reached:
             return alpha, b, goal, _Plan.PAIRS
     if fits or K.single:
-        K.reset(single=False)
+        K.use_double()
     return alpha, b, goal, _Plan.PAIRS if not fits else _Plan.FINISH if is_near else _Plan.RESCUE
 
 

@@ -40,10 +40,8 @@ def proposals(
         assert point.w is not None
         signed = point.alpha * y
         if attempt:
-            g_w, g_b = (
-                loops.exact_residual(space.flat, space.rows, signed, point.w),
-                -math.fsum(signed),
-            )
+            g_w = loops.exact_residual(space.flat, space.rows, signed, point.w)
+            g_b = -math.fsum(signed)
         else:
             support = np.flatnonzero(signed != 0)
             g_w, g_b = point.w - space.combine(support, signed[support]), -float(signed.sum())

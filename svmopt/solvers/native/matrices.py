@@ -27,20 +27,21 @@ class Computed:
     def __init__(self, problem: Problem, capacity: int) -> None:
         self.kernel, self.X, self.capacity = problem.kernel, problem.X, capacity
         self.keeps_all = self.X.size > _CHEAP_ROW * self.X.shape[0]
-        self.reset(single=True)
-
-    def reset(self, *, single: bool) -> None:
-        """Empty the cache, and choose the precision of what follows."""
-        self.single = single
+        self.single = True
         self.cache: _Cache | None = None
+
+    def use_double(self) -> None:
+        """Empty the cache, and work in double precision from now on."""
+        self.single, self.cache = False, None
 
     def block(self, rows: Indices) -> Floats:
         """Return ``K[rows][:, rows]``."""
-        slots = None if self.cache is None else self.cache.slot_of[rows]
-        if self.cache is None or slots is None or np.count_nonzero(slots >= 0) < len(rows) / 4:
+        cache = self.cache
+        if cache is None or np.count_nonzero(cache.slot_of[rows] >= 0) < len(rows) / 4:
             return self._computed_block(rows, self.single)
-        rest = self._computed_block(rows[slots < 0], self.cache.K.dtype == np.float32)
-        return _assemble(self.cache.store, slots, rows, rest.astype(self.cache.K.dtype, copy=False))
+        slots, dtype = cache.slot_of[rows], cache.K.dtype
+        rest = self._computed_block(rows[slots < 0], dtype == np.float32)
+        return _assemble(cache.store, slots, rows, rest.astype(dtype, copy=False))
 
     def _computed_block(self, rows: Indices, single: bool) -> Floats:
         X = self.X[rows]
@@ -81,7 +82,7 @@ class Given:
     def __init__(self, problem: Problem) -> None:
         self.K, self.rows = problem.X, problem.places
 
-    def reset(self, *, single: bool) -> None:
+    def use_double(self) -> None:
         """Do nothing: there is no cache, and one precision."""
 
     def block(self, rows: Indices) -> Floats:

@@ -13,9 +13,8 @@ from svmopt.kernels import RBF, Polynomial
 from svmopt.kkt.candidates import repaired
 from svmopt.solution import Solution
 from svmopt.solvers.answers import assemble
+from svmopt.solvers.native import NATIVE
 from svmopt.svm import SVM
-
-NAME = "native"
 
 # Sparse data this full is faster as a dense array, which is made only up to this size (32 MB).
 _DENSE_SHARE, _DENSE_ENTRIES = 0.25, 2**22
@@ -62,9 +61,8 @@ class Problem:
             self._drop_empty_columns()
         entries = len(self.rows) * self.X.shape[1]
         is_full = sparse.issparse(self.X) and self.X.nnz >= _DENSE_SHARE * n * self.X.shape[1]
-        if (fills := is_full and entries <= _DENSE_ENTRIES) or isinstance(
-            self.kernel, RBF | Polynomial
-        ):
+        fills = is_full and entries <= _DENSE_ENTRIES
+        if fills or isinstance(self.kernel, RBF | Polynomial):
             self.X, self.places = take_rows(self.X, self.rows), np.arange(len(self.rows))
             self.X = dense(self.X) if fills else self.X
 
@@ -117,7 +115,7 @@ class Problem:
             np.isfinite(part).all() for part in (point.alpha, point.b, 0 if w is None else w)
         ):
             raise FloatingPointError("the native solver's iterates overflowed")
-        return assemble(self.svm, self.expand(point.alpha), point.b, w, NAME)
+        return assemble(self.svm, self.expand(point.alpha), point.b, w, NATIVE)
 
     def _drop_empty_columns(self) -> None:
         X, (n, d) = self.X, self.X.shape

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from svmopt.studies.path import solve_path
     from svmopt.studies.validation import CrossValidation, cross_validate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "RBF",
     "SVM",

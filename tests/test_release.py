@@ -1,4 +1,4 @@
-"""What release 0.1.0 wrote and named still works. fixtures/release.py made the archive."""
+"""What each release wrote and named still works. fixtures/release.py made the archives."""
 
 import json
 import pickle
@@ -21,26 +21,39 @@ from svmopt.released import MOVED
 # scikit-learn warns of any pickle from another of its versions.
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
-with tarfile.open(Path(release.__file__).with_name("release-0.1.0.tar.xz")) as archive:
-    FILES = {member.name: archive.extractfile(member).read() for member in archive}
-RECORD = json.loads(FILES["record"])
-STATEMENTS = release.statements()
+
+def archive_of(commit):
+    with tarfile.open(Path(release.__file__).with_name(f"release-{commit}.tar.xz")) as archive:
+        return {member.name: archive.extractfile(member).read() for member in archive}
+
+
+FIRST, SECOND = "2413e43", "e5f6e7e"
+FILES = {commit: archive_of(commit) for commit in (FIRST, SECOND)}
+RECORDS = {commit: json.loads(files["record"]) for commit, files in FILES.items()}
+STATEMENTS = release.statements() | release.relatives()
+PICKLES = [(commit, name) for commit, record in RECORDS.items() for name in record["values"]]
+SOLVED = [(commit, name) for commit in FILES for name in release.statements()]
+each_release = pytest.mark.parametrize("commit", FILES)
+
+
+def nearly(number):
+    return pytest.approx(number, rel=1e-9, abs=1e-9, nan_ok=True)
 
 
 def differences(old, new, place=""):
     """Yield each place where `new` lacks or changes something of `old`. It may hold more."""
     if isinstance(old, dict) and isinstance(new, dict):
-        for key in old:
+        for key in old.keys() - (release.INTERNAL - new.keys()):
             yield from differences(old[key], new.get(key, "absent"), f"{place}.{key}")
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for k, pair in enumerate(zip(old, new, strict=True)):
             yield from differences(*pair, f"{place}[{k}]")
-    elif new != (pytest.approx(old, rel=1e-9, abs=1e-9) if isinstance(old, float) else old):
+    elif new != (nearly(old) if isinstance(old, float) else old):
         yield f"{place} was {old!r} and is {new!r}"
 
 
-def unpickled(name, way="used"):
-    data = FILES[f"{name}.{way}"]
+def unpickled(commit, name, way="used"):
+    data = FILES[commit][f"{name}.{way}"]
     return joblib.load(BytesIO(data)) if way == "joblib" else pickle.loads(data)
 
 
@@ -51,17 +64,17 @@ def test_a_difference_is_found_and_an_addition_is_none():
 
 
 @pytest.mark.parametrize("way", ["fresh", "used", "joblib"])
-@pytest.mark.parametrize("name", RECORD["values"])
-def test_a_pickle_answers_as_it_did(name, way):
-    value = unpickled(name, way)
+@pytest.mark.parametrize(("commit", "name"), PICKLES)
+def test_a_pickle_answers_as_it_did(commit, name, way):
+    value, old = unpickled(commit, name, way), RECORDS[commit]["values"][name]
     for copy in (pickle.loads(pickle.dumps(value)), value):
-        assert list(differences(RECORD["values"][name], release.observed(copy))) == []
+        assert list(differences(old, release.observed(copy))) == []
         assert repr(copy)
 
 
-@pytest.mark.parametrize("name", STATEMENTS)
-def test_a_pickled_solution_works_with_new_values(name, tmp_path):
-    old, svm = unpickled(f"solution-{name}"), STATEMENTS[name]
+@pytest.mark.parametrize(("commit", "name"), SOLVED)
+def test_a_pickled_solution_works_with_new_values(commit, name, tmp_path):
+    old, svm = unpickled(commit, f"solution-{name}"), STATEMENTS[name]
     assert verify(old, solve(svm, tol=1e-9))
     assert verify(solve(old.svm.replace(C=3), start=old))
     certificate = certify(old)
@@ -72,40 +85,71 @@ def test_a_pickled_solution_works_with_new_values(name, tmp_path):
         assert not array.flags.writeable
 
 
-def test_a_pickled_solution_keeps_its_added_constraints():
-    bounded = unpickled("solution-bounded")
+@each_release
+def test_a_pickled_solution_keeps_its_added_constraints(commit):
+    bounded = unpickled(commit, "solution-bounded")
     assert verify(bounded, tol=1e-5)
     assert not verify(Solution(bounded.svm, alpha=bounded.alpha, b=bounded.b, w=bounded.w))
 
 
-@pytest.mark.parametrize("name", [*STATEMENTS, "scaled"])
-def test_a_model_file_answers_as_it_did(name, tmp_path):
-    (path := tmp_path / "model.json").write_bytes(FILES[f"model-{name}.json"])
-    old = RECORD["values"][f"model-{name}"]
+@pytest.mark.parametrize(
+    ("commit", "name"),
+    [*SOLVED, (FIRST, "scaled"), *((SECOND, name) for name in [*release.relatives(), "scaled"])],
+)
+def test_a_model_file_answers_as_it_did(commit, name, tmp_path):
+    (path := tmp_path / "model.json").write_bytes(FILES[commit][f"model-{name}.json"])
+    old = RECORDS[commit]["values"][f"model-{name}"]
     assert list(differences(old, release.observed(svmopt.load(path)))) == []
     svm = STATEMENTS.get(name, STATEMENTS["linear"])
-    for model in (svmopt.load(path), unpickled(f"model-{name}")):
-        assert verify(Solution.from_model(model, svm.X, svm.classes[(svm.y > 0).astype(int)]))
+    y = getattr(svm, "y", None)
+    if y is not None and svm.classes is not None:
+        y = svm.classes[(y > 0).astype(int)]
+    for model in (svmopt.load(path), unpickled(commit, f"model-{name}")):
+        assert verify(Solution.from_model(model, svm.X, y))
 
 
-def test_a_pickled_classifier_fits_again():
-    model = unpickled("classifier-linear-three")
+def without_wording(printed):
+    """Return a command's JSON without its notes and its certificates, whose last digits matter."""
+    if isinstance(printed, list):
+        return [without_wording(item) for item in printed]
+    if not isinstance(printed, dict):
+        return printed
+    return {k: without_wording(v) for k, v in printed.items() if k not in ("notes", "certificate")}
+
+
+@pytest.mark.parametrize("line", release.COMMANDS)
+def test_a_command_prints_what_it_did(line, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    release.write_tables(tmp_path)
+    if not line.startswith("fit"):
+        model = line.split()[1]
+        (tmp_path / model).write_bytes(FILES[SECOND][f"fitted-{model}"])
+    old = without_wording(RECORDS[SECOND]["commands"][line])
+    assert list(differences(old, release.command_result(line))) == []
+
+
+@each_release
+def test_a_pickled_classifier_fits_again(commit):
+    model = unpickled(commit, "classifier-linear-three")
     assert not model.coef_.flags.writeable
     before = model.coef_
     assert np.allclose(model.fit(release.X, release.THREE).coef_, before, atol=1e-3)
 
 
-def test_every_flag_is_still_taken():
-    assert "--standardize" in RECORD["flags"]["fit"]
-    assert list(differences(RECORD["flags"], release.flags())) == []
+@each_release
+def test_every_flag_is_still_taken(commit):
+    assert "--standardize" in RECORDS[commit]["flags"]["fit"]
+    assert list(differences(RECORDS[commit]["flags"], release.flags())) == []
 
 
 # storage.files is still a module, and lies below the models that its `load` returned.
-@pytest.mark.parametrize("module", sorted(RECORD["homes"].keys() - {"svmopt.storage.files"}))
+@pytest.mark.parametrize(
+    "module", sorted(RECORDS[FIRST]["homes"].keys() - {"svmopt.storage.files"})
+)
 def test_a_public_name_imports_from_where_it_did(module):
     packages = [import_module(f"svmopt{part}") for part in ("", ".readers", ".plot", ".cli")]
     public = {name: getattr(package, name) for package in packages for name in package.__all__}
-    for name in RECORD["homes"][module]:
+    for name in RECORDS[FIRST]["homes"][module]:
         assert getattr(import_module(module), name) is public[name]
 
 

@@ -75,7 +75,7 @@ def test_the_widest_tube_and_the_narrowest(path, tube):
 
 
 def test_a_plain_svm_is_written_as_the_release_wrote_it(path):
-    with tarfile.open(FIXTURES / "release-0.1.0.tar.xz") as archive:
+    with tarfile.open(FIXTURES / "release-2413e43.tar.xz") as archive:
         files = [archive.extractfile(it).read() for it in archive if it.name.endswith(".json")]
     assert len(files) == 12
     for content in files:

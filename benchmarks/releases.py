@@ -1,0 +1,125 @@
+"""Time the main public calls of this checkout beside those of another, such as a release.
+
+Usage: python benchmarks/releases.py DATA_FOLDER [OTHER_CHECKOUT] [--jobs NAME ...]
+
+Each checkout runs in a process of its own, and the two take turns. The other checkout needs its
+compiled core built in place. With no other checkout, the times of this one are printed as JSON,
+which is how release-e5f6e7e.json was made, on two cores of an AMD EPYC.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import cvxpy as cp
+from datasets import labelled, load, moderate
+from measuring import race, with_means
+
+import svmopt
+
+ROUNDS = 2
+
+
+def jobs(folder):
+    """Return, by name, functions that prepare a call and return it ready to be timed."""
+
+    def problem(name, **options):
+        return svmopt.SVM(*load(folder, name), **options)
+
+    def solving(name, **options):
+        X, y = load(folder, name)
+        return lambda: svmopt.solve(svmopt.SVM(X, y, **options))
+
+    def checking(check, name, **options):
+        solution = svmopt.solve(problem(name, **options))
+        return lambda: check(solution)
+
+    def reading_support(name, **options):
+        solution = svmopt.solve(problem(name, **options))
+        return lambda: svmopt.verify(solution).support
+
+    def building(build, name, **options):
+        svm = problem(name, **options)
+        return lambda: build(svm).solve()
+
+    def editing(name):
+        primal = svmopt.build_primal(problem(name))
+        return lambda: svmopt.verify(svmopt.solve(primal.subject_to(cp.norm(primal.w) <= 1)))
+
+    def comparing(name):
+        svm = problem(name)
+        return lambda: svmopt.compare(svm, ["clarabel", "osqp"])
+
+    def searching(name):
+        svm = svmopt.SVM(*moderate(folder, name, 2000), kernel=svmopt.RBF(0.1))
+        return lambda: svmopt.cross_validate(svm, [0.1, 1, 10, 100], gammas=[0.01, 0.1, 1])
+
+    def fitting(name):
+        X, y = labelled(folder, name)
+        return lambda: svmopt.SVMClassifier().fit(X, y)
+
+    rbf = svmopt.RBF(0.05)
+    return {
+        "solve, linear, heart_scale": lambda: solving("heart_scale"),
+        "solve, linear, a9a": lambda: solving("a9a"),
+        "solve, linear, p = 1.5, a9a": lambda: solving("a9a", p=1.5),
+        "solve, RBF, heart_scale": lambda: solving("heart_scale", kernel=rbf),
+        "solve, RBF, a5a": lambda: solving("a5a", kernel=rbf),
+        "verify, linear, heart_scale": lambda: reading_support("heart_scale"),
+        "verify, linear, a9a": lambda: reading_support("a9a"),
+        "verify, RBF, a9a": lambda: reading_support("a9a", kernel=rbf),
+        "certify, linear, a9a": lambda: checking(svmopt.certify, "a9a"),
+        "build_primal, a1a": lambda: building(svmopt.build_primal, "a1a"),
+        "build_dual, a1a": lambda: building(svmopt.build_dual, "a1a"),
+        "build_dual, RBF, heart_scale": lambda: building(
+            svmopt.build_dual, "heart_scale", kernel=rbf
+        ),
+        "edit, heart_scale": lambda: editing("heart_scale"),
+        "edit, a1a": lambda: editing("a1a"),
+        "compare, heart_scale": lambda: comparing("heart_scale"),
+        "cross_validate, RBF, svmguide1": lambda: searching("svmguide1"),
+        "SVMClassifier, digits": lambda: fitting("digits"),
+    }
+
+
+def seconds_here(folder, words):
+    """Return the least time of each job whose name starts with one of `words`."""
+    chosen = {name: job for name, job in jobs(folder).items() if name.startswith(tuple(words))}
+    return {name: race({name: job()}, pause=0.02)[name][0] for name, job in chosen.items()}
+
+
+def seconds_in(checkout, folder, words):
+    """Return `seconds_here` from a process that imports svmopt from `checkout`."""
+    command = [sys.executable, __file__, str(folder), "--jobs", *words]
+    environment = os.environ | {"PYTHONPATH": str(checkout)}
+    return json.loads(subprocess.check_output(command, env=environment))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path, help="holds the data sets")
+    parser.add_argument("other", type=Path, nargs="?", help="the checkout to compare with")
+    parser.add_argument("--jobs", nargs="*", default=[""], help="the starts of the jobs' names")
+    arguments = parser.parse_args()
+    if arguments.other is None:
+        seconds = seconds_here(arguments.folder, arguments.jobs)
+        print(json.dumps({name: float(f"{s:.3g}") for name, s in seconds.items()}, indent=2))
+        return
+
+    ours, theirs = [], []
+    for _ in range(ROUNDS):
+        ours.append(seconds_in(Path(__file__).parents[1], arguments.folder, arguments.jobs))
+        theirs.append(seconds_in(arguments.other, arguments.folder, arguments.jobs))
+    rows = []
+    for name in ours[0]:
+        our_time = min(run[name] for run in ours)
+        their_time = min(run[name] for run in theirs)
+        rows.append(([name, f"{our_time:g}", f"{their_time:g}"], [our_time / their_time]))
+    print(with_means(["Job", "Seconds", "The other's", "Ratio"], [rows], worst=max))
+
+
+if __name__ == "__main__":
+    main()

@@ -14,11 +14,11 @@ from pathlib import Path
 
 import cvxpy as cp
 import numpy as np
+from svmopt.builders.violations import violation
 
 from svmopt import build_dual, verify
 from svmopt.builders import backends, running
-from svmopt.builders.internals import holding
-from svmopt.builders.violations import violation
+from svmopt.duality.internals import holding
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from cases.edits import MODELS, data

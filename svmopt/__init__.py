@@ -11,7 +11,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from svmopt import released
-from svmopt.builders.verification import verify
 from svmopt.data.kernels import RBF, Polynomial, Precomputed
 from svmopt.errors import AccuracyWarning, InfeasibleError, NotSeparableError, SolverError
 from svmopt.kkt.proofs.certificate import Certificate
@@ -24,6 +23,7 @@ from svmopt.problems.one_class import OneClassSVM
 from svmopt.problems.penalty import ElasticNet
 from svmopt.problems.svm import SVM
 from svmopt.problems.svr import SVR
+from svmopt.verification import verify
 
 if TYPE_CHECKING:
     from svmopt.builders.dual import Dual, build_dual
@@ -32,8 +32,8 @@ if TYPE_CHECKING:
     from svmopt.estimators.classifier import SVMClassifier
     from svmopt.estimators.regressor import SVMRegressor
     from svmopt.estimators.search import SVMClassifierCV
-    from svmopt.solvers.driver import solve
     from svmopt.solvers.exact.driver import solve_exact
+    from svmopt.solving import solve
     from svmopt.studies.audit.verdict import Audit, audit
     from svmopt.studies.comparison import Comparison, compare
     from svmopt.studies.path import solve_path
@@ -87,7 +87,7 @@ _LAZY = {
     "estimators.classifier": ("SVMClassifier",),
     "estimators.regressor": ("SVMRegressor",),
     "estimators.search": ("SVMClassifierCV",),
-    "solvers.driver": ("solve",),
+    "solving": ("solve",),
     "solvers.exact.driver": ("solve_exact",),
     "studies.audit.verdict": ("Audit", "audit"),
     "studies.comparison": ("Comparison", "compare"),

@@ -19,7 +19,7 @@ MOVED = {
     "estimator": "estimators.classifier",
     "gram": "data.gram",
     "kernels": "data.kernels",
-    "kkt.verification": "builders.verification",
+    "kkt.verification": "verification",
     "predictor": "models.predictor",
     "readers.features": "readers.dataset",
     "selection": "studies.path studies.validation",

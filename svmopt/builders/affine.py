@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from svmopt.builders.backends import shortened
-from svmopt.builders.internals import holding
 from svmopt.data.arrays import Floats, Matrix, cached_property, dense, frozen
+from svmopt.display.words import shortened
+from svmopt.duality.evaluation import Evaluation
+from svmopt.duality.snapshot import frozen_copies
 from svmopt.errors import InfeasibleError
 from svmopt.models.edit import Edit
 from svmopt.models.solution import Solution
@@ -46,8 +48,9 @@ class Affine:
     ) -> Affine:
         """Read constraints on w and the named intercepts, which `basis` takes to the form's."""
         # At the origin an expression is its constant term, exactly.
-        with holding({v: np.zeros(v.shape) for v in variables}):
-            blocks, h = zip(*(_coefficients(c, variables) for c in constraints), strict=True)
+        at_origin = Evaluation({v.id: np.zeros(v.shape) for v in variables})
+        copies = frozen_copies(list(constraints))
+        blocks, h = zip(*(_coefficients(c, variables, at_origin) for c in copies), strict=True)
         A, d = sparse.block_array(blocks, format="csr", dtype=np.float64), variables[0].size
         entries = Constraints(A[:, :d], A[:, d:] @ np.linalg.inv(basis), np.concatenate(h))
         shapes = tuple(c.shape for c in constraints)
@@ -74,8 +77,13 @@ class Affine:
             signs.append(flat[idle] == 0)
         return variables, flat, signs
 
-    def by_row(self, flat: Floats) -> Floats:
-        """Return the rows' multipliers. That of an equality goes to the side that pushes."""
+    def by_row(self, multipliers: Sequence[Any]) -> Floats:
+        """Return the rows' multipliers, given one for each constraint, which may be None.
+
+        That of an equality goes to the side that pushes.
+        """
+        pairs = zip(multipliers, self._sizes, strict=True)
+        flat = np.concatenate([numbers(multiplier, size) for multiplier, size in pairs])
         return np.maximum(self._signs @ flat, 0)
 
     @property
@@ -91,16 +99,20 @@ class Affine:
 
 
 def _coefficients(
-    constraint: cp.Constraint, variables: Sequence[cp.Variable]
+    constraint: cp.Constraint, variables: Sequence[cp.Variable], at_origin: Evaluation
 ) -> tuple[list[Matrix], Floats]:
-    """Return a constraint's matrix for each variable, and its h, with the variables at 0."""
+    """Return a constraint's matrix for each variable, and its h."""
     expr, sign = constraint.expr, _SIGNS[type(constraint)]
-    if unset := [p.name() for p in expr.parameters() if p.value is None]:
-        raise ValueError(f"The parameter {unset[0]} has no value. Give it one.")
-    gradient, h = expr.grad, -sign * np.ravel(dense(expr.value), order="F")
+    gradient = at_origin.gradients(expr)
+    h = -sign * np.ravel(dense(at_origin(expr)), order="F")
     if np.isnan(h).any():
         raise ValueError(f"`{shortened(constraint)}` has a coefficient that is not finite.")
     if math.inf in (abs(h) if type(constraint) in _EQUALITIES else h):
         raise InfeasibleError(f"`{shortened(constraint)}` cannot be met. Give it a finite bound.")
-    parts = [gradient.get(v, sparse.csr_array((v.size, expr.size))) for v in variables]
+    parts = [gradient.get(v.id, sparse.csr_array((v.size, expr.size))) for v in variables]
     return [sign * sparse.csr_array(G if np.ndim(G) else [[G]]).T for G in parts], h
+
+
+def numbers(value: Any, size: int = 1) -> Floats:
+    """Return a flat copy of a value or a multiplier, or NaNs if the solver gave none."""
+    return np.full(size, np.nan) if value is None else np.array(value, float).ravel(order="F")

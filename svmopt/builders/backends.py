@@ -9,7 +9,8 @@ from typing import Any
 import cvxpy as cp
 
 from svmopt.builders.loss import Cones, cones_for
-from svmopt.display.words import clipped, shown
+from svmopt.display.words import shown
+from svmopt.duality.reference import SHORT_STEPS
 from svmopt.errors import Message, Remedy
 
 
@@ -85,11 +86,8 @@ _KNOWN = (
 )
 _LINEAR_ONLY = ("cbc", "glop", "glpk", "glpk_mi", "pdlp", "scipy")
 _OTHER_INTERFACES = ("diffcp", "ecos_bb", "ipopt", "knitro", "uno")
-_LONGEST_QUOTE = 160  # characters: two lines of a terminal
 
-# Shorter steps stay clear of the boundary of a power cone, where the method stalls.
-_SHORT_STEPS = {"max_step_fraction": 0.9, "min_switch_step_length": 1e-3}
-_CAREFUL = _SHORT_STEPS | {
+_CAREFUL = SHORT_STEPS | {
     # A large C makes an optimum look like a ray, so no ray is believed.
     "tol_infeas_abs": 1e-30,
     "tol_infeas_rel": 1e-30,
@@ -107,8 +105,6 @@ RETRIES: tuple[dict[str, Any], ...] = (
     _CAREFUL | {"max_step_fraction": 0.7, "static_regularization_constant": 1e-12},
     _CAREFUL | {"max_step_fraction": 0.7, "static_regularization_constant": 1e-16},
 )
-#: Clarabel's settings for the solve that proposes the dual point of a check.
-REFERENCE = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-11) | _SHORT_STEPS
 #: For each status, the options of Clarabel by which a user asks for it.
 STOPPING_RULES = {
     cp.OPTIMAL: {"tol_gap_abs", "tol_gap_rel", "tol_feas"},
@@ -132,7 +128,7 @@ def find(name: str) -> Backend:
     if backend := installed().get(name.lower()):
         return backend
     if name.lower() in _LINEAR_ONLY:
-        problem = f"{name} solves linear programs only, and an SVM is not one."
+        problem = f"{name} solves linear programs only, and svmopt needs a quadratic solver."
     elif any(name.lower() == known.name for known in _KNOWN):
         package = "highspy" if name.lower() == "highs" else name.lower()
         problem = f"The solver {shown(name)} is not installed (pip install {package})."
@@ -162,8 +158,3 @@ def require_cones(backend: Backend, p: float) -> None:
     able = " or ".join(f'"{name}"' for name, other in installed().items() if cones in other.cones)
     cause = f"{backend.name.upper()} {why}."
     raise UnsuitableSolverError(Message(cause, Remedy.ABLE_SOLVER, {"solvers": able}))
-
-
-def shortened(text: object) -> str:
-    """Return the text of a backend's error or of a cvxpy expression, on one line of a message."""
-    return clipped(" ".join(str(text).split()), _LONGEST_QUOTE)

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,18 +10,15 @@ import cvxpy as cp
 import numpy as np
 
 from svmopt.builders import loss
-from svmopt.builders.affine import Affine
-from svmopt.builders.conic import Conic, ConicDual
+from svmopt.builders.affine import Affine, numbers
+from svmopt.builders.conic_dual import ConicDual
 from svmopt.builders.primal import Primal
 from svmopt.builders.printing import textbook
 from svmopt.builders.program import (
-    TOLERABLE,
-    Attempt,
     Program,
     Units,
     cost_parameter,
     intercept_terms,
-    numbers,
     require_no_options,
     rows_of,
     statement,
@@ -33,7 +27,9 @@ from svmopt.data.arrays import Floats
 from svmopt.data.gram import require_dense_fits
 from svmopt.data.kernels import Kernel
 from svmopt.display.sheets import Sheet
-from svmopt.errors import SolverError
+from svmopt.duality.evaluation import Evaluation
+from svmopt.duality.internals import Result, Values
+from svmopt.duality.snapshot import Snapshot
 from svmopt.models.solution import Solution
 from svmopt.problems.penalty import ElasticNet
 from svmopt.problems.statement import Statement
@@ -62,7 +58,8 @@ def build_dual(
 
     Or pass one problem. A `Primal` with affine constraints on w and b gives this dual with one
     more multiplier for each. Any other edit, or any continuous DCP ``cvxpy.Problem``, gives the
-    dual of its conic form. Parameters in a user's own expressions are frozen at their values.
+    dual of its conic form. The dual of a `Primal` shares its C, unless it is such a conic dual.
+    Once any other parameter has changed, the dual refuses to solve, and must be built again.
 
     Examples
     --------
@@ -76,9 +73,15 @@ def build_dual(
     if not isinstance(X, cp.Problem):
         return Dual(statement("build_dual", X, y, defaults, **given))
     require_no_options("build_dual", X, y, defaults, given)
-    if isinstance(X, Primal) and not X.unstated:
-        return Dual(X.svm, None, X.affine)
-    return ConicDual(X.conic if isinstance(X, Primal) else Conic(X))
+    if isinstance(X, Primal) and not X.conic_edit:
+        dual = Dual(X.svm, None, X.affine, X.C)
+        dual.depends_on(X.added_parameters)
+        return dual
+    conic = ConicDual(
+        X.snapshot if isinstance(X, Primal) else Snapshot.of(X.objective, X.constraints)
+    )
+    conic.depends_on(X.parameters())
+    return conic
 
 
 class Dual(Program):
@@ -100,12 +103,17 @@ class Dual(Program):
     _if_impossible = cp.UNBOUNDED
 
     def __init__(
-        self, svm: Statement, _units: Units | None = None, _affine: Affine | None = None
+        self,
+        svm: Statement,
+        _units: Units | None = None,
+        _affine: Affine | None = None,
+        _C: cp.Parameter | None = None,
     ) -> None:
         if svm.kernel is not None:
             require_dense_fits(len(svm.samples), "The dual with a kernel")
         form = svm.form
-        C, s, p = cost_parameter(svm), form.loss.weights, form.loss.p
+        C = cost_parameter(svm) if _C is None else _C
+        s, p = form.loss.weights, form.loss.p
         size, unit = (_units.objective, _units.alpha) if _units else (1.0, np.ones(len(form)))
         a = cp.Variable(len(form), name="alpha")
         alpha = cp.multiply(unit, a) if _units else a
@@ -118,22 +126,22 @@ class Dual(Program):
         self._affine, self._is_edited = _affine, bool(_affine)
         self.multipliers: list[cp.Variable] = []
         if _affine:  # each constraint enters as a row does, with no upper bound
-            (G, g, h), (self.multipliers, self._added, more) = (
-                _affine.entries,
-                _affine.multipliers(),
-            )
+            G, g, h = _affine.entries
+            self.multipliers, added, more = _affine.multipliers()
             columns = zip(balances, (g @ svm.basis).T, strict=True)
-            balances = [total + cp.Constant(e, name="g") @ self._added for total, e in columns]
-            gain += cp.Constant(np.where(np.isinf(h), 0, h), name="h") @ self._added
-            v, signs = v + cp.Constant(G.T, name="G.T") @ self._added, signs + more
+            balances = [total + cp.Constant(e, name="g") @ added for total, e in columns]
+            gain += cp.Constant(np.where(np.isinf(h), 0, h), name="h") @ added
+            v, signs = v + cp.Constant(G.T, name="G.T") @ added, signs + more
         constraints = [total == q / top for total, (_, q) in zip(balances, terms, strict=True)]
         constraints += signs
 
         is_soft = np.isfinite(s) & math.isfinite(C.value)
         soft = a if is_soft.all() else a[is_soft] if is_soft.any() else None
+        self._upper_bound = self._free = None
         if soft is not None and not form.loss.is_smooth:
             share = np.minimum(s / unit, _SLACK_BOUND / C.value) if _units else s
-            constraints.append(soft <= C * cp.Constant(share[is_soft], name="s"))
+            self._upper_bound = soft <= C * cp.Constant(share[is_soft], name="s")
+            constraints.append(self._upper_bound)
         elif not s.all():
             constraints.append(a[s == 0] == 0)
         self._root = cp.CallbackParam(
@@ -152,7 +160,7 @@ class Dual(Program):
         self._v = v
         l1, l2 = form.penalty.l1, form.penalty.l2
         if l1:  # the part of v within l1 of 0 costs nothing
-            free = cp.Variable(v.size, name="z")
+            free = self._free = cp.Variable(v.size, name="z")
             constraints += [free <= 1, free >= -1]
             v = v - l1 * free
         self._w_unit: Floats | float | None = None
@@ -168,8 +176,13 @@ class Dual(Program):
             v = v / math.sqrt(l2)
 
         self.alpha, self._multipliers = svm.by_sample(alpha, signed=True), alpha
-        self._b_unit = size / top
+        self._b_unit, self._is_soft = size / top, is_soft
         self._state(svm, C, cp.Maximize(gain - cp.sum_squares(v) / 2), constraints)
+
+    @property
+    def affine(self) -> Affine | None:
+        """The constraints that were added to the primal, as they stood when this was built."""
+        return self._affine
 
     def sheet(self) -> Sheet:
         """Return the textbook's dual, without the variables that only serve to state it."""
@@ -191,29 +204,43 @@ class Dual(Program):
             -self._root.value / (self._svm.form.loss.p * self.C.value) if self.C.value else math.nan
         )
 
-    def _vouched_for(self, attempts: list[Attempt]) -> Attempt | None:
-        # Where C |x|² is large, w(alpha) cancels, and fails the check although alpha is right.
-        if attempts and self._svm.kernel is None and not self._affine:
-            with suppress(SolverError), warnings.catch_warnings(action="ignore"):
-                optimum = float(Primal(self.svm).solve())
-                for attempt in attempts:
-                    if abs(attempt.result.opt_val - optimum) < TOLERABLE * abs(optimum):
-                        return attempt
-        return None
-
-    def _record(self, svm: Statement) -> Callable[[], Solution]:
-        alpha, balances = numbers(self._multipliers.value), self.constraints[: len(svm.form.q)]
+    def _read(self, result: Result) -> Solution:
+        svm, at = self.svm, Evaluation(result.primal_vars)
+        multipliers = [result.dual_vars.get(c.id) for c in self.constraints]
+        alpha = numbers(at(self._multipliers))
         # Read b from the multiplier of y @ alpha == 0: a free support vector need not exist.
-        b = self._b_unit * svm.basis @ numbers([balance.dual_value for balance in balances])
+        b = self._b_unit * svm.basis @ numbers(multipliers[: len(svm.form.q)])
         if self._affine:
-            alpha = np.r_[alpha, self._affine.by_row(numbers(self._added.value))]
-        if self._w_unit is None and self._affine:
-            w = svm.form.penalty.minimiser(numbers(self._v.value))
-        elif self._w_unit is None:
-            w = svm.form.penalty.minimiser(replace(svm.form, samples=svm.samples).combine(alpha))
+            alpha = np.r_[alpha, self._affine.by_row([at(v) for v in self.multipliers])]
+        if self._w_unit is not None:
+            w = self._w_unit * numbers(multipliers[-1])
+        elif self._affine:
+            w = svm.form.penalty.minimiser(numbers(at(self._v)))
         else:
-            w = self._w_unit * numbers(self.constraints[-1].dual_value)
-        return lambda: self._assemble(svm, w, b, alpha, self._affine)
+            w = svm.form.penalty.minimiser(replace(svm.form, samples=svm.samples).combine(alpha))
+        return self._assemble(svm, w, b, alpha, self._affine)
+
+    def _values_of(self, solution: Solution) -> tuple[Values, Values]:
+        svm, plane, form = self.svm, solution.plane, solution.form
+        values = {variable.id: np.zeros(variable.shape) for variable in self.variables()}
+        values[self._multipliers.id] = solution.multipliers[form.own].copy()
+        for variable, value in zip(self.multipliers, solution.edit.multipliers, strict=True):
+            values[variable.id] = np.array(value)
+
+        # The multipliers of the dual are the primal's variables, and the slacks of its constraints.
+        u = plane.shortfalls[form.own]
+        centred = [svm.samples.centre_score(plane.w, b) for b in plane.b]
+        leading = [*np.linalg.solve(svm.basis, centred), np.maximum(-u, 0)]
+        multipliers = {c.id: np.zeros(c.shape) for c in self.constraints}
+        multipliers |= {c.id: value for c, value in zip(self.constraints, leading, strict=False)}
+        if self._upper_bound is not None:
+            multipliers[self._upper_bound.id] = plane.slacks(u)[self._is_soft]
+        if self._free is not None:
+            v = Evaluation(values)(self._v)
+            values[self._free.id] = np.clip(v / form.penalty.l1, -1, 1)
+        if self._w_unit is not None:
+            multipliers[self.constraints[-1].id] = plane.w / self._w_unit
+        return values, multipliers
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Dual, (self.svm, None, self._affine)

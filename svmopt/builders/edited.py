@@ -1,52 +1,130 @@
-"""Edited and hand-written problems: which way each is judged, and copies that are safe to solve."""
+"""Problems that the standard form cannot state: their verdict, and a backend's proposals."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import cvxpy as cp
+import numpy as np
 
-from svmopt.builders.conic import Conic, ConicDual
+from svmopt.builders import backends
+from svmopt.builders.conic_dual import ConicDual
 from svmopt.builders.dual import Dual
-from svmopt.builders.internals import holding, values_of
-from svmopt.builders.interrupts import Interruptible
 from svmopt.builders.primal import Primal
-from svmopt.kkt.conditions import with_roles
+from svmopt.builders.retries import run_of
+from svmopt.builders.running import FAILURES, require_able, run
+from svmopt.builders.scaled import tolerances
+from svmopt.display.words import shortened
+from svmopt.duality.check import Candidate, improved
+from svmopt.duality.reference import status_without_optimum
+from svmopt.duality.runs import Run
+from svmopt.duality.snapshot import Snapshot, values_of
+from svmopt.errors import SolverError
 from svmopt.kkt.confirmation import confirm
 from svmopt.kkt.report import Report
+from svmopt.kkt.verdict import verdict, with_edited_roles
+from svmopt.models.solution import Solution
+from svmopt.solvers.clock import Clock
+
+_WITHOUT_OPTIMUM = {
+    cp.INFEASIBLE: "The edited primal is infeasible: a checked certificate shows that not all the "
+    "edits can be met. Relax or remove one.",
+    cp.UNBOUNDED: "The edited primal is unbounded: its objective falls without end along a checked "
+    "ray. Bound the variables of the added terms.",
+}
 
 
 def is_conic(problem: cp.Problem) -> bool:
     """Return whether the standard form cannot state a problem."""
-    return bool(problem.unstated) if isinstance(problem, Primal) else not isinstance(problem, Dual)
+    if isinstance(problem, Primal):
+        return problem.conic_edit is not None
+    return not isinstance(problem, Dual)
 
 
-def judge(problem: cp.Problem, dual: Any, tol: float, scale: float) -> Report:
+def snapshot_of(problem: cp.Problem) -> Snapshot:
+    """Return any problem as an immutable value. One of svmopt's own keeps it for the next call."""
+    if isinstance(problem, Primal | ConicDual):
+        return problem.snapshot
+    return Snapshot.of(problem.objective, problem.constraints)
+
+
+def judge(problem: cp.Problem, dual: object, tol: float, scale: float) -> Report:
     """Return the verdict on the answer of such a problem, by its dual's answer if one is given."""
     if not isinstance(dual, ConicDual | None):
         raise ValueError(
             "This problem has a different dual from the one given. Check it alone, or with the "
             "solved build_dual(problem)."
         )
-    if isinstance(problem, Primal):
-        solution, conic, values = problem.to_solution(), problem.conic, problem.answer_values
+    snapshot = snapshot_of(problem)
+    solution = problem.to_solution() if isinstance(problem, Primal) else None
+    if solution is None:
+        candidate = Candidate(snapshot, values_of(problem))
     else:
-        solution, conic, values = None, Conic(problem), values_of(problem)
-    if any(values[variable] is None for variable in problem.variables()):
+        assert isinstance(solution.edit.candidate, Candidate)
+        candidate = solution.edit.candidate
+    if any(value is None for value in candidate.values.values()):
         state = f"its status is {problem.status!r}" if problem.status else "call its solve() first"
         raise ValueError(f"This problem has no answer to check: {state}.")
-    with holding(values):
-        report = confirm(conic.evidence(scale, None if dual is None else dual.point(conic)), tol)
-    return report if solution is None else with_roles(report, solution)
+
+    if dual is None:
+        report = confirm(candidate.evidence(scale), tol)
+    else:
+        report = confirm(candidate.evidence_by(*dual.point(snapshot), scale), tol)
+    return report if solution is None else with_edited_roles(report, solution)
 
 
-@contextmanager
-def borrowed(problem: cp.Problem) -> Iterator[Any]:
-    """Yield an unsolved copy, and then give the variables that it shares their values back."""
-    with holding(values_of(problem)):
-        if isinstance(problem, Primal):
-            yield problem.detached()
+def proposals(
+    primal: Primal, backend: backends.Backend, tol: float, clock: Clock, options: dict[str, Any]
+) -> Iterator[Solution | str]:
+    """Yield the answer of each attempt in turn, or the reason why it gave none.
+
+    Raises SolverError if a certificate shows that the problem has no optimum.
+    """
+    snapshot = primal.snapshot
+    require_able(snapshot, backend)
+    problem, deadline = snapshot.problem(), time.monotonic() + clock.remaining
+    rounds = [backend.settings(tolerance) for tolerance in tolerances(tol)]
+    if backend.name == "clarabel":
+        rounds += [backend.careful | retry for retry in backends.RETRIES[1:]]
+
+    latest, is_claim_tested = None, False
+    for settings in rounds:
+        try:
+            outcome = run(problem, backend, settings | options, clock.remaining).run
+        except FAILURES as error:
+            yield f"{backend.name} failed: {shortened(error)}"
         else:
-            yield Interruptible(problem.objective, problem.constraints)
+            if outcome.has_point:
+                latest = outcome.result.primal_vars
+            elif not is_claim_tested:
+                is_claim_tested = True
+                if status := status_without_optimum(snapshot.compiled.form, deadline):
+                    raise SolverError(_WITHOUT_OPTIMUM[status])
+            yield _proposal(primal, outcome, tol, clock)
+        if clock.expired:
+            return
+    if backend.name != "clarabel" or options:
+        return
+    if result := improved(snapshot, latest, deadline):
+        yield _proposal(primal, run_of(result, cp.CLARABEL), tol, clock)
+
+
+def _proposal(primal: Primal, outcome: Run, tol: float, clock: Clock) -> Solution | str:
+    """Return a run's answer, with w exactly 0 if that is as good; or why the run has none."""
+    name = outcome.stats.solver_name.lower()
+    if not outcome.has_point:
+        return f"{name} stopped with a claim of no optimum, which no certificate bears out"
+    try:
+        solution = primal.solution_of(outcome)
+    except SolverError as error:
+        return f"{name} failed: {shortened(error)}"
+
+    # A solver leaves its tolerance in a w that should be 0, and with it a margin of 1e12.
+    report = verdict(solution, tol, clock.remaining)
+    if not report or solution.plane.squared_norm / 2 > report.gap:
+        return solution
+    constant = primal.with_w(solution, np.zeros_like(solution.plane.w))
+    is_as_good = constant.objective <= solution.objective + report.gap
+    return constant if is_as_good and verdict(constant, tol, clock.remaining) else solution

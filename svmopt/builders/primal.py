@@ -3,36 +3,41 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from svmopt.builders import loss
-from svmopt.builders.affine import Affine, is_affine
-from svmopt.builders.backends import shortened
-from svmopt.builders.conic import Conic, is_discrete, require_convex
-from svmopt.builders.internals import holding, values_of
+from svmopt.builders import backends, loss
+from svmopt.builders.affine import Affine, is_affine, numbers
 from svmopt.builders.printing import textbook
 from svmopt.builders.printing.edits import symbols_of, with_edits
 from svmopt.builders.program import (
-    Attempt,
-    NoOptimumError,
     Program,
     Units,
     cost_parameter,
     intercept_terms,
-    numbers,
     rows_of,
     statement,
 )
-from svmopt.data.arrays import frozen, take_rows
+from svmopt.builders.retries import Attempt, NoOptimumError, Retried
+from svmopt.data import inputs
+from svmopt.data.arrays import Floats, frozen, take_rows
 from svmopt.display.sheets import Sheet
+from svmopt.display.words import listing, shortened, shown
+from svmopt.duality.check import Candidate
+from svmopt.duality.evaluation import Evaluation
+from svmopt.duality.internals import Result, Values
+from svmopt.duality.runs import Run
+from svmopt.duality.snapshot import is_discrete, require_convex
+from svmopt.kkt.sensitivity import reach_if_hidden
 from svmopt.models.edit import Edit
 from svmopt.models.solution import Solution
 from svmopt.problems.penalty import ElasticNet, Penalty
+from svmopt.problems.plane import Plane
 from svmopt.problems.statement import Statement
 
 
@@ -81,7 +86,6 @@ class Primal(Program):
     _if_impossible = cp.INFEASIBLE
     _added: tuple[cp.Constraint, ...] = ()
     _terms: tuple[cp.Expression, ...] = ()
-    _conic: tuple[list[bytes], Conic] | None = None
 
     def __init__(self, svm: Statement, _units: Units | None = None) -> None:
         if svm.kernel is not None:
@@ -107,7 +111,8 @@ class Primal(Program):
                 objective += q / size * b
         h = cp.Constant(form.h[rows], name="h") if np.ptp(form.h) else form.h[0]
 
-        xi, constraints = cp.Constant(np.zeros(len(form))), [margins >= h]
+        xi, slack = cp.Constant(np.zeros(len(form))), None
+        constraints = [margins >= h]
         if soft.size:
             xi = slack = cp.Variable(len(soft), name="xi")
             if form.loss.hard.size:
@@ -120,6 +125,7 @@ class Primal(Program):
         self.b = cp.mean(svm.basis @ cp.hstack(intercepts)) if intercepts else cp.Constant(0)
         self.__dict__.update(zip(svm.intercepts, intercepts, strict=True))
         self._intercepts, self._rows, self._size = intercepts, rows, size
+        self._slack, self._soft = slack, soft
         self._state(svm, C, cp.Minimize(objective), constraints)
         self._own = frozenset(self.variables())
 
@@ -169,32 +175,58 @@ class Primal(Program):
         require_convex([cp.Minimize(term)])
         return self._edited((term,), ())
 
-    def detached(self) -> Primal:
-        """Return an unsolved copy whose solves leave no trace in this problem's records."""
-        other = self._edited((), ())
-        other._written, other._conic = dict(self._written), self._conic
-        return other
-
     @property
-    def unstated(self) -> str | None:
+    def conic_edit(self) -> str | None:
         """The text of the first edit that the standard form cannot state, if there is one."""
-        variables = [self.w, *self._intercepts]
-        edits = [*self._terms, *(c for c in self._added if not is_affine(c, variables))]
+        edits = [*self._terms, *(c for c in self._added if not self._is_row(c))]
         return f"`{shortened(edits[0])}`" if edits else None
 
     @property
     def affine(self) -> Affine | None:
         """The added constraints as they stand, if the standard form can state every edit."""
-        if self.unstated or not self._added:
+        if self._terms or not self._added or not all(map(self._is_row, self._added)):
             return None
         return Affine.of(self._added, [self.w, *self._intercepts], self._svm.basis)
 
     @property
-    def conic(self) -> Conic:
-        """The conic form, which is kept until a parameter changes."""
-        if self._conic is None or self._conic[0] != self._parameter_bits():
-            self._conic = self._parameter_bits(), Conic(self)
-        return self._conic[1]
+    def added_parameters(self) -> list[cp.Parameter]:
+        """The parameters in the added constraints."""
+        return [parameter for constraint in self._added for parameter in constraint.parameters()]
+
+    def answer_at(
+        self,
+        alpha: ArrayLike | None,
+        b: float | None,
+        w: ArrayLike | None,
+        values: Mapping[str, ArrayLike],
+    ) -> Solution:
+        """Return ``Solution(self, alpha=alpha, b=b, w=w, values=values)``."""
+        svm, affine = self.svm, self.affine
+        if not self._is_edited:
+            return Solution(svm, alpha=alpha, b=b, w=w, values=values or None)
+        if alpha is not None or w is None or (b is None and self._intercepts):
+            raise TypeError("An answer to an edited primal takes w and b, and finds alpha itself.")
+        if affine:
+            self._by_name(values, [])
+            return affine.answer(svm, Solution(affine.constrain(svm), b=b, w=w))
+
+        plane = Solution(svm, b=b, w=w).plane
+        point = self._point_of(plane) | self._by_name(values, self.variables())
+        if missing := [v.name() for v in self.variables() if v.id not in point]:
+            raise ValueError(f"The edit needs a value for {listing(missing)}. Give it in values.")
+        candidate = self._candidate(point, plane)
+        multipliers = zip(self.constraints, candidate.evidence().multipliers, strict=True)
+        result = Result(cp.OPTIMAL, None, point, {c.id: value for c, value in multipliers}, {})
+        return self._read(result, candidate)
+
+    def with_w(self, solution: Solution, w: Floats) -> Solution:
+        """Return an answer in conic form with another w, to be judged by the same dual point."""
+        candidate = solution.edit.candidate
+        assert isinstance(candidate, Candidate)
+        plane = Plane(solution.form, w, solution.plane.b)
+        moved = Solution.of(self.svm, plane, solution.multipliers, solution.solver)
+        candidate = candidate.moved_to({**candidate.values, self.w.id: w})
+        return moved.with_edit(self.svm, solution.edit._replace(candidate=candidate))
 
     def sheet(self) -> Sheet:
         """Return the textbook's primal, and whatever was added to it."""
@@ -205,7 +237,8 @@ class Primal(Program):
         self, terms: tuple[cp.Expression, ...], constraints: tuple[cp.Constraint, ...]
     ) -> Primal:
         other = object.__new__(Primal)
-        shared = ("w", "b", "xi", *self._svm.intercepts, "_intercepts", "_rows", "_size", "_own")
+        shared = ["w", "b", "xi", *self._svm.intercepts]
+        shared += ["_intercepts", "_slack", "_soft", "_rows", "_size", "_own"]
         other.__dict__.update({name: getattr(self, name) for name in shared})
         other._terms, other._added = self._terms + terms, self._added + constraints
         other._is_edited = bool(other._terms or other._added)
@@ -214,46 +247,97 @@ class Primal(Program):
         other._written = self._written
         return other
 
+    def _is_row(self, constraint: cp.Constraint) -> bool:
+        return is_affine(constraint, [self.w, *self._intercepts])
+
     def _attempts(self, args: tuple[Any, ...], options: dict[str, Any]) -> Iterator[Attempt]:
         if any(map(is_discrete, self._added)):  # cvxpy lets Clarabel relax a FiniteSet in silence
+            install = "" if "ecos" in backends.installed() else ", after pip install ecos"
             raise NoOptimumError(
-                'Clarabel takes no integer variables. Name a solver that does, such as "ECOS_BB".'
+                "Clarabel takes no integer variables. Name a solver that does, such as "
+                f'"ECOS_BB"{install}.'
             )
         return super()._attempts(args, options)
 
-    def _can_be(self, status: str) -> bool:
-        return bool(self._terms) or super()._can_be(status)  # a term may have no floor
+    def _by_another_method(self, latest: Run | None, deadline: float) -> Run | None:
+        if self.conic_edit:
+            return Retried._by_another_method(self, latest, deadline)
+        return super()._by_another_method(latest, deadline)
 
-    def _vouched_for(self, attempts: list[Attempt]) -> Attempt | None:
-        # An answer that is not confirmed may be right, as at an optimum of 0. It stays inaccurate.
-        answers = (a for a in attempts if a.result.status in cp.settings.SOLUTION_PRESENT)
-        return next(answers, None) if self.unstated else None
-
-    def _record(self, svm: Statement) -> Callable[[], Solution]:
-        w, b = numbers(self.w.value), svm.basis @ numbers([b.value for b in self._intercepts])
-        alpha, self.answer_values = np.zeros(len(svm.form)), values_of(self)
-        alpha[self._rows] = self._size * numbers(self.constraints[0].dual_value)
-        if not all(c.is_dcp() and not is_discrete(c) for c in self._added):  # so there is no dual
-            alpha, edit = np.nan_to_num(alpha), Edit()
-            return lambda: self._assemble(svm, w, b, alpha).with_edit(svm, edit, self.unstated)
-        if self.unstated:
-            return lambda: self._with_evidence(self._assemble(svm, w, b, alpha))
+    def _read(self, result: Result, candidate: Candidate | None = None) -> Solution:
+        svm, values = self.svm, result.primal_vars
+        at = Evaluation(values)
+        margins, *multipliers = (result.dual_vars.get(c.id) for c in self.constraints)
+        added = multipliers[len(multipliers) - len(self._added) :]
+        w, b = numbers(at(self.w)), svm.basis @ numbers([at(b) for b in self._intercepts])
+        alpha = np.zeros(len(svm.form))
+        alpha[self._rows] = self._size * numbers(margins)
         if affine := self.affine:
-            flat = np.concatenate([numbers(c.dual_value, c.size) for c in self._added])
-            alpha = np.r_[alpha, affine.by_row(flat)]
-        return lambda: self._assemble(svm, w, b, alpha, affine)
+            return self._assemble(svm, w, b, np.r_[alpha, affine.by_row(added)], affine)
+        if not self._is_edited:
+            return self._assemble(svm, w, b, alpha)
+        if not all(c.is_dcp() and not is_discrete(c) for c in self._added):  # so there is no dual
+            found = self._assemble(svm, w, b, np.nan_to_num(alpha))
+            return found.with_edit(svm, Edit(text=self.conic_edit))
 
-    def _with_evidence(self, found: Solution) -> Solution:
-        """Return an answer with all that it needs to stand for the edited problem."""
-        svm, slacks = found.svm, None
-        with holding(values := self.answer_values):
-            if self.xi.variables():
-                beta = svm.by_sample(numbers(self.constraints[1].dual_value))
-                slacks = frozen(np.maximum(numbers(self.xi.value), 0)), frozen(beta)
-            multipliers = tuple(c.dual_value for c in self._added)
-            variables = tuple((v.name(), values[v]) for v in self.variables() if v not in self._own)
-            edit = Edit(multipliers, variables, slacks, self.conic.evidence())
-        return found.with_edit(svm, edit, self.unstated)
+        found, slacks = self._assemble(svm, w, b, alpha), None
+        if self._slack is not None:
+            beta = svm.by_sample(numbers(multipliers[0]))
+            slacks = frozen(np.maximum(numbers(at(self.xi)), 0)), frozen(beta)
+        edit = Edit(
+            multipliers=tuple(added),
+            variables=tuple(
+                (v.name(), frozen(values[v.id])) for v in self.variables() if v not in self._own
+            ),
+            slacks=slacks,
+            text=self.conic_edit,
+            candidate=candidate or self._candidate(values, found.plane),
+        )
+        return found.with_edit(svm, edit)
+
+    def _candidate(self, values: Values, plane: Plane) -> Candidate:
+        """Return values for the check in conic form, which must not let constant loss hide w."""
+        form = plane.form
+        largest_alpha = np.where(form.loss.prices > 0, form.loss.slope(plane.scale + 0 * form.h), 0)
+        reach = reach_if_hidden(plane, largest_alpha, abs(plane.objective))
+        size = math.inf if reach is None else max(reach.energy, plane.squared_norm)
+        return Candidate(self.snapshot, values, size)
+
+    def _values_of(self, solution: Solution) -> tuple[Values, Values]:
+        alpha = solution.multipliers[solution.form.own]
+        multipliers = [alpha[self._rows]]
+        values = self._point_of(solution.plane)
+        if self._slack is not None:
+            slopes = self.svm.form.loss.take(self._soft).slope(values[self._slack.id])
+            multipliers.append(np.maximum(slopes - alpha[self._soft], 0))
+        pairs = zip(self.constraints, [*multipliers, *solution.edit.multipliers], strict=True)
+        return values, {constraint.id: np.array(value) for constraint, value in pairs}
+
+    def _point_of(self, plane: Plane) -> dict[int, Floats]:
+        """Return w, the intercepts and the least slacks of a plane, by the variables' ids."""
+        intercepts = np.linalg.solve(self._svm.basis, plane.b)
+        values = {v.id: np.array(b) for v, b in zip(self._intercepts, intercepts, strict=True)}
+        values[self.w.id] = plane.w.copy()
+        if self._slack is not None:
+            values[self._slack.id] = plane.slacks(plane.shortfalls[self._soft])
+        return values
+
+    def _by_name(
+        self, values: Mapping[str, ArrayLike], variables: list[cp.Variable]
+    ) -> dict[int, Floats]:
+        """Return a user's values by the ids of their variables. w and b are not among them."""
+        if not isinstance(values, Mapping):
+            raise TypeError(f"values must be a dict from names to values, not {shown(values)}.")
+        variables = [v for v in variables if v is not self.w and v is not self.b]
+        by_id = {}
+        for name, value in values.items():
+            named = [v for v in variables if v.name() == name]
+            if len(named) != 1:
+                names = listing(v.name() for v in variables) or "none"
+                raise ValueError(f"No one variable is named {shown(name)}. The edit has {names}.")
+            entries = inputs.as_vector(np.ravel(value), name, named[0].size, "entries")
+            by_id[named[0].id] = np.reshape(entries, named[0].shape)
+        return by_id
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._is_edited:

@@ -3,56 +3,45 @@
 from __future__ import annotations
 
 import math
+import threading
 import time
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import cvxpy as cp
 import numpy as np
 
-from svmopt.builders import backends, internals
+from svmopt.builders import backends
 from svmopt.builders.affine import Affine
-from svmopt.builders.interrupts import Interruptible
-from svmopt.builders.loss import Cones
+from svmopt.builders.loss import Cones, cones_for
 from svmopt.builders.printing.rows import Rows
+from svmopt.builders.retries import TOL, Attempt, Retried, bits_of, run_of
 from svmopt.data import inputs
-from svmopt.data.arrays import Floats, Matrix, dense, scale_rows
+from svmopt.data.arrays import Floats, Matrix, scale_rows
 from svmopt.data.chunks import require_in_memory
 from svmopt.display.sheets import Typeset
-from svmopt.errors import SolverError
-from svmopt.kkt.conditions import verify
-from svmopt.kkt.constant import exactly_constant
+from svmopt.duality.evaluation import Evaluation
+from svmopt.duality.internals import Result, Values
+from svmopt.duality.runs import Run
+from svmopt.errors import InfeasibleError, NotSeparableError, SolverError
+from svmopt.kkt.report import ratio
+from svmopt.kkt.verdict import verdict
 from svmopt.models.solution import Solution
 from svmopt.problems.plane import Plane
 from svmopt.problems.statement import Statement, require_statement
 from svmopt.problems.svm import SVM
+from svmopt.solvers.clock import Clock
+from svmopt.solvers.native import NATIVE
+from svmopt.solvers.search import Search
 
-# A plain solve stops at an answer that passes `verify` at its default tolerance. Failing that, it
-# calls one inaccurate that is about as good as Clarabel's own "almost solved", and refuses worse.
-CONFIRMED, TOLERABLE = 1e-6, 5e-5
-# A claim that there is no optimum is not checked, so an answer nearer than this outweighs it.
-_CLAIMED = 0.1
-# Options with which cvxpy settles the solver itself.
-CHOOSE_A_SOLVER = ("solver_path", "method", "requires_grad", "nlp")
-INACCURATE = "Solution may be inaccurate"  # cvxpy's words, which users filter by
-
-
-class NoOptimumError(SolverError, cp.SolverError):
-    """A solve with no solver named tried every setting in vain."""
-
-
-class Attempt(NamedTuple):
-    """One run of a plain solve: how far off it is, and cvxpy's result and statistics."""
-
-    error: float
-    result: Any
-    stats: Any
-
-    @property
-    def stands(self) -> bool:
-        return self.error <= TOLERABLE or self.error == _CLAIMED
+# If no attempt passes, one is still returned as inaccurate if its objective is about as good as
+# that of Clarabel's own "almost solved".
+_TOLERABLE = 5e-5
+_ANSWER = "svmopt.Solution"  # the key under which a result holds its answer, once that is known
+# Edits of one primal share its variables, and may be solved in several threads.
+_shared_variables = threading.RLock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +54,7 @@ class Units:
     cones: Cones
 
 
-class Program(Typeset, Interruptible):
+class Program(Typeset, Retried):
     """A cvxpy problem that states the standard form, about the user's own origin."""
 
     #: The status that is right if rows of infinite cost cannot all be met.
@@ -79,9 +68,9 @@ class Program(Typeset, Interruptible):
         objective: Any,
         constraints: Sequence[cp.Constraint],
     ) -> None:
-        cp.Problem.__init__(self, objective, list(constraints))
+        Retried.__init__(self, objective, list(constraints))
         self._svm, self.C = svm, C
-        self._answer: Callable[[], Solution] | None = None
+        self._result: Result | None = None
         self._solved_at: dict[cp.Parameter, bytes] = {}
         # What a solve last wrote to each variable. Problems that share variables share this.
         self._written: dict[cp.Variable, bytes] = dict.fromkeys(self.variables(), b"")
@@ -102,130 +91,114 @@ class Program(Typeset, Interruptible):
             self._svm = self._svm.replace(C=C)
         return self._svm
 
+    @property
+    def affine(self) -> Affine | None:
+        """The added constraints as they stand, if the standard form can state every edit."""
+        raise NotImplementedError
+
     def solve(self, solver: Any = None, *args: Any, **options: Any) -> Any:
         """Solve as cvxpy does, but by default with ``warm_start=False``.
 
-        With no solver named, Clarabel is tried with one setting after another until `verify`
-        confirms its answer. A named solver runs once.
+        A named solver runs once, and its status is its own. With no solver named, `verify` must
+        pass the result. If it does not pass Clarabel's, other settings follow, and svmopt's native
+        solver unless the options include Clarabel's own: see ``solver_stats.solver_name``. The
+        status is then "infeasible" or "unbounded" only with a checked certificate of that.
 
         Raises
         ------
         SolverError
-            If no solver was named and no setting gave the optimum. It is cvxpy's error too.
+            If no solver was named and no attempt gave the optimum. It is cvxpy's error too.
         """
-        self._answer, self._failure = None, "raised an error"
-        svm = self.svm
+        self._result, self._failure = None, "raised an error"
+        p = self.svm.form.loss.p
         if isinstance(solver, str):
-            backends.require_suitable(solver, svm.form.loss.p)
+            backends.require_suitable(solver, p)
             solver = solver.upper()
-        if not args:  # it would keep the options and the scaling of the last solve
-            options.setdefault("warm_start", False)
-        with warnings.catch_warnings():
-            # cvxpy calls every tower of cones an approximation, even one with no error.
-            warnings.filterwarnings("ignore", r"Power atom .*error: (0\.00e\+00|\S+e-1[3-9])")
-            if solver is None and not any(map(options.get, CHOOSE_A_SOLVER)):
-                return self._solve_with_retries(args, options)
-            if args:
-                return super().solve(solver, *args, **options)
-            return super().solve(**options | ({} if solver is None else {"solver": solver}))
+        if options.get("requires_grad") and cones_for(p) == "power":
+            raise backends.UnsuitableSolverError(
+                f"requires_grad cannot differentiate through the power cones that p={p!r} needs. "
+                "Round p to a small fraction, such as 1.5."
+            )
+        return super().solve(solver, *args, **options)
 
-    def _solve_with_retries(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        attempts = sorted(self._attempts(args, options), key=lambda attempt: attempt.error)
-        best = attempts[0] if attempts and attempts[0].stands else self._vouched_for(attempts)
-        if best is None:
-            internals.clear(self)
-            self._failure = "raised an error"
-            raise NoOptimumError(f"No setting of Clarabel gave the optimum. {self._advice()}")
-        self.unpack(best.result)
-        internals.amend(self, solver_stats=best.stats)
-        if self.status in cp.settings.INACCURATE:
-            warnings.warn(f"{INACCURATE}. {self._advice()}", stacklevel=3)
-        return self.value
-
-    def _attempts(self, args: tuple[Any, ...], options: dict[str, Any]) -> Iterator[Attempt]:
-        """Run Clarabel with each setting, under the user's options, until one settles it."""
-        deadline, claims = time.monotonic() + options.get("time_limit", math.inf), 0
-        for retry in backends.RETRIES:
-            if retry:
-                internals.forget_solver(self)
-            settings = retry | options | {"time_limit": max(deadline - time.monotonic(), 0)}
-            try:
-                with warnings.catch_warnings():
-                    warnings.filterwarnings("ignore", INACCURATE)
-                    super().solve(cp.CLARABEL, *args, **settings)
-            except cp.SolverError:
-                continue
-            error, result = self._error(), self.solution
-            if is_as_told := options.keys() & backends.STOPPING_RULES.get(self.status, set()):
-                error = min(error, TOLERABLE)
-            elif self.status in cp.settings.SOLUTION_PRESENT:
-                result.status = cp.OPTIMAL if error <= CONFIRMED else cp.OPTIMAL_INACCURATE
-            yield Attempt(error, result, self.solver_stats)
-            claims += error == _CLAIMED
-            if is_as_told or error <= CONFIRMED or claims > 1:
-                return
-
-    def _vouched_for(self, attempts: list[Attempt]) -> Attempt | None:
-        """Return an attempt that fails the check, if other evidence shows its value to be right."""
-        return None
-
-    def _error(self) -> float:
-        """Return the least tolerance at which the result of the last solve is right."""
-        if self.status in cp.settings.INF_OR_UNB:
-            return _CLAIMED if self._can_be(self.status) else math.inf
-        try:
-            report = verify(self)
-            # Beside an optimum of 0 every error is large, so there it is w = 0 that is checked.
-            constant = None if report else exactly_constant(self.to_solution(), report)
-        except SolverError:
-            return math.inf
-        except ValueError:  # it cannot measure this edit, so the status is all there is
-            return {cp.OPTIMAL: 0.0, cp.OPTIMAL_INACCURATE: TOLERABLE}.get(self.status, math.inf)
-        if constant and not constant[0].objective and self.status == cp.OPTIMAL:
-            return 0.0
-        # The value is that of the variables as they are, before the check repairs them.
-        P = report.primal_objective
-        drift = abs(float(self.value) - P) / (abs(P) if P and self.C.value else max(abs(P), 1))
-        error = max(report.residual, report.kernel_rounding, drift)
-        in_value = max(report.relative_gap, report.primal_feasibility, drift)
-        # No setting shows a w that the constant loss hides, or undoes the rounding of a kernel.
-        is_tolerable = in_value <= TOLERABLE + math.sqrt(report.kernel_rounding)
-        return min(error, TOLERABLE) if is_tolerable else error
-
-    def unpack(self, solution: Any) -> None:
+    def unpack(self, solution: Result) -> None:
         """Take in a solver's result, and keep a copy that no later solve can overwrite."""
-        self._answer, self._solved_at = None, {}
-        super().unpack(solution)
+        self._result, self._solved_at = None, {}
+        with _shared_variables:
+            super().unpack(solution)
+            self._written |= {variable: bits_of(variable) for variable in self._written}
         self._failure = f"ended with status {self.status!r}"
-        self._written |= {variable: _bits(variable) for variable in self._written}
         if self.status in cp.settings.SOLUTION_PRESENT:
-            self._answer = self._record(self.svm)
-            self._solved_at = {leaf: _bits(leaf) for leaf in (self.C, *self.parameters())}
-
-    def _parameter_bits(self) -> list[bytes]:
-        return list(map(_bits, self.parameters()))
+            values, multipliers = deepcopy((solution.primal_vars, solution.dual_vars))
+            self._result = Result(self.status, self.value, values, multipliers, dict(solution.attr))
+            self._solved_at = {leaf: bits_of(leaf) for leaf in (self.C, *self.parameters())}
 
     def to_solution(self) -> Solution:
         """Return the answer of the last solve, whatever its quality: `verify` judges that."""
         if self._failure is None:
             raise ValueError("This problem has not been solved yet. Call its solve() first.")
-        if self._answer is None:
+        if self._result is None:
             raise SolverError(
                 f"The last solve {self._failure} and left no solution. {self._advice()}"
             )
-        for leaf, bits in (self._solved_at | self._written).items():
-            if _bits(leaf) != bits:
-                by_hand = ", or check your own values as a Solution" * (leaf in self._written)
-                raise ValueError(
-                    f"The problem has not been solved since {leaf.name()} changed. "
-                    f"Call its solve() again{by_hand}."
-                )
-        return self._answer()
+        self._require_current()
+        with _shared_variables:
+            for leaf, bits in (self._solved_at | self._written).items():
+                if bits_of(leaf) != bits:
+                    by_hand = ", or check your own values as a Solution" * (leaf in self._written)
+                    raise ValueError(
+                        f"The problem has not been solved since {leaf.name()} changed. "
+                        f"Call its solve() again{by_hand}."
+                    )
+        return self.solution_of(Run(self._result, self.solver_stats))
 
-    def _can_be(self, status: str) -> bool:
-        """Return whether the problem may really be infeasible or unbounded, as a solver says."""
-        has_hard_rows = self._is_edited or bool(self._svm.form.loss.hard.size)
-        return status.startswith(self._if_impossible) and has_hard_rows
+    def solution_of(self, run: Run) -> Solution:
+        """Return the point of a run of this problem, or of its snapshot, as a `Solution`."""
+        if _ANSWER not in run.result.attr:
+            name = run.stats.solver_name.lower() if run.stats else None
+            run.result.attr[_ANSWER] = self._read(run.result).found_by(name)
+        return run.result.attr[_ANSWER]
+
+    def _judged(self, run: Run, deadline: float) -> Attempt:
+        try:
+            solution = self.solution_of(run)
+        except SolverError:
+            return Attempt(run, math.inf, is_usable=False)
+        report = verdict(solution, TOL, deadline - time.monotonic())
+        if solution.edit.is_conic:  # an answer that is not confirmed may still be right
+            return Attempt(run, report.residual)
+
+        # problem.value is the objective at the variables before the check repairs them.
+        P = report.primal_objective
+        value = Evaluation(run.result.primal_vars)(self.objective)
+        size = abs(P) if self.C.value else max(abs(P), 1)
+        drift = ratio(abs(float(value) - P), size) if size or solution.solver != NATIVE else 0.0
+        in_value = max(report.relative_gap, report.primal_feasibility, drift)
+        # No setting shows a w that the constant loss hides, or undoes the rounding of a kernel.
+        is_usable = in_value <= _TOLERABLE + math.sqrt(report.kernel_rounding)
+        return Attempt(run, max(report.residual, report.kernel_rounding, drift), is_usable)
+
+    def _by_another_method(self, latest: Run | None, deadline: float) -> Run | None:
+        """Return the native solver's answer, or its certificate that there is none."""
+        svm, affine, start = self.svm, self.affine, time.monotonic()
+        try:
+            search = Search(
+                affine.constrain(svm) if affine else svm, TOL, Clock(deadline - start, TOL)
+            )
+            search.weigh(search.natively())
+            solution, _ = search.outcome()
+        except (InfeasibleError, NotSeparableError):
+            return self._without_optimum(self._if_impossible, NATIVE.upper())
+        except SolverError:
+            return None
+        solution = affine.answer(svm, solution) if affine else solution
+        facts = {_ANSWER: solution, cp.settings.SOLVE_TIME: time.monotonic() - start}
+        result = Result(cp.OPTIMAL, solution.objective, *self._values_of(solution), facts)
+        return run_of(result, NATIVE.upper())
+
+    def _clear(self) -> None:
+        super()._clear()
+        self._failure = "raised an error"
 
     def _advice(self) -> str:
         """Return what to try after a solve that left no solution."""
@@ -237,8 +210,12 @@ class Program(Typeset, Interruptible):
         hint = " If the classes overlap, it says so with a witness." * self._svm.form.is_hard_margin
         return f"Try another solver, or svmopt.solve(problem.svm), which conditions it.{hint}"
 
-    def _record(self, svm: Statement) -> Callable[[], Solution]:
-        """Copy the values out of the variables, and return the function that assembles them."""
+    def _read(self, result: Result) -> Solution:
+        """Return the answer that a result's values and multipliers stand for."""
+        raise NotImplementedError
+
+    def _values_of(self, solution: Solution) -> tuple[Values, Values]:
+        """Undo `_read`: return a value for each variable and a multiplier for each constraint."""
         raise NotImplementedError
 
     def _assemble(
@@ -254,8 +231,7 @@ class Program(Typeset, Interruptible):
         form = (affine.constrain(svm) if affine else svm).form
         # Only a kernel matrix that is not semidefinite as given has a centre here.
         b = np.array([svm.samples.centre_score(-w, intercept) for intercept in b])
-        name = self.solver_stats.solver_name.lower() if self.solver_stats else None
-        solution = Solution.of(svm, Plane(form, w, b), alpha, name)
+        solution = Solution.of(svm, Plane(form, w, b), alpha, None)
         return affine.answer(svm, solution) if affine else solution
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -283,19 +259,9 @@ class Program(Typeset, Interruptible):
             svm = self.svm
         except (TypeError, ValueError):
             return self._svm, f"cannot be solved with C.value = {self.C.value}"
-        if any(_bits(leaf) != bits for leaf, bits in self._solved_at.items()):
+        if any(bits_of(leaf) != bits for leaf, bits in self._solved_at.items()):
             return svm, "changed since it was solved"
         return svm, self.status or "unsolved"
-
-
-def _bits(leaf: cp.Variable | cp.Parameter) -> bytes:
-    """Return a copy of the value that equals another only if nothing has changed, NaN included."""
-    return np.asarray(dense(leaf.value), complex).tobytes()
-
-
-def numbers(value: Any, size: int = 1) -> Floats:
-    """Return a flat copy of a value or a multiplier, or NaNs if the solver gave none."""
-    return np.full(size, np.nan) if value is None else np.array(value, float).ravel(order="F")
 
 
 def rows_of(svm: Statement) -> Matrix:

@@ -8,14 +8,14 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmopt.builders import internals
-from svmopt.builders.interrupts import Interruptible
 from svmopt.builders.printing.hyperplanes import perceptron, zero_one
 from svmopt.builders.printing.rows import Rows
 from svmopt.data import inputs
 from svmopt.data.arrays import Indices, scale_rows
 from svmopt.data.chunks import require_in_memory
 from svmopt.display.sheets import Sheet, Typeset
+from svmopt.duality import internals
+from svmopt.duality.runs import Runnable
 from svmopt.errors import AccuracyWarning
 from svmopt.problems.svm import SVM
 
@@ -23,7 +23,7 @@ from svmopt.problems.svm import SVM
 _FEASIBILITY = 1e-6
 
 
-class Hyperplane(Typeset, Interruptible):
+class Hyperplane(Typeset, Runnable):
     """A cvxpy problem over a hyperplane (`w`, `b`), solved by HiGHS unless another is named."""
 
     def __init__(self, svm: SVM, bound: float | None) -> None:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 import time
-import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 
 from svmopt.builders.backends import Backend, UnsuitableSolverError, installed
 from svmopt.builders.dual import Dual
-from svmopt.builders.internals import holding
 from svmopt.builders.primal import Primal
+from svmopt.duality.runs import Run, Runnable
+from svmopt.duality.snapshot import Snapshot
 from svmopt.errors import Message, Remedy
 
 FORMS = {"primal": Primal, "dual": Dual}
@@ -24,6 +24,14 @@ _INSTANT = 1e-6  # seconds; some backends read a limit of 0 as none
 _LEAST_STEPS, _STEPS_A_VARIABLE = 1000, 100
 
 
+class Timed(NamedTuple):
+    """A run, with the seconds that went into timing a backend without a clock, and into cvxpy."""
+
+    run: Run
+    probing: float
+    compiling: float
+
+
 def require_time_limit(backend: Backend) -> None:
     """Raise ValueError if there is no way to stop `backend` in time."""
     if not (backend.seconds or backend.iterations):
@@ -33,32 +41,18 @@ def require_time_limit(backend: Backend) -> None:
         )
 
 
-def require_able(problem: cp.Problem, backend: Backend) -> None:
+def require_able(snapshot: Snapshot, backend: Backend) -> None:
     """Raise if `backend` lacks a cone of any problem, naming the backends that have them all."""
-    if not _is_able(problem, backend.name):
-        able = " or ".join(f'"{name}"' for name in installed() if _is_able(problem, name))
+    if not snapshot.problem().suits(backend.name):
+        able = " or ".join(f'"{name}"' for name in installed() if snapshot.problem().suits(name))
         cause = f"{backend.name.upper()} lacks a cone that this problem needs."
         raise UnsuitableSolverError(Message(cause, Remedy.ABLE_SOLVER, {"solvers": able}))
 
 
-def _is_able(problem: cp.Problem, name: str) -> bool:
-    copy = cp.Problem(problem.objective, problem.constraints)
-    try:
-        with holding(dict.fromkeys(problem.variables())), warnings.catch_warnings(action="ignore"):
-            copy.get_problem_data(name.upper(), ignore_dpp=True, solver_opts={})
-    except cp.SolverError:
-        return False
-    return True
-
-
-def run(
-    problem: cp.Problem, backend: Backend, options: dict[str, Any], seconds: float
-) -> tuple[float, float]:
-    """Solve `problem`, stopping after about `seconds`. Return the time in probes and in cvxpy.
-
-    Inaccuracy is left for `verify` to find, so cvxpy's warnings about it are dropped.
-    """
+def run(problem: Runnable, backend: Backend, options: dict[str, Any], seconds: float) -> Timed:
+    """Run a backend on `problem`, stopping after about `seconds`. No variable is written to."""
     options, probing, compiling = {"warm_start": False} | options, 0.0, 0.0
+    name = backend.name.upper()
     if backend.name == "highs":
         # cvxpy refuses a name that is both nested and not. Only "solver" has to stay nested.
         options |= options.pop("highs_options", {})
@@ -66,23 +60,19 @@ def run(
         # Its active-set method can cycle, and by default never gives up.
         size = sum(variable.size for variable in problem.variables())
         options.setdefault("qp_iteration_limit", _LEAST_STEPS + _STEPS_A_VARIABLE * size)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r"\s*(Solution may be inaccurate|The problem is either)")
-        warnings.filterwarnings("ignore", module=r"(cvxpy|ecos|osqp|scs)\b")
-        if seconds < math.inf and backend.seconds:
-            options[backend.seconds] = min(
-                max(seconds, _INSTANT), options.get(backend.seconds, math.inf)
-            )
-        elif seconds < math.inf and backend.iterations:
-            # This backend has no clock. Time a few iterations, and allow as many as then fit.
-            start = time.perf_counter()
-            problem.solve(backend.name, **(options | {backend.iterations: _PROBE}))
-            compiling = problem.compilation_time
-            probing = max(time.perf_counter() - start - compiling, _INSTANT)
-            fit = int((seconds - probing) / probing * _PROBE)
-            if fit <= _PROBE:
-                return 0.0, compiling
-            most = options.get(backend.iterations, backend.default_iterations)
-            options[backend.iterations] = min(most, fit)
-        problem.solve(backend.name, **options)
-    return probing, compiling + problem.compilation_time
+    if seconds < math.inf and backend.seconds:
+        asked = options.get(backend.seconds, math.inf)
+        options[backend.seconds] = min(max(seconds, _INSTANT), asked)
+    elif seconds < math.inf and backend.iterations:
+        # This backend has no clock. Time a few iterations, and allow as many as then fit.
+        start = time.perf_counter()
+        probe = problem.run(name, **(options | {backend.iterations: _PROBE}))
+        compiling = problem.compilation_time
+        probing = max(time.perf_counter() - start - compiling, _INSTANT)
+        fit = int((seconds - probing) / probing * _PROBE)
+        if fit <= _PROBE:
+            return Timed(probe, 0.0, compiling)
+        most = options.get(backend.iterations, backend.default_iterations)
+        options[backend.iterations] = min(most, fit)
+    finished = problem.run(name, **options)
+    return Timed(finished, probing, compiling + problem.compilation_time)

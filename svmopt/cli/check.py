@@ -14,7 +14,6 @@ from svmopt.cli.outcome import Outcome, attributes, checked
 from svmopt.data.arrays import Indices, Matrix
 from svmopt.display.progress import progress
 from svmopt.display.words import listing
-from svmopt.kkt.conditions import verify
 from svmopt.kkt.proofs.certification import certify
 from svmopt.models.document import load
 from svmopt.models.model import Model, not_trained_on
@@ -24,6 +23,7 @@ from svmopt.readers import Dataset
 from svmopt.readers.labels import label_key
 from svmopt.storage.files import other_library
 from svmopt.storage.values import Member
+from svmopt.verification import verify
 
 _BOUNDS, _ROLES = "lower upper w_error b_interval", "not_support on_margin outliers undecided"
 

@@ -10,9 +10,9 @@ from svmopt.builders.dual import build_dual
 from svmopt.builders.primal import build_primal
 from svmopt.cli.outcome import Outcome, report_data
 from svmopt.display.tables import Table
-from svmopt.kkt.conditions import verify
 from svmopt.problems.svm import SVM
 from svmopt.studies.comparison import compare
+from svmopt.verification import verify
 
 
 def run(args: Namespace) -> Outcome:

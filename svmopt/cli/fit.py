@@ -24,7 +24,7 @@ from svmopt.problems.many_classes import ManyClasses
 from svmopt.problems.statement import Statement
 from svmopt.readers.parquets import files_of
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.driver import as_seconds, solve
+from svmopt.solving import as_seconds, solve
 from svmopt.storage import files
 
 _MOST_WARNINGS = 3  # the table of contests names every other that fails

@@ -8,12 +8,12 @@ from typing import Any, Self
 from svmopt.cli.advice import advice
 from svmopt.display.tables import Table
 from svmopt.errors import Message
-from svmopt.kkt.conditions import verify
 from svmopt.kkt.report import Report
 from svmopt.models.model import CONSTANT
 from svmopt.models.outline import outline_data
 from svmopt.models.solution import Solution
 from svmopt.problems.statement import Statement
+from svmopt.verification import verify
 
 
 class Exit(IntEnum):

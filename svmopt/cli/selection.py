@@ -8,11 +8,11 @@ from svmopt.cli.arguments import given
 from svmopt.cli.outcome import attributes
 from svmopt.data.kernels import kernel_name
 from svmopt.display.tables import Table
-from svmopt.kkt.conditions import verify
 from svmopt.models.solution import Solution
 from svmopt.problems.many_classes import ManyClasses
-from svmopt.solvers.driver import solve
+from svmopt.solving import solve
 from svmopt.studies.validation import cross_validate, cross_validate_classes, score_table
+from svmopt.verification import verify
 
 _CS = [2.0**k for k in range(-5, 12, 2)]
 _GAMMAS = [4.0**k for k in range(-3, 3)]  # times that of --gamma scale

@@ -8,6 +8,7 @@ from typing import Any
 
 #: The most characters in a message that quotes a path or another library.
 LONGEST = 500
+_LONGEST_QUOTE = 160  # characters: two lines of a terminal
 
 # Control and format characters, surrogates, and the separators of lines and of paragraphs.
 _ACTIVE = frozenset(("Cc", "Cf", "Cs", "Zl", "Zp"))
@@ -80,3 +81,8 @@ def listing(items: Iterable[Any], show: Callable[[Any], str] = shown, most: int 
 def counted(count: int, noun: str) -> str:
     """Return ``1 row`` or ``2 rows``."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def shortened(text: object) -> str:
+    """Return the text of a backend's error or of a cvxpy expression, on one line of a message."""
+    return clipped(" ".join(str(text).split()), _LONGEST_QUOTE)

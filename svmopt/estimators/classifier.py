@@ -9,7 +9,7 @@ from svmopt.problems.many_classes import Tournament
 from svmopt.problems.penalty import ElasticNet
 from svmopt.released import classifier_state
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.driver import as_seconds
+from svmopt.solving import as_seconds
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

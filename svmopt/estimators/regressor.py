@@ -20,7 +20,7 @@ from svmopt.models.export import is_libsvm, save_libsvm
 from svmopt.models.outline import holds_no_code
 from svmopt.problems.penalty import ElasticNet
 from svmopt.problems.svr import SVR
-from svmopt.solvers.driver import best_answer
+from svmopt.solving import best_answer
 from svmopt.storage.files import FilePath
 
 

@@ -14,7 +14,7 @@ from svmopt.estimators.base import as_sample_weights
 from svmopt.estimators.voting import VotingClassifier
 from svmopt.problems.penalty import ElasticNet
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.driver import as_seconds
+from svmopt.solving import as_seconds
 from svmopt.studies.folds import as_folds, gives_pairs
 from svmopt.studies.grid import SEARCH_SHARE
 from svmopt.studies.path import as_Cs

@@ -28,7 +28,8 @@ def solutions(primal: Candidate, dual: Candidate | None) -> tuple[Solution, Solu
                 "Build both from the same data, or from one SVM."
             )
         ours, theirs = first.form.added, second.form.added
-        if first.unstated or second.unstated or not (ours.equals(theirs) if ours else not theirs):
+        are_same = ours.equals(theirs) if ours else not theirs
+        if first.edit.is_conic or second.edit.is_conic or not are_same:
             raise ValueError(
                 "An edited primal has a different dual from the one given. Check it alone, or "
                 "pass the problem itself and its solved build_dual(primal)."

@@ -20,6 +20,18 @@ class Block(NamedTuple):
     rows: Indices  # shape (cones, size)
     weights: Floats = np.zeros(0)  # of power cones, shape (cones, size - 1)
 
+    def into_primal(self, s: Floats) -> Floats:
+        """Return a point of these cones near each row of s."""
+        match self.kind:
+            case "zero":
+                return np.zeros_like(s)
+            case "exponential":
+                return into_exponential(s)
+            case "power":
+                return into_power(s, self.weights)
+            case _:  # the others are their own duals
+                return self.into_dual(s)
+
     def into_dual(self, z: Floats) -> Floats:
         """Return these cones' multipliers, moved into the dual cones."""
         match self.kind:

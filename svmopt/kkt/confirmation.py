@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from svmopt.data.arrays import frozen
 from svmopt.display.tables import Table, percent
-from svmopt.kkt.report import Report, ratio
+from svmopt.kkt.report import NO_ROWS, Report, ratio
 from svmopt.models.edit import Evidence
 
 _SCOPE = (
@@ -31,8 +30,8 @@ class ConicReport(Report):
     Attributes
     ----------
     complementarity, stationarity : float
-        The distance between the two objectives, and the doubt that the dual point's residual adds
-        to it, each over the size of the objective. `relative_gap` is their sum.
+        The distance between the two objectives, and what the dual point's residual may add to
+        it, each over the size of the objective. `relative_gap` is their sum.
     primal_feasibility : float
         The largest violation of a constraint, as a share of its natural size.
     dual_feasibility : float
@@ -78,21 +77,25 @@ class ConicReport(Report):
 def confirm(evidence: Evidence, tol: float) -> ConicReport:
     """Return the verdict on a measured point."""
     # An objective on the wrong side of the bound counts too: it betrays an infeasible point.
-    distance, none = abs(evidence.objective - evidence.bound), frozen(np.zeros(0, np.intp))
-    gap, unit = float(np.fmin(distance + evidence.doubt, math.inf)), evidence.unit
+    distance = np.maximum(abs(evidence.objective - evidence.bound) - evidence.rounding, 0)
+    gap, unit = float(np.fmin(distance + evidence.bound_error, math.inf)), evidence.size
     may_be_zero = tol * unit < gap and unit < _NEAR_ZERO
     return ConicReport(
         primal_objective=evidence.objective,
         dual_objective=evidence.bound,
         gap=gap,
         relative_gap=ratio(gap, unit),
-        stationarity=ratio(evidence.doubt, unit),
+        stationarity=ratio(evidence.bound_error, unit),
         complementarity=ratio(distance, unit),
         primal_feasibility=evidence.violation,
         dual_feasibility=0.0,
-        support=none, on_margin=none, outliers=none, misclassified=none, worst_rows={},
+        support=NO_ROWS,
+        on_margin=NO_ROWS,
+        outliers=NO_ROWS,
+        misclassified=NO_ROWS,
+        worst_rows={},
         tol=tol,
-        notes=_SCOPE + (_NEEDS_SCALE,) * may_be_zero,
+        notes=(*_SCOPE, _NEEDS_SCALE) if may_be_zero else _SCOPE,
         violated=evidence.violated,
         multipliers=evidence.multipliers,
-    )  # fmt: skip
+    )

@@ -1,34 +1,55 @@
 """Any convex problem as plain arrays, and the bound that a dual point puts on its optimum.
 
     minimise  x @ P @ x / 2 + q @ x + d    with  b - A @ x  in the cones K
-    maximise  d - b @ z - u @ P @ u / 2    with  r := P @ u + A.T @ z + q = 0,  z in K*
 
-For any u, and any z in K*, the optimum is at least the second objective plus ``r @ x*``. The
-optimal x* is unknown, so the size that each entry can have stands in for it: this is no proof.
+For any x, and any z in the dual cones K*, the Lagrangian L(x, z) is the objective less
+``z @ (b - A @ x)``, and its gradient is ``r = P @ x + A.T @ z + q``. By convexity the optimum is at
+least ``L(x, z) + r @ (x* - x)``. The optimal x* is unknown, so the natural size of each variable
+stands in for its distance from x. The bound is therefore evidence, and not a proof.
+
+No size here depends on the origin, on the units of a variable or a constraint, or on a loose bound.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from svmopt.data.arrays import Floats, Matrix, are_equal
+from svmopt.data.arrays import EPSILON, Floats, Mask, Matrix, are_equal, cached_property
 from svmopt.kkt.cones import Block
 
-_LINKS = 5  # the longest chain of auxiliary variables along which a size is handed on
-_LEAST_SHARE = 1e-6  # a constant below this share of its row's terms is too small to be its unit
+# A constraint's constant is its unit only down to this share of the size of its terms.
+_LEAST_CONSTANT = 1e-6
+# The objective gives no size to a constraint that shares no variables with it, even indirectly.
+# Such a constraint is measured against this share of its terms, which an offset may have inflated.
+_UNLINKED = 1e-5
+_ROUNDING = 64 * EPSILON
+_DIRECTION_BITS = 36  # to which two rows must agree to count as parallel
+
+
+class Scales(NamedTuple):
+    """The natural size of a change in each variable and in each row, which is 0 if it has none."""
+
+    objective: float
+    variables: Floats
+    rows: Floats
 
 
 class Bound(NamedTuple):
-    """What a dual point says of the optimum."""
+    """What a primal and a dual point say of the optimum."""
 
-    value: float  # the dual objective, less d
-    doubt: float  # by how much the residual r may have raised it
-    z: Floats  # the point, in K*
-    units: Floats  # the natural size of each row
+    value: float  # the Lagrangian
+    error: float  # by how much the gradient r may have raised it above the optimum
+    z: Floats  # the dual point, in K*
+
+    @property
+    def lower(self) -> float:
+        """The lower bound on the optimum, which is -inf if the point gave no number."""
+        return float(np.fmax(self.value - self.error, -math.inf))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,52 +71,134 @@ class ConicForm:
             for one, two in zip(ours, theirs, strict=True)
         )
 
-    @np.errstate(all="ignore")  # a wild point earns a bound that is not a number
-    def bound(self, x: Floats, z: Floats, scale: float = 0.0) -> Bound:
-        """Return the bound from a solver's x and z. The objective's size is at least `scale`."""
-        P, diagonal = self.P, self.P.diagonal()
-        z = np.where(np.isfinite(z) & bool(self.q.any() or diagonal.any()), z, 0.0)
+    @property
+    def is_convex(self) -> bool:
+        """False if rounding has left P a negative diagonal entry, which then has no known size."""
+        return not (self.P.diagonal() < 0).any()
+
+    def objective(self, x: Floats) -> float:
+        """Return the objective at x."""
+        return float(x @ (self.P @ x) / 2 + self.q @ x + self.d)
+
+    def about(self, centre: Floats) -> ConicForm:
+        """Return the same problem in the variables ``x - centre``."""
+        q, b = self.q + self.P @ centre, self.b - self.A @ centre
+        return replace(self, q=q, d=self.objective(centre), b=b)
+
+    def rescaled(self, scales: Scales) -> ConicForm:
+        """Return the problem, less its constant, with each variable and row divided by its size."""
+        columns = sparse.diags_array(scales.variables)
+        per_row = np.divide(1, scales.rows, out=np.zeros(len(self.b)), where=scales.rows > 0)
+        P = columns @ self.P @ columns / scales.objective
+        q = self.q * scales.variables / scales.objective
+        A = sparse.diags_array(per_row) @ self.A @ columns
+        return ConicForm(P, q, 0.0, A, per_row * self.b, self.blocks)
+
+    def into_dual(self, z: Floats) -> Floats:
+        """Return a point of the dual cones near z."""
+        z = np.where(np.isfinite(z), z, 0.0)
         for block in self.blocks:
             z[block.rows] = block.into_dual(z[block.rows])
-        slope = self.A.T @ z + self.q
-        # Where a variable has a square of its own, this u leaves no residual.
-        is_alone = (diagonal > 0) & (abs(P).sum(axis=1) == diagonal)
-        u = np.where(is_alone, -slope / diagonal, x)
-        value = float(-self.b @ z - u @ (P @ u) / 2)
+        return z
 
-        sizes = self._sizes(x, max(abs(value), scale))
-        constants, terms = self._by_cone(abs(self.b)), self._terms(sizes)
-        units = np.where(constants > 0, np.maximum(constants, _LEAST_SHARE * terms), terms)
-        return Bound(value, float(abs(P @ u + slope) @ sizes), z, units)
+    def scales(self, objective: float) -> Scales:
+        """Return the natural sizes near x = 0, for an objective of the given size.
 
-    def _sizes(self, x: Floats, objective: float) -> Floats:
-        """Return each ``|x_j|``, or if more, the least x_j that the objective or a row would feel.
-
-        A variable that meets no constant takes its size from the other terms of its rows.
+        A variable in the objective has the size at which it makes up its share of it. A row has
+        the size of its largest term, and a nonlinear cone at least that of its present value. Any
+        other variable takes its size from the rows that it shares with those.
         """
-        felt = np.fmax(abs(self.q) / objective, np.sqrt(self.P.diagonal() / objective))
-        felt = np.fmax(felt, self._felt_by(abs(self.b)))
-        for _ in range(_LINKS):
-            if felt.all():
-                break
-            known = np.where(felt > 0, np.maximum(abs(x), 1 / felt), 0)
-            felt = np.where(felt > 0, felt, self._felt_by(self._terms(known)))
-        return np.maximum(abs(x), np.where(felt > 0, 1 / felt, 0))
+        curvature = abs(self.P.diagonal())
+        share = objective / max(np.count_nonzero(self._is_in_objective), 1)
+        slopes = np.maximum(abs(self.q) / share, np.sqrt(curvature / share))
+        variables = np.divide(1, slopes, out=np.zeros_like(slopes), where=slopes > 0)
+        cone_values = np.where(self.rows_of("zero", "nonnegative"), 0, self.by_cone(abs(self.b)))
+        while True:
+            rows = self.by_cone(self._largest_terms(variables))
+            rows = np.where(rows > 0, np.maximum(rows, cone_values), 0)
+            # The harmonic mean follows the row that is most sensitive to the variable.
+            per_row = np.divide(1, rows, out=np.zeros_like(rows), where=rows > 0)
+            sensitivity = per_row @ self._magnitudes
+            is_new = (variables == 0) & (sensitivity > 0) & (sensitivity < math.inf)
+            if not is_new.any():
+                return Scales(objective, variables, rows)
+            counts = (rows > 0) @ self._magnitudes.sign()
+            variables[is_new] = counts[is_new] / sensitivity[is_new]
 
-    def _felt_by(self, rows: Floats) -> Floats:
-        """Return the largest ``|A_ij| / rows_i`` of each column, over the rows that have a size."""
-        shares = sparse.diags_array(np.where(rows > 0, 1 / rows, 0)) @ abs(self.A)
-        return shares.max(axis=0).toarray().ravel()
+    def bound(self, x: Floats, z: Floats, scales: Scales) -> Bound:
+        """Return the bound from any x and z, such as a solver's."""
+        P, diagonal = self.P, self.P.diagonal()
+        z = self.into_dual(np.where(scales.rows > 0, z, 0.0))
+        slope = self.A.T @ z + self.q
+        # Where a variable has a square of its own, this x leaves no residual.
+        is_alone = (diagonal > 0) & (abs(P).sum(axis=1) == diagonal)
+        x = np.where(is_alone, -slope / diagonal, np.nan_to_num(x))
+        residual = np.where(is_alone, 0, P @ x + slope)
+        value = self.d + float(x @ (P @ x) / 2 + slope @ x - self.b @ z)
 
-    def _terms(self, sizes: Floats) -> Floats:
-        return self._by_cone(abs(self.b) + abs(self.A) @ sizes)
+        # A residual outside the objective matters as much as the rows whose multipliers leave it.
+        weighted = (abs(z) * scales.rows) @ self._magnitudes.sign() / (abs(z) @ self._magnitudes)
+        sizes = np.where(self._is_in_objective, 0, np.nan_to_num(weighted))
+        error = float(abs(residual) @ np.maximum(sizes, scales.variables))
+        return Bound(value, error if self.is_convex else math.inf, z)
 
-    def _by_cone(self, values: Floats) -> Floats:
+    def constraint_units(self, x: Floats, scales: Scales) -> Floats:
+        """Return what to measure each row's violation against, given the `scales` about x.
+
+        It is the row's natural size, or if less its constant, or the width of the interval that it
+        makes with an opposite row.
+        """
+        constants = self.by_cone(abs(self.b))
+        terms = self.by_cone(abs(self.b) + self._magnitudes @ abs(x))
+        units = np.where(scales.rows > 0, scales.rows, _UNLINKED * terms)
+        own = np.maximum(constants, _LEAST_CONSTANT * units)
+        units = np.where(constants > 0, np.minimum(units, own), units)
+        return np.minimum(units, self._widths())
+
+    def rows_of(self, *kinds: str) -> Mask:
+        """Return the mask of the rows in cones of these kinds."""
+        mask = np.zeros(len(self.b), bool)
+        for block in self.blocks:
+            mask[block.rows] = block.kind in kinds
+        return mask
+
+    def by_cone(self, values: Floats) -> Floats:
         """Return for each row the largest of the values in its cone."""
         largest = np.empty_like(values)
         for block in self.blocks:
             largest[block.rows] = values[block.rows].max(axis=1, keepdims=True)
         return largest
+
+    @cached_property
+    def _magnitudes(self) -> Matrix:
+        return abs(self.A)
+
+    @property
+    def _is_in_objective(self) -> Mask:
+        return (self.q != 0) | (self.P.diagonal() != 0)
+
+    def _largest_terms(self, sizes: Floats) -> Floats:
+        """Return ``max_j |A_ij| sizes_j`` for each row i."""
+        terms = self._magnitudes.copy()
+        terms.data *= sizes[terms.indices]
+        return terms.max(axis=1).toarray().ravel()
+
+    def _widths(self) -> Floats:
+        """Return for each inequality its distance from the nearest opposite one, or infinity."""
+        widths = np.full(len(self.b), math.inf)
+        norms = self._largest_terms(np.ones(len(self.q)))
+        rows = np.flatnonzero(self.rows_of("nonnegative") & (norms > 0))
+        # Parallel rows are found by their products with one random vector.
+        probe = np.random.default_rng(0).uniform(1, 2, len(self.q))
+        products = (self.A @ probe)[rows] / norms[rows]
+        _, directions = np.unique(np.round(abs(products) * 2**_DIRECTION_BITS), return_inverse=True)
+        sides, limits = (products > 0).astype(int), self.b[rows] / norms[rows]
+        tightest = np.full((len(rows), 2), math.inf)
+        np.minimum.at(tightest, (directions, sides), limits)
+        width = limits + tightest[directions, 1 - sides]
+        is_open = width > _ROUNDING * abs(limits)  # two inequalities may state an equality
+        widths[rows[is_open]] = (width * norms[rows])[is_open]
+        return widths
 
     def _arrays(self) -> list[Matrix]:
         cones = [array for block in self.blocks for array in map(np.asarray, block)]

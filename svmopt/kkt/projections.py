@@ -12,8 +12,9 @@ import math
 import numpy as np
 
 from svmopt.data.arrays import EPSILON, Floats, Indices, Mask
-from svmopt.kkt.conditions import SUM_ERROR, gap_shares, verify
+from svmopt.kkt.conditions import SUM_ERROR, gap_shares
 from svmopt.kkt.report import Report
+from svmopt.kkt.verdict import full_report
 from svmopt.models.solution import Solution
 from svmopt.problems.loss import Loss
 from svmopt.problems.svm import SVM
@@ -96,7 +97,9 @@ class Projections:
             sample_weight=loss.weights, intercept=self.b is not None,
         )  # fmt: skip
         b = 0.0 if self.b is None else self.b[k]
-        return verify(Solution(svm, alpha=self.alpha[rows], b=b, w=[norm]), tol=tol)
+        projected = Solution(svm, alpha=self.alpha[rows], b=b, w=[norm])
+        # The projected problem has an optimum of its own, which must not decide the roles.
+        return full_report(projected, tol, refine=False)
 
     def _shortfalls(self, shift: float) -> Floats:
         b = 0.0 if self.b is None else self._by_row(self.b + shift)

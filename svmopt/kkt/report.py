@@ -22,6 +22,7 @@ _MEANINGS = {
     "kernel_rounding": "the rounding of the kernel matrix decides the answer",
 }
 _RARE = ("w_gap", "kernel_rounding")  # shown only where they apply
+NO_ROWS: Indices = frozen(np.zeros(0, np.intp))
 _SETS = ("support", "on_margin", "outliers", "misclassified")
 
 

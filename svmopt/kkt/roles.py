@@ -1,65 +1,145 @@
-"""Which rows are support vectors, without an absolute threshold on alpha."""
+"""Which rows are support vectors on the margin, and which are outliers.
+
+At an optimum each row is outside its margin with alpha = 0, on it, or inside it with a positive
+slack. An answer that passes the check is only near an optimum, so the roles are read from the exact
+solution of the KKT equations nearest to it. Only rounding is then left to be told from zero.
+"""
 
 from __future__ import annotations
 
-import math
-from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from svmopt.data.arrays import EPSILON, Floats, Mask, blocks, in_blocks
-from svmopt.problems.plane import Plane
+from svmopt.data.chunks import Chunked
+from svmopt.kkt.active_set import refinements
+from svmopt.problems.plane import RESOLUTION, Plane
 
-# A row further than this from its margin, in natural units, is not on it, whatever its alpha. It
-# is the root of the default tolerance, and so about the error of a score that barely passes.
-_BAND = 1e-3
-# The error of a margin that is computed from an exact answer, relative to its terms.
-_ROUNDING = 32 * EPSILON
-# No unit is finer than this, so that rounding stays inside the band.
-_FINEST = 2**20 * EPSILON
-# Above this a measure is clearly not zero. Its partner then shows the solver's noise, of which a
-# row that has both at zero may have some more.
-_CLEAR, _SAFETY = 0.01, 10
+# A residual of the KKT conditions can stand for an error this many times as large.
+_SAFETY = 10
+# A row further than this share of a margin from its threshold is never on it. That is the root of
+# the default tolerance, and so about the error of a score that barely passes.
+_WIDEST = 1e-3
+_ALPHA_ROUNDING = 1024 * EPSILON  # of the largest multiplier
 
 
-def split_support(plane: Plane, alpha: Floats, u: Floats, resolution: float) -> tuple[Mask, Mask]:
-    """Return the support vectors on the margin, and the outliers, among the form's own rows.
+class Roles(NamedTuple):
+    """Two masks over the statement's own rows. Together they are the support vectors."""
 
-    At an optimum, alpha or the row's excess margin is zero, and so is ``ceiling - alpha`` or its
-    slack. Each is measured in its natural unit, and the smaller is taken for the zero. The unit
-    of a margin is `resolution` times the usual one, since at a tiny C all scores are close to b.
+    on_margin: Mask
+    outliers: Mask
+
+
+def optimal_roles(plane: Plane, alpha: Floats, gap: float) -> Roles:
+    """Return the roles at the optimum, given a feasible answer and its gap.
+
+    If the KKT equations are too large to solve, they are the roles in the answer as it is.
     """
-    form, loss, m = plane.form, plane.form.loss, plane.form.own.stop
-    rounding = _ROUNDING * (plane.scale + abs(plane.b).max(initial=0))
-    unit, is_soft = plane.scale * max(resolution, _FINEST), math.isfinite(loss.C)
-    # A row pulls on w with alpha |x|. Under a kernel, lengths can span many magnitudes.
-    lengths = np.sqrt(form.by_row(form.samples.diagonal)) if form.samples.kernel else 1.0
-    strongest, largest = (alpha[:m] * lengths).max(), alpha[:m].max()
-    lengths = np.broadcast_to(lengths, m)
-
-    @lru_cache(1)  # a single block is measured once
-    @np.errstate(divide="ignore", invalid="ignore", over="ignore")
-    def measures(start: int, stop: int) -> tuple[Floats, Floats, Floats]:
-        at = slice(start, stop)
-        slack, a = np.where(abs(u[at]) > rounding, u[at], 0) / unit, alpha[at]
-        natural = np.fmin(strongest / lengths[at], loss.costs[at] if is_soft else largest)
-        room = np.zeros_like(a) if loss.is_smooth else np.fmax(1 - a / loss.ceiling[at], 0)
-        return slack, np.where(a > 0, a / natural, 0), room
-
-    noise = max(_noise(*measures(at.start, at.stop)) for at in blocks(m))
-
-    def roles(at: slice) -> tuple[Mask, Mask]:
-        slack, pull, room = measures(at.start, at.stop)
-        pulls = pull > np.maximum(-slack, noise)
-        is_inside = (slack > _BAND) | (pulls & (slack > np.maximum(room, noise)))
-        outliers = is_inside & (loss.costs[at] > 0) & is_soft
-        return pulls & ~outliers & (abs(slack) <= _BAND), outliers
-
-    return in_blocks(roles, m)
+    best = _Complementarity(plane, alpha, plane.shortfalls)
+    if best.is_exact or isinstance(plane.form.samples.X, Chunked):
+        return best.roles()
+    with np.errstate(all="ignore"):
+        for refined, multipliers in refinements(plane, alpha, gap):
+            found = _Complementarity(refined, multipliers, refined.shortfalls, is_summed=True)
+            if found.is_exact:
+                return found.roles()
+    return best.roles()
 
 
-def _noise(slack: Floats, pull: Floats, room: Floats) -> float:
-    """Return what this answer gives for zero, from the pairs in which it is clear which one is."""
-    first, second = np.where(slack > 0, room, pull), abs(slack)
-    zeros = np.minimum(first, second) * (np.maximum(first, second) > _CLEAR)
-    return float(np.fmin(_SAFETY * zeros.max(), _BAND))
+def roles_as_given(plane: Plane, alpha: Floats, u: Floats) -> Roles:
+    """Return the roles in an answer that need not be optimal, from its alpha and shortfalls u."""
+    return _Complementarity(plane, alpha, u).roles()
+
+
+def edited_roles(plane: Plane, alpha: Floats, slacks: tuple[Floats, Floats] | None) -> Roles:
+    """Return the roles after an edit that may constrain the slacks, given as xi and beta.
+
+    The multipliers of all constraints that push a slack up sum to the loss's slope less beta. Where
+    that exceeds alpha, an added constraint is the one that makes the row a support vector.
+    """
+    form, u = plane.form, plane.shortfalls
+    if slacks is None:
+        return roles_as_given(plane, alpha, u)
+    xi, beta = slacks
+    slope = form.loss.slope(form.by_row(xi))
+    added = form.by_row(form.by_sample(slope - alpha) - beta)
+    is_pushed = added > _WIDEST**2 * _SAFETY * slope
+    alpha = np.where(is_pushed, np.minimum(alpha + added, form.loss.ceiling), alpha)
+    return roles_as_given(plane, alpha, np.where(is_pushed, form.by_row(xi), u))
+
+
+class _Complementarity:
+    """Each row's alpha and shortfall, in units of the least value that differs from zero.
+
+    If `is_summed`, the plane's w is the sum w(alpha), and its margins carry that sum's rounding.
+    """
+
+    def __init__(self, plane: Plane, alpha: Floats, u: Floats, *, is_summed: bool = False) -> None:
+        form = plane.form
+        self.loss, self.alpha, self.u, self.own = form.loss, alpha, u, form.own
+
+        # A row adds alpha |x| to w. Under a kernel, lengths can span many magnitudes.
+        lengths = np.broadcast_to(1.0, len(form))
+        if form.samples.kernel is not None or form.added or is_summed:
+            lengths = np.sqrt(form.by_row(form.samples.diagonal))
+        self.least_u = np.broadcast_to(plane.least_shortfall, len(form))
+        if is_summed:
+            curvature = form.penalty.l2 or np.inf
+            self.least_u = self.least_u + 4 * EPSILON * (alpha @ lengths) / curvature * lengths
+        if form.samples.kernel is None and not form.added:
+            lengths = np.broadcast_to(1.0, len(form))
+
+        # At a large C, the alphas on the margin are far smaller than those of the outliers. They
+        # then have about the size that they would have under a hard margin.
+        largest = max((alpha[at] * lengths[at]).max() for at in blocks(len(form)))
+        penalty = form.penalty.value(form.samples, plane.w, plane.products)
+        share = min(penalty / plane.margin_unit / (alpha.max() or 1.0), 1.0)
+        self.least_term = (RESOLUTION * share + _ALPHA_ROUNDING) * largest
+        self.lengths = lengths
+        self.widest = _WIDEST * plane.margin_unit / plane.least_shortfall
+        self.residual = max(self._residual(at) for at in blocks(len(form)))
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether every row meets complementary slackness with an error that counts as zero."""
+        return _SAFETY * self.residual <= 1
+
+    def roles(self) -> Roles:
+        """Return the roles, taking for zero whatever this answer's own residual explains."""
+        zero = max(min(_SAFETY * self.residual, self.widest), 1.0)
+        is_soft = np.isfinite(self.loss.C)
+
+        def masks(at: slice) -> tuple[Mask, Mask]:
+            alpha, room, u = self._scaled(at)
+            is_support = alpha > np.maximum(-u, zero)
+            is_inside = (u > max(self.widest, 1.0)) | (u > np.maximum(room, zero))
+            if self.loss.is_smooth:  # alpha is positive exactly where the slack is
+                is_inside = (u > zero) | (is_support & (u >= -zero))
+            outliers = is_inside & (self.loss.costs[at] > 0) & is_soft
+            return is_support & ~outliers & (abs(u) <= max(self.widest, 1.0)), outliers
+
+        return Roles(*in_blocks(masks, self.own.stop))
+
+    @np.errstate(all="ignore")
+    def _scaled(self, at: slice) -> tuple[Floats, Floats, Floats]:
+        """Return alpha, its distance from its upper bound, and u, for a block of rows."""
+        alpha, ceiling = self.alpha[at], self.loss.ceiling[at]
+        least = np.fmin(self.least_term / self.lengths[at], RESOLUTION * self.loss.costs[at])
+        scaled_alpha = np.where(alpha > 0, alpha / least, 0.0)
+        room = np.where(alpha < ceiling, (ceiling - alpha) / least, 0.0)
+        return scaled_alpha, room, self.u[at] / self.least_u[at]
+
+    @np.errstate(all="ignore")
+    def _residual(self, at: slice) -> float:
+        """Return the most that an alpha or a shortfall must change for the two to fit."""
+        alpha, room, u = self._scaled(at)
+        if self.loss.is_smooth:
+            loss = self.loss.take(at)
+            excess = u - loss.slack(self.alpha[at]) / self.least_u[at]
+            misfit = np.where(excess > 0, excess, np.minimum(alpha, -excess))
+            # For a large p, a slack near 0 has an alpha that rounding hides.
+            error = abs(self.alpha[at] - loss.slope(np.maximum(self.u[at], 0)))
+            misfit = np.fmin(misfit, error * self.lengths[at] / self.least_term)
+            return float(np.where(loss.costs > 0, misfit, 0.0).max())
+        return float(np.minimum(np.where(u > 0, room, alpha), abs(u)).max())

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from svmopt.kkt.conditions import verify
 from svmopt.kkt.report import Report
+from svmopt.kkt.verdict import full_report
 from svmopt.models.solution import Solution
 
 
@@ -12,10 +12,10 @@ def trimmed(solution: Solution, tol: float) -> tuple[Solution, Report]:
 
     Return the answer that is kept, and its report.
     """
-    report = verify(solution, tol=tol)
+    report = full_report(solution, tol)
     if np.count_nonzero(solution.alpha) > len(support := report.support):
         alpha = np.bincount(support, solution.alpha[support], len(solution.alpha))
         shorter = Solution(solution.svm, alpha=alpha, b=solution.b, w=solution.w)
-        if second_report := verify(shorter, tol=tol):
+        if second_report := full_report(shorter, tol):
             return shorter.found_by(solution.solver), second_report
     return solution, report

@@ -9,7 +9,6 @@ import numpy as np
 
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, dense, frozen
-from svmopt.models.multipliers import supporting
 from svmopt.problems.form import Form
 from svmopt.problems.plane import Plane
 from svmopt.problems.statement import Statement
@@ -21,8 +20,8 @@ DUAL_COEF = (
 )
 
 
-def completed(svm: Statement, alpha: Any, b: Any, w: Any) -> tuple[Plane, Floats]:
-    """Return the plane and the multipliers, with each part that is None worked out."""
+def completed(svm: Statement, alpha: Any, b: Any, w: Any) -> tuple[Plane, Floats | None]:
+    """Return the plane, with w or b worked out if it is None, and any multipliers given."""
     form = svm.form
     if w is not None and svm.kernel is not None:
         way_out = "Give alpha instead." if alpha is None else "Omit w."
@@ -37,7 +36,7 @@ def completed(svm: Statement, alpha: Any, b: Any, w: Any) -> tuple[Plane, Floats
         w = inputs.as_vector(_unpacked(_by_name(svm, w)), "w", svm.X.shape[1], "columns")
     plane = Plane(form, frozen(w), intercepts)
     plane = plane.at_best_intercepts() if b is None else plane.at_best_width()
-    return plane, supporting(plane) if alpha is None else alpha
+    return plane, alpha
 
 
 def _as_multipliers(svm: Statement, alpha: Any) -> Floats:

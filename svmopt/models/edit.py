@@ -1,8 +1,9 @@
-"""What a `Solution` keeps of an edited problem, in plain numbers."""
+"""The part of a `Solution` that belongs to what a user added to the primal."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import math
+from typing import Any, NamedTuple, Protocol
 
 from svmopt.data.arrays import Floats
 
@@ -12,19 +13,75 @@ class Evidence(NamedTuple):
 
     objective: float
     bound: float  # the dual objective
-    doubt: float  # by how much the dual point's residual may have moved the bound
-    unit: float  # the size of the objective, less its constant
+    bound_error: float  # by how much the dual point's residual may have moved the bound
+    size: float  # of the objective, less its constant
     violation: float  # the largest, as a share of its constraint's natural size
     violated: str  # the text of that constraint
     multipliers: tuple[Any, ...]  # the dual point's, for each constraint
+    rounding: float = 0.0  # how far the last digits of the point can move the objective
+
+
+class Checkable(Protocol):
+    """An edited problem with values for its variables, as `duality.check.Candidate` holds them."""
+
+    @property
+    def objective(self) -> float: ...
+
+    def evidence(self, scale: float = 0.0, seconds: float = math.inf) -> Evidence: ...
 
 
 class Edit(NamedTuple):
-    """The part of an answer that belongs to what the user added."""
+    """What an answer has beside (w, b, alpha), if constraints or terms were added.
 
-    multipliers: tuple[Any, ...] = ()  # for each added constraint
-    #: Only an edit that the standard form cannot state has these: the user's own variables, each
-    #: as its name and value; xi and beta; and what a check will need.
+    Affine constraints on w and b become rows of the standard form, and need `multipliers` alone.
+    Any other edit is judged in conic form, and has the other fields too.
+
+    Attributes
+    ----------
+    multipliers : tuple
+        One for each added constraint.
+    variables : tuple of (str, array)
+        The name and the value of each variable that the edit brought in.
+    slacks : (xi, beta), optional
+        The solver's own, since an edit may ask for more slack than the margins do.
+    stored : Evidence, optional
+        What a pickle keeps in the place of `candidate`.
+    text : str, optional
+        The first term or constraint that the standard form cannot state, quoted for messages.
+    candidate : Checkable, optional
+        It is missing if the problem has no dual, as with integer variables.
+    """
+
+    multipliers: tuple[Any, ...] = ()
     variables: tuple[tuple[str, Any], ...] = ()
     slacks: tuple[Floats, Floats] | None = None
-    evidence: Evidence | None = None
+    stored: Evidence | None = None
+    text: str | None = None
+    candidate: Checkable | None = None
+
+    @property
+    def is_conic(self) -> bool:
+        """Whether the edit goes beyond affine constraints on w and b."""
+        return self.text is not None
+
+    @property
+    def objective(self) -> float | None:
+        """The edited objective at the answer, if the edit is judged in conic form."""
+        source = self.candidate or self.stored
+        return None if source is None else source.objective
+
+    def evidence(self, scale: float = 0.0, seconds: float = math.inf) -> Evidence:
+        """Return the answer measured against a dual point, which is found on the first call."""
+        if self.candidate is not None:
+            return self.candidate.evidence(scale, seconds)
+        if self.stored is None:
+            raise ValueError(
+                f"This solution keeps too little of {self.text} to judge it. Verify the primal."
+            )
+        return self.stored._replace(size=max(self.stored.size, scale))
+
+    def without_problem(self) -> Edit:
+        """Return this edit in plain numbers, for a pickle."""
+        if self.candidate is None:
+            return self
+        return self._replace(stored=self.candidate.evidence(), candidate=None)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from svmopt.data.arrays import Floats, Immutable, Indices, Matrix, cached_property, frozen
 from svmopt.data.kernels import landmarks
@@ -21,6 +21,7 @@ from svmopt.models.edit import Edit
 from svmopt.models.export import is_libsvm, save_libsvm
 from svmopt.models.model import CONSTANT, Model, Training, margin_of, require_boundary
 from svmopt.models.multiclass import MulticlassModel
+from svmopt.models.multipliers import supporting
 from svmopt.models.outline import outline_of
 from svmopt.models.predictor import Predictor
 from svmopt.problems.form import Constraints, Form
@@ -30,6 +31,18 @@ from svmopt.released import solution_state
 from svmopt.storage import files
 
 
+class Primal(Protocol):
+    """A problem from `build_primal`, which knows how to complete an answer to its edits."""
+
+    def answer_at(
+        self,
+        alpha: ArrayLike | None,
+        b: float | None,
+        w: ArrayLike | None,
+        values: Mapping[str, ArrayLike],
+    ) -> Solution: ...
+
+
 class Solution(Immutable, Tabular):
     """A candidate ``(w, b, alpha)`` for `svm`, and its predictions. `verify` says how good it is.
 
@@ -37,7 +50,8 @@ class Solution(Immutable, Tabular):
 
     Parameters
     ----------
-    svm : SVM
+    svm : SVM or another statement, or a Primal
+        An answer to an edited primal needs w and b, and is judged with the edit.
     alpha : array, shape (n,), optional
         The multipliers of the margin constraints. By default those that support (w, b) best,
         so that the gap is by how much the plane's objective exceeds the optimum.
@@ -45,6 +59,9 @@ class Solution(Immutable, Tabular):
         The intercept. By default the best for w, and the middle one if several are as good.
     w : array, shape (d,), optional
         By default ``sum_i alpha_i y_i x_i``. With a kernel it is always that, and is not stored.
+    values : dict, optional
+        For an edited primal, the value of each variable that the edit brought in, by its name. It
+        may also hold ``xi``, which by default is the least slack that the margins need.
 
     Attributes
     ----------
@@ -72,43 +89,51 @@ class Solution(Immutable, Tabular):
     solver: str | None
     # The same answer in the terms of the standard form, which is what checks and solvers read.
     plane: Plane
-    multipliers: Floats
-    #: The text of an added term or constraint that the form cannot state.
-    unstated: str | None
     edit: Edit = Edit()
 
     def __init__(
-        self, svm: Statement, *, alpha: Any = None, b: float | None = None, w: Any = None
+        self,
+        svm: Statement | Primal,
+        *,
+        alpha: ArrayLike | None = None,
+        b: float | None = None,
+        w: ArrayLike | None = None,
+        values: Mapping[str, ArrayLike] | None = None,
     ) -> None:
+        if hasattr(svm, "answer_at"):
+            self._fill(**vars(svm.answer_at(alpha, b, w, values or {})))
+            return
         require_statement(svm, "Solution")
+        if values is not None:
+            raise TypeError("values is for the variables of an edited primal. Leave it out.")
         plane, multipliers = completed(svm, alpha, b, w)
-        self._fill(svm=svm, plane=plane, multipliers=multipliers, solver=None, unstated=None)
+        self._fill(svm=svm, plane=plane, solver=None)
+        if multipliers is not None:
+            self._fill(multipliers=multipliers)
 
     @classmethod
-    def of(
-        cls,
-        svm: Statement,
-        plane: Plane,
-        multipliers: Floats,
-        solver: str | None,
-        unstated: str | None = None,
-    ) -> Solution:
+    def of(cls, svm: Statement, plane: Plane, multipliers: Floats, solver: str | None) -> Solution:
         """Return a solver's finite point of ``svm.form``, or of that with constraints added."""
         self = object.__new__(cls)
-        self._fill(svm=svm, plane=plane, multipliers=multipliers, solver=solver, unstated=unstated)
+        self._fill(svm=svm, plane=plane, multipliers=multipliers, solver=solver)
         return self
 
     def found_by(self, solver: str | None) -> Solution:
         """Return this answer under another solver's name."""
-        other = Solution.of(self.svm, self.plane, self.multipliers, solver, self.unstated)
+        other = Solution.of(self.svm, self.plane, self.multipliers, solver)
         other._fill(edit=self.edit)
         return other
 
-    def with_edit(self, svm: Statement, edit: Edit, unstated: str | None = None) -> Solution:
+    def with_edit(self, svm: Statement, edit: Edit) -> Solution:
         """Return this answer as one to `svm` with an edit."""
-        other = Solution.of(svm, self.plane, self.multipliers, self.solver, unstated)
+        other = Solution.of(svm.under_edit(), self.plane, self.multipliers, self.solver)
         other._fill(edit=edit)
         return other
+
+    @cached_property
+    def multipliers(self) -> Floats:
+        """Alpha for each row of the form. If none was given, it is found when it is first read."""
+        return frozen(supporting(self.plane))
 
     @property
     def form(self) -> Form:
@@ -118,7 +143,7 @@ class Solution(Immutable, Tabular):
     @property
     def is_edited(self) -> bool:
         """Whether the problem solved has more constraints or terms than `svm`."""
-        return self.form.added is not None or self.unstated is not None
+        return self.form.added is not None or self.edit.is_conic
 
     @property
     def constraint_multipliers(self) -> tuple[Any, ...]:
@@ -158,10 +183,14 @@ class Solution(Immutable, Tabular):
 
     @cached_property
     def xi(self) -> Floats:
-        """The least feasible slacks, shape (n,): ``max(0, 1 - y f(x))`` for an `SVM`."""
+        """The least feasible slacks, shape (n,): ``max(0, 1 - y f(x))`` for an `SVM`.
+
+        A row that is on its margin to within rounding has exactly 0.
+        """
         if self.edit.slacks:  # an edit may ask for more slack than the margins do
             return self.edit.slacks[0]
-        return frozen(self.svm.by_sample(np.maximum(self.plane.shortfalls[self.form.own], 0)))
+        u = self.plane.shortfalls[self.form.own]
+        return frozen(self.svm.by_sample(np.where(u <= self.plane.least_shortfall, 0.0, u)))
 
     @cached_property
     def beta(self) -> Floats:
@@ -180,7 +209,8 @@ class Solution(Immutable, Tabular):
         not separate the classes, the objective is infinite. After an edit beyond affine
         constraints, it is the edited objective at the solver's point.
         """
-        return (self.edit.evidence or self.plane).objective
+        edited = self.edit.objective
+        return self.plane.objective if edited is None else edited
 
     @property
     def margin(self) -> float:
@@ -335,12 +365,15 @@ class Solution(Immutable, Tabular):
     def __getstate__(self) -> dict[str, Any]:
         """Return the answer alone, in plain arrays: no pickle need know the form's layout."""
         plane, added = self.plane, self.form.added
-        state = {name: vars(self)[name] for name in ("svm", "multipliers", "solver", "unstated")}
-        state |= {"edit": self.edit} if self.edit.multipliers or self.edit.evidence else {}
+        state = {"svm": self.svm, "multipliers": self.multipliers, "solver": self.solver}
+        if self.is_edited:
+            state["edit"] = self.edit.without_problem()
         return state | {"w": plane.w, "b": plane.b, "added": added and tuple(added)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = state if "multipliers" in state else solution_state(state)
+        if text := state.pop("unstated", None):  # earlier releases kept it beside the edit
+            state["edit"] = state.get("edit", Edit())._replace(text=text)
         form, added = state["svm"].form, state.pop("added")
         form = form.constrained(Constraints(*added)) if added else form
         self._fill(plane=Plane(form, frozen(state.pop("w")), state.pop("b")), **state)

@@ -13,11 +13,11 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from svmopt.data.arrays import Floats
 from svmopt.display.words import shown
-from svmopt.kkt.conditions import verify
 from svmopt.models.solution import Solution
 from svmopt.plot import canvas
 from svmopt.plot.canvas import BLUE, GREEN, GREY, INK, RED
 from svmopt.problems.two_classes import TwoClasses
+from svmopt.verification import verify
 
 if TYPE_CHECKING:
     from svmopt.studies.validation import CrossValidation

@@ -9,12 +9,12 @@ from matplotlib.axes import Axes
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats
 from svmopt.kkt.candidates import Candidate, as_solution
-from svmopt.kkt.conditions import verify
 from svmopt.models.solution import Solution
 from svmopt.plot import canvas
 from svmopt.plot.canvas import BLUE, GREY, INK, RED
 from svmopt.problems.loss import loss_of
 from svmopt.problems.two_classes import TwoClasses
+from svmopt.verification import verify
 
 _MARGIN = "functional margin y f(x)"
 

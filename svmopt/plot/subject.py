@@ -8,9 +8,9 @@ import numpy as np
 
 from svmopt.data.arrays import Indices
 from svmopt.kkt.candidates import Candidate, as_solution
-from svmopt.kkt.conditions import verify
 from svmopt.models.solution import Solution
 from svmopt.plot import canvas
+from svmopt.verification import verify
 
 if TYPE_CHECKING:
     from svmopt.builders.reference import Hyperplane

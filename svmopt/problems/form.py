@@ -22,6 +22,9 @@ from svmopt.problems.penalty import Penalty, SquaredNorm
 
 # A target is far if it is this many times as far from the median as this share of them are.
 _TAIL, _USUAL = 8, 0.9
+# A target that is this many times as far from the median as half of them are is no part of that
+# share, so that fill values cannot set the scale unless they are the majority.
+_FILL_VALUE = 1e4
 
 
 class Constraints(NamedTuple):
@@ -97,7 +100,11 @@ class Form:
             return float(np.ptp(asked)) / 2
         asked = asked[self.loss.weights[self.own] > 0]
         away = abs(asked - np.median(asked))
-        usual = np.quantile(away[away > 0], _USUAL, method="lower") if away.any() else 0.0
+        away = away[away > 0]
+        if not away.size:
+            return 0.0
+        away = away[away <= _FILL_VALUE * np.quantile(away, 0.5, method="lower")]
+        usual = np.quantile(away, _USUAL, method="lower")
         return float(min(np.ptp(asked) / 2, _TAIL * usual))
 
     @cached_property

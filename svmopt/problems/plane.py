@@ -7,8 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svmopt.data.arrays import Floats, blocks, cached_property, frozen
+from svmopt.data.arrays import EPSILON, Floats, blocks, cached_property, frozen
 from svmopt.problems.form import Form
+
+#: The share of a margin, or of a multiplier's usual size, below which a value counts as zero. An
+#: exact solve of the KKT equations leaves errors of about 1e-13, and more where they are
+#: ill-conditioned.
+RESOLUTION = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +94,30 @@ class Plane:
         return self.form.scale or float(abs(self.b).max(initial=0)) or 1.0
 
     @cached_property
+    def margin_unit(self) -> float:
+        """The scale of a margin, or the range of the scores if that is less, as at a tiny C."""
+        return min(self.scale, float(np.ptp(self.products))) or self.scale
+
+    @cached_property
+    def rounding(self) -> float:
+        """How far from its threshold a margin can be if only w and b have been rounded."""
+        intercepts = abs(self.b).max(initial=0) + abs(self.centred_b).max(initial=0)
+        return 4 * EPSILON * float(self.scale + intercepts)
+
+    @property
+    def least_shortfall(self) -> float:
+        """The least distance from the margin that is taken to differ from zero."""
+        return RESOLUTION * self.margin_unit + self.rounding
+
+    def slacks(self, u: Floats) -> Floats:
+        """Return the slacks of rows with the shortfalls u.
+
+        A margin that is short by `rounding` alone has none. No floats w and b may be able to meet
+        it, and a large C would magnify its last digit.
+        """
+        return np.where(u <= self.rounding, 0.0, u)
+
+    @cached_property
     def attained(self) -> float:
         """The share of a hard margin that every row attains, at most 1; and 1 for a soft one."""
         form = self.form
@@ -106,5 +135,5 @@ class Plane:
             return math.inf
         penalty = form.penalty.value(form.samples, self.w / attained, self.products / attained)
         u = self.shortfalls
-        loss = sum(form.loss.take(at).value(np.maximum(u[at], 0)).sum() for at in blocks(len(u)))
+        loss = sum(form.loss.take(at).value(self.slacks(u[at])).sum() for at in blocks(len(u)))
         return float(np.fmin(penalty + form.q @ self.b + loss, math.inf))  # overflow may give NaN

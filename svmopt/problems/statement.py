@@ -31,6 +31,8 @@ class Statement(Immutable, Tabular, ABC):
     #: The arguments that are kept in `given` where float64 loses them, for an answer in fractions.
     exact_arguments: ClassVar[tuple[str, ...]] = ()
     given: Mapping[str, NDArray[Any]] = {}
+    #: Whether this is the statement of a solution that has constraints or terms added to it.
+    lacks_edit = False
     if_constant: ClassVar[Remedy] = Remedy.KERNEL
     takes_chunks: ClassVar[bool] = False
     X: Matrix
@@ -108,6 +110,12 @@ class Statement(Immutable, Tabular, ABC):
             if "X" not in changes:
                 other._fill(feature_names=self.feature_names)
         other._keep(self.given, **changes)
+        return other.under_edit() if self.lacks_edit else other
+
+    def under_edit(self) -> Self:
+        """Return this statement marked as part of an edited problem, which no call takes alone."""
+        other = self.with_attributes()
+        other._fill(lacks_edit=True, form=self.form)
         return other
 
     def subset(self, rows: Indices) -> Self:
@@ -198,6 +206,7 @@ class Statement(Immutable, Tabular, ABC):
     def _arguments(self) -> dict[str, Any]:
         """Return all that makes this problem what it is."""
         state = self.__getstate__() | {"feature_names": None, "classes": None, "given": None}
+        state.pop("lacks_edit", None)
         return {name: getattr(self, name) for name in self.parameters} | state
 
     def __getstate__(self) -> dict[str, Any]:
@@ -212,6 +221,11 @@ def _are_equal(X: Matrix, Z: Matrix) -> bool:
 
 def require_statement(svm: object, caller: str) -> None:
     """Raise TypeError unless `svm` states a problem."""
+    if isinstance(svm, Statement) and svm.lacks_edit:
+        raise ValueError(
+            f"{caller} got the .svm of an edited solution, which lacks the edit. Pass the edited "
+            "primal where that is taken, or primal.svm for the problem without the edit."
+        )
     if isinstance(svm, Statement):
         return
     hint = "Make one with SVM(X, y)."
@@ -219,8 +233,7 @@ def require_statement(svm: object, caller: str) -> None:
         hint = "Pass its .svm, which leaves out whatever was added to it."
     elif hasattr(svm, "constraints") and not hasattr(svm, "svm"):
         hint = "A cvxpy problem has its own solve(), and verify takes it afterwards."
-    elif hasattr(svm, "svm"):
-        hint = "Pass its .svm" + (
-            ", which leaves out the added constraints." if getattr(svm, "is_edited", False) else "."
-        )
+    elif isinstance(getattr(svm, "svm", None), Statement):
+        is_edited = getattr(svm, "is_edited", False)
+        hint = "It has an edit, which only its primal holds." if is_edited else "Pass its .svm."
     raise TypeError(f"{caller} takes an SVM first, not {type(svm).__name__}. {hint}")

@@ -7,7 +7,7 @@ from svmopt.errors import located, message_of
 from svmopt.kkt.trimming import trimmed
 from svmopt.problems.many_classes import ManyClasses
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.driver import best_answer
+from svmopt.solving import best_answer
 from svmopt.studies.classes import Fit
 
 

@@ -19,8 +19,8 @@ from svmopt.problems.statement import require_statement
 from svmopt.problems.svm import SVM
 from svmopt.problems.svr import SVR
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.driver import as_seconds, best_answer
 from svmopt.solvers.native import is_native
+from svmopt.solving import as_seconds, best_answer
 
 # A warm linear solve keeps one core busy. So on this many rows a path is cut into runs of at most
 # this many values, which go side by side, each from a cold start.

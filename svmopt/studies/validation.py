@@ -22,7 +22,7 @@ from svmopt.problems.statement import require_statement
 from svmopt.problems.svm import SVM
 from svmopt.problems.svr import SVR
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.driver import as_seconds, best_answer
+from svmopt.solving import as_seconds, best_answer
 from svmopt.studies.classes import fit_contests
 from svmopt.studies.folds import as_folds, folds_of, shuffled
 from svmopt.studies.grid import SEARCH_SHARE, Classes, Grid, best_point, search

@@ -27,7 +27,7 @@ from svmopt import (
     verify,
 )
 from svmopt.problems.form import Constraints
-from svmopt.solvers import driver, hulls, native
+from svmopt.solvers import hulls, native
 
 SEEDS = (0, 1, 2)
 
@@ -175,7 +175,7 @@ def test_clarabel_takes_over_when_the_native_solver_misses(monkeypatch):
     assert solution.solver == "clarabel"
     assert np.count_nonzero(solution.alpha) == 40  # the exact finish leaves true zeros
     with pytest.warns(AccuracyWarning):
-        solve(SVM(*cancer()), driver.NATIVE)
+        solve(SVM(*cancer()), native.NATIVE)
 
 
 def test_a_backend_answer_is_finished_only_when_no_solver_is_named():

@@ -30,7 +30,7 @@ from svmopt import (
     verify,
 )
 from svmopt.data import tables
-from svmopt.solvers.driver import best_answer
+from svmopt.solving import best_answer
 from svmopt.studies import path, validation
 
 X, y = blobs(72)

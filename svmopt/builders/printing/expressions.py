@@ -9,7 +9,6 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmopt.builders import internals
 from svmopt.builders.printing.leaves import Leaves
 from svmopt.display.formulas import (
     ELLIPSIS,
@@ -31,6 +30,7 @@ from svmopt.display.formulas import (
 )
 from svmopt.display.sheets import left_out, noted
 from svmopt.display.words import clipped, shown
+from svmopt.duality import internals
 
 _MOST_NODES = 40  # of one expression, which bounds its length and its depth
 _LONGEST_LABEL = 40

@@ -9,7 +9,6 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from svmopt.builders.internals import given_name
 from svmopt.data.arrays import dense
 from svmopt.display.formulas import (
     ZERO,
@@ -25,6 +24,7 @@ from svmopt.display.formulas import (
     words,
 )
 from svmopt.display.words import clipped
+from svmopt.duality.internals import given_name
 
 _MOST_ENTRIES = 6  # of a constant that is written out
 _LONGEST_NAME = 30

@@ -41,10 +41,10 @@ def certify(primal: Candidate, dual: Candidate | None = None) -> Certificate:
     array([ True, False])
     """
     first, second = solutions(primal, dual)
-    if first.unstated is not None:
+    if first.edit.is_conic:
         raise ValueError(
             f"certify takes added constraints only if they are affine in w and b, and "
-            f"{first.unstated} is no such constraint. Use verify."
+            f"{first.edit.text} is no such constraint. Use verify."
         )
     with np.errstate(all="ignore"):  # what overflows becomes an infinite bound
         return _certificate(first, second.multipliers)

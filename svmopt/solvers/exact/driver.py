@@ -14,11 +14,11 @@ from svmopt.errors import NotSeparableError, SolverError
 from svmopt.kkt.exact import failed_conditions, is_witness
 from svmopt.problems.rational import RationalForm, rational_form
 from svmopt.problems.statement import Statement, require_statement
-from svmopt.solvers.driver import best_answer
+from svmopt.solvers.clock import Clock
 from svmopt.solvers.exact.answer import ExactSolution
 from svmopt.solvers.exact.dual import IntegerDual
 from svmopt.solvers.exact.optimal_set import intercepts, other_optimum
-from svmopt.solvers.native import NATIVE
+from svmopt.solvers.search import Search
 
 _GUESS_TOL = 1e-9  # tight enough to tell the active set, and seldom out of reach
 _GUESS_SECONDS = 2.0  # a float solver that needs longer on so few rows is stuck
@@ -96,7 +96,9 @@ def optimum_from(svm: Statement, form: RationalForm, guess: Floats) -> ExactSolu
 def _guess(svm: Statement) -> Floats:
     """Return what the float solver takes for alpha, or zeros if it has no idea."""
     try:
-        solution, _ = best_answer(svm, NATIVE, tol=_GUESS_TOL, time_limit=_GUESS_SECONDS)
+        search = Search(svm, _GUESS_TOL, Clock(_GUESS_SECONDS, _GUESS_TOL))
+        search.weigh(search.natively())
+        solution, _ = search.outcome()
     except NotSeparableError as error:
         return _FAR * error.witness
     except (SolverError, ValueError):  # such as for costs that underflow

@@ -16,8 +16,8 @@ import numpy as np
 
 from svmopt.data.arrays import Floats, Indices
 from svmopt.data.chunks import Chunked
-from svmopt.kkt.conditions import verdict
 from svmopt.kkt.report import ratio
+from svmopt.kkt.verdict import verdict
 from svmopt.models.proximal import Step, column_squares
 from svmopt.models.solution import Solution
 from svmopt.problems.plane import Plane

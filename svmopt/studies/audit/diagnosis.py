@@ -8,7 +8,7 @@ from svmopt.data.arrays import squared_norms, stacked
 from svmopt.data.kernels import RBF, Precomputed
 from svmopt.models.solution import Solution
 from svmopt.problems.statement import Statement
-from svmopt.solvers.driver import solve
+from svmopt.solving import solve
 from svmopt.studies.audit.trained import Trained, rounding, violation
 
 _LIBSVM_TOL = 1e-3  # svm-train's default, which a model file does not record

@@ -12,11 +12,10 @@ from svmopt.data import inputs
 from svmopt.data.arrays import Immutable, Indices, Mask
 from svmopt.display.tables import Table, Tabular, brief
 from svmopt.display.words import listing, shown
-from svmopt.kkt.conditions import verify
 from svmopt.models.solution import Solution
 from svmopt.problems.plane import Plane
 from svmopt.problems.two_classes import TwoClasses
-from svmopt.solvers.driver import solve
+from svmopt.solving import solve
 from svmopt.storage.files import FilePath, other_library
 from svmopt.storage.liblinear import LinearFile, read_linear_file
 from svmopt.storage.libsvm import ModelFile, read_model_file
@@ -24,6 +23,7 @@ from svmopt.studies.audit.diagnosis import likely_cause
 from svmopt.studies.audit.liblinear import from_linear_file
 from svmopt.studies.audit.libsvm import from_file
 from svmopt.studies.audit.trained import Request, Trained, intercept_bounds
+from svmopt.verification import verify
 
 # A regression's prediction has changed if it moves by this share of the targets' deviation.
 _NOTICEABLE = 0.01

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from svmopt.builders import backends
 from svmopt.display.words import listing, shown
-from svmopt.solvers.driver import NATIVE
+from svmopt.solving import NATIVE
 
 
 class Entrant(NamedTuple):

@@ -12,17 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from svmopt.builders.backends import shortened
-from svmopt.builders.verification import verify
 from svmopt.data.arrays import frozen
-from svmopt.display.words import shown
+from svmopt.display.words import shortened, shown
 from svmopt.errors import AccuracyWarning
 from svmopt.models.solution import Solution
 from svmopt.problems.plane import Plane
 from svmopt.problems.statement import Statement
-from svmopt.solvers.driver import as_seconds
+from svmopt.solving import as_seconds
 from svmopt.studies.comparison.row import BOTH, Row
 from svmopt.studies.comparison.runs import is_stated, status_of
+from svmopt.verification import verify
 
 
 class Function:

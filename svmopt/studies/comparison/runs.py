@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import math
 import time
-from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 from svmopt.builders import backends, running
 from svmopt.builders.dual import build_dual
-from svmopt.builders.edited import borrowed, is_conic
+from svmopt.builders.edited import is_conic, snapshot_of
 from svmopt.builders.primal import Primal
 from svmopt.builders.program import Program
-from svmopt.builders.verification import verify
-from svmopt.errors import InfeasibleError, NotSeparableError, message_of
+from svmopt.display.words import shortened
+from svmopt.duality.check import Candidate
+from svmopt.errors import InfeasibleError, NotSeparableError, SolverError, message_of
+from svmopt.kkt.confirmation import confirm
 from svmopt.problems.statement import Statement
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.driver import NATIVE, best_answer
+from svmopt.solving import NATIVE, best_answer
 from svmopt.studies.comparison.entrants import Entrant
 from svmopt.studies.comparison.row import BOTH, Row
+from svmopt.verification import verify
 
 
 def backend_row(svm: Any, entrant: Entrant, form: str, tol: float, limit: float) -> Row:
@@ -28,32 +30,37 @@ def backend_row(svm: Any, entrant: Entrant, form: str, tol: float, limit: float)
     start, status, iterations = time.perf_counter(), "unsupported", None
     seconds = compiling = 0.0
     try:
-        with ExitStack() as stack:
-            if isinstance(svm, Statement | Primal):
-                backends.require_cones(backend, getattr(svm, "svm", svm).form.loss.p)
-            if limit < math.inf:
-                running.require_time_limit(backend)
-            if not is_stated(svm):
-                running.require_able(svm, backend)
-                start = time.perf_counter()
-            if isinstance(svm, Statement):
-                problem = running.FORMS[form](svm)
-            else:
-                problem = stack.enter_context(borrowed(svm))
-                problem = problem if form == "primal" else build_dual(problem)
-            status = "error"
-            probing, compiling = running.run(problem, backend, entrant.options, limit)
-            status, seconds = problem.status, time.perf_counter() - start - probing
-            count = problem.solver_stats.num_iters
-            iterations = None if count is None or count < 0 else int(count)
-            solution = problem.to_solution() if isinstance(problem, Program) else None
-            report = verify(solution or problem, tol=tol)
+        if isinstance(svm, Statement | Primal):
+            backends.require_cones(backend, getattr(svm, "svm", svm).form.loss.p)
+        if limit < math.inf:
+            running.require_time_limit(backend)
+        if not is_stated(svm):
+            running.require_able(snapshot_of(svm), backend)
+            start = time.perf_counter()
+        if isinstance(svm, Statement):
+            problem = running.FORMS[form](svm)
+        else:
+            problem = svm if form == "primal" else build_dual(svm)
+        snapshot = snapshot_of(problem) if problem is svm or not is_stated(svm) else None
+        runnable = problem if snapshot is None else snapshot.problem()
+
+        status = "error"
+        run, probing, compiling = running.run(runnable, backend, entrant.options, limit)
+        status, seconds = run.result.status, time.perf_counter() - start - probing
+        count = run.stats.num_iters
+        iterations = None if count is None or count < 0 else int(count)
+        if not run.has_point:
+            raise SolverError(f"reports the {form} {status}")
+        solution = problem.solution_of(run) if isinstance(problem, Program) else None
+        if solution is None:
+            assert snapshot is not None
+            report = confirm(Candidate(snapshot, run.result.primal_vars).evidence(), tol)
+        else:
+            report = verify(solution, tol=tol)
     except Exception as error:  # backends raise all sorts, and none may lose the other rows
         reason = message_of(error) or repr(error)
-        if "infeasible" in status or "unbounded" in status:
-            reason = f"reports the {form} {status}"
-        elif status == "error":
-            reason = backends.shortened(reason)
+        if status == "error":
+            reason = shortened(reason)
         seconds = seconds or time.perf_counter() - start
         return row(status, seconds, compiling, error=reason, iterations=iterations)
     return row(status, seconds, compiling, solution, report, iterations=iterations)

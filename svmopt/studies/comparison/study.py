@@ -10,21 +10,20 @@ from itertools import product
 from typing import Any
 
 from svmopt.builders import backends, running
-from svmopt.builders.conic import Conic
-from svmopt.builders.edited import is_conic
+from svmopt.builders.edited import is_conic, snapshot_of
 from svmopt.builders.primal import Primal
-from svmopt.builders.verification import is_problem
 from svmopt.data import inputs
 from svmopt.data.chunks import require_in_memory
 from svmopt.display.progress import progress
 from svmopt.display.words import listing, shown
 from svmopt.problems.statement import Statement, require_statement
-from svmopt.solvers.driver import NATIVE, as_seconds
+from svmopt.solving import NATIVE, as_seconds
 from svmopt.studies.comparison.entrants import Entrant, entrants_of, names_in
 from svmopt.studies.comparison.functions import Function
 from svmopt.studies.comparison.results import Comparison
 from svmopt.studies.comparison.row import Row, short
 from svmopt.studies.comparison.runs import backend_row, is_stated, native_row
+from svmopt.verification import is_problem
 
 
 def compare(
@@ -112,7 +111,7 @@ def _named(problems: Any) -> dict[Hashable, Any]:
 
 def _require_problem(problem: Any) -> None:
     if is_problem(problem) and is_conic(problem):
-        Conic(problem)  # one that cannot be judged is refused once, and not in every row
+        snapshot_of(problem)  # one that cannot be judged is refused once, and not in every row
     elif isinstance(problem, list | tuple) and any(isinstance(p, Statement) for p in problem):
         raise TypeError("Several problems need names. Pass dict(enumerate(problems)), or the like.")
     elif not isinstance(problem, Primal):

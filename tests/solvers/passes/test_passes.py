@@ -26,7 +26,7 @@ from svmopt import (
     verify,
 )
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.driver import best_answer
+from svmopt.solving import best_answer
 
 X, y = overlapping()
 WEIGHTS = np.random.default_rng(1).choice([0, 0.5, 1, 3], len(y))

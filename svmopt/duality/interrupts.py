@@ -7,21 +7,21 @@ run to their end before Python raises.
 
 from __future__ import annotations
 
+import ctypes
 import signal
 import sys
 import threading
 import time
-import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from functools import partial
 from typing import Any
 
 import cvxpy as cp
 
 from svmopt._core.interrupts import interrupt_deferred
-from svmopt.builders import internals
+from svmopt.duality import internals
 
 # How each backend that takes the signal says so, by its own status code.
 _WAS_INTERRUPTED: dict[str, Callable[[Any], bool]] = {
@@ -36,38 +36,32 @@ _CHATTER = ("Polishing not needed", "Solver interrupted", "Failure:interrupted")
 _REPEAT_SECONDS, _WAIT_SECONDS = 0.002, 1.0
 
 
-class Interruptible(cp.Problem):
-    """A cvxpy problem whose solve raises KeyboardInterrupt within a step of Ctrl-C."""
-
-    def get_problem_data(self, *args: Any, **options: Any) -> Any:
-        """Compile as cvxpy does. The chain then ends in a run that Ctrl-C can stop."""
-        try:
-            data, chain, inverse = super().get_problem_data(*args, **options)
-        except KeyboardInterrupt as interrupt:
-            # A frame may hold cvxpy's DPP scope half entered, in which no later problem compiles.
-            traceback.clear_frames(interrupt.__traceback__)
-            raise
-        runners = dict.fromkeys(_WAS_INTERRUPTED, _with_listener)
-        internals.reroute(chain, {**runners, cp.CLARABEL: _with_callback})
-        return data, chain, inverse
-
-
 def _can_hear() -> bool:
     """Return whether signals come to this thread, and it can start another: not so at exit."""
     main = threading.main_thread()
     return threading.current_thread() is main and main.is_alive()
 
 
-def _with_callback(
-    solver: Any, data: Any, warm_start: bool, verbose: bool, solver_opts: Any,
-    solver_cache: Any = None,
-) -> Any:  # fmt: skip
-    """Run Clarabel in a thread, since it swallows what a signal raises inside its callback."""
-    if warm_start or not _can_hear():
-        return solver.solve_via_data(data, warm_start, verbose, solver_opts, solver_cache)
-    if solver_cache:
-        solver_cache.clear()  # a later warm start must not take up an older solve
-    backend = internals.clarabel_for(solver, data, verbose, solver_opts)
+@contextmanager
+def _panics_as_errors() -> Iterator[None]:
+    """Turn a panic in Clarabel's Rust code, which is no `Exception`, into cvxpy's SolverError."""
+    try:
+        yield
+    except BaseException as error:
+        if type(error).__name__ != "PanicException":  # its class cannot be imported
+            raise
+        raise cp.SolverError(f"Solver 'CLARABEL' failed: {error}.") from None
+
+
+@_panics_as_errors()
+def run_clarabel(set_up: Callable[[], Any]) -> Any:
+    """Return the result of the Clarabel solver object that `set_up` makes.
+
+    It runs in a thread, since it swallows what a signal raises inside its callback.
+    """
+    backend = set_up()
+    if not _can_hear():
+        return backend.solve()
     stop = threading.Event()
     backend.set_termination_callback(lambda _: stop.is_set())
     with ThreadPoolExecutor(1) as pool:
@@ -79,9 +73,64 @@ def _with_callback(
             stop.set()
 
 
+def _with_callback(
+    solver: Any,
+    data: Any,
+    warm_start: bool,
+    verbose: bool,
+    solver_opts: Any,
+    solver_cache: Any = None,
+) -> Any:
+    """Run Clarabel on cvxpy's data. A warm start is left to cvxpy, which keeps the solver."""
+    if warm_start:
+        with _panics_as_errors():
+            return solver.solve_via_data(data, warm_start, verbose, solver_opts, solver_cache)
+    if solver_cache:
+        solver_cache.clear()  # a later warm start must not take up an older solve
+    return run_clarabel(partial(internals.clarabel_for, solver, data, verbose, solver_opts))
+
+
+class _HandlerKeeper:
+    """A context that puts the process's SIGINT handler back when the last of its users leaves.
+
+    A backend saves the old handler in one global. So the second of two overlapping solves saves
+    the backend's own, and would leave that in place. `signal.signal` works in the main thread
+    only, so the handler is read and set through Python's C API.
+    """
+
+    _get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
+    _set = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)(
+        ("PyOS_setsig", ctypes.pythonapi)
+    )
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._handler: int | None = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._handler = self._get(signal.SIGINT)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._set(signal.SIGINT, self._handler)
+
+
+_handler_kept = _HandlerKeeper()
+
+
 def _with_listener(solver: Any, *arguments: Any, **named: Any) -> Any:
     """Run a backend that takes the signal, and raise if it says that it did."""
-    solve = partial(solver.solve_via_data, *arguments, **named)
+
+    def solve() -> Any:
+        with _handler_kept:
+            return solver.solve_via_data(*arguments, **named)
+
     if _can_hear():  # one thread alone may swap the stream, or it would not be put back
         with redirect_stdout(_Hushed(sys.stdout)):  # type: ignore[type-var]
             result = _overheard(solve) if hasattr(signal, "sigtimedwait") else solve()
@@ -133,3 +182,7 @@ class _Hushed:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
+
+
+#: For each backend that needs one, the function that runs it in the place of cvxpy's.
+RUNNERS = {**dict.fromkeys(_WAS_INTERRUPTED, _with_listener), cp.CLARABEL: _with_callback}

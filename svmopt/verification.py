@@ -6,10 +6,10 @@ import sys
 from typing import Any
 
 from svmopt.data import inputs
-from svmopt.kkt import conditions
 from svmopt.kkt.candidates import solutions
-from svmopt.kkt.constant import unit_if_zero
+from svmopt.kkt.confirmation import confirm
 from svmopt.kkt.report import Report
+from svmopt.kkt.verdict import full_report, with_edited_roles
 
 
 def verify(
@@ -18,8 +18,8 @@ def verify(
     """Check the KKT conditions in floating point, whatever the solver claimed.
 
     For a statement, with any affine constraints on w and b, time and memory are linear in the
-    non-zeros of X, and a kernel is evaluated in blocks. Any other problem costs one solve by
-    Clarabel, which proposes a dual point, and its report says "confirmed" or "not confirmed".
+    non-zeros of X, and a kernel is evaluated in blocks. Any other problem costs a solve by
+    Clarabel, or a few, to find a dual point. Its report says "confirmed" or "not confirmed".
 
     Parameters
     ----------
@@ -41,21 +41,21 @@ def verify(
     ('complementarity', 'relative_gap')
     """
     tol = inputs.as_positive(tol, "tol")
+    least_size = 0.0 if scale is None else inputs.as_positive(scale, "scale")
     if is_problem(primal):
         from svmopt.builders import edited
 
         if edited.is_conic(primal):
-            least = 0.0 if scale is None else inputs.as_positive(scale, "scale")
-            return edited.judge(primal, dual, tol, least)
+            return edited.judge(primal, dual, tol, least_size)
+    first, second = solutions(primal, dual)
+    if first.edit.is_conic:
+        return with_edited_roles(confirm(first.edit.evidence(least_size), tol), first)
     if scale is not None:
         raise ValueError(
-            "scale is for a cvxpy problem that is hand-written, or edited beyond affine "
-            "constraints on w and b. Pass such a problem itself, or leave out scale."
+            "scale is for a problem that is hand-written, or edited beyond affine constraints on "
+            "w and b. For this one, leave out scale."
         )
-    report = conditions.verify(primal, dual, tol=tol)
-    if not report and (least := unit_if_zero(solutions(primal, dual)[1], tol)):
-        return conditions.verify(primal, dual, tol=tol, least=least)
-    return report
+    return full_report(first, tol, second.multipliers)
 
 
 def is_problem(value: object) -> bool:

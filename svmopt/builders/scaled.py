@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmopt.builders.backends import Backend, shortened
+from svmopt.builders.backends import Backend
 from svmopt.builders.loss import Cones, cones_for
 from svmopt.builders.program import Units
 from svmopt.builders.running import FAILURES, FORMS, run
 from svmopt.data.arrays import Floats, column_range, power_of_two, take_rows
 from svmopt.data.samples import LinearSamples
-from svmopt.display.words import short_refusals
+from svmopt.display.words import short_refusals, shortened
 from svmopt.errors import SolverError
 from svmopt.models.solution import Solution
 from svmopt.problems.form import Form
@@ -155,11 +155,11 @@ class _Conditioned(Statement):
         """Return the backend's answer to this problem, or the reason why it gave none."""
         program = FORMS[form](self, units)
         try:
-            run(program, backend, settings, clock.remaining)
-            return program.to_solution()
-        except SolverError:
-            return f"{backend.name} found the {form} {program.status}"
-        except FAILURES as error:
+            outcome = run(program, backend, settings, clock.remaining).run
+            if not outcome.has_point:
+                return f"{backend.name} called the {form} {outcome.result.status}"
+            return program.solution_of(outcome)
+        except (SolverError, *FAILURES) as error:
             return f"{backend.name} failed on the {form}: {shortened(error)}"
 
     def restored(self, found: Solution) -> Solution:

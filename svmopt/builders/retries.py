@@ -1,0 +1,186 @@
+"""A solve with no solver named: one attempt after another, until the check accepts a result."""
+
+from __future__ import annotations
+
+import math
+import time
+import warnings
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from svmopt.builders import backends
+from svmopt.data.arrays import dense
+from svmopt.duality import internals
+from svmopt.duality.check import Candidate, improved
+from svmopt.duality.internals import Result, SolverStats
+from svmopt.duality.reference import status_without_optimum
+from svmopt.duality.runs import Run, Runnable
+from svmopt.duality.snapshot import Snapshot
+from svmopt.errors import SolverError
+from svmopt.kkt.confirmation import confirm
+
+#: The tolerance at which a result is checked, which is the default of `verify`.
+TOL = 1e-6
+# Options with which cvxpy chooses the solver itself.
+_CHOOSE_A_SOLVER = ("solver_path", "method", "requires_grad", "nlp", "gp", "qcp")
+# Options that mean the same to every solver. Any other is Clarabel's, and binds the solve to it.
+_GENERAL = {"verbose", "solver_verbose", "warm_start", "time_limit", "bibtex"}
+_GENERAL |= {"enforce_dpp", "ignore_dpp", "canon_backend", *_CHOOSE_A_SOLVER}
+_INACCURATE = "Solution may be inaccurate"  # cvxpy's words, which users filter by
+
+
+class NoOptimumError(SolverError, cp.SolverError):
+    """A solve with no solver named made every attempt in vain."""
+
+
+class Attempt(NamedTuple):
+    """One run, and what the check made of it."""
+
+    run: Run
+    error: float  # the least tolerance at which it passes
+    is_usable: bool = True  # whether it may be returned as inaccurate, if no attempt passes
+
+
+class Retried(Runnable):
+    """A cvxpy problem that checks its results, unless it is told which solver to use.
+
+    The check is that of any convex problem. A subclass that knows its problem better replaces
+    `_judged` and `_by_another_method`.
+    """
+
+    def __init__(self, objective: cp.Minimize | cp.Maximize, constraints: list[Any]) -> None:
+        super().__init__(objective, constraints)
+        self._fixed: dict[cp.Parameter, bytes] = {}
+        self._snapshot: tuple[list[bytes], Snapshot] | None = None
+
+    @property
+    def snapshot(self) -> Snapshot:
+        """The problem as an immutable value, at the present values of its parameters."""
+        values, taken = [bits_of(p) for p in self.parameters()], self._snapshot
+        if taken is None or taken[0] != values:
+            taken = self._snapshot = values, Snapshot.of(self.objective, self.constraints)
+        return taken[1]
+
+    def depends_on(self, parameters: list[cp.Parameter]) -> None:
+        """Note parameters whose present values are built into this problem as constants."""
+        self._fixed = {parameter: bits_of(parameter) for parameter in parameters}
+
+    def solve(self, solver: Any = None, *args: Any, **options: Any) -> Any:
+        """Solve as cvxpy does, but by default with ``warm_start=False``.
+
+        A named solver runs once, and its status is its own. With no solver named, the result is
+        checked. If Clarabel's fails, other settings follow, and another method unless the options
+        include Clarabel's own. The status is then "infeasible" or "unbounded" only with a checked
+        certificate of that.
+
+        Raises
+        ------
+        SolverError
+            If no solver was named and no attempt gave the optimum. It is cvxpy's error too.
+        """
+        self._require_current()
+        if not args:  # it would keep the options and the scaling of the last solve
+            options.setdefault("warm_start", False)
+        if solver is None and not any(map(options.get, _CHOOSE_A_SOLVER)):
+            return self._solve_with_retries(args, options)
+        if args:
+            return super().solve(solver, *args, **options)
+        return super().solve(**options | ({} if solver is None else {"solver": solver}))
+
+    def _require_current(self) -> None:
+        for parameter, bits in self._fixed.items():
+            if bits_of(parameter) != bits:
+                raise ValueError(
+                    f"This dual was built for another value of the parameter {parameter.name()}. "
+                    "Build it again with build_dual(problem)."
+                )
+
+    def _solve_with_retries(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        best = None
+        for attempt in self._attempts(args, options):
+            if attempt.is_usable and (best is None or attempt.error < best.error):
+                best = attempt
+            if attempt.error <= TOL:
+                break
+        if best is None:
+            self._clear()
+            raise NoOptimumError(f"No setting of Clarabel gave the optimum. {self._advice()}")
+        if best.error > TOL:
+            best.run.result.status = cp.OPTIMAL_INACCURATE
+        self.unpack(best.run.result)
+        internals.amend(self, solver_stats=best.run.stats)
+        if self.status in cp.settings.INACCURATE:
+            warnings.warn(f"{_INACCURATE}. {self._advice()}", stacklevel=4)
+        return self.value
+
+    def _attempts(self, args: tuple[Any, ...], options: dict[str, Any]) -> Iterator[Attempt]:
+        """Yield Clarabel's attempt with each setting, and after the second, another method's."""
+        deadline = time.monotonic() + options.get("time_limit", math.inf)
+        may_switch, has_switched, latest = options.keys() <= _GENERAL, False, None
+        for number, retry in enumerate(backends.RETRIES):
+            if number:
+                internals.forget_solver(self)
+            settings = retry | options | {"time_limit": max(deadline - time.monotonic(), 0)}
+            try:
+                run = self.run(cp.CLARABEL, *args, **settings)
+            except cp.SolverError:
+                run = None
+
+            if run and options.keys() & backends.STOPPING_RULES.get(run.result.status, set()):
+                yield Attempt(run, 0.0)  # it stopped where the user asked it to
+            elif run and run.has_point:
+                latest = run
+                run.result.status = cp.OPTIMAL
+                yield self._judged(run, deadline)
+
+            claims_no_optimum = run is not None and not run.has_point
+            if not has_switched and (claims_no_optimum or (number and may_switch)):
+                has_switched = True
+                other = self._by_another_method(latest, deadline)
+                if other and other.has_point and may_switch:
+                    yield self._judged(other, deadline)
+                elif other and not other.has_point:
+                    is_same = run and run.result.status == other.result.status
+                    yield Attempt(run if run and is_same else other, 0.0)  # a run has the ray
+
+    def _judged(self, run: Run, deadline: float) -> Attempt:
+        """Return a run that has a point, with the check's verdict on it."""
+        candidate = Candidate(self.snapshot, run.result.primal_vars)
+        report = confirm(candidate.evidence(seconds=deadline - time.monotonic()), TOL)
+        return Attempt(run, report.residual)  # one that is not confirmed may still be right
+
+    def _by_another_method(self, latest: Run | None, deadline: float) -> Run | None:
+        """Return a point found in other units, or a status that has a certificate, or None."""
+        snapshot = self.snapshot
+        if status := status_without_optimum(snapshot.compiled.form, deadline):
+            return self._without_optimum(status, cp.CLARABEL)
+        start = None if latest is None else latest.result.primal_vars
+        result = improved(snapshot, start, deadline)
+        return None if result is None else run_of(result, cp.CLARABEL)
+
+    def _without_optimum(self, status: str, solver: str) -> Run:
+        result = internals.failure_solution(status)
+        if isinstance(self.objective, cp.Maximize):
+            result.opt_val = -result.opt_val
+        return run_of(result, solver)
+
+    def _clear(self) -> None:
+        """Leave the problem with no status and no values."""
+        internals.clear(self)
+
+    def _advice(self) -> str:
+        """Return what to try after a solve that failed or is inaccurate."""
+        return "Name another solver, or rescale the problem. verify says what is not confirmed."
+
+
+def run_of(result: Result, solver: str) -> Run:
+    """Return a result that did not come through cvxpy as a run of the named solver."""
+    return Run(result, SolverStats.from_dict(result.attr, solver))
+
+
+def bits_of(leaf: cp.Variable | cp.Parameter) -> bytes:
+    """Return a copy of the value that equals another only if nothing has changed, NaN included."""
+    return np.asarray(dense(internals.value_of(leaf)), complex).tobytes()

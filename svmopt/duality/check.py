@@ -1,0 +1,220 @@
+"""The evidence on a point of any convex problem: its objective, its violations and a dual bound."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from svmopt.data.arrays import EPSILON, Floats, cached_property
+from svmopt.display.words import shortened
+from svmopt.duality import reference
+from svmopt.duality.balancing import balanced
+from svmopt.duality.evaluation import Evaluation, Measured, flat
+from svmopt.duality.internals import Compiled, Result, Values
+from svmopt.duality.reference import Proposal
+from svmopt.duality.snapshot import Snapshot
+from svmopt.models.edit import Evidence
+
+# The search ends at a dual point whose own error is this share of the objective's size, or this
+# share of the gap that it shows.
+_ACCURATE, _ENOUGH = 1e-9, 1e-2
+# An objective that is exactly 0, with no rounding, still needs a positive size.
+_LEAST_SIZE = 1e-100
+# Rounding is this share of the least size at which the default tolerance can be resolved.
+_RESOLVED = 1e-6
+
+
+class DualPoint(NamedTuple):
+    """A solve of one conic form of a problem."""
+
+    compiled: Compiled
+    proposal: Proposal
+
+    def result(self) -> Result:
+        """Return its primal and dual point as cvxpy's result."""
+        return self.compiled.result(self.proposal.x, self.proposal.bound.z)
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """Values for the variables of a problem, which are to be judged.
+
+    Attributes
+    ----------
+    snapshot : Snapshot
+    values : dict
+        The value of each variable, by its id.
+    largest_size : float
+        The most that the gap may be measured against, if the caller knows that the rest of the
+        objective is constant.
+    """
+
+    snapshot: Snapshot
+    values: Values
+    largest_size: float = math.inf
+    _dual_points: dict[float, DualPoint] = field(default_factory=dict)
+
+    @cached_property
+    def objective(self) -> float:
+        """The objective at these values."""
+        return float(np.real(Evaluation(self.values)(self.snapshot.objective)))
+
+    @np.errstate(all="ignore")
+    def evidence(self, scale: float = 0.0, seconds: float = math.inf) -> Evidence:
+        """Measure the point against the best dual point that Clarabel finds within `seconds`.
+
+        The objective's size is taken to be at least `scale`.
+        """
+        return self._evidence_by(self.dual_point(scale, seconds), scale)
+
+    @np.errstate(all="ignore")
+    def evidence_by(self, x: Floats, z: Floats, scale: float = 0.0) -> Evidence:
+        """Measure the point against a given x and z of `Snapshot.compiled`."""
+        compiled = self.snapshot.compiled
+        x = np.where(np.isfinite(x), x, compiled.x_of(self.values))
+        return self._evidence_by(self._given(compiled, x, z, scale), scale)
+
+    def moved_to(self, values: Values) -> Candidate:
+        """Return other values of the same problem, to be judged by the dual points found so far."""
+        return Candidate(self.snapshot, values, self.largest_size, dict(self._dual_points))
+
+    @np.errstate(all="ignore")
+    def dual_point(self, scale: float = 0.0, seconds: float = math.inf) -> DualPoint:
+        """Return the dual point with the best bound. It is searched for once."""
+        if scale in self._dual_points:
+            return self._dual_points[scale]
+        deadline = time.monotonic() + seconds
+        objective, size = self.snapshot.sign * self._measured.objective, self._size_to_solve(scale)
+        best = None
+        for found in self._proposals(scale, deadline):
+            bound, error = found.proposal.bound, found.proposal.error
+            if best is None or bound.lower > best.proposal.bound.lower:
+                best = found
+            distance = abs(objective - bound.value)
+            if min(error, distance + bound.error) <= _ACCURATE * size:
+                best = found
+                break
+            if error <= _ENOUGH * distance < math.inf:
+                best = found
+                break
+        assert best is not None
+        if time.monotonic() < deadline:
+            self._dual_points[scale] = best
+        return best
+
+    def _proposals(self, scale: float, deadline: float) -> Iterator[DualPoint]:
+        """Yield z = 0, which bounds a sum of squares exactly, and then Clarabel's dual points."""
+        rescaled = balanced(self.snapshot, Evaluation(self.values))
+        first = rescaled or self.snapshot.compiled
+        trivial = self._given(first, first.x_of(self.values), np.zeros(len(first.form.b)), scale)
+        yield trivial
+        size = self._size_to_solve(scale)
+        for proposal in reference.proposals(first.form, first.x_of(self.values), size, deadline):
+            yield DualPoint(first, proposal)
+        if rescaled is not None and time.monotonic() < deadline:
+            plain = self.snapshot.compiled
+            for proposal in reference.proposals(
+                plain.form, plain.x_of(self.values), size, deadline
+            ):
+                yield DualPoint(plain, proposal)
+
+    def _given(self, compiled: Compiled, x: Floats, z: Floats, scale: float) -> DualPoint:
+        centred = compiled.form.about(x)
+        scales = centred.scales(self._size_to_solve(scale))
+        bound = centred.bound(np.zeros_like(x), z, scales)
+        return DualPoint(compiled, Proposal(x, bound, scales, math.inf))
+
+    @cached_property
+    def _measured(self) -> Measured:
+        return Evaluation(self.values).measure(self.snapshot)
+
+    @property
+    def _terms(self) -> list[cp.Expression]:
+        expression = self.snapshot.objective.expr
+        return expression.args if isinstance(expression, cp.AddExpression) else [expression]
+
+    @cached_property
+    def _constant(self) -> float:
+        """The sum of the objective's terms that have no variables."""
+        return float(sum(np.real(np.sum(t.value)) for t in self._terms if t.is_constant()))
+
+    @cached_property
+    def _floor(self) -> float:
+        """The lower bound that the signs of the objective's terms give, as for a sum of norms."""
+        sign = self.snapshot.sign
+        if all(term.is_constant() or (sign * term).is_nonneg() for term in self._terms):
+            return sign * self._constant
+        return -math.inf
+
+    def _size(self, scale: float) -> float:
+        """Return the size of the objective: the smaller of it with and without its constant."""
+        objective = self._measured.objective
+        size = min(abs(objective), abs(objective - self._constant), self.largest_size)
+        return max(size, scale, _LEAST_SIZE)
+
+    def _size_to_solve(self, scale: float) -> float:
+        size = max(self._size(scale), self._measured.rounding / _RESOLVED)
+        return size if size < math.inf else 1.0
+
+    def _evidence_by(self, dual: DualPoint, scale: float) -> Evidence:
+        snapshot, measured = self.snapshot, self._measured
+        form, (x, bound, scales, _) = dual.compiled.form, dual.proposal
+        sign, objective = snapshot.sign, snapshot.sign * measured.objective
+
+        lower, error = bound.value, max(bound.error - measured.rounding, 0)
+        # A square that is multiplied out cancels, in the objective and in the bound alike.
+        error += EPSILON * float(abs(x) @ (abs(form.P) @ abs(x)))
+        if not lower - error > self._floor and self._floor > -math.inf and form.is_convex:
+            lower, error = self._floor, 0.0
+        size = max(min(self._size(0.0), abs(objective - form.d)), scale, _LEAST_SIZE)
+
+        start = dual.compiled.x_of(self.values)
+        units = dual.compiled.by_constraint(form.constraint_units(start, scales))
+        shares = [
+            _largest_share(distances, units.get(constraint.id, 0.0))
+            for constraint, distances in zip(
+                snapshot.all_constraints, measured.violations, strict=True
+            )
+        ]
+        worst = int(np.argmax(shares))
+        multipliers = dual.compiled.by_constraint(bound.z)
+        return Evidence(
+            objective=measured.objective,
+            bound=sign * lower,
+            bound_error=error,
+            size=size,
+            violation=shares[worst],
+            violated=f"`{shortened(snapshot.all_constraints[worst])}`" if shares[worst] else "",
+            multipliers=tuple(multipliers.get(c.id) for c in snapshot.constraints),
+            rounding=measured.rounding,
+        )
+
+
+def improved(snapshot: Snapshot, start: Values | None, deadline: float) -> Result | None:
+    """Return the optimum as the check's own solves find it, in units that suit a rough answer.
+
+    With no `start` they begin at 0. Returns None if they give no point before the `deadline`.
+    """
+    values = start or {variable.id: np.zeros(variable.shape) for variable in snapshot.variables}
+    result = None
+    for _ in range(2):  # the first result gives the second its units
+        found = Candidate(snapshot, values).dual_point(seconds=deadline - time.monotonic())
+        if found.proposal.error < math.inf:
+            result = found.result()
+            values = result.primal_vars
+    return result
+
+
+def _largest_share(distances: Floats, units: object) -> float:
+    """Return the largest violation over its unit. The units are laid out as multipliers are."""
+    if not distances.any():
+        return 0.0
+    sizes = abs(flat(units))
+    sizes = sizes.reshape(len(distances), -1).max(axis=1) if sizes.size > 1 else sizes
+    return float(np.fmin((distances / sizes)[distances != 0], math.inf).max())  # NaN fails

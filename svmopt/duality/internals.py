@@ -1,0 +1,224 @@
+"""Every use of cvxpy's non-public parts. pyproject.toml caps its version for their sake."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import groupby
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+import clarabel
+import cvxpy as cp
+import numpy as np
+from cvxpy.atoms.affine.binary_operators import DivExpression as DivExpression
+from cvxpy.atoms.affine.index import index as index
+from cvxpy.atoms.affine.index import special_index as special_index
+from cvxpy.atoms.affine.promote import Promote as Promote
+from cvxpy.atoms.affine.unary_operators import NegExpression as NegExpression
+from cvxpy.atoms.affine.wraps import Wrap as Wrap
+from cvxpy.atoms.elementwise.elementwise import Elementwise as Elementwise
+from cvxpy.atoms.elementwise.power import Power as Power
+from cvxpy.atoms.geo_mean import GeoMean as GeoMean
+from cvxpy.atoms.quad_form import QuadForm as QuadForm
+from cvxpy.problems.problem import SolverStats as SolverStats
+from cvxpy.reductions.cvx_attr2constr import lower_value
+from cvxpy.reductions.dcp2cone.dcp2cone import Dcp2Cone
+from cvxpy.reductions.solution import Solution as Result
+from cvxpy.reductions.solution import failure_solution as failure_solution
+from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
+from cvxpy.transforms.partial_optimize import PartialProblem as PartialProblem
+from scipy import sparse
+
+from svmopt.data.arrays import Floats, dense, scale_rows
+from svmopt.kkt.cones import Block
+from svmopt.kkt.conic import ConicForm
+
+#: A value for each variable of a problem, or a multiplier for each constraint, by its id.
+Values: TypeAlias = Mapping[int, Any]
+# An exponent that cvxpy rounds by less than this is a fraction that it holds exactly.
+_EXACT_EXPONENT = 1e-12
+
+
+class Compiler(cp.Problem):
+    """A cvxpy problem that compiles without two faults of cvxpy's own compilation.
+
+    For backends that take bounds on variables, cvxpy infers bounds on expressions, and those of
+    ``multiply(y, X @ w + b)`` are false. And it warns of every exponent that it states by
+    second-order cones, even one that it has not rounded.
+    """
+
+    #: Whether to keep cvxpy's advice on rounded exponents and on faster ways to state the problem.
+    gives_advice = True
+
+    def suits(self, solver: str) -> bool:
+        """Return whether a backend has every cone that this problem needs."""
+        try:
+            self._construct_chain(solver=solver.upper(), ignore_dpp=True, solver_opts={})
+        except cp.SolverError:
+            return False
+        return True
+
+    def _construct_chain(self, **options: Any) -> Any:
+        if not self.gives_advice and (not self._supports_cpp() or self._max_ndim() > 2):
+            options["canon_backend"] = options.get("canon_backend") or cp.SCIPY_CANON_BACKEND
+        chain = super()._construct_chain(**options)
+        for reduction in chain.reductions:
+            if isinstance(reduction, Dcp2Cone) and reduction.solver_context is not None:
+                context = reduction.solver_context = copy.copy(reduction.solver_context)
+                context.solver_supports_bounds = False
+                if not (
+                    self.gives_advice and any(map(_is_rounded, [self.objective, *self.constraints]))
+                ):
+                    context.solver_supported_constraints = frozenset()
+        return chain
+
+
+def _is_rounded(node: Any) -> bool:
+    """Return whether cvxpy has rounded an exponent in an expression or a constraint."""
+    parts = node if isinstance(node, list) else node.args
+    return getattr(node, "approx_error", 0) > _EXACT_EXPONENT or any(map(_is_rounded, parts))
+
+
+class Compiled:
+    """A problem without parameters in conic form, and the way back to its variables.
+
+    A maximisation arrives negated.
+    """
+
+    def __init__(self, problem: cp.Problem) -> None:
+        data, self._chain, self._inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={})
+        self._variables = problem.variables()
+        self._first_columns = data["param_prob"].var_id_to_col
+        is_bound = data["b"] != math.inf  # the row of ``x <= inf`` becomes ``0 <= 1``
+        A = scale_rows(sparse.csr_array(data["A"]), 1.0 * is_bound)
+        b = np.where(is_bound, data["b"], 1)
+        offset = float(self._inverse[-1]["offset"])
+        self.form = ConicForm(_quadratic(data), data["c"], offset, A, b, _blocks(data["dims"]))
+
+    def x_of(self, values: Values) -> Floats:
+        """Return the conic form's x for these values. Entries that cvxpy has added are 0."""
+        x = np.zeros(len(self.form.q))
+        for variable in self._variables:
+            number = variable.id
+            for reduction in self._chain.reductions:
+                number = getattr(reduction, "var_id_map", {}).get(number, [number])[0]
+            if variable.is_real() and number in self._first_columns:
+                entries = np.ravel(lower_value(variable, dense(values[variable.id])), order="F")
+                x[self._first_columns[number] + np.arange(len(entries))] = entries
+        return x
+
+    def result(self, x: Floats, z: Floats) -> Result:
+        """Return cvxpy's result for a point of the conic form, with the status "optimal"."""
+        value = self.form.objective(x) - self.form.d
+        raw = SimpleNamespace(
+            status="Solved", x=x, z=z, obj_val=value, solve_time=None, iterations=None
+        )
+        return self._chain.invert(raw, self._inverse)
+
+    def by_constraint(self, rows: Floats) -> Values:
+        """Return a value for each row of the conic form, laid out as cvxpy's multipliers are."""
+        return self.result(np.zeros(len(self.form.q)), rows).dual_vars
+
+
+def _quadratic(data: dict[str, Any]) -> Any:
+    return sparse.csr_array(data.get("P", 2 * data["c"].shape))
+
+
+def _blocks(dims: Any) -> tuple[Block, ...]:
+    """Return the cones in the order of their rows, each run of one size as a block."""
+    weights = [(a, 1 - a) for a in dims.p3d] + list(dims.pnd)
+    sizes: dict[Any, list[int]] = {
+        "zero": [1] * dims.zero,
+        "nonnegative": [1] * dims.nonneg,
+        "second-order": dims.soc,
+        "semidefinite": [order * (order + 1) // 2 for order in dims.psd],
+        "exponential": [3] * dims.exp,
+        "power": [len(a) + 1 for a in weights],
+    }
+    blocks, start, unused = [], 0, iter(weights)
+    for kind in sizes:
+        for size, run in groupby(sizes[kind]):
+            rows = start + np.arange(sum(run)).reshape(-1, size)
+            own = [next(unused) for _ in rows] if kind == "power" else []
+            blocks.append(Block(kind, rows, np.array(own, float)))
+            start += rows.size
+    return tuple(blocks)
+
+
+def with_arguments(node: Any, copy_of: Callable[[Any], Any]) -> Any:
+    """Return a new atom, constraint or objective like `node`, of ``copy_of`` each of its parts.
+
+    A constraint keeps its id.
+    """
+    arguments = [copy_of(argument) for argument in node.args]
+    if isinstance(node, cp.perspective):
+        recession = None if node.f_recession is None else copy_of(node.f_recession)
+        return cp.perspective(copy_of(node.f), arguments[0], recession)
+    if isinstance(node, cp.transforms.indicator):
+        return cp.transforms.indicator(arguments, node.err_tol)
+    if isinstance(node, cp.Problem):
+        return cp.Problem(arguments[0], arguments[1])
+    if isinstance(node, PartialProblem):
+        variables = [[copy_of(v) for v in part] for part in (node.opt_vars, node.dont_opt_vars)]
+        return PartialProblem(arguments[0], *variables, node.solver, **node._solve_kwargs)
+    other = node.copy(arguments)
+    for name, part in vars(node).items():  # such as the M of huber
+        if isinstance(part, cp.Expression) and part.is_constant() and part.parameters():
+            vars(other)[name] = copy_of(part)
+    return other
+
+
+def given_name(constant: cp.Constant) -> str | None:
+    """Return the name of a constant, if it has one. Its ``name()`` would print every entry."""
+    return constant._name
+
+
+def key_of(indexed: index | special_index) -> Any:
+    """Return what stood between the brackets, as it was written."""
+    return indexed.get_data()[-1]
+
+
+def value_of(leaf: cp.Variable | cp.Parameter) -> Any:
+    """Return a copy of a variable's or a parameter's value in its full shape, or None."""
+    if leaf._value is None:
+        return None
+    return np.array(dense(leaf.value_sparse if leaf.sparse_idx else leaf.value))
+
+
+def amend(problem: cp.Problem, **results: Any) -> None:
+    """Overwrite a problem's ``status``, ``value`` or ``solver_stats``."""
+    vars(problem).update({f"_{name}": result for name, result in results.items()})
+
+
+def clear(problem: cp.Problem) -> None:
+    """Leave a problem with no status and no values."""
+    problem.unpack(failure_solution(cp.INFEASIBLE))
+    amend(problem, status=None, value=None)
+
+
+def forget_solver(problem: cp.Problem) -> None:
+    """Leave the next solve nothing to start warm from."""
+    problem._solver_cache.clear()
+
+
+def reroute(chain: Any, runners: Mapping[str, Callable[..., Any]]) -> None:
+    """End a chain in its solver's runner, if it has one, which is passed the solver first."""
+    solver = chain.reductions[-1]
+    if run := runners.get(solver.name()):
+        chain.solver = copy.copy(solver)  # all chains share the solver itself
+        chain.solver.solve_via_data = partial(run, solver)
+
+
+def clarabel_for(solver: Any, data: dict[str, Any], verbose: bool, options: Any) -> Any:
+    """Return Clarabel's own solver object for compiled data, ready to run."""
+    cones, settings = dims_to_solver_cones(data["dims"]), solver.parse_solver_opts(verbose, options)
+    P = sparse.triu(_quadratic(data), format="csc")
+    return clarabel.DefaultSolver(P, data["c"], data["A"], data["b"], cones, settings)
+
+
+def has_domain(atom: cp.Expression) -> bool:
+    """Return whether an atom restricts its own arguments, as an even power does not."""
+    return bool(atom._domain())

@@ -1,0 +1,154 @@
+"""Clarabel's solves of a conic form, which propose the dual points and rays that the checks judge.
+
+Its statuses are ignored. A problem is centred and rescaled first, so that its own units, offsets
+and loose bounds cost no accuracy.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import clarabel
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from svmopt.data.arrays import Floats, Mask
+from svmopt.duality.interrupts import run_clarabel
+from svmopt.kkt.cones import Block
+from svmopt.kkt.conic import Bound, ConicForm, Scales
+from svmopt.kkt.rays import shows_infeasible, shows_unbounded
+
+#: Shorter steps stay clear of the boundary of a power cone, where Clarabel stalls.
+SHORT_STEPS = {"max_step_fraction": 0.9, "min_switch_step_length": 1e-3}
+_ACCURATE = SHORT_STEPS | dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-11)
+_ACCURATE |= dict.fromkeys(("tol_infeas_abs", "tol_infeas_rel"), 1e-13)
+# After a solve the problem is centred on its result, and solved again. Each can gain many digits.
+_MOST_CENTRES = 3
+# The start may be infeasible by this many natural sizes. Beyond that the sizes are enlarged.
+_FURTHEST_START = 1e3
+
+
+class Proposal(NamedTuple):
+    """The outcome of one solve."""
+
+    x: Floats
+    bound: Bound
+    scales: Scales  # about x
+    error: float  # by how much the bound may be short of the optimum, as far as x shows
+
+
+def proposals(form: ConicForm, start: Floats, size: float, deadline: float) -> Iterator[Proposal]:
+    """Yield a proposal from one solve after another, until the caller has one that is accurate.
+
+    `start` is a point near the optimum, and `size` the size of the objective there. `deadline` is
+    a reading of ``time.monotonic``.
+    """
+    for is_first_rescaled in (True, False):
+        centre = start
+        for round_number in range(_MOST_CENTRES):
+            if time.monotonic() >= deadline:
+                return
+            centred = form.about(centre)
+            if is_first_rescaled or round_number:
+                frame = _scales_for_solver(centred, size)
+            else:
+                frame = Scales(1.0, np.ones(len(form.q)), np.ones(len(form.b)))
+            step, z = _solve_in(centred, frame, deadline)
+            scales = centred.about(step).scales(size)
+            bound = centred.bound(step, z, scales)
+            error = abs(centred.objective(step) - bound.value) + bound.error
+            error += size * _infeasibility(centred.about(step), scales)
+            yield Proposal(centre + step, bound, scales, error)
+            if not np.isfinite(step).all():
+                break
+            centre = centre + step
+
+
+@np.errstate(all="ignore")
+def status_without_optimum(form: ConicForm, deadline: float) -> str | None:
+    """Return "infeasible" or "unbounded" if a certificate of that passes its check, else None."""
+    largest = abs(sparse.hstack([form.A, form.b[:, None]], format="csr")).max(axis=1)
+    rows = form.by_cone(largest.toarray().ravel())
+    form = form.rescaled(Scales(1.0, np.ones(len(form.q)), np.where(rows > 0, rows, 1.0)))
+    every_row = np.ones(len(form.b), bool)
+
+    point, z = _solve(replace(form, P=0 * form.P, q=0 * form.q), every_row, deadline)
+    if shows_infeasible(form, z):
+        return cp.INFEASIBLE
+    ray, _ = _solve(form, every_row, deadline)
+    return cp.UNBOUNDED if shows_unbounded(form, point, ray) else None
+
+
+def _scales_for_solver(form: ConicForm, size: float) -> Scales:
+    """Return sizes in which the distance to the optimum, and every entry of b, is moderate."""
+    scales = form.scales(size)
+    if (excess := _infeasibility(form, scales) / _FURTHEST_START) > 1:
+        scales = form.scales(size * excess)
+    rows = np.where(scales.rows > 0, np.maximum(scales.rows, form.by_cone(abs(form.b))), 0)
+    return scales._replace(rows=rows)
+
+
+def _infeasibility(form: ConicForm, scales: Scales) -> float:
+    """Return the largest distance of a row from its cone at x = 0, in natural sizes."""
+    if not np.isfinite(form.b).all():
+        return math.inf
+    worst = 0.0
+    for block in form.blocks:
+        slacks, sizes = form.b[block.rows], scales.rows[block.rows]
+        distances = abs(block.into_primal(slacks) - slacks)
+        worst = max(worst, (distances[sizes > 0] / sizes[sizes > 0]).max(initial=0))
+    return float(worst)
+
+
+def _solve_in(form: ConicForm, scales: Scales, deadline: float) -> tuple[Floats, Floats]:
+    """Return x and z from a solve in these units. Rows that have no size are left out."""
+    has_size = scales.rows > 0
+    x, z = _solve(form.rescaled(scales), has_size, deadline)
+    z[has_size] *= scales.objective / scales.rows[has_size]
+    return scales.variables * x, z
+
+
+def _solve(form: ConicForm, rows: Mask, deadline: float) -> tuple[Floats, Floats]:
+    """Return Clarabel's last x and z for the cones of these rows, or NaN if it gives none."""
+    settings = clarabel.DefaultSettings()
+    settings.verbose = False
+    settings.time_limit = max(deadline - time.monotonic(), 0)
+    for name, value in _ACCURATE.items():
+        setattr(settings, name, value)
+    cones = [cone for block in form.blocks for cone in _cones(block, rows[block.rows[:, 0]])]
+    P, A = sparse.triu(form.P, format="csc"), sparse.csc_array(form.A[rows])
+
+    x, z = np.full(len(form.q), math.nan), np.zeros(len(form.b))
+    if all(np.isfinite(part).all() for part in (P.data, form.q, A.data, form.b[rows])):
+        with suppress(cp.SolverError):
+            result = run_clarabel(
+                lambda: clarabel.DefaultSolver(P, form.q, A, form.b[rows], cones, settings)
+            )
+            x, z[rows] = np.array(result.x), result.z
+    return x, z
+
+
+def _cones(block: Block, is_kept: Mask) -> list[object]:
+    """Return Clarabel's description of some of a block's cones."""
+    count, size = int(np.count_nonzero(is_kept)), block.rows.shape[1]
+    match block.kind:
+        case "zero":
+            return [clarabel.ZeroConeT(count)]
+        case "nonnegative":
+            return [clarabel.NonnegativeConeT(count)]
+        case "second-order":
+            return count * [clarabel.SecondOrderConeT(size)]
+        case "semidefinite":
+            return count * [clarabel.PSDTriangleConeT(math.isqrt(2 * size))]
+        case "exponential":
+            return count * [clarabel.ExponentialConeT()]
+        case "power" if size == 3:
+            return [clarabel.PowerConeT(weights[0]) for weights in block.weights[is_kept]]
+        case _:
+            return [clarabel.GenPowerConeT(weights, 1) for weights in block.weights[is_kept]]

@@ -1,0 +1,214 @@
+"""A user's cvxpy problem as an immutable value.
+
+cvxpy stores results on variables, which several problems can share, and reads parameters when it
+compiles. A snapshot is a copy of the expression trees with variables of its own, and with constants
+in the place of parameters. Nothing writes to it, so any number of threads can solve and check it.
+Its variables and constraints keep the ids of the originals, by which values and results are known.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import cvxpy as cp
+import numpy as np
+from scipy import linalg
+
+from svmopt.data.arrays import EPSILON, Floats, cached_property, dense
+from svmopt.display.words import shortened
+from svmopt.duality import internals
+from svmopt.duality.internals import Compiled, Values
+from svmopt.duality.runs import Runnable
+
+Node: TypeAlias = Any  # a cvxpy expression, constraint or objective, which share no public base
+# A semidefinite matrix of order n with a unit diagonal can have eigenvalues down to about -n times
+# this, from the rounding of its entries.
+_EIGENVALUE_ROUNDING = 64 * EPSILON
+
+
+class TreeCopy:
+    """A function that copies expression trees from the leaves up, each shared node once.
+
+    ``change(original, copy)`` returns what takes the place of each node. For a leaf, `copy` is the
+    leaf itself.
+    """
+
+    def __init__(self, change: Callable[[Node, Node], Node]) -> None:
+        self._change = change
+        self._copies: dict[int, tuple[Node, Node]] = {}
+
+    def __call__(self, node: Node) -> Node:
+        if isinstance(node, list):
+            return [self(item) for item in node]
+        if id(node) not in self._copies:
+            copy = internals.with_arguments(node, self) if node.args else node
+            self._copies[id(node)] = node, self._change(node, copy)
+        return self._copies[id(node)][1]
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """An objective and its constraints, at the values that their parameters had when it was taken.
+
+    Attributes
+    ----------
+    objective : cvxpy.Minimize or cvxpy.Maximize
+    constraints : tuple of cvxpy.Constraint
+    """
+
+    objective: cp.Minimize | cp.Maximize
+    constraints: tuple[cp.Constraint, ...]
+
+    @staticmethod
+    def of(objective: cp.Minimize | cp.Maximize, constraints: Iterable[cp.Constraint]) -> Snapshot:
+        """Copy a problem, or raise ValueError if it is not continuous and convex."""
+        parts = [objective, *constraints]
+        require_convex(parts)
+        if not any(part.variables() for part in parts):
+            raise ValueError("This problem has no variables, and so nothing to solve or to check.")
+        objective, *copies = frozen_copies(parts)
+        return Snapshot(objective, tuple(copies))
+
+    @property
+    def sign(self) -> int:
+        """1 for a minimisation and -1 for a maximisation."""
+        return 1 if isinstance(self.objective, cp.Minimize) else -1
+
+    @cached_property
+    def variables(self) -> tuple[cp.Variable, ...]:
+        """The snapshot's own variables, which never hold a value."""
+        return tuple(self.problem().variables())
+
+    @cached_property
+    def all_constraints(self) -> tuple[cp.Constraint, ...]:
+        """The constraints, and then the domains of the atoms and the variables.
+
+        Outside its domain an atom may still have a value: ``1 / x <= 1`` would hold at x = -1.
+        """
+        parts = [part for whole in (self.objective, *self.constraints) for part in whole.args]
+        domain = {}
+        for constraint in (c for part in parts for c in part.domain):
+            if constraint.variables() and constraint.is_dcp():
+                # A variable that occurs twice gives its domain twice.
+                sides = (a.id if isinstance(a, cp.Variable) else id(a) for a in constraint.args)
+                domain[type(constraint), *sides] = constraint
+        return (*self.constraints, *domain.values()) or (cp.Constant(0) <= 1,)  # one row at least
+
+    @cached_property
+    def compiled(self) -> Compiled:
+        """The conic form, with the domains among its constraints."""
+        return compiled(self.objective, self.all_constraints)
+
+    def problem(self) -> Runnable:
+        """Return a new cvxpy problem to call `run` on. Its ``solve`` would write to this value."""
+        problem = Runnable(self.objective, list(self.constraints))
+        problem.gives_advice = False
+        return problem
+
+
+def frozen_copies(parts: list[Node]) -> list[Node]:
+    """Return copies of expressions or constraints, with new variables and no parameters."""
+    return TreeCopy(_frozen)(parts)
+
+
+def compiled(objective: Node, constraints: Iterable[cp.Constraint]) -> Compiled:
+    """Return the conic form of expressions that have neither parameters nor values."""
+    return Compiled(Snapshot(objective, tuple(constraints)).problem())
+
+
+def values_of(problem: cp.Problem) -> Values:
+    """Return a copy of the present value of each of a problem's variables."""
+    return {variable.id: internals.value_of(variable) for variable in problem.variables()}
+
+
+def require_convex(parts: Iterable[Node]) -> None:
+    """Raise ValueError unless each objective or constraint is DCP, in continuous variables."""
+    for part in parts:
+        if not part.is_dcp():
+            raise ValueError(
+                f"`{shortened(part)}` is not convex by cvxpy's rules (DCP). Restate it with atoms "
+                "whose curvature cvxpy knows."
+            )
+        if is_discrete(part):
+            raise ValueError(
+                f"`{shortened(part)}` has integer variables, which leave no dual to check by. "
+                "Relax them, or name an integer solver in the problem's own solve()."
+            )
+
+
+def is_discrete(part: Node) -> bool:
+    """Return whether an objective or a constraint takes integer variables to state."""
+    return isinstance(part, cp.FiniteSet) or any(
+        v.attributes["integer"] or v.attributes["boolean"] for v in part.variables()
+    )
+
+
+def same_variable(variable: cp.Variable) -> cp.Variable:
+    """Return a new variable with the shape, name, id and attributes of this one, and no value."""
+    attributes = {name: value for name, value in variable.attributes.items() if value is not False}
+    if attributes.get("bounds") is not None:
+        attributes["bounds"] = [
+            bound.value if isinstance(bound, cp.Expression) else bound
+            for bound in attributes["bounds"]
+        ]
+    return cp.Variable(variable.shape, variable.name(), variable.id, **attributes)
+
+
+def _frozen(original: Node, copy: Node) -> Node:
+    """Return what stands for a node in a snapshot, given its `copy` over frozen arguments."""
+    if isinstance(original, cp.Variable):
+        return same_variable(original)
+    if isinstance(original, cp.Parameter):
+        if (value := internals.value_of(original)) is None:
+            raise ValueError(f"The parameter {original.name()} has no value. Give it one.")
+        return cp.Constant(value, name=original.name())
+    if isinstance(original, cp.Constant):  # it may share its array with the user
+        return cp.Constant(original.value.copy(), name=internals.given_name(original))
+    if isinstance(original, internals.QuadForm) and original.args[1].is_constant():
+        return _tested_form(original, *copy.args)
+    if isinstance(original, cp.upper_tri):  # its value has another shape than it declares
+        return cp.reshape(copy, copy.shape, order="F")
+    if isinstance(original, internals.Power) and original.p_used == 1:  # it has no gradient
+        return copy.args[0]
+    # cvxpy compiles these only in a problem that has complex numbers.
+    if isinstance(original, cp.real | cp.conj) and copy.args[0].is_real():
+        return copy.args[0]
+    if isinstance(original, cp.imag) and copy.args[0].is_real():
+        return 0 * copy.args[0]
+    return copy
+
+
+def _tested_form(original: Node, x: cp.Expression, matrix: cp.Expression) -> cp.Expression:
+    """Return a quadratic form, once its matrix is known to have the curvature that was declared.
+
+    cvxpy takes ``psd_wrap`` on trust, and its own test has an absolute tolerance.
+    """
+    values = dense(matrix.value)
+    if original.is_atom_convex() and _is_semidefinite(values):
+        return internals.QuadForm(x, cp.psd_wrap(matrix))
+    if not original.is_atom_convex() and _is_semidefinite(-values):
+        return internals.QuadForm(x, cp.nsd_wrap(matrix))
+    eigenvalues = linalg.eigvalsh(values)
+    raise ValueError(
+        f"The matrix of `{shortened(original)}` has eigenvalues from {eigenvalues[0]:.3g} to "
+        f"{eigenvalues[-1]:.3g}, so it is not semidefinite and the problem is not convex. If that "
+        "is only rounding, compute it in float64, or set its negative eigenvalues to 0."
+    )
+
+
+def _is_semidefinite(matrix: Floats) -> bool:
+    """Return whether a symmetric matrix is positive semidefinite to rounding, in any units."""
+    diagonal = matrix.diagonal().real
+    rounding = len(matrix) * _EIGENVALUE_ROUNDING
+    # A diagonal entry that is 0 but for rounding has no size of its own.
+    least = EPSILON * diagonal.max() / rounding or math.ulp(1)
+    sizes = np.sqrt(np.where(diagonal > 0, diagonal, abs(least)))
+    scaled = matrix / sizes / sizes[:, None] + rounding * np.eye(len(matrix))
+    try:
+        linalg.cholesky(scaled, overwrite_a=True)
+    except linalg.LinAlgError:
+        return False
+    return True

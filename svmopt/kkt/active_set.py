@@ -1,0 +1,194 @@
+"""The optimum near a nearly optimal answer, from the KKT equations on the undecided rows.
+
+A gap G puts the optimal w within ``sqrt(2 G)`` of the answer's. A row further from its margin than
+that can move it keeps its side, and so its alpha: 0 outside the margin, and c inside. On the other
+rows the KKT conditions are those of a small quadratic program in the change of alpha,
+
+    minimise  step @ Q @ step / 2 - u @ step    with  0 <= alpha + step <= c,  step @ e = 0,
+
+where Q is their Gram matrix and u their shortfalls. An active-set method solves it to rounding.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from svmopt.data.arrays import EPSILON, Floats, Indices, Mask, dense, scale_rows
+from svmopt.problems.form import Form
+from svmopt.problems.loss import Loss
+from svmopt.problems.penalty import ElasticNet
+from svmopt.problems.plane import Plane
+
+#: The most rows whose Gram matrix is formed (72 MB).
+MOST_UNDECIDED = 3000
+# The sum of the cubed orders of all linear systems that may be solved: about a second.
+_MOST_WORK = 5e10
+_MOST_ROUNDS = 8
+# Q is singular where alpha is not unique. This share of its diagonal is added to it, which selects
+# the nearest optimum. It acts on the step alone, so each round removes the error of the last.
+_RIDGE = 1e-11
+# Pure L1 has no curvature, so a round takes a proximal step. It may move w by this many times its
+# size, which is long enough to end at a vertex.
+_L1_STEP = 100
+_SUM_ROUNDING = 64 * EPSILON
+
+
+def refinements(plane: Plane, alpha: Floats, gap: float) -> Iterator[tuple[Plane, Floats]]:
+    """Yield a plane and multipliers after each solve of the KKT equations on the undecided rows.
+
+    The given pair is feasible, and has that `gap`. The caller stops once a pair is exact. The
+    sequence ends early if the equations are too large to solve quickly.
+    """
+    form, loss = plane.form, plane.form.loss
+    lengths = np.sqrt(form.by_row(form.samples.diagonal))
+    radius = np.sqrt(2 * gap / _with_curvature(plane)[0].l2)
+    # The intercept follows the support vectors, so it can move as far as their scores do.
+    reach = radius * (lengths + lengths[alpha > 0].max(initial=0)) + plane.least_shortfall
+    is_undecided = np.zeros(len(form), bool)
+    work = 0.0
+    for _ in range(_MOST_ROUNDS):
+        u = plane.shortfalls
+        is_undecided |= u >= -reach if loss.is_smooth else abs(u) <= reach
+        is_undecided[loss.hard] |= u[loss.hard] > 0
+        is_undecided &= loss.weights > 0
+        rows = np.flatnonzero(is_undecided)
+        if not 0 < len(rows) <= MOST_UNDECIDED:
+            return
+        alpha = np.where(is_undecided, alpha, np.where(u > 0, loss.ceiling, 0.0))
+
+        penalty, shift = _with_curvature(plane)
+        w = penalty.minimiser(form.combine(alpha) + shift)
+        start = Plane.about_centre(form, w, plane.centred_b)
+        program = _reduced_program(start, alpha, rows, penalty)
+        solved = program.solve(_initial_bounds(program, u[rows]), _MOST_WORK - work)
+        if solved is None:
+            return
+        alpha[rows], b_step, spent = solved
+        work += spent
+
+        w = penalty.minimiser(form.combine(alpha) + shift)
+        plane = Plane.about_centre(form, w, plane.centred_b + b_step)
+        yield plane, alpha
+        is_undecided |= (plane.shortfalls > 0) != (u > 0)
+
+
+def _with_curvature(plane: Plane) -> tuple[ElasticNet, Floats | float]:
+    """Return a strictly convex penalty, and what to add to v so that it has the same optimum."""
+    penalty = plane.form.penalty
+    if penalty.l2:
+        return ElasticNet(penalty.l1, penalty.l2), 0.0
+    curvature = penalty.l1 / (_L1_STEP * (abs(plane.w).max() or 1.0))
+    return ElasticNet(penalty.l1, curvature), curvature * plane.w
+
+
+@dataclass(frozen=True, eq=False)
+class _Program:
+    """Minimise ``step @ Q @ step / 2 - gradient @ step`` over ``0 <= alpha + step <= ceiling``.
+
+    The step must also meet ``step @ e = imbalance``, whose multiplier is the step of b.
+    """
+
+    Q: Floats
+    gradient: Floats
+    alpha: Floats
+    ceiling: Floats
+    e: Floats
+    imbalance: Floats
+
+    def solve(self, bounds: Floats, most_work: float) -> tuple[Floats, Floats, float] | None:
+        """Return the new alpha, the step of b and the work done; or None if that is over the limit.
+
+        `bounds` guesses the active set: the value of each alpha that is at a bound, and else NaN.
+        """
+        is_free = np.isnan(bounds)
+        alpha = np.where(is_free, self.alpha, bounds)
+        work = 0.0
+        for _ in range(4 * len(alpha) + 4):
+            free = np.flatnonzero(is_free)
+            work += float(len(free)) ** 3
+            if work > most_work:
+                return None
+            step, b_step = self._newton_step(alpha, free)
+
+            # Go as far as the bounds allow, and fix the rows that reach one.
+            target = np.where(step > 0, self.ceiling[free], 0.0)
+            room = np.where(step != 0, (target - alpha[free]) / step, np.inf)
+            length = min(room.min(initial=1.0), 1.0)
+            alpha[free] = np.where(room <= length, target, alpha[free] + length * step)
+            if length < 1:
+                is_free[free[room <= length]] = False
+                continue
+
+            # Free the row whose bound has the multiplier of the most wrong sign, if any has.
+            change = alpha - self.alpha
+            gradient = self.gradient - self.Q @ change - self.e @ b_step
+            terms = abs(self.gradient) + abs(self.Q) @ abs(change) + abs(self.e) @ abs(b_step)
+            violation = np.where(alpha > 0, -gradient, gradient) - _SUM_ROUNDING * terms
+            violation[is_free] = 0
+            if violation.max() <= 0:
+                return alpha, b_step, work
+            is_free[violation.argmax()] = True
+        return None
+
+    def _newton_step(self, alpha: Floats, free: Indices) -> tuple[Floats, Floats]:
+        """Return the step of the free rows that meets their KKT equations, and that of b."""
+        change = alpha - self.alpha
+        imbalance = self.imbalance - change @ self.e
+        imbalance[abs(imbalance) <= _SUM_ROUNDING * (alpha @ abs(self.e))] = 0
+        # An intercept with no free row stays where it is, unless its equality is broken. Then the
+        # corner moves it so far that some row must leave its bound.
+        corner = np.diag(-_RIDGE / self.Q.diagonal().max() * ~self.e[free].any(axis=0))
+        system = np.block([[self.Q[np.ix_(free, free)], self.e[free]], [self.e[free].T, corner]])
+        residual = self.gradient[free] - self.Q[free] @ change
+        solution = np.linalg.solve(system, np.r_[residual, imbalance])
+        return solution[: len(free)], solution[len(free) :]
+
+
+def _reduced_program(plane: Plane, alpha: Floats, rows: Indices, penalty: ElasticNet) -> _Program:
+    """Return the dual on these rows, to second order about alpha. The plane's w is w(alpha)."""
+    form, loss = plane.form, plane.form.loss.take(rows)
+    Q = _gram(form, rows, plane.w != 0 if penalty.l1 else None) / penalty.l2
+    diagonal = Q.diagonal().copy()
+    diagonal[diagonal <= 0] = diagonal.mean() or 1.0
+    u = plane.shortfalls[rows]
+    Q[np.diag_indices_from(Q)] += _RIDGE * diagonal + _curvature(loss, alpha[rows], u)
+    gradient = u - loss.slack(alpha[rows])
+    return _Program(Q, gradient, alpha[rows], loss.ceiling, form.e[rows], form.q - alpha @ form.e)
+
+
+def _gram(form: Form, rows: Indices, columns: Mask | None) -> Floats:
+    """Return ``z_r @ z_s`` for these rows; over some `columns` alone, if they are given."""
+    points, places = np.unique(form.index[rows], return_inverse=True)
+    samples = form.samples.take(points)
+    if samples.kernel is None:
+        X = samples.X if columns is None else samples.X[:, columns]
+        Z = scale_rows(X[places], form.y[rows])
+        return dense(Z @ Z.T) if sparse.issparse(Z) else Z @ Z.T
+    return samples.gram()[np.ix_(places, places)] * np.outer(form.y[rows], form.y[rows])
+
+
+def _curvature(loss: Loss, alpha: Floats, u: Floats) -> Floats | float:
+    """Return the second derivative of the loss's conjugate, for a row that has alpha and u.
+
+    It is the secant between the slack that alpha stands for and the one that u gives, since at
+    alpha = 0 the derivative itself is 0 or infinite.
+    """
+    if not loss.is_smooth:
+        return 0.0
+    xi, slack = abs(u), loss.slack(alpha)
+    secant = (xi - slack) / (loss.slope(xi) - alpha)
+    tangent = slack / ((loss.p - 1) * alpha)
+    curvature = np.where(abs(xi - slack) > np.sqrt(EPSILON) * xi, secant, tangent)
+    return np.nan_to_num(curvature, nan=0.0, posinf=1 / EPSILON**2)
+
+
+def _initial_bounds(program: _Program, u: Floats) -> Floats:
+    """Guess the active set from where one projected gradient step would take each alpha."""
+    if np.isinf(program.ceiling).all():
+        u = np.minimum(u, 0)
+    moved = program.alpha + u / program.Q.diagonal()
+    return np.select([moved <= 0, moved >= program.ceiling], [0.0, program.ceiling], np.nan)

@@ -9,8 +9,8 @@ from scipy import sparse
 from svmopt.data import arrays, inputs, precomputed
 from svmopt.data.arrays import Floats, Matrix
 from svmopt.data.chunks import Chunked, require_in_memory
-from svmopt.data.functions import Function, as_samples
-from svmopt.data.gram import KernelMatrix, require_dense_fits
+from svmopt.data.functions import Function, as_samples, require_matrix_valued
+from svmopt.data.gram import MAX_DENSE_ROWS, KernelMatrix, require_dense_fits
 from svmopt.data.kernels import RBF, Kernel, Polynomial, Precomputed, diagonal
 from svmopt.data.samples import (
     ChunkedSamples,
@@ -23,9 +23,10 @@ from svmopt.display.words import shown
 
 # Kernel values up to this leave room to sum them.
 _LARGEST_KERNEL_VALUE = 1e300
-#: The most samples on which a kernel function is tabulated (32 MB) and tested as a whole. Of more,
-#: half as many are tested, and the function is called as values are needed.
-MOST_TABULATED = 2000
+#: A kernel function on at most this many samples is tabulated, and its whole matrix is tested.
+MOST_TABULATED = MAX_DENSE_ROWS
+#: With more samples, the matrix of this many is tested, and the function is called as needed.
+SAMPLE_SIZE = 1000
 
 
 def checked(X: Any, kernel: Kernel) -> Matrix:
@@ -55,7 +56,7 @@ def checked(X: Any, kernel: Kernel) -> Matrix:
 def samples_of(X: Matrix, kernel: Kernel) -> Samples:
     """Return the points that a `checked` X stands for, or refuse a kernel that is unfit."""
     if callable(kernel):
-        return _through(kernel, X)
+        return _function_samples(kernel, X)
     samples = LinearSamples(X) if kernel is None else KernelSamples(X, kernel)
     if isinstance(X, Chunked):
         samples = ChunkedSamples(X)
@@ -73,10 +74,14 @@ def samples_of(X: Matrix, kernel: Kernel) -> Samples:
     return samples
 
 
-def _through(function: Function, X: Matrix) -> Samples:
-    """Return the samples as a kernel function sees them, if it is symmetric and semidefinite."""
+def _function_samples(function: Function, X: Matrix) -> Samples:
+    """Return the points that a kernel function maps X to.
+
+    Raises ValueError if the tested matrix is not symmetric and positive semidefinite.
+    """
+    require_matrix_valued(function, X)
     n = X.shape[0]
-    rows = np.linspace(0, n - 1, n if n <= MOST_TABULATED else MOST_TABULATED // 2).round()
+    rows = np.linspace(0, n - 1, n if n <= MOST_TABULATED else SAMPLE_SIZE).round()
     tested = KernelMatrix(function, X[rows.astype(np.intp)])
     K = tested.block(tested.Z)
     if skew := precomputed.first_skew(K):
@@ -85,9 +90,13 @@ def _through(function: Function, X: Matrix) -> Samples:
             f"The kernel function is not symmetric: it gives {K[skew]:.9g} for samples {i} and "
             f"{j}, and {K[skew[::-1]]:.9g} for {j} and {i}. A kernel needs k(x, z) = k(z, x)."
         )
-    found = precomputed.semidefinite((K + K.T) / 2, "The kernel function's matrix")
+    # The test is of the symmetric part, which is not the function's matrix if the two differ.
+    is_symmetric = precomputed.first_skew(K, precomputed.DOUBLE_ERROR) is None
+    K /= 2
+    K += K.T
+    found = precomputed.semidefinite(K, "The kernel function's matrix")
     if len(rows) == n:
-        return PrecomputedSamples(*found)
+        return PrecomputedSamples(*found, is_tested=is_symmetric)
 
     centre = np.zeros(n)
     if found.centre.any():
@@ -98,4 +107,5 @@ def _through(function: Function, X: Matrix) -> Samples:
         return KernelMatrix(function, X[j]).block(X[i]) - centre[i, None] - centre[j]
 
     ridge = found.ridge.max() * math.sqrt(n / len(rows))
-    return KernelSamples(np.arange(n, dtype=float)[:, None], by_number, centre, ridge)
+    numbers = np.arange(n, dtype=float)[:, None]
+    return KernelSamples(numbers, by_number, centre, ridge, is_tested=False)

@@ -6,15 +6,21 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Matrix, dense
-from svmopt.display.words import shown
+from svmopt.display.words import clipped, shown
 
 #: ``k(A, B)``: the matrix of kernel values between two arrays of samples.
 Function: TypeAlias = Callable[[Any, Any], Any]
 _EXACT = 2**53  # float64 holds every integer up to this
+_CONTRACT = (
+    "Given two arrays of samples A and B, it must return the matrix of k(x, z) for each x of A "
+    "and z of B. For a function k of two samples, pass "
+    "lambda A, B: [[k(x, z) for z in B] for x in A]."
+)
 
 
 def as_samples(X: Any) -> Matrix:
@@ -39,15 +45,36 @@ def as_samples(X: Any) -> Matrix:
     return np.ascontiguousarray(numbers, float) if numbers.ndim == 2 else numbers
 
 
+def require_matrix_valued(function: Function, X: Matrix) -> None:
+    """Raise ValueError unless the function maps two arrays of samples of X to their matrix.
+
+    The arrays differ in length, since on a square X a function of two vectors such as ``np.dot``
+    returns a matrix of the right shape with the wrong values.
+    """
+    one, two = X[[0]], X[[0, X.shape[0] - 1]]
+    for A, B in ((one, two), (two, one)):
+        try:
+            K = function(A, B)
+        except Exception as error:
+            raise ValueError(
+                f"The kernel function raised {type(error).__name__} on arrays of shapes {A.shape} "
+                f"and {B.shape}: {clipped(str(error), 120)}\n{_CONTRACT}"
+            ) from error
+        _checked_matrix(K, (A.shape[0], B.shape[0]))
+
+
 def evaluate(function: Function, A: Matrix, B: Matrix) -> Floats:
     """Return ``function(A, B)`` as a new, finite float64 matrix."""
-    K, shape = function(A, B), (A.shape[0], B.shape[0])
+    return _checked_matrix(function(A, B), (A.shape[0], B.shape[0]))
+
+
+def _checked_matrix(K: ArrayLike, shape: tuple[int, int]) -> Floats:
+    """Return a float64 copy of a kernel function's result, which must be finite and of `shape`."""
     if np.shape(K) != shape:
         raise ValueError(
-            f"The kernel function returned shape {np.shape(K)}, and {shape} is needed. Given two "
-            "arrays of samples, it must return k(x, z) for each x of the first and z of the second."
+            f"The kernel function returned shape {np.shape(K)}, and {shape} is needed. {_CONTRACT}"
         )
-    K = np.array(dense(K), order="C")
-    if K.dtype.kind not in "biuf" or not np.isfinite(K).all():
+    matrix = np.array(dense(K), order="C")
+    if matrix.dtype.kind not in "biuf" or not np.isfinite(matrix).all():
         raise ValueError("The kernel function returned a value that is not a finite real number.")
-    return K.astype(float, copy=False)
+    return matrix.astype(float, copy=False)

@@ -11,16 +11,14 @@ from scipy import linalg
 
 from svmopt._core.threads import slices
 from svmopt.data.arrays import EPSILON, Floats
+from svmopt.data.formats import apparent_format, is_exactly_singular
 
-# What a kernel that was computed in double precision can lose, relative to its entries.
-_DOUBLE = 2.0**-38
+#: What a kernel that was computed in double precision can lose, relative to its entries.
+DOUBLE_ERROR = 2.0**-38
 # What the coarsest format that is taken loses: six significant digits, as printed by %g.
 _SIX_DIGITS = 5e-6
 # Errors of size e move an eigenvalue by about 2 e sqrt(n), and by more where entries repeat.
 _REPETITION = 8
-# The typical error of an entry in each format, relative to the matrix's own size there.
-_TYPICAL_OF_SINGLE, _TYPICAL_OF_SIX_DIGITS = 2.0**-25, 1e-6
-_SAMPLED = 16  # rows and columns, whose entries show the format
 _BAND = 256  # rows to compare at a time, so that no second matrix is formed
 
 
@@ -61,11 +59,11 @@ def symmetrised(K: Floats) -> Floats:
     return K
 
 
-def first_skew(K: Floats) -> tuple[int, int] | None:
-    """Return a place where K differs from its transpose by more than rounding, if there is one."""
+def first_skew(K: Floats, error: float = _SIX_DIGITS) -> tuple[int, int] | None:
+    """Return a place where K and its transpose differ by more than a relative `error` explains."""
     size = np.sqrt(np.maximum(K.max(axis=1), -K.min(axis=1)))
     for rows in slices(len(K), _BAND):
-        skew = abs(K[rows] - K[:, rows].T) > 4 * _SIX_DIGITS * np.outer(size[rows], size)
+        skew = abs(K[rows] - K[:, rows].T) > 4 * error * np.outer(size[rows], size)
         if skew.any():
             return tuple(np.argwhere(skew)[0] + (rows.start, 0))
     return None
@@ -75,23 +73,31 @@ def semidefinite(K: Floats, name: str = "The precomputed kernel") -> Semidefinit
     """Return a symmetric K as it is, or else centred, with the least ridge that it needs."""
     n, largest = len(K), max(K.max(), -K.min())
     floor = math.sqrt(n) * EPSILON * largest or 1.0
+    rounded_to = apparent_format(K)
+    error = rounded_to.error if rounded_to else 0.0
 
     def is_enough(matrix: Floats, ridge: Floats) -> bool:
         trial = matrix.copy()
         trial.flat[:: n + 1] += ridge + floor
         return not linalg.lapack.dpotrf(trial.T, overwrite_a=True, clean=False)[1]
 
+    def without_ridge(found: Semidefinite) -> Semidefinite:
+        is_centred = found.matrix is not K
+        is_exact = rounded_to and is_exactly_singular(K, rounded_to, is_centred=is_centred)
+        rounding = np.zeros(n) if is_exact else found.rounding
+        return found._replace(ridge=np.zeros(n), rounding=rounding)
+
     # An entry's natural size is sqrt(K_ii K_jj). Centring mixes the errors of all the entries.
-    sizes, error = abs(K.diagonal()), _rounding(K)
+    sizes = abs(K.diagonal())
     plain = Semidefinite(K, np.zeros(n), sizes, error * sizes)
-    exact = _DOUBLE * math.sqrt(n)
+    exact = DOUBLE_ERROR * math.sqrt(n)
     if is_enough(K, exact * plain.ridge):
-        return plain._replace(ridge=np.zeros(n))
+        return without_ridge(plain)
     centre = K.mean(axis=0) - K.mean() / 2
     sizes = np.full(n, largest)
     centred = Semidefinite(K - np.add.outer(centre, centre), centre, sizes, error * sizes)
     if is_enough(centred.matrix, exact * largest + np.zeros(n)):
-        return centred._replace(ridge=np.zeros(n))
+        return without_ridge(centred)
 
     coarsest = _SIX_DIGITS * min(n, _REPETITION * math.sqrt(n))
     levels = coarsest / 2.0 ** np.arange(math.log2(coarsest / exact))[::-1]
@@ -100,26 +106,6 @@ def semidefinite(K: Floats, name: str = "The precomputed kernel") -> Semidefinit
             k = bisect_left(levels[:-1], True, key=lambda level: is_enough(matrix, level * sizes))
             return Semidefinite(matrix, centre, levels[k] * sizes, rounding)
     raise _indefinite(K, name)
-
-
-@np.errstate(over="ignore")
-def _rounding(K: Floats) -> float:
-    """Return the typical error of float32 or of six digits, if K's entries fill that, or else 0.
-
-    They fill a format if all fit it, and most need its last digits. Exact values seldom do.
-    """
-    rows = np.linspace(0, len(K) - 1, _SAMPLED).astype(np.intp)
-    values = np.unique(K[np.ix_(rows, rows)])
-    single, short = values.astype(np.float32), np.ldexp(np.frexp(values)[0], 16) % 1 == 0
-    six, four = (np.array([float(f"{x:.{n}g}") for x in values]) for n in (6, 4))
-    for error, fits, is_short, exact_below in (
-        (_TYPICAL_OF_SIX_DIGITS, six == values, four == values, 1e6),
-        (_TYPICAL_OF_SINGLE, single == values, short, 2.0**24),
-    ):
-        is_whole = (values % 1 == 0) & (abs(values) < exact_below)
-        if fits.all() and np.mean(is_short | is_whole) < 0.5:
-            return error
-    return 0.0
 
 
 def _indefinite(K: Floats, name: str) -> ValueError:

@@ -31,11 +31,14 @@ class Samples(Immutable, ABC):
     kernel : Kernel
     centre : ndarray
         Its product with the coefficients of w is the score of the centre.
+    is_tested : bool
+        False for a kernel function whose matrix was not tested in full for semidefiniteness.
     """
 
     X: Matrix
     kernel: Kernel
     centre: Floats
+    is_tested: bool = True
 
     def __len__(self) -> int:
         return self.X.shape[0]
@@ -164,9 +167,12 @@ class KernelSamples(Samples):
     #: What the diagonal of a rounded matrix lacks for it to be semidefinite.
     ridge: Floats
 
-    def __init__(self, X: Matrix, kernel: Kernel, centre: Any = 0, ridge: Any = 0) -> None:
+    def __init__(
+        self, X: Matrix, kernel: Kernel, centre: Any = 0, ridge: Any = 0, *, is_tested: bool = True
+    ) -> None:
         zeros = np.zeros(X.shape[0])
         self._fill(X=X, kernel=kernel, centre=centre + zeros, ridge=ridge + zeros)
+        self._fill(is_tested=is_tested)
 
     def combine(self, v: Floats) -> Floats:
         return v
@@ -206,11 +212,14 @@ class KernelSamples(Samples):
 
     def take(self, rows: Indices) -> KernelSamples:
         X = arrays.take_rows(self.X, rows)
-        return KernelSamples(X, self.kernel, self.centre[rows], self.ridge[rows])
+        centre, ridge = self.centre[rows], self.ridge[rows]
+        return KernelSamples(X, self.kernel, centre, ridge, is_tested=self.is_tested)
 
     def tabulated(self, K: Floats) -> PrecomputedSamples:
         """Return the same points, given their kernel matrix."""
-        return PrecomputedSamples(K, self.centre, self.ridge, self.ridge, self.copies)
+        return PrecomputedSamples(
+            K, self.centre, self.ridge, self.ridge, self.copies, is_tested=self.is_tested
+        )
 
     def _matrix_times(self, w: Floats) -> Floats:
         # Kernel values are dear, so equal points are evaluated once, on both sides.
@@ -229,9 +238,16 @@ class PrecomputedSamples(KernelSamples):
     rounding: Floats
 
     def __init__(
-        self, K: Floats, centre: Floats, ridge: Floats, rounding: Floats, copies: Any = None
+        self,
+        K: Floats,
+        centre: Floats,
+        ridge: Floats,
+        rounding: Floats,
+        copies: Any = None,
+        *,
+        is_tested: bool = True,
     ) -> None:
-        super().__init__(K, Precomputed(), centre, ridge)
+        super().__init__(K, Precomputed(), centre, ridge, is_tested=is_tested)
         self._fill(rounding=rounding, copies=np.arange(len(K)) if copies is None else copies)
 
     def doubt(self, w: Floats) -> float:
@@ -239,7 +255,9 @@ class PrecomputedSamples(KernelSamples):
 
     def take(self, rows: Indices) -> PrecomputedSamples:
         K = self.X if len(rows) == len(self) else self.X[np.ix_(rows, rows)]
-        return PrecomputedSamples(K, self.centre[rows], self.ridge[rows], self.rounding[rows])
+        return PrecomputedSamples(
+            K, self.centre[rows], self.ridge[rows], self.rounding[rows], is_tested=self.is_tested
+        )
 
     def _matrix_times(self, w: Floats) -> Floats:
         return (sparse.csr_array(w[None]) @ self.X)[0]  # by symmetry, the support's rows suffice

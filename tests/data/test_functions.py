@@ -1,5 +1,6 @@
 """Kernels given as functions, on any samples that they can read."""
 
+import math
 import pickle
 
 import numpy as np
@@ -17,6 +18,7 @@ from svmopt import (
     SVR,
     NuSVM,
     OneClassSVM,
+    Solution,
     SVMClassifier,
     build_dual,
     certify,
@@ -42,6 +44,7 @@ def letters(A, B):
 def either_way(request, monkeypatch):
     if request.param == "as needed":
         monkeypatch.setattr(embedding, "MOST_TABULATED", 40)
+        monkeypatch.setattr(embedding, "SAMPLE_SIZE", 20)
 
 
 @pytest.mark.usefixtures("either_way")
@@ -104,7 +107,8 @@ def test_sets_of_ids_stay_apart_and_may_be_of_any_size(first):
     assert [*ragged.predict(pairs[:1]), *ragged.predict(pairs[2:])] == [0, 1, 1]
 
 
-def test_no_call_is_for_the_whole_matrix():
+def test_beyond_the_limit_no_call_is_for_the_whole_matrix(monkeypatch):
+    monkeypatch.setattr(embedding, "MOST_TABULATED", 2000)
     sizes = []
 
     def watched(A, B):
@@ -136,3 +140,83 @@ def test_a_function_that_is_no_kernel_is_reported(function, message):
 def test_one_string_is_not_taken_for_its_letters():
     with pytest.raises(ValueError, match="list or an array of samples"):
         solve(SVM(WORDS, SIDES, kernel=letters)).predict("ab")
+
+
+def looked_up(K):
+    """Return the kernel function whose samples are row numbers of K."""
+    return lambda A, B: K[np.ix_(A[:, 0].astype(int), B[:, 0].astype(int))]
+
+
+def test_an_indefinite_kernel_function_on_2001_rows_gets_no_false_certificate():
+    Z, labels = blobs(2001, 2)
+    K = rbf_kernel(Z, gamma=1)
+    K[1, 1000] = K[1000, 1] = 5
+    with pytest.raises(ValueError, match="indefinite"):
+        SVM(np.arange(2001)[:, None], labels, kernel=looked_up(K), C=10)
+
+
+@pytest.mark.parametrize("why", ["too large", "not symmetric"])
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (SVM, {}),
+        (SVM, {"p": 2}),
+        (SVM, {"C": math.inf}),
+        (SVM, {"intercept": False}),
+        (NuSVM, {}),
+        (SVR, {}),
+        (OneClassSVM, {}),
+    ],
+)
+def test_nothing_is_proved_of_a_function_that_was_not_tested_in_full(
+    kind, options, why, monkeypatch
+):
+    K, rows = rbf_kernel(X, gamma=3), np.arange(len(X))[:, None]
+    data = (rows,) if kind is OneClassSVM else (rows, y)
+    assert certify(solve(kind(*data, kernel=looked_up(K), **options))).upper < math.inf
+    if why == "too large":
+        monkeypatch.setattr(embedding, "MOST_TABULATED", 40)
+        monkeypatch.setattr(embedding, "SAMPLE_SIZE", 20)
+    else:
+        K[1, 2] += 1e-7
+    proof = certify(solve(kind(*data, kernel=looked_up(K), **options)))
+    assert proof.lower == (-math.inf if kind in (NuSVM, OneClassSVM) else 0)
+    assert proof.upper == proof.w_error == math.inf
+    assert proof.b_interval == ((0, 0) if "intercept" in options else (-math.inf, math.inf))
+    assert len(proof.undecided) == len(X)
+    assert kind is SVR or not proof.proves(rows).any()
+    assert "Nothing is proved" in repr(proof)
+
+
+def test_no_label_is_proved_from_the_untested_length_of_a_new_point():
+    """The optima disagree on the new point 2, whose k(2, 2) = 0 makes the matrix indefinite."""
+    K = np.array([[1.0, -1, -3], [-1, 1, -1], [-3, -1, 0]])
+    svm = SVM([[0], [1]], [1, -1], kernel=looked_up(K), C=10, intercept=False)
+    optimum, other = Solution(svm, alpha=[0.5, 0.5]), Solution(svm, alpha=[0, 1])
+    assert verify(optimum)
+    assert verify(other)
+    assert (optimum.predict([[2]])[0], other.predict([[2]])[0]) == (-1, 1)
+    assert not certify(other).proves([[2]])[0]
+
+
+@pytest.mark.parametrize("Z", [[[0, 0], [2, 0], [3, 1]], [[2, 1], [1, 3]], [[0], [2], [3]]])
+@pytest.mark.parametrize(
+    "of_two",
+    [
+        np.dot,
+        np.matmul,
+        lambda x, z: np.exp(-np.sum((x - z) ** 2)),
+        lambda x, z: float(x[0] * z[5]),
+    ],
+)
+def test_a_kernel_of_two_vectors_is_refused_by_name(of_two, Z):
+    with pytest.raises(ValueError, match=r"(?s)kernel function.*two arrays of samples"):
+        SVM(Z, [-1, 1, 1][: len(Z)], kernel=of_two)
+
+
+def test_the_advice_for_a_kernel_of_two_vectors_works():
+    def kernel(A, B):
+        return [[np.dot(x, z) for z in B] for x in A]
+
+    svm = SVM([[0, 0], [2, 0], [3, 1]], [-1, 1, 1], kernel=kernel)
+    assert solve(svm).objective == pytest.approx(0.5)

@@ -153,3 +153,35 @@ def test_distances_are_refused_with_a_way_out_that_works():
     with pytest.raises(ValueError, match=r"distances D: pass -D, or exp\(-gamma \* D\)"):
         given(D)
     assert all(verify(solve(given(K))) for K in (-D, np.exp(-0.3 * D)))
+
+
+def test_an_exact_kernel_matrix_is_not_taken_for_a_rounded_one():
+    Z = np.array([[-237.0], [342.75], [361.875]])
+    assert verify(solve(given(Z @ Z.T, [1, -1, 1]))).failed == ()
+
+
+def shows_rounding(K):
+    samples = given(K, np.arange(len(K)) % 2).samples
+    return samples.doubt(np.ones(len(K))) > 0
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_exact_products_that_fit_a_coarse_format_show_no_rounding(seed):
+    rng = np.random.default_rng(seed)
+    d = rng.integers(1, 4)
+    largest, denominator = [(2000, 8), (150, 2)][seed % 2]  # these fill float32, and six digits
+    Z = rng.integers(-largest, largest, (d + rng.integers(3, 30), d)) / denominator
+    assert not shows_rounding(Z @ Z.T)
+    assert not shows_rounding(-cdist(Z / 2, Z / 2, "sqeuclidean"))
+
+
+@pytest.mark.parametrize(("format", "base"), [("float32", 2), ("%g", 10)])
+@pytest.mark.parametrize(("factor", "power"), [(1, 0), (-1, 0), (1, 1), (1 + 1e-7, 0), (0, 0)])
+@pytest.mark.parametrize("seed", range(10))
+def test_a_rounded_matrix_with_a_repeated_row_still_shows_its_rounding(
+    seed, factor, power, format, base
+):
+    """Such a matrix can be singular however it was rounded."""
+    Z = np.random.default_rng(seed).normal(size=(4, 6))
+    Z = np.vstack([Z, factor * base**power * Z[0]])
+    assert shows_rounding(FORMATS[format](Z @ Z.T))

@@ -93,6 +93,11 @@ class Certificate(Tabular):
             notes.append("The candidate is not proved to separate the classes.")
         if svm.samples.is_indefinite:
             notes.append("Rounding has left the kernel matrix indefinite, so nothing is proved.")
+        elif not svm.samples.is_tested:
+            notes.append(
+                "Nothing is proved, since the kernel function's matrix is too large to test for "
+                "semidefiniteness, or is not symmetric to double precision."
+            )
         elif is_taken_as_computed(svm.kernel):
             notes.append("This assumes that the kernel matrix is positive semidefinite.")
         return Table(f"Certificate ({svm.summary()})", rows, notes=notes)

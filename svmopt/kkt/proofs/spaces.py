@@ -26,9 +26,10 @@ from svmopt.data.arrays import (
     stacked,
 )
 from svmopt.data.chunks import Chunked
-from svmopt.data.kernels import RBF, Polynomial, Precomputed, diagonal, landmarks
+from svmopt.data.kernels import RBF, Polynomial, diagonal, landmarks
 from svmopt.kkt.proofs.balls import Ball, most_terms, product
 from svmopt.kkt.proofs.kernel_error import (
+    is_taken_as_computed,
     kernel_block,
     kernel_product,
     polynomial_lengths,
@@ -190,8 +191,12 @@ class FeatureSpace:
 
     @property
     def places_new_points(self) -> bool:
-        """Whether a new point has a known length. A precomputed row does not hold k(x, x)."""
-        return not isinstance(self.svm.kernel, Precomputed)
+        """Whether the Cauchy-Schwarz inequality bounds the score of a new point.
+
+        A precomputed row does not hold k(x, x). A kernel function was tested on the training rows
+        only, and may be indefinite once a new point is added.
+        """
+        return not is_taken_as_computed(self.svm.kernel)
 
     def __init__(self, solution: Solution) -> None:
         self.svm, self.b = solution.svm, Ball(solution.plane.b)
@@ -238,18 +243,18 @@ class FeatureSpace:
 
 
 class MatrixSpace(FeatureSpace):
-    """A given kernel matrix K that is not semidefinite as it stands.
+    """A given kernel matrix K that is not known to be semidefinite as it stands.
 
     The proof is then about ``K[i, j] - m[i] - m[j]``, for the samples' centre m, which has the same
-    optima but for a shift of b. If even that is indefinite, it is no space, and nothing is proved.
+    optima but for a shift of b. If that matrix is indefinite, or was not tested in full, every
+    product with it gets an infinite radius, so that no bound relies on it.
     """
-
-    places_new_points = False
 
     def __init__(self, solution: Solution) -> None:
         super().__init__(solution)
         self.m, rows = solution.form.samples.centre, np.arange(len(self.coefficients))
-        self.is_indefinite = solution.form.samples.is_indefinite
+        samples = solution.form.samples
+        self.is_semidefinite = samples.is_tested and not samples.is_indefinite
         self.b += self.offset(Ball(self.coefficients), rows)
 
     def offset(self, v: Ball, rows: Indices) -> Ball:
@@ -257,9 +262,9 @@ class MatrixSpace(FeatureSpace):
         return (Ball(self.m[rows]) * v).sum()
 
     def images(self, V: Ball, rows: Indices) -> list[Ball]:
-        void = Ball(0.0, math.inf if self.is_indefinite else 0.0)
+        unknown = Ball(0.0, 0.0 if self.is_semidefinite else math.inf)
         return [
-            Kv - Ball(self.m) * V[:, k].sum() - self.offset(V[:, k], rows) + void
+            Kv - Ball(self.m) * V[:, k].sum() - self.offset(V[:, k], rows) + unknown
             for k, Kv in enumerate(super().images(V, rows))
         ]
 
@@ -279,4 +284,4 @@ def space_of(solution: Solution, problem: Problem) -> Space:
         is_chunked = isinstance(solution.svm.X, Chunked)
         return (ChunkedSpace if is_chunked else InputSpace)(solution, problem)
     space = MatrixSpace(solution)
-    return space if space.is_indefinite or space.m.any() else FeatureSpace(solution)
+    return FeatureSpace(solution) if space.is_semidefinite and not space.m.any() else space

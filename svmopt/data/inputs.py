@@ -78,7 +78,12 @@ def as_price(value: Any, weights: Floats) -> float:
 def as_exponent(value: Any) -> float:
     """Return `value` as the exponent p of slack: finite, and at least 1."""
     p = as_number(value, "p")
-    if not 1 <= p < math.inf:
+    if p == math.inf:
+        raise ValueError(
+            f"p must be finite and at least 1, not {p!r}: the loss is slack to the power p. "
+            "Use a finite p, such as 1 or 2."
+        )
+    if p < 1:
         raise ValueError(
             f"p must be finite and at least 1, not {p!r}: below 1 the loss is not convex. "
             "Use p=1 for the hinge loss, or build_zero_one to count errors."

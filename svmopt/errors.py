@@ -68,6 +68,7 @@ class Remedy(Enum):
     NARROWER_TUBE = "Try a smaller epsilon or a larger nu, larger targets, or a kernel."
     NATIVE_SOLVER = "Use solve(svm), which works in blocks, or fewer rows."
     OFF_THE_ORIGIN = "The origin lies among the samples: try an RBF kernel, or a larger nu."
+    POSITIVE_C = "At C=0 errors cost nothing. Use a positive C."
     SMALLER_L1 = "Try a smaller l1, or a larger C."
     SMALLER_C = "Use a smaller C, or math.inf for a hard margin."
     TRAINING_COSTS = "Pass svm-train's -c as C, and its -w as each row's sample_weight."

@@ -14,6 +14,7 @@ WORDING = {
     Remedy.NARROWER_TUBE: "Try a smaller --epsilon or a larger --nu, or a --kernel.",
     Remedy.NATIVE_SOLVER: "Use {option} native, which works in blocks, or fewer rows.",
     Remedy.OFF_THE_ORIGIN: "The origin lies among the samples: try --kernel rbf.",
+    Remedy.POSITIVE_C: "At -C 0 errors cost nothing. Use a positive -C.",
     Remedy.SMALLER_L1: "Try a smaller L1 in --penalty, or a larger -C.",
     Remedy.SMALLER_C: "Use a smaller C, or -C inf for a hard margin.",
     Remedy.TRAINING_COSTS: (

@@ -71,6 +71,8 @@ class Statement(Immutable, Tabular, ABC):
     @property
     def remedy(self) -> Remedy:
         """What to try when the optimum is w = 0."""
+        if self.form.loss.C == 0:
+            return Remedy.POSITIVE_C
         return Remedy.SMALLER_L1 if self.form.penalty.l1 else self.if_constant
 
     def q_per_C(self) -> Floats:
@@ -104,6 +106,8 @@ class Statement(Immutable, Tabular, ABC):
             other = self.with_attributes()
             other._set(**(parameters | changes))
         else:
+            if np.all(self.given.get("sample_weight", self.sample_weight) == 1):
+                parameters["sample_weight"] = None  # the default, which fits any number of rows
             other = type(self)(**(data | parameters | changes))
             if "X" not in changes:
                 other._fill(feature_names=self.feature_names)

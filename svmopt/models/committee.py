@@ -10,14 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from svmopt._core.threads import slices
 from svmopt.data.arrays import Floats, Indices, Matrix, dense
 from svmopt.data.gram import KernelMatrix
 from svmopt.data.kernels import Kernel
+from svmopt.errors import RowError
 from svmopt.models.predictor import finite_scores
 from svmopt.problems.many_classes import Tournament
 
 # Normals are stored sparsely if they have this many entries (8 MB), and most are 0.
 _MANY_ENTRIES, _SPARSE_SHARE = 2**20, 0.4
+# Prediction holds this many scores at a time (8 MB), but enough rows to amortise its loops.
+_BLOCK_SCORES, _FEWEST_BLOCK_ROWS = 2**20, 256
 
 
 class Member(NamedTuple):
@@ -77,19 +81,50 @@ class Committee:
             b = float(self.intercepts[k])
             yield Member(places[beta != 0], beta[beta != 0], b, w, k in self.constants)
 
-    @np.errstate(over="ignore", invalid="ignore")
     def scores(self, X: Matrix) -> Floats:
         """Return each contest's score for each row of a checked X, shape (m, contests)."""
-        if self.normals is not None:
+        return self._scores(X, self._kernel_matrix())
+
+    def decisions(self, X: Matrix) -> Floats:
+        """Return `Tournament.decisions` for each row of a checked X."""
+        return np.concatenate([self.tournament.decisions(part) for part in self._score_blocks(X)])
+
+    def winners(self, X: Matrix, break_ties: bool) -> Indices:
+        """Return `Tournament.winners` for each row of a checked X."""
+        blocks = self._score_blocks(X)
+        return np.concatenate([self.tournament.winners(part, break_ties) for part in blocks])
+
+    def _score_blocks(self, X: Matrix) -> Iterator[Floats]:
+        """Yield `scores` for one block of rows after another, so that they are never all held."""
+        matrix = self._kernel_matrix()
+        height = max(_BLOCK_SCORES // len(self.intercepts), _FEWEST_BLOCK_ROWS)
+        if X.shape[0] <= height:  # slicing would copy a sparse X
+            yield self._scores(X, matrix)
+            return
+        for rows in slices(X.shape[0], height):
+            try:
+                scores = self._scores(X[rows], matrix)
+            except RowError as error:
+                raise error.moved(rows.start) from None
+            yield scores
+
+    def _kernel_matrix(self) -> KernelMatrix | None:
+        """Return the kernel against the support vectors, or None if the model is linear."""
+        return KernelMatrix(self.kernel, self.landmarks) if self.normals is None else None
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _scores(self, X: Matrix, matrix: KernelMatrix | None) -> Floats:
+        if matrix is None:
             products = dense(X @ self.normals)
         elif len(self.coefficients) == len(self.intercepts):
-            products = KernelMatrix(self.kernel, self.landmarks).times(X, self.coefficients.T)
+            products = matrix.times(X, self.coefficients.T)
         else:
-            products = self._pair_products(X)
+            products = self._pair_products(X, matrix)
         products[:, list(self.constants)] = 0
-        return finite_scores(products + self.intercepts)
+        products += self.intercepts
+        return finite_scores(products)
 
-    def _pair_products(self, X: Matrix) -> Floats:
+    def _pair_products(self, X: Matrix, matrix: KernelMatrix) -> Floats:
         """Evaluate the kernel once for each support vector, however many pairs share it."""
         size, ends = self.tournament.size, np.r_[0, np.cumsum(self.counts)].tolist()
         pairs = np.zeros((size, size), np.intp)
@@ -104,7 +139,7 @@ class Committee:
                     values = tile[:, low - columns.start : high - columns.start]
                     products[pairs[i], rows] += self.coefficients[:, low:high] @ values.T
 
-        KernelMatrix(self.kernel, self.landmarks).visit(X, add)
+        matrix.visit(X, add)
         return products.T
 
 

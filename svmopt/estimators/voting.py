@@ -14,7 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from svmopt.data import inputs
-from svmopt.data.arrays import Floats, Indices, dense, frozen
+from svmopt.data.arrays import Floats, Indices, Matrix, dense, frozen
 from svmopt.data.embedding import samples_of
 from svmopt.data.kernels import RBF, Polynomial, Precomputed
 from svmopt.display.words import counted, listing, short_refusals, shown
@@ -78,14 +78,14 @@ class VotingClassifier(ClassifierMixin, KernelEstimator):
         plus its summed scores squeezed into (-1/3, 1/3); or its score against the rest. Under
         ``decision_function_shape="ovo"``, return the score of each pair.
         """
-        scores = self._scores(X)
-        is_raw = self._wants_pairs(self._tournament) and scores.shape[1] > 1
-        return scores if is_raw else self._tournament.decisions(scores)
+        committee, X = self._committee(), self._new_rows(X)
+        is_raw = self._wants_pairs(self._tournament) and len(self._tournament) > 1
+        return committee.scores(X) if is_raw else committee.decisions(X)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the class with the most votes, or with the highest score against the rest."""
-        scores = self._scores(X)
-        return self.classes_[self._tournament.winners(scores, self.break_ties)]
+        winners = self._committee().winners(self._new_rows(X), self.break_ties)
+        return self.classes_[winners]
 
     def save(self, path: FilePath, format: str = "svmopt") -> None:
         """Write a model file for `svmopt.load` or, with ``format="libsvm"``, for svm-predict.
@@ -180,8 +180,8 @@ class VotingClassifier(ClassifierMixin, KernelEstimator):
         return MulticlassModel(stated, committee, support, *features, training, ties)
 
     @short_refusals()
-    def _scores(self, X: Any) -> Floats:
-        return self._committee().scores(self._checked(X, reset=False))
+    def _new_rows(self, X: Any) -> Matrix:
+        return self._checked(X, reset=False)
 
 
 def _weigh_classes(

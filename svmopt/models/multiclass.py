@@ -161,10 +161,10 @@ class MulticlassModel(Trained):
         return Table(self._title(), rows, notes=notes)
 
     def _decisions(self, X: Matrix) -> Floats:
-        return self.tournament.decisions(self.score_features(X))
+        return self.committee.decisions(self._matrix(X))
 
     def _winners(self, X: Matrix) -> NDArray[Any]:
-        return self.classes[self.tournament.winners(self.score_features(X), self.break_ties)]
+        return self.classes[self.committee.winners(self._matrix(X), self.break_ties)]
 
     @property
     def _matrix(self) -> Callable[[Any], Matrix]:

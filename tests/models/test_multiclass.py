@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from scipy import sparse
 
 from svmopt import Solution, SVMClassifier, load, verify
+from svmopt.models import committee
 from svmopt.storage import files
 
 rng = np.random.default_rng(0)
@@ -86,3 +88,34 @@ def test_a_faulty_member_is_named(path, damage, member):
     files.write(document, path)
     with pytest.raises(ValueError, match=f"{member} must be"):
         load(path)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_predicting_many_classes_takes_memory_by_classes_and_not_by_pairs(kernel, tmp_path):
+    rng, classes, rows = np.random.default_rng(0), 40, 30_000
+    labels = np.repeat(np.arange(classes), 3)
+    points = 5 * rng.normal(size=(classes, 3))[labels] + rng.normal(size=(len(labels), 3)) / 10
+    fitted, new = SVMClassifier(kernel=kernel).fit(points, labels), rng.normal(size=(rows, 3))
+    fitted.save(tmp_path / "model")
+    for model in (fitted, load(tmp_path / "model")):
+        for method in (model.predict, model.decision_function):
+            tracemalloc.start()
+            try:
+                method(new)
+                peak = tracemalloc.get_traced_memory()[1]
+            finally:
+                tracemalloc.stop()
+            assert peak <= 5 * (8 * rows * classes)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("kernel", ["linear", "poly"])
+def test_blocks_of_rows_change_no_prediction_and_no_row_number(kernel, layout, monkeypatch):
+    model = SVMClassifier(kernel=kernel, C=100).fit(X / 10, y)
+    labels, values = model.predict(X), model.decision_function(X)
+    monkeypatch.setattr(committee, "_BLOCK_SCORES", 1)
+    monkeypatch.setattr(committee, "_FEWEST_BLOCK_ROWS", 7)
+    assert model.predict(layout(X)).tolist() == labels.tolist()
+    assert model.decision_function(layout(X)) == pytest.approx(values)
+    with pytest.raises(ValueError, match="row 60 overflows"):
+        model.predict(layout(np.vstack([X, [1.7e308, 0, 0]])))

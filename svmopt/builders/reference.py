@@ -7,20 +7,19 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.reductions.solution import Solution as Result
 
 from svmopt.builders import internals
 from svmopt.builders.interrupts import Interruptible
 from svmopt.builders.printing.hyperplanes import perceptron, zero_one
 from svmopt.builders.printing.rows import Rows
+from svmopt.builders.standardised import Answer, fewest_violations, find_separator, violations_of
 from svmopt.data import inputs
 from svmopt.data.arrays import Indices, scale_rows
 from svmopt.data.chunks import require_in_memory
 from svmopt.display.sheets import Sheet, Typeset
 from svmopt.errors import AccuracyWarning
 from svmopt.problems.svm import SVM
-
-# A margin counts as short of 1 beyond HiGHS's own feasibility tolerance.
-_FEASIBILITY = 1e-6
 
 
 class Hyperplane(Typeset, Interruptible):
@@ -31,45 +30,73 @@ class Hyperplane(Typeset, Interruptible):
         self.w, self.b = cp.Variable(d, name="w"), cp.Variable(name="b")
         self._svm, self._bound = svm, bound
         yX = cp.Constant(scale_rows(svm.X, svm.y), name="yX")
-        self._margins = yX @ self.w + cp.Constant(svm.y, name="y") * self.b
+        margins = yX @ self.w + cp.Constant(svm.y, name="y") * self.b
         if bound is None:
-            super().__init__(cp.Minimize(0), [self._margins >= 1])
+            super().__init__(cp.Minimize(0), [margins >= 1])
             return
-        excused = cp.Variable(n, boolean=True, name="z")
+        self._excused = excused = cp.Variable(n, boolean=True, name="z")
         # Inside the box, no margin is further than this below 1.
         M = cp.Constant(1 + bound * (abs(svm.X) @ np.ones(d) + 1), name="M")
         box = [self.w <= bound, self.w >= -bound, self.b <= bound, self.b >= -bound]
-        margins = self._margins >= 1 - cp.multiply(M, excused)
-        super().__init__(cp.Minimize(cp.sum(excused)), [margins, *box])
+        unless_excused = margins >= 1 - cp.multiply(M, excused)
+        super().__init__(cp.Minimize(cp.sum(excused)), [unless_excused, *box])
 
     def solve(self, solver: Any = None, *args: Any, **options: Any) -> Any:
-        """Solve as cvxpy does. A zero-one count that (w, b) does not bear out is corrected."""
-        self.w.value = self.b.value = None
+        """Solve as cvxpy does, but on standardised features. The result is in the user's units.
+
+        The violations are recounted from w and b, with a warning if the solver counted fewer.
+        """
+        internals.clear(self)
         if solver is None and not {"solver_path", "method"} & options.keys():
             solver = cp.HIGHS
-        if solver is None:
-            return super().solve(*args, **options)
-        return super().solve(
-            solver.upper() if isinstance(solver, str) else solver, *args, **options
-        )
+        if solver is not None:
+            args = (solver.upper() if isinstance(solver, str) else solver, *args)
 
-    def unpack(self, solution: Any) -> None:
-        """Take in a solver's result, and recount its violations from w and b."""
-        super().unpack(solution)
-        if self._bound is None or self.w.value is None:
+        def run(problem: cp.Problem) -> None:
+            problem.solve(*args, **options)
+
+        if self._bound is None:
+            answer = find_separator(self._svm, run)
+        else:
+            answer = fewest_violations(self._svm, self._bound, run)
+        self.unpack(self._result(answer))
+        internals.amend(self, solver_stats=answer.problem.solver_stats)
+        if answer.w is not None:
+            internals.amend(self, value=float(self.value))  # cvxpy leaves a NumPy scalar
+            self._recount(round(answer.value))
+        return self.value
+
+    def _result(self, answer: Answer) -> Result:
+        """Return an answer as cvxpy's record of the values of this problem's variables."""
+        if answer.w is None:
+            return Result(answer.status, answer.value, {}, {}, {})
+        values = {self.w.id: answer.w, self.b.id: np.array(answer.b)}
+        multipliers = {}
+        if self._bound is None:  # the objective is constant, so no constraint has a price
+            multipliers[self.constraints[0].id] = np.zeros(len(self._svm.y))
+        else:
+            rows = violations_of(self._svm, answer.w, answer.b)
+            values[self._excused.id] = np.bincount(rows, minlength=len(self._svm.y)).astype(float)
+        return Result(answer.status, answer.value, values, multipliers, {})
+
+    def _recount(self, claimed: int) -> None:
+        """Warn if the hyperplane has more violations than the solver `claimed`."""
+        count = len(self.violations)
+        if count <= claimed:
             return
-        claimed, count = round(self.value), len(self.violations)
-        internals.amend(self, value=float(count))
-        if count > claimed:
+        if self.status == cp.USER_LIMIT:
             why = "it stopped at a limit before it found a good one. Raise the limit"
-            if self.status != cp.USER_LIMIT:
-                internals.amend(self, status=cp.OPTIMAL_INACCURATE)
+        else:
+            internals.amend(self, status=cp.OPTIMAL_INACCURATE)
+            why = "its tolerance or rounding hides them. Centre X, or try another solver"
+            if self._bound is not None:
                 why = f"bound={self._bound:g} magnifies its tolerance. Use a smaller bound"
-            warnings.warn(
-                f"The solver counted {claimed} violations, but its hyperplane has {count}: {why}.",
-                AccuracyWarning,
-                stacklevel=2,
-            )
+        warnings.warn(
+            f"The solver could not rule out {claimed} violations, but its hyperplane has {count}: "
+            f"{why}.",
+            AccuracyWarning,
+            stacklevel=3,
+        )
 
     @property
     def violations(self) -> Indices:
@@ -77,7 +104,7 @@ class Hyperplane(Typeset, Interruptible):
         if self.w.value is None:
             state = f"its status is {self.status!r}" if self.status else "call solve() first"
             raise ValueError(f"This problem has no hyperplane to count violations of: {state}.")
-        return np.flatnonzero(self._margins.value < 1 - _FEASIBILITY)
+        return violations_of(self._svm, self.w.value, float(self.b.value))
 
     def title(self) -> str:
         """Return the problem and its state in a line."""

@@ -90,3 +90,60 @@ def test_a_copy_is_rebuilt_unsolved(clone):
     twin = clone(problem)
     assert twin.w.value is None
     assert twin.solve() == 1
+
+
+@pytest.mark.parametrize("unit", [1e-10, 1e16])
+def test_the_perceptron_separates_in_any_unit(unit):
+    X, y = unit * np.array([[1.0], [2], [4], [5]]), np.array([-1, -1, 1, 1])
+    problem = build_perceptron(X, y)
+    assert problem.solve() == 0
+    assert margins(problem, X, y).min() >= 1 - 1e-7
+    assert problem.constraints[0].value()
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("kind", ["offsets", "a narrow gap", "a far row", "overlap"])
+def test_the_perceptron_is_infeasible_only_where_classes_overlap_in_any_units(kind, seed):
+    rng = np.random.default_rng(seed)
+    X, w = rng.normal(size=(40, 3)), rng.normal(size=3)
+    y = np.sign(X @ w)
+    if kind == "a narrow gap":
+        X[:30] += np.outer(1e-11 * y[:30] - X[:30] @ w, w / (w @ w))
+    elif kind == "a far row":
+        X[0] += 1e12 * y[0] * w
+    else:
+        X += [0, 1e3, 1e9]
+    if kind == "overlap":
+        y = rng.permutation(y)
+    X *= 10.0 ** rng.integers(-30, 30, 3)
+    problem = build_perceptron(sparse.csr_array(X) if seed % 2 else X, y)
+    problem.solve()
+    assert problem.status == ("infeasible" if kind == "overlap" else "optimal")
+    assert kind == "overlap" or margins(problem, X, y).min() > 0.99
+
+
+@pytest.mark.parametrize(
+    ("unit", "offset", "bound"),
+    [(1e-10, 0, 1e11), (1e16, 0, 10), (1, 1e9, 1e11), ([1e-10, 1e10], 0, 1e11)],
+)
+def test_zero_one_separates_in_any_unit(unit, offset, bound):
+    X, y = np.array([[1.0, 3], [2, 1], [4, 2], [5, 3]]), np.array([-1, -1, 1, 1])
+    X = (X + offset) * unit
+    problem = build_zero_one(X, y, bound=bound)
+    assert (problem.solve(), problem.status) == (0, "optimal")
+    assert margins(problem, X, y).min() > 0.99
+    assert max(*abs(problem.w.value), abs(problem.b.value)) <= bound
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_zero_one_counts_alike_in_small_units_and_keeps_its_box_far_from_the_origin(seed):
+    X, y = blobs(7, 2, seed, distance=0.5)
+    assert build_zero_one(1e-10 * X, y, bound=1e12).solve() == fewest_violations(X, y, 100)
+    assert build_zero_one(X + 200, y, bound=10).solve() == fewest_violations(X + 200, y, 10)
+
+
+def test_a_zero_one_count_that_cannot_be_confirmed_is_warned_about():
+    problem = build_zero_one([[0], [1e16], [2e16]], [1, -1, 1], bound=10)
+    with pytest.warns(AccuracyWarning, match="smaller bound"):
+        assert problem.solve() == 1
+    assert problem.status == "optimal_inaccurate"

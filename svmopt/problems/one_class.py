@@ -20,7 +20,8 @@ class OneClassSVM(Statement):
     """The problem ``min |w|²/2 - rho + sum_i s_i / (nu S) max(0, rho - w @ x_i)``.
 
     S is the sum of the weights s. The score is ``f(x) = w @ x - rho``, so b is -rho, and `predict`
-    gives +1 where it is positive and -1 for an outlier. LIBSVM reports ``nu S f``.
+    gives +1 where it is positive and -1 for an outlier. LIBSVM reports ``nu S f``. `solve` places
+    rho so that the training rows on the boundary get +1.
 
     Parameters
     ----------

@@ -1,0 +1,87 @@
+"""The threshold rho of a one-class SVM, placed so that rows on the boundary are not flagged.
+
+At the optimum such rows score exactly 0. A computed score is off by the solver's error and by
+rounding, in either direction, and `predict` flags every score that is not positive.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from svmopt.data.kernels import landmarks
+from svmopt.data.precomputed import DOUBLE_ERROR
+from svmopt.kkt.proofs.balls import Ball, most_terms, product
+from svmopt.kkt.proofs.kernel_error import is_taken_as_computed, kernel_product
+from svmopt.models.solution import Solution
+from svmopt.problems.one_class import OneClassSVM
+from svmopt.problems.plane import Plane
+
+# A multiplier is below its upper bound if it lacks this share of a typical multiplier. Backends
+# leave those of outliers slightly below their bounds too.
+_BELOW_BOUND = 1e-3
+# A row whose multiplier is at its bound may be on the boundary too. It is taken to be if its score
+# is within this many times the error that the other rows show.
+_ERROR_MULTIPLE = 2
+# Rounding is bounded for the rows whose scores are within this share of rho from the boundary.
+_NEAR = 1e-3
+
+
+def with_boundary_inside(solution: Solution) -> Solution:
+    """Return a one-class solution with rho lowered until its boundary rows have positive scores.
+
+    The rows that are still flagged then hold at most the share nu of the weight, however their
+    scores are rounded. The objective changes by no more than rho does.
+
+    Any other solution is returned as it is. So is one with w = 0, which has no boundary, and one
+    with an edit that may involve rho.
+    """
+    plane, form = solution.plane, solution.form
+    if not isinstance(solution.svm, OneClassSVM) or solution.is_constant:
+        return solution
+    if solution.unstated is not None or (form.added is not None and form.added.g.any()):
+        return solution
+    if not np.isfinite(solution.objective):
+        return solution
+    loss, alpha = form.loss.take(form.own), form.repaired(solution.multipliers)[form.own]
+    products = plane.products[form.own]
+
+    # For this w, the largest optimal rho is the nu-quantile of the products.
+    least_b, _ = loss.best_moves(-products, np.ones(len(alpha)), form.q[0])
+    rho = min(solution.rho, -least_b)
+    # The multipliers sum to 1, so alpha @ alpha is their weighted mean.
+    is_below_bound = loss.costs - alpha > _BELOW_BOUND * (alpha @ alpha)
+    error = rho - products.min(where=is_below_bound, initial=rho)
+
+    rounding = score_rounding(_at_threshold(plane, rho))
+    is_inside = products >= rho - _ERROR_MULTIPLE * error - rounding
+    rho = min(rho, products.min(where=is_inside, initial=np.inf) - rounding)
+    answer = Solution.of(
+        solution.svm, _at_threshold(plane, rho), solution.multipliers, solution.solver
+    )
+    return answer.with_edit(solution.svm, solution.edit)
+
+
+@np.errstate(all="ignore")
+def score_rounding(plane: Plane) -> float:
+    """Return how far two evaluations of a one-class score near the boundary can differ.
+
+    Each is within the error bound that `certify` uses, whatever the order of its sums.
+    """
+    samples = plane.form.samples
+    distances = abs(plane.shortfalls[plane.form.own])
+    X = samples.X[np.flatnonzero(distances <= distances.min() + _NEAR * plane.scale)]
+    if samples.kernel is None:
+        # Two more roundings are for adding the intercept, and for rescaling it in an export.
+        products = product(X, Ball(plane.w), most_terms(X) + 2)
+    else:
+        support = np.flatnonzero(plane.w)
+        weights = plane.w[support, None]
+        # The values of a user's kernel may differ in their last digits when they are recomputed.
+        kernel_error = DOUBLE_ERROR if is_taken_as_computed(samples.kernel) else 0.0
+        Z = landmarks(samples.kernel, samples.X, support)
+        products = kernel_product(samples.kernel, X, Z, Ball(weights, kernel_error * abs(weights)))
+    return 2 * float(products.radius.max(where=np.isfinite(products.radius), initial=0))
+
+
+def _at_threshold(plane: Plane, rho: float) -> Plane:
+    return Plane(plane.form, plane.w, np.array([-rho])).knowing(plane.products)

@@ -22,6 +22,7 @@ from svmopt.data.arrays import Floats, Matrix, dense, scale_rows
 from svmopt.data.chunks import require_in_memory
 from svmopt.display.sheets import Typeset
 from svmopt.errors import SolverError
+from svmopt.kkt.boundary import with_boundary_inside
 from svmopt.kkt.conditions import verify
 from svmopt.kkt.constant import exactly_constant
 from svmopt.models.solution import Solution
@@ -220,7 +221,11 @@ class Program(Typeset, Interruptible):
                     f"The problem has not been solved since {leaf.name()} changed. "
                     f"Call its solve() again{by_hand}."
                 )
-        return self._answer()
+        answer = self._answer()
+        placed = with_boundary_inside(answer)
+        # An answer that fails stays as the solver left it, and one that passes must still pass.
+        is_right = placed is not answer and verify(answer) and verify(placed)
+        return placed if is_right else answer
 
     def _can_be(self, status: str) -> bool:
         """Return whether the problem may really be infeasible or unbounded, as a solver says."""

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svmopt.data.arrays import EPSILON, Floats, blocks
+from svmopt.kkt.boundary import score_rounding
 from svmopt.kkt.report import ratio
 from svmopt.problems.form import Form
 from svmopt.problems.plane import Plane
@@ -97,6 +98,8 @@ def rounded_off(plane: Plane) -> Floats:
     form = plane.form
     rest, products = form.h - form.e.dot(plane.centred_b), form.y * form.by_row(plane.products)
     roundings = 2 * EPSILON * np.maximum(abs(plane.b), abs(plane.centred_b))
+    if form.q.sum():  # one class, whose rho is lowered on purpose by the rounding of a score
+        roundings += 2 * score_rounding(plane)
     # The products may be lost beside that digit, so a second move follows once it is gone.
     for e, q, most in [*zip(form.e.T, form.q, roundings, strict=True)] * 2:
         rest -= e * np.clip(form.loss.nearest_kink(rest - products, e, q), -most, most)

@@ -18,6 +18,7 @@ from svmopt.data.gram import require_dense_fits
 from svmopt.display.progress import progress
 from svmopt.display.words import listing, shown
 from svmopt.errors import AccuracyWarning, Message, Remedy, SolverError
+from svmopt.kkt.boundary import with_boundary_inside
 from svmopt.kkt.conditions import verdict
 from svmopt.kkt.constant import exactly_constant
 from svmopt.kkt.report import Report
@@ -186,6 +187,7 @@ class _Search:
             if isinstance(proposal, str):
                 self.reason = proposal
                 continue
+            proposal = with_boundary_inside(proposal)
             report = verdict(proposal, self.tol)
             proposal, report = exactly_constant(proposal, report) or (proposal, report)
             if self.best is None or _rank(report) <= _rank(self.best[1]):

@@ -1,11 +1,17 @@
-"""The examples on every page run, and no link in the docs is broken."""
+"""The examples on every page run and print what the page shows, and no link is broken.
 
+A text block that directly follows a Python block is that block's output. In it, ``...`` stands for
+any text, such as a timing, last digits or further lines. Runs of spaces count as one.
+"""
+
+import doctest
 import os
 import re
 import shlex
 import subprocess
 import sys
 from functools import partialmethod
+from itertools import pairwise
 from pathlib import Path
 
 import distributed
@@ -27,6 +33,7 @@ import sys, warnings
 sys.modules["ecos"] = None
 warnings.simplefilter("error", __import__("svmopt").AccuracyWarning)
 """
+SEPARATOR = "\0"  # printed between the examples of a page
 
 
 def blocks(page, language):
@@ -48,11 +55,46 @@ def test_every_block_is_of_a_kind_that_is_run_or_plainly_is_no_example():
     assert commands(PAGES[0])
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=name)
-def test_the_python_examples_run_as_one_script(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join([PRELUDE, *blocks(page, "python")]), "utf-8")
+def examples(page):
+    """Return each Python block, and the output that the page shows for it or else ``""``."""
+    pattern = r"```python\n(.*?)```(?:\s*```text\n(.*?)```)?"
+    return re.findall(pattern, page.read_text("utf-8"), re.DOTALL)
+
+
+def wrong_outputs(page, folder):
+    """Run a page's examples as one script, and return the (shown, printed) pairs that differ."""
+    codes, shown = zip(*examples(page), strict=True)
+    # Worker processes import the script, and must not print the separators again.
+    script = PRELUDE + f'if __name__ == "__main__": print(end={SEPARATOR!r})\n'.join(codes)
+    (folder / "page.py").write_text(script, "utf-8")
     environment = os.environ | {"MPLBACKEND": "agg", "PYTHONUTF8": "1"}
-    subprocess.run([sys.executable, "page.py"], cwd=tmp_path, env=environment, check=True)
+    command = [sys.executable, "page.py"]
+    printed = subprocess.check_output(command, cwd=folder, env=environment, encoding="utf-8")
+    matches = doctest.OutputChecker().check_output
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    pairs = zip(shown, printed.split(SEPARATOR), strict=True)
+    return [(want, got) for want, got in pairs if want and not matches(want, got, flags)]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=name)
+def test_the_python_examples_run_as_one_script_and_print_what_is_shown(page, tmp_path):
+    assert wrong_outputs(page, tmp_path) == []
+
+
+def test_a_wrong_output_is_noticed(tmp_path):
+    shown = ["third 0.33...\n", "third 0.34...\n", "third\n", "... 0.33...\nmore\n"]
+    example = '```python\nprint("third", 1 / 3)\n```\n\n```text\n{}```\n'
+    page = tmp_path / "page.md"
+    page.write_text("".join(map(example.format, shown)), "utf-8")
+    assert [want for want, _ in wrong_outputs(page, tmp_path)] == shown[1:]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_no_prose_keeps_an_output_from_being_compared(page):
+    fences = re.findall(r"```(\w+)\n(.*?)```([^`]*)", page.read_text("utf-8"), re.DOTALL)
+    for (language, code, prose), (following, _, _) in pairwise(fences):
+        if (language, following) == ("python", "text") and "print(" in code:
+            assert not prose.strip(), code
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=name)

@@ -1,9 +1,11 @@
-"""However long or strange a bad argument is, its refusal takes a few printable lines."""
+"""However long or strange a bad argument is, svmopt refuses it in a few printable lines."""
 
 import inspect
 import re
+import traceback
 import warnings
 from functools import partial
+from pathlib import Path
 
 import cvxpy as cp
 import numpy as np
@@ -45,7 +47,8 @@ BAD = {
 
 
 def fit(X=X, y=y, sample_weight=None, **settings):
-    return SVMClassifier(**settings).fit(X, y, sample_weight)
+    # Only the polynomial kernel reads every setting.
+    return SVMClassifier(**{"kernel": "poly"} | settings).fit(X, y, sample_weight)
 
 
 named = pd.DataFrame(X, columns=["u", "v"])
@@ -53,12 +56,17 @@ data = {"X": X, "y": y}
 # Each function, with sound values for the arguments that it needs.
 CALLS = [
     partial(SVM, **data),
+    partial(svmopt.NuSVM, **data),
+    partial(svmopt.SVR, **data),
+    partial(svmopt.OneClassSVM, X=X),
+    partial(svmopt.ElasticNet, l1=1, l2=1),
     partial(svmopt.RBF, gamma=1),
     partial(svmopt.Polynomial, degree=2),
     partial(Solution, svm=svm, alpha=np.zeros(40), b=0),
-    partial(Solution(SVM(named, y), alpha=np.zeros(40), b=0).predict),
+    partial(Solution(SVM(named, y), alpha=np.zeros(40), b=0).predict, X=named),
     partial(svmopt.build_primal, **data),
     partial(svmopt.build_dual, **data),
+    partial(svmopt.build_perceptron, **data),
     partial(svmopt.build_zero_one, **data, bound=1),
     partial(svmopt.solve, svm=svm),
     partial(svmopt.solve, svm=svm, solver="clarabel"),
@@ -69,13 +77,42 @@ CALLS = [
     partial(svmopt.cross_validate, svm=svm, Cs=[1], folds=2),
     partial(svmopt.audit, model=SVC().fit(named, y), **data),
     partial(fit),
-    partial(fit(named).predict),
+    partial(fit(named).predict, X=named),
     partial(plot.losses, ax=Figure().subplots()),
     partial(plot.path, solutions=[solution], ax=Figure().subplots()),
     partial(readers.read, path="table.csv"),
 ]
-#: Any list of numbers is sound here, and 2,000 of them would only take time.
-GRIDS = {"Cs", "ps"}
+#: The values of `BAD` that are sound for an argument of this name.
+SOUND = {
+    "X": {"renamed"},
+    "y": {"words", "two words", "NumPy words", "NumPy words as objects"},
+    "b": {"NumPy number"},
+    "Cs": {"numbers"},
+    "ps": {"numbers"},
+    "solvers": {"options"},  # `compare` makes a row of a backend that refuses its options
+    "options": {"options"},
+    "n_jobs": {"integer"},  # joblib counts back from the number of cores, down to one
+}
+#: Arguments for which some bad value is accepted, or ends in a library's own error.
+KNOWN_FAULTS = {
+    "solve": {"form", "time_limit"},
+    "compare": {"time_limit"},
+    "solve_path": {"time_limit"},
+    "cross_validate": {"time_limit"},
+    "fit": {"X", "kernel", "time_limit"},
+    "VotingClassifier.predict": {"X"},
+    "read": {
+        "path",
+        "ignore",
+        "categorical",
+        "task",
+        "format",
+        "delimiter",
+        "decimal",
+        "header",
+        "encoding",
+    },
+}
 
 
 def arguments(call):
@@ -96,22 +133,65 @@ def _files(tmp_path, monkeypatch):
     named.assign(kind=y).to_csv("table.csv", index=False)
 
 
+def is_worded_for_the_user(error):
+    """Return whether an error comes from a check of the input, and not from a use of it.
+
+    Estimators leave some checks to scikit-learn, and Clarabel checks its own options.
+    """
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    is_in_a_check = {"svmopt", "sklearn"} & set(Path(frame.filename).parts[-4:])
+    return (is_in_a_check and frame.line.startswith("raise")) or str(error).startswith("Clarabel:")
+
+
+def fault_of_call(call, name, value):
+    """Return what is wrong with how a call treats a bad argument, or None if it is refused well."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            call(**{name: value})
+    except Exception as error:
+        if isinstance(error, OSError) and error.filename is not None:
+            return None  # the system's own refusal of a path
+        if isinstance(error, ValueError | TypeError) and is_worded_for_the_user(error):
+            return fault(str(error))
+        return f"a bare {type(error).__name__}: {str(error)[:80]!a}"
+    return "accepted"
+
+
+def cases():
+    for call in CALLS:
+        function = call.func.__qualname__
+        for name in arguments(call):
+            is_known = name in KNOWN_FAULTS.get(function, ())
+            mark = pytest.mark.xfail(is_known, reason="see KNOWN_FAULTS")
+            yield pytest.param(call, name, id=f"{function}-{name}", marks=mark)
+
+
+@pytest.mark.parametrize(("call", "name"), list(cases()))
+def test_a_bad_argument_gets_a_short_refusal(call, name):
+    kinds = BAD.keys() - SOUND.get(name, set())
+    if (call.func, name) == (svmopt.OneClassSVM, "X"):
+        kinds.remove("matrix")  # with no y, any number of rows is sound
+    faults = {kind: fault_of_call(call, name, BAD[kind]) for kind in kinds}
+    assert {kind: found for kind, found in faults.items() if found} == {}
+
+
 @pytest.mark.parametrize("call", CALLS, ids=lambda call: call.func.__name__)
-def test_a_bad_argument_gets_a_short_refusal(call):
-    refusals = {}
-    for name in arguments(call):
-        for kind, value in BAD.items():
-            if name in GRIDS and kind == "numbers":
-                continue
-            try:
-                with warnings.catch_warnings(action="ignore"):
-                    call(**{name: value})
-            except OSError:  # the system's own, which holds the path
-                continue
-            except Exception as error:
-                refusals[name, kind] = fault(str(error))
-    assert len(refusals) > len(BAD) / 2
-    assert {place: found for place, found in refusals.items() if found} == {}
+def test_each_call_works_without_the_bad_argument(call):
+    """Otherwise every refusal above could be of another argument."""
+    assert call() is not None
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        (lambda value: None, "accepted"),
+        (lambda value: value.lower(), "a bare AttributeError"),
+        (lambda value: bool(value), "a bare ValueError"),
+        (lambda value: np.linalg.inv(value), "a bare LinAlgError"),
+    ],
+)
+def test_a_missing_check_is_noticed(call, expected):
+    assert fault_of_call(call, "value", BAD["vector"]).startswith(expected)
 
 
 def test_a_long_constraint_gets_a_short_refusal():

@@ -154,7 +154,10 @@ def scale_gamma(X: Matrix, sample_weight: Floats | None = None) -> float:
 
 def _is_finite(value: Any) -> bool:
     is_number = isinstance(value, Real | Decimal) and not isinstance(value, bool)
-    return is_number and math.isfinite(value)
+    try:
+        return is_number and math.isfinite(value)
+    except OverflowError:  # an integer beyond the range of a float
+        return False
 
 
 def _gamma(value: Any) -> float:

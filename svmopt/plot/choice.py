@@ -54,7 +54,7 @@ def path(
         "w": ("weight", _draw_weights),
         "alpha": ("α", _draw_multipliers),
     }
-    if show not in tuple(views):
+    if not isinstance(show, str) or show not in views:
         raise ValueError(f'show must be "support", "w" or "alpha", not {shown(show)}.')
     if show == "w" and svm.kernel is not None:
         raise ValueError('With a kernel there is no w to draw. Use show="support" or "alpha".')

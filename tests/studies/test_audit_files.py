@@ -8,13 +8,12 @@ import pytest
 from cases.problems import blobs
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from libsvm import svmutil
 from scipy import sparse
 from sklearn.metrics.pairwise import rbf_kernel
 
 from svmopt import audit
 from svmopt.storage.libsvm import read_model_file
-
-svmutil = pytest.importorskip("libsvm.svmutil")
 
 X, y = blobs(60)
 X[abs(X) < 0.3] = 0

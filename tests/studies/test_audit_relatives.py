@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from cases.problems import blobs
+from libsvm import svmutil
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.metrics.pairwise import rbf_kernel
@@ -43,8 +44,6 @@ def fitted(name, data=X, weights=None, **options):
 
 @pytest.fixture
 def train(tmp_path):
-    svmutil = pytest.importorskip("libsvm.svmutil")
-
     def train(options, y, rows=X):
         labels = np.ones(len(rows)) if y is None else y
         model = svmutil.svm_train(labels.tolist(), rows.tolist(), f"-q {options}")

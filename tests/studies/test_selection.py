@@ -6,6 +6,7 @@ import threading
 import warnings
 import weakref
 
+import distributed
 import joblib
 import numpy as np
 import pytest
@@ -257,7 +258,6 @@ def test_a_dask_cluster_does_the_work_changes_nothing_and_passes_warnings_on():
 
         path.best_answer = doubtful
 
-    distributed = pytest.importorskip("distributed")
     options = {"n_workers": 1, "threads_per_worker": 2, "dashboard_address": None}
     with (
         distributed.LocalCluster(host="127.0.0.1", processes=True, **options) as cluster,

@@ -199,9 +199,8 @@ def test_a_kernel_function_may_return_any_kind_of_matrix(form):
 
 
 def test_a_kernel_function_that_ignores_its_second_argument_is_refused():
-    model = SVMClassifier(kernel=lambda A, B: rbf_kernel(A)).fit(X, y)
-    with pytest.raises(ValueError, match=r"kernel function returned shape \(60, 60\)"):
-        model.predict(X)
+    with pytest.raises(ValueError, match="kernel function returned shape"):
+        SVMClassifier(kernel=lambda A, B: rbf_kernel(A)).fit(X, y)
 
 
 def shared_letters(A, B):

@@ -155,7 +155,7 @@ def best_answer(
 
 def as_seconds(time_limit: float | None) -> float:
     """Return a time limit as a positive number, which is infinite if there is none."""
-    if time_limit is None or time_limit == math.inf:
+    if time_limit is None or inputs.as_number(time_limit, "time_limit") == math.inf:
         return math.inf
     return inputs.as_positive(time_limit, "time_limit")
 
@@ -220,7 +220,7 @@ def _conic_solver(edit: str, solver: str | None, form: str | None) -> str:
 def _forms(svm: Statement, solver: str | None, form: str | None) -> list[str]:
     if form is None:
         return ["primal", "dual"] if svm.kernel is None else ["dual"]
-    if form not in ("primal", "dual"):
+    if not isinstance(form, str) or form not in ("primal", "dual"):
         raise ValueError(f'form must be "primal", "dual" or None, not {shown(form)}.')
     if solver == NATIVE:
         raise ValueError("The native solver works on both forms at once. Leave out form.")

@@ -113,7 +113,8 @@ def trespasses(sources):
 
 
 def test_no_module_reaches_into_another_package():
-    cvxpys = [f"builders.internals: {name}" for name in ("_name", "_solver_cache", "_value")]
+    names = "_domain _name _solve_kwargs _solver_cache _value"
+    cvxpys = [f"duality.internals: {name}" for name in sorted(names.split())]
     assert trespasses(SOURCES) == cvxpys
 
 
@@ -142,9 +143,9 @@ def test_the_tests_mirror_the_package():
     assert {package.parts[:1] for package in packages} == {folder.parts[:1] for folder in tested}
 
 
-def test_only_the_builders_import_cvxpy():
+def test_only_two_packages_import_cvxpy():
     users = {part(module) for module, names in IMPORTS.items() if "cvxpy" in map(part, names)}
-    assert users == {"builders"}
+    assert users == {"duality", "builders"}
 
 
 @pytest.mark.parametrize(

@@ -223,8 +223,7 @@ class Primal(Program):
         """Return an answer in conic form with another w, to be judged by the same dual point."""
         candidate = solution.edit.candidate
         assert isinstance(candidate, Candidate)
-        plane = Plane(solution.form, w, solution.plane.b)
-        moved = Solution.of(self.svm, plane, solution.multipliers, solution.solver)
+        moved = solution.with_plane(Plane(solution.form, w, solution.plane.b))
         candidate = candidate.moved_to({**candidate.values, self.w.id: w})
         return moved.with_edit(self.svm, solution.edit._replace(candidate=candidate))
 

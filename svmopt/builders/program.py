@@ -26,6 +26,7 @@ from svmopt.duality.evaluation import Evaluation
 from svmopt.duality.internals import Result, Values
 from svmopt.duality.runs import Run
 from svmopt.errors import InfeasibleError, NotSeparableError, SolverError
+from svmopt.kkt.boundary import with_boundary_inside
 from svmopt.kkt.report import ratio
 from svmopt.kkt.verdict import verdict
 from svmopt.models.solution import Solution
@@ -156,7 +157,11 @@ class Program(Typeset, Retried):
         """Return the point of a run of this problem, or of its snapshot, as a `Solution`."""
         if _ANSWER not in run.result.attr:
             name = run.stats.solver_name.lower() if run.stats else None
-            run.result.attr[_ANSWER] = self._read(run.result).found_by(name)
+            answer = self._read(run.result).found_by(name)
+            placed = with_boundary_inside(answer)
+            # An answer that fails stays as the solver left it, and one that passes must still pass.
+            is_right = placed is not answer and verdict(answer, TOL) and verdict(placed, TOL)
+            run.result.attr[_ANSWER] = placed if is_right else answer
         return run.result.attr[_ANSWER]
 
     def _judged(self, run: Run, deadline: float) -> Attempt:

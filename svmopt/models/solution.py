@@ -124,6 +124,12 @@ class Solution(Immutable, Tabular):
         other._fill(edit=self.edit)
         return other
 
+    def with_plane(self, plane: Plane) -> Solution:
+        """Return this answer with another w and b."""
+        other = self.found_by(self.solver)
+        other._fill(plane=plane)
+        return other
+
     def with_edit(self, svm: Statement, edit: Edit) -> Solution:
         """Return this answer as one to `svm` with an edit."""
         other = Solution.of(svm.under_edit(), self.plane, self.multipliers, self.solver)

@@ -11,6 +11,7 @@ import numpy as np
 from svmopt.data.chunks import Chunked
 from svmopt.data.kernels import Polynomial
 from svmopt.errors import Message, Remedy, SolverError
+from svmopt.kkt.boundary import with_boundary_inside
 from svmopt.kkt.report import Report
 from svmopt.kkt.verdict import exactly_constant, verdict
 from svmopt.models.solution import Solution
@@ -50,6 +51,7 @@ class Search:
             if isinstance(proposal, str):
                 self.reason = proposal
                 continue
+            proposal = with_boundary_inside(proposal)
             report = verdict(proposal, self.tol, self.clock.remaining)
             if not proposal.edit.is_conic:
                 proposal, report = exactly_constant(proposal, report) or (proposal, report)

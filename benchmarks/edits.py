@@ -14,11 +14,11 @@ from pathlib import Path
 
 import cvxpy as cp
 import numpy as np
-from svmopt.builders.violations import violation
 
 from svmopt import build_dual, verify
 from svmopt.builders import backends, running
-from svmopt.duality.internals import holding
+from svmopt.duality.evaluation import Evaluation
+from svmopt.duality.snapshot import Snapshot
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from cases.edits import MODELS, data
@@ -33,13 +33,18 @@ def settings(backend):
     return {}, dict.fromkeys(backend.tolerances, LOOSE), {backend.iterations: CAP}
 
 
+def limits(backend):
+    """Return a limit for HiGHS, whose active-set method can cycle."""
+    return {"time_limit": 10} if backend.name == "highs" else {}
+
+
 def error(problem, natural, unit):
     """Return how far an answer is from optimal and feasible in the natural problem."""
     pairs = zip(natural.variables(), problem.variables(), strict=True)
-    with holding({v: u.value * (unit if u.name() == "w" else 1) for v, u in pairs}):
-        constraints = natural.constraints + [c for v in natural.variables() for c in v.domain]
-        broken = [violation(c, np.ones(c.size)) for c in constraints]
-        return np.max([abs(natural.objective.value / natural.value - 1), *broken])
+    values = {v.id: u.value * (unit if u.name() == "w" else 1) for v, u in pairs}
+    measured = Evaluation(values).measure(Snapshot.of(natural.objective, natural.constraints))
+    broken = [distances.max() for distances in measured.violations]
+    return np.max([abs(measured.objective / natural.value - 1), *broken])
 
 
 def study(name, unit, counts):
@@ -54,7 +59,7 @@ def study(name, unit, counts):
     for backend in backends.installed().values():
         for options in settings(backend):
             try:
-                running.run(problem, backend, options, np.inf)
+                problem.solve(backend.name, warm_start=False, **options | limits(backend))
             except running.FAILURES:  # it lacks a cone, or gave up
                 continue
             if problem.status not in cp.settings.SOLUTION_PRESENT:

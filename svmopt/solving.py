@@ -191,6 +191,8 @@ def _by_backend(
         hulls.refute_by_twins(svm.form)
         hulls.refute_by_hulls(svm.form, clock)
     yield from attempts
+    if not clock.expired:
+        yield from search.polished()
 
 
 def _as_edited(

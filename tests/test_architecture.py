@@ -113,7 +113,7 @@ def trespasses(sources):
 
 
 def test_no_module_reaches_into_another_package():
-    names = "_domain _name _solve_kwargs _solver_cache _value"
+    names = "_domain _name _parent _solver_cache _value"
     cvxpys = [f"duality.internals: {name}" for name in sorted(names.split())]
     assert trespasses(SOURCES) == cvxpys
 

@@ -95,11 +95,7 @@ SOUND = {
 }
 #: Arguments for which some bad value is accepted, or ends in a library's own error.
 KNOWN_FAULTS = {
-    "solve": {"form", "time_limit"},
-    "compare": {"time_limit"},
-    "solve_path": {"time_limit"},
-    "cross_validate": {"time_limit"},
-    "fit": {"X", "kernel", "time_limit"},
+    "fit": {"X", "kernel"},
     "VotingClassifier.predict": {"X"},
     "read": {
         "path",

@@ -64,8 +64,7 @@ class Affine:
     def answer(self, svm: Statement, found: Solution) -> Solution:
         """Return an answer to ``constrain(svm)`` with the multipliers in the user's own terms."""
         flat = self._signs.T @ found.multipliers[found.form.own.stop :]
-        parts = zip(np.split(flat, np.cumsum(self._sizes)[:-1]), self.shapes, strict=True)
-        shaped = (frozen(part.reshape(s, order="F")) if s else part.item() for part, s in parts)
+        shaped = (frozen(part) if part.ndim else part.item() for part in self._shaped(flat))
         return found.with_edit(svm, Edit(tuple(shaped)))
 
     def multipliers(self) -> tuple[list[cp.Variable], cp.Expression, list[cp.Constraint]]:
@@ -77,6 +76,13 @@ class Affine:
             signs.append(flat[idle] == 0)
         return variables, flat, signs
 
+    def slacks(self, w: Floats, b: Floats) -> list[Floats]:
+        """Return by how much (w, b) exceeds each inequality, in its shape; 0 if it is infinite."""
+        G, g, h = self.entries
+        flat = np.nan_to_num(np.maximum(G @ w + g @ b - h, 0), posinf=0)
+        pairs = zip(self._shaped(flat), self.are_equalities, strict=True)
+        return [slack for slack, is_equality in pairs if not is_equality]
+
     def by_row(self, multipliers: Sequence[Any]) -> Floats:
         """Return the rows' multipliers, given one for each constraint, which may be None.
 
@@ -85,6 +91,11 @@ class Affine:
         pairs = zip(multipliers, self._sizes, strict=True)
         flat = np.concatenate([numbers(multiplier, size) for multiplier, size in pairs])
         return np.maximum(self._signs @ flat, 0)
+
+    def _shaped(self, flat: Floats) -> list[Floats]:
+        """Split a vector over all entries into an array for each constraint."""
+        parts = zip(np.split(flat, np.cumsum(self._sizes)[:-1]), self.shapes, strict=True)
+        return [part.reshape(shape, order="F") for part, shape in parts]
 
     @property
     def _sizes(self) -> list[int]:

@@ -231,6 +231,8 @@ class Dual(Program):
         u = plane.shortfalls[form.own]
         centred = [svm.samples.centre_score(plane.w, b) for b in plane.b]
         leading = [*np.linalg.solve(svm.basis, centred), np.maximum(-u, 0)]
+        if self._affine:
+            leading += self._affine.slacks(plane.w, plane.b)
         multipliers = {c.id: np.zeros(c.shape) for c in self.constraints}
         multipliers |= {c.id: value for c, value in zip(self.constraints, leading, strict=False)}
         if self._upper_bound is not None:

@@ -35,7 +35,7 @@ from svmopt.duality.runs import Run
 from svmopt.duality.snapshot import is_discrete, require_convex
 from svmopt.kkt.sensitivity import reach_if_hidden
 from svmopt.models.edit import Edit
-from svmopt.models.solution import Solution
+from svmopt.models.solution import Solution, Vector
 from svmopt.problems.penalty import ElasticNet, Penalty
 from svmopt.problems.plane import Plane
 from svmopt.problems.statement import Statement
@@ -195,9 +195,9 @@ class Primal(Program):
 
     def answer_at(
         self,
-        alpha: ArrayLike | None,
+        alpha: Vector | None,
         b: float | None,
-        w: ArrayLike | None,
+        w: Vector | None,
         values: Mapping[str, ArrayLike],
     ) -> Solution:
         """Return ``Solution(self, alpha=alpha, b=b, w=w, values=values)``."""

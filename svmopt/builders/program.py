@@ -17,7 +17,15 @@ from svmopt.builders import backends
 from svmopt.builders.affine import Affine
 from svmopt.builders.loss import Cones, cones_for
 from svmopt.builders.printing.rows import Rows
-from svmopt.builders.retries import TOL, Attempt, Retried, bits_of, run_of
+from svmopt.builders.retries import (
+    TOL,
+    TOLERABLE,
+    Attempt,
+    Retried,
+    bits_of,
+    judged_in_conic_form,
+    run_of,
+)
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Matrix, scale_rows
 from svmopt.data.chunks import require_in_memory
@@ -37,9 +45,6 @@ from svmopt.solvers.clock import Clock
 from svmopt.solvers.native import NATIVE
 from svmopt.solvers.search import Search
 
-# If no attempt passes, one is still returned as inaccurate if its objective is about as good as
-# that of Clarabel's own "almost solved".
-_TOLERABLE = 5e-5
 _ANSWER = "svmopt.Solution"  # the key under which a result holds its answer, once that is known
 # Edits of one primal share its variables, and may be solved in several threads.
 _shared_variables = threading.RLock()
@@ -169,9 +174,9 @@ class Program(Typeset, Retried):
             solution = self.solution_of(run)
         except SolverError:
             return Attempt(run, math.inf, is_usable=False)
-        report = verdict(solution, TOL, deadline - time.monotonic())
-        if solution.edit.is_conic:  # an answer that is not confirmed may still be right
-            return Attempt(run, report.residual)
+        if solution.edit.candidate is not None:
+            return judged_in_conic_form(run, solution.edit.candidate, deadline)
+        report = verdict(solution, TOL)
 
         # problem.value is the objective at the variables before the check repairs them.
         P = report.primal_objective
@@ -180,7 +185,7 @@ class Program(Typeset, Retried):
         drift = ratio(abs(float(value) - P), size) if size or solution.solver != NATIVE else 0.0
         in_value = max(report.relative_gap, report.primal_feasibility, drift)
         # No setting shows a w that the constant loss hides, or undoes the rounding of a kernel.
-        is_usable = in_value <= _TOLERABLE + math.sqrt(report.kernel_rounding)
+        is_usable = in_value <= TOLERABLE + math.sqrt(report.kernel_rounding)
         return Attempt(run, max(report.residual, report.kernel_rounding, drift), is_usable)
 
     def _by_another_method(self, latest: Run | None, deadline: float) -> Run | None:

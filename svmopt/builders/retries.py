@@ -21,9 +21,13 @@ from svmopt.duality.runs import Run, Runnable
 from svmopt.duality.snapshot import Snapshot
 from svmopt.errors import SolverError
 from svmopt.kkt.confirmation import confirm
+from svmopt.models.edit import Checkable
 
 #: The tolerance at which a result is checked, which is the default of `verify`.
 TOL = 1e-6
+#: If no attempt passes, one is still returned as inaccurate if it is about as good as Clarabel's
+#: own "almost solved".
+TOLERABLE = 5e-5
 # Options with which cvxpy chooses the solver itself.
 _CHOOSE_A_SOLVER = ("solver_path", "method", "requires_grad", "nlp", "gp", "qcp")
 # Options that mean the same to every solver. Any other is Clarabel's, and binds the solve to it.
@@ -148,9 +152,7 @@ class Retried(Runnable):
 
     def _judged(self, run: Run, deadline: float) -> Attempt:
         """Return a run that has a point, with the check's verdict on it."""
-        candidate = Candidate(self.snapshot, run.result.primal_vars)
-        report = confirm(candidate.evidence(seconds=deadline - time.monotonic()), TOL)
-        return Attempt(run, report.residual)  # one that is not confirmed may still be right
+        return judged_in_conic_form(run, Candidate(self.snapshot, run.result.primal_vars), deadline)
 
     def _by_another_method(self, latest: Run | None, deadline: float) -> Run | None:
         """Return a point found in other units, or a status that has a certificate, or None."""
@@ -174,6 +176,19 @@ class Retried(Runnable):
     def _advice(self) -> str:
         """Return what to try after a solve that failed or is inaccurate."""
         return "Name another solver, or rescale the problem. verify says what is not confirmed."
+
+
+def judged_in_conic_form(run: Run, candidate: Checkable, deadline: float) -> Attempt:
+    """Return a run with the verdict on its point.
+
+    A point that is not confirmed may still be right, as at an optimum of 0, which gives the check
+    no size to go by. So it is usable if it is nearly feasible beside an objective of size 1.
+    """
+    report = confirm(candidate.evidence(seconds=deadline - time.monotonic()), TOL)
+    violation = report.primal_feasibility
+    if violation > TOLERABLE:
+        violation = candidate.evidence(1.0, deadline - time.monotonic()).violation
+    return Attempt(run, report.residual, is_usable=violation <= TOLERABLE)
 
 
 def run_of(result: Result, solver: str) -> Run:

@@ -108,6 +108,18 @@ class Candidate:
             self._dual_points[scale] = best
         return best
 
+    @np.errstate(all="ignore")
+    def most_accurate_solve(self, scale: float, deadline: float) -> DualPoint | None:
+        """Return the solve whose own primal and dual point agree best, if any gave a point."""
+        best, least_error = None, math.inf
+        for found in self._proposals(scale, deadline):
+            size = max(self._size_to_solve(scale), abs(found.proposal.bound.value))
+            if found.proposal.error / size < least_error:
+                best, least_error = found, found.proposal.error / size
+            if least_error <= _ACCURATE:
+                break
+        return best
+
     def _proposals(self, scale: float, deadline: float) -> Iterator[DualPoint]:
         """Yield z = 0, which bounds a sum of squares exactly, and then Clarabel's dual points."""
         rescaled = balanced(self.snapshot, Evaluation(self.values))
@@ -203,9 +215,8 @@ def improved(snapshot: Snapshot, start: Values | None, deadline: float) -> Resul
     """
     values = start or {variable.id: np.zeros(variable.shape) for variable in snapshot.variables}
     result = None
-    for _ in range(2):  # the first result gives the second its units
-        found = Candidate(snapshot, values).dual_point(seconds=deadline - time.monotonic())
-        if found.proposal.error < math.inf:
+    for scale in (0.0 if start else 1.0, 0.0):  # the first result gives the second its units
+        if found := Candidate(snapshot, values).most_accurate_solve(scale, deadline):
             result = found.result()
             values = result.primal_vars
     return result

@@ -19,17 +19,18 @@ from cvxpy.atoms.affine.index import special_index as special_index
 from cvxpy.atoms.affine.promote import Promote as Promote
 from cvxpy.atoms.affine.unary_operators import NegExpression as NegExpression
 from cvxpy.atoms.affine.wraps import Wrap as Wrap
+from cvxpy.atoms.affine.wraps import nsd_wrap as nsd_wrap
 from cvxpy.atoms.elementwise.elementwise import Elementwise as Elementwise
 from cvxpy.atoms.elementwise.power import Power as Power
 from cvxpy.atoms.geo_mean import GeoMean as GeoMean
 from cvxpy.atoms.quad_form import QuadForm as QuadForm
+from cvxpy.atoms.suppfunc import SuppFuncAtom
 from cvxpy.problems.problem import SolverStats as SolverStats
 from cvxpy.reductions.cvx_attr2constr import lower_value
 from cvxpy.reductions.dcp2cone.dcp2cone import Dcp2Cone
 from cvxpy.reductions.solution import Solution as Result
 from cvxpy.reductions.solution import failure_solution as failure_solution
 from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
-from cvxpy.transforms.partial_optimize import PartialProblem as PartialProblem
 from scipy import sparse
 
 from svmopt.data.arrays import Floats, dense, scale_rows
@@ -153,17 +154,14 @@ def with_arguments(node: Any, copy_of: Callable[[Any], Any]) -> Any:
 
     A constraint keeps its id.
     """
+    if isinstance(node, cp.transforms.indicator):
+        raise ValueError("svmopt cannot check an indicator. State its constraints as constraints.")
     arguments = [copy_of(argument) for argument in node.args]
     if isinstance(node, cp.perspective):
         recession = None if node.f_recession is None else copy_of(node.f_recession)
         return cp.perspective(copy_of(node.f), arguments[0], recession)
-    if isinstance(node, cp.transforms.indicator):
-        return cp.transforms.indicator(arguments, node.err_tol)
-    if isinstance(node, cp.Problem):
-        return cp.Problem(arguments[0], arguments[1])
-    if isinstance(node, PartialProblem):
-        variables = [[copy_of(v) for v in part] for part in (node.opt_vars, node.dont_opt_vars)]
-        return PartialProblem(arguments[0], *variables, node.solver, **node._solve_kwargs)
+    if isinstance(node, SuppFuncAtom):
+        return SuppFuncAtom(arguments[0], node._parent)
     other = node.copy(arguments)
     for name, part in vars(node).items():  # such as the M of huber
         if isinstance(part, cp.Expression) and part.is_constant() and part.parameters():

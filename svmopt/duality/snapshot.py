@@ -190,7 +190,7 @@ def _tested_form(original: Node, x: cp.Expression, matrix: cp.Expression) -> cp.
     if original.is_atom_convex() and _is_semidefinite(values):
         return internals.QuadForm(x, cp.psd_wrap(matrix))
     if not original.is_atom_convex() and _is_semidefinite(-values):
-        return internals.QuadForm(x, cp.nsd_wrap(matrix))
+        return internals.QuadForm(x, internals.nsd_wrap(matrix))
     eigenvalues = linalg.eigvalsh(values)
     raise ValueError(
         f"The matrix of `{shortened(original)}` has eigenvalues from {eigenvalues[0]:.3g} to "

@@ -7,6 +7,9 @@ rows the KKT conditions are those of a small quadratic program in the change of 
     minimise  step @ Q @ step / 2 - u @ step    with  0 <= alpha + step <= c,  step @ e = 0,
 
 where Q is their Gram matrix and u their shortfalls. An active-set method solves it to rounding.
+
+Under a smooth loss every alpha inside the margin depends on w, so those rows are undecided too. If
+they outnumber the features, Newton's method solves the same equations for w and b instead.
 """
 
 from __future__ import annotations
@@ -15,7 +18,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from svmopt.data.arrays import EPSILON, Floats, Indices, Mask, dense, scale_rows
 from svmopt.problems.form import Form
@@ -27,13 +29,14 @@ from svmopt.problems.plane import Plane
 MOST_UNDECIDED = 3000
 # The sum of the cubed orders of all linear systems that may be solved: about a second.
 _MOST_WORK = 5e10
-_MOST_ROUNDS = 8
+_MOST_ROUNDS = 24  # two or three are usual, and more only for a large p
 # Q is singular where alpha is not unique. This share of its diagonal is added to it, which selects
 # the nearest optimum. It acts on the step alone, so each round removes the error of the last.
 _RIDGE = 1e-11
 # Pure L1 has no curvature, so a round takes a proximal step. It may move w by this many times its
 # size, which is long enough to end at a vertex.
 _L1_STEP = 100
+_NEGLIGIBLE = 0.03  # of the least shortfall that counts
 _SUM_ROUNDING = 64 * EPSILON
 
 
@@ -44,11 +47,15 @@ def refinements(plane: Plane, alpha: Floats, gap: float) -> Iterator[tuple[Plane
     sequence ends early if the equations are too large to solve quickly.
     """
     form, loss = plane.form, plane.form.loss
+    if _suits_primal_newton(plane) and (exact := _by_primal_newton(plane)):
+        yield exact, loss.slope(np.maximum(exact.shortfalls, 0))
+
     lengths = np.sqrt(form.by_row(form.samples.diagonal))
     radius = np.sqrt(2 * gap / _with_curvature(plane)[0].l2)
     # The intercept follows the support vectors, so it can move as far as their scores do.
     reach = radius * (lengths + lengths[alpha > 0].max(initial=0)) + plane.least_shortfall
     is_undecided = np.zeros(len(form), bool)
+    is_undecided[loss.live[abs(plane.shortfalls[loss.live]).argmin()]] = True  # one row at least
     work = 0.0
     for _ in range(_MOST_ROUNDS):
         u = plane.shortfalls
@@ -56,7 +63,7 @@ def refinements(plane: Plane, alpha: Floats, gap: float) -> Iterator[tuple[Plane
         is_undecided[loss.hard] |= u[loss.hard] > 0
         is_undecided &= loss.weights > 0
         rows = np.flatnonzero(is_undecided)
-        if not 0 < len(rows) <= MOST_UNDECIDED:
+        if len(rows) > MOST_UNDECIDED:
             return
         alpha = np.where(is_undecided, alpha, np.where(u > 0, loss.ceiling, 0.0))
 
@@ -76,6 +83,45 @@ def refinements(plane: Plane, alpha: Floats, gap: float) -> Iterator[tuple[Plane
         is_undecided |= (plane.shortfalls > 0) != (u > 0)
 
 
+def sum_rounding(form: Form, alpha: Floats) -> Floats:
+    """Return how far each margin is uncertain if w is computed as the sum w(alpha), shape (m,)."""
+    lengths = np.sqrt(form.by_row(form.samples.diagonal))
+    return 4 * EPSILON * (alpha @ lengths) / (form.penalty.l2 or np.inf) * lengths
+
+
+def _suits_primal_newton(plane: Plane) -> bool:
+    """Return whether the primal is smooth, and has fewer variables than rows with a slack."""
+    form = plane.form
+    if form.samples.kernel is not None or form.penalty.l1 or form.added or not form.loss.is_smooth:
+        return False
+    return len(plane.w) < min(np.count_nonzero(plane.shortfalls > 0), MOST_UNDECIDED)
+
+
+def _by_primal_newton(plane: Plane) -> Plane | None:
+    """Return the optimum of a smooth primal near this plane, or None if Newton's method fails."""
+    form, loss, d = plane.form, plane.form.loss, len(plane.w)
+    ridge = np.r_[np.full(d, form.penalty.l2), np.zeros(len(plane.b))]
+    for _ in range(_MOST_ROUNDS):
+        u = plane.shortfalls
+        alpha = loss.slope(np.maximum(u, 0))
+        gradient = np.r_[form.penalty.l2 * plane.w - form.combine(alpha), form.q - alpha @ form.e]
+
+        rows = np.flatnonzero(alpha)
+        roots = np.sqrt((loss.p - 1) * alpha[rows] / u[rows])  # of the loss's second derivative
+        Z = scale_rows(form.samples.X[form.index[rows]], form.y[rows] * roots)
+        e = form.e[rows] * roots[:, None]
+        hessian = np.block([[dense(Z.T @ Z), Z.T @ e], [e.T @ Z, e.T @ e]]) + np.diag(ridge)
+        try:
+            step = np.linalg.solve(hessian, -gradient)
+        except np.linalg.LinAlgError:
+            return None
+
+        plane = Plane.about_centre(form, plane.w + step[:d], plane.centred_b + step[d:])
+        if abs(plane.shortfalls - u).max() <= plane.least_shortfall:
+            return plane
+    return None
+
+
 def _with_curvature(plane: Plane) -> tuple[ElasticNet, Floats | float]:
     """Return a strictly convex penalty, and what to add to v so that it has the same optimum."""
     penalty = plane.form.penalty
@@ -89,7 +135,8 @@ def _with_curvature(plane: Plane) -> tuple[ElasticNet, Floats | float]:
 class _Program:
     """Minimise ``step @ Q @ step / 2 - gradient @ step`` over ``0 <= alpha + step <= ceiling``.
 
-    The step must also meet ``step @ e = imbalance``, whose multiplier is the step of b.
+    The step must also meet ``step @ e = imbalance``, whose multiplier is the step of b. A row stays
+    at its bound while its gradient has the wrong sign by no more than `negligible`.
     """
 
     Q: Floats
@@ -98,6 +145,7 @@ class _Program:
     ceiling: Floats
     e: Floats
     imbalance: Floats
+    negligible: Floats
 
     def solve(self, bounds: Floats, most_work: float) -> tuple[Floats, Floats, float] | None:
         """Return the new alpha, the step of b and the work done; or None if that is over the limit.
@@ -112,7 +160,10 @@ class _Program:
             work += float(len(free)) ** 3
             if work > most_work:
                 return None
-            step, b_step = self._newton_step(alpha, free)
+            try:
+                step, b_step = self._newton_step(alpha, free)
+            except np.linalg.LinAlgError:  # added equalities can make the columns of e dependent
+                return None
 
             # Go as far as the bounds allow, and fix the rows that reach one.
             target = np.where(step > 0, self.ceiling[free], 0.0)
@@ -128,8 +179,8 @@ class _Program:
             gradient = self.gradient - self.Q @ change - self.e @ b_step
             terms = abs(self.gradient) + abs(self.Q) @ abs(change) + abs(self.e) @ abs(b_step)
             violation = np.where(alpha > 0, -gradient, gradient) - _SUM_ROUNDING * terms
-            violation[is_free] = 0
-            if violation.max() <= 0:
+            violation[is_free | (violation <= self.negligible)] = 0
+            if not violation.any():
                 return alpha, b_step, work
             is_free[violation.argmax()] = True
         return None
@@ -157,7 +208,9 @@ def _reduced_program(plane: Plane, alpha: Floats, rows: Indices, penalty: Elasti
     u = plane.shortfalls[rows]
     Q[np.diag_indices_from(Q)] += _RIDGE * diagonal + _curvature(loss, alpha[rows], u)
     gradient = u - loss.slack(alpha[rows])
-    return _Program(Q, gradient, alpha[rows], loss.ceiling, form.e[rows], form.q - alpha @ form.e)
+    imbalance = form.q - alpha @ form.e
+    negligible = _NEGLIGIBLE * (plane.least_shortfall + sum_rounding(form, alpha)[rows])
+    return _Program(Q, gradient, alpha[rows], loss.ceiling, form.e[rows], imbalance, negligible)
 
 
 def _gram(form: Form, rows: Indices, columns: Mask | None) -> Floats:
@@ -167,7 +220,7 @@ def _gram(form: Form, rows: Indices, columns: Mask | None) -> Floats:
     if samples.kernel is None:
         X = samples.X if columns is None else samples.X[:, columns]
         Z = scale_rows(X[places], form.y[rows])
-        return dense(Z @ Z.T) if sparse.issparse(Z) else Z @ Z.T
+        return dense(Z @ Z.T)
     return samples.gram()[np.ix_(places, places)] * np.outer(form.y[rows], form.y[rows])
 
 

@@ -139,7 +139,8 @@ class Conditions:
         # The power multiplies the relative error of its base by the degree. Errors in different
         # entries are independent, so they add up as a root of a sum of squares.
         entry_error = samples.kernel.degree * EPSILON / 2
-        error = entry_error * float(samples.diagonal @ (self.v * self.v)) / 2
+        merged = np.bincount(samples.copies, self.v, len(samples))  # equal points cancel exactly
+        error = entry_error * float(samples.diagonal @ (merged * merged)) / 2
         share = min(ratio(error, self.unit), 1.0)
         return share if share > SUM_ERROR else 0.0
 

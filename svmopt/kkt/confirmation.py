@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from svmopt.display.tables import Table, percent
+from svmopt.display.tables import Table
 from svmopt.kkt.report import NO_ROWS, Report, ratio
 from svmopt.models.edit import Evidence
 
@@ -66,9 +66,7 @@ class ConicReport(Report):
 
     def _finding(self) -> str:
         if "primal_feasibility" in self.failed:
-            by = f" by {percent(self.primal_feasibility)} of its size"
-            by *= math.isfinite(self.primal_feasibility)
-            return f"The point is not feasible: it breaks {self.violated}{by}."
+            return f"The point is not feasible: it breaks {self.violated}."
         if not math.isfinite(self.gap):
             return "No dual point bounds the objective, so the answer may be right or far off."
         return f"The dual point does not bear out this answer, so {self._excess()}."

@@ -109,7 +109,7 @@ class ConicForm:
         other variable takes its size from the rows that it shares with those.
         """
         curvature = abs(self.P.diagonal())
-        share = objective / max(np.count_nonzero(self._is_in_objective), 1)
+        share = objective / max(int(self._is_in_objective.sum()), 1)
         slopes = np.maximum(abs(self.q) / share, np.sqrt(curvature / share))
         variables = np.divide(1, slopes, out=np.zeros_like(slopes), where=slopes > 0)
         cone_values = np.where(self.rows_of("zero", "nonnegative"), 0, self.by_cone(abs(self.b)))

@@ -99,7 +99,8 @@ class Report(Tabular):
         """Return a data frame with a row for each sample, indexed by its row number.
 
         ``margin`` is ``y f(x)``; for one class f(x), and in a regression ``epsilon - |y - f(x)|``.
-        ``xi`` is the least slack, and ``alpha`` and ``beta`` are the multipliers after repair.
+        ``xi`` is the least slack, and in a passing report 0 on or outside the margin. ``alpha``
+        and ``beta`` are the multipliers after repair.
         ``role`` is "on margin", "outlier", "not support" or "no weight". ``gap_share`` is the
         row's part of `gap`. The rest of it is in the frame's ``attrs["gap_elsewhere"]``: the part
         of w, and that of added constraints. A check in conic form has no shares, and gives NaN.
@@ -126,6 +127,8 @@ class Report(Tabular):
             self.ledger.has_weight,
         ]
         roles = np.select(kinds, ["on margin", "outlier", "not support"], "no weight")
+        if self and self.ledger.slacks is None:  # the rest is the answer's own error
+            columns["xi"] = np.where(kinds[1] | ~kinds[2], columns["xi"], 0.0)
         frame = data_frame(columns, rows)
         frame.insert(len(columns) - 1, "role", roles)
         frame.attrs["gap_elsewhere"] = dict(self.ledger.elsewhere)

@@ -13,7 +13,7 @@ import numpy as np
 
 from svmopt.data.arrays import EPSILON, Floats, Mask, blocks, in_blocks
 from svmopt.data.chunks import Chunked
-from svmopt.kkt.active_set import refinements
+from svmopt.kkt.active_set import refinements, sum_rounding
 from svmopt.problems.plane import RESOLUTION, Plane
 
 # A residual of the KKT conditions can stand for an error this many times as large.
@@ -36,15 +36,23 @@ def optimal_roles(plane: Plane, alpha: Floats, gap: float) -> Roles:
 
     If the KKT equations are too large to solve, they are the roles in the answer as it is.
     """
-    best = _Complementarity(plane, alpha, plane.shortfalls)
-    if best.is_exact or isinstance(plane.form.samples.X, Chunked):
-        return best.roles()
-    with np.errstate(all="ignore"):
-        for refined, multipliers in refinements(plane, alpha, gap):
-            found = _Complementarity(refined, multipliers, refined.shortfalls, is_summed=True)
-            if found.is_exact:
-                return found.roles()
-    return best.roles()
+    given = _Complementarity(plane, alpha, plane.shortfalls)
+    if given.is_exact or isinstance(plane.form.samples.X, Chunked):
+        return given.roles()
+    exact = nearest_optimum(plane, alpha, gap)
+    if exact is None:
+        return given.roles()
+    plane, alpha = exact
+    return _Complementarity(plane, alpha, plane.shortfalls, is_summed=True).roles()
+
+
+@np.errstate(all="ignore")
+def nearest_optimum(plane: Plane, alpha: Floats, gap: float) -> tuple[Plane, Floats] | None:
+    """Return the exact optimum near a feasible answer, or None if it is not found quickly."""
+    for refined, multipliers in refinements(plane, alpha, gap):
+        if _Complementarity(refined, multipliers, refined.shortfalls, is_summed=True).is_exact:
+            return refined, multipliers
+    return None
 
 
 def roles_as_given(plane: Plane, alpha: Floats, u: Floats) -> Roles:
@@ -72,23 +80,22 @@ def edited_roles(plane: Plane, alpha: Floats, slacks: tuple[Floats, Floats] | No
 class _Complementarity:
     """Each row's alpha and shortfall, in units of the least value that differs from zero.
 
-    If `is_summed`, the plane's w is the sum w(alpha), and its margins carry that sum's rounding.
+    If `is_summed`, the plane's w is the sum w(alpha), as with a kernel it always is. Its margins
+    then carry the rounding of that sum.
     """
 
     def __init__(self, plane: Plane, alpha: Floats, u: Floats, *, is_summed: bool = False) -> None:
         form = plane.form
         self.loss, self.alpha, self.u, self.own = form.loss, alpha, u, form.own
 
-        # A row adds alpha |x| to w. Under a kernel, lengths can span many magnitudes.
-        lengths = np.broadcast_to(1.0, len(form))
-        if form.samples.kernel is not None or form.added or is_summed:
-            lengths = np.sqrt(form.by_row(form.samples.diagonal))
         self.least_u = np.broadcast_to(plane.least_shortfall, len(form))
-        if is_summed:
-            curvature = form.penalty.l2 or np.inf
-            self.least_u = self.least_u + 4 * EPSILON * (alpha @ lengths) / curvature * lengths
-        if form.samples.kernel is None and not form.added:
-            lengths = np.broadcast_to(1.0, len(form))
+        if is_summed or form.samples.kernel is not None:
+            self.least_u = self.least_u + sum_rounding(form, alpha)
+
+        # A row adds alpha |x| to w. With a kernel or added rows, lengths can span many magnitudes.
+        lengths = np.broadcast_to(1.0, len(form))
+        if form.samples.kernel is not None or form.added:
+            lengths = np.sqrt(form.by_row(form.samples.diagonal))
 
         # At a large C, the alphas on the margin are far smaller than those of the outliers. They
         # then have about the size that they would have under a hard margin.

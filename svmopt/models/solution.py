@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
-from typing import Any, Protocol
+from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -30,15 +31,17 @@ from svmopt.problems.statement import Statement, require_statement
 from svmopt.released import solution_state
 from svmopt.storage import files
 
+Vector: TypeAlias = ArrayLike | Sequence[Fraction]
+
 
 class Primal(Protocol):
     """A problem from `build_primal`, which knows how to complete an answer to its edits."""
 
     def answer_at(
         self,
-        alpha: ArrayLike | None,
+        alpha: Vector | None,
         b: float | None,
-        w: ArrayLike | None,
+        w: Vector | None,
         values: Mapping[str, ArrayLike],
     ) -> Solution: ...
 
@@ -95,9 +98,9 @@ class Solution(Immutable, Tabular):
         self,
         svm: Statement | Primal,
         *,
-        alpha: ArrayLike | None = None,
+        alpha: Vector | None = None,
         b: float | None = None,
-        w: ArrayLike | None = None,
+        w: Vector | None = None,
         values: Mapping[str, ArrayLike] | None = None,
     ) -> None:
         if hasattr(svm, "answer_at"):

@@ -95,14 +95,26 @@ class Plane:
 
     @cached_property
     def margin_unit(self) -> float:
-        """The scale of a margin, or the range of the scores if that is less, as at a tiny C."""
-        return min(self.scale, float(np.ptp(self.products))) or self.scale
+        """The scale of a margin; or if less, as at a tiny C, the range that scores can have."""
+        form, spread = self.form, float(np.ptp(self.products))
+        if spread >= self.scale or form.loss.hard.size:
+            return self.scale
+        largest_alpha = form.loss.slope(np.full(len(form), self.scale))
+        possible = float(largest_alpha @ form.by_row(form.samples.diagonal))
+        return min(self.scale, max(spread, possible)) or self.scale
 
     @cached_property
     def rounding(self) -> float:
-        """How far from its threshold a margin can be if only w and b have been rounded."""
+        """How far from its threshold a margin can be through rounding alone."""
         intercepts = abs(self.b).max(initial=0) + abs(self.centred_b).max(initial=0)
-        return 4 * EPSILON * float(self.scale + intercepts)
+        rounding = 4 * EPSILON * float(self.scale + intercepts)
+        samples = self.form.samples
+        if samples.kernel is None:
+            return rounding
+        # With a kernel, a score is a sum of terms that may be far larger than it is.
+        lengths = np.sqrt(abs(samples.diagonal))
+        terms = float(abs(self.w) @ lengths * lengths.max())
+        return rounding + min(4 * EPSILON * terms, RESOLUTION * self.scale)
 
     @property
     def least_shortfall(self) -> float:

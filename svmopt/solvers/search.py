@@ -13,6 +13,7 @@ from svmopt.data.kernels import Polynomial
 from svmopt.errors import Message, Remedy, SolverError
 from svmopt.kkt.boundary import with_boundary_inside
 from svmopt.kkt.report import Report
+from svmopt.kkt.roles import nearest_optimum
 from svmopt.kkt.verdict import exactly_constant, verdict
 from svmopt.models.solution import Solution
 from svmopt.problems.form import Form
@@ -24,6 +25,7 @@ from svmopt.solvers.native import NATIVE
 from svmopt.solvers.passes import linear as passes
 
 CACHE_BYTES = 2**30
+_NEARLY_OPTIMAL = 1e-3
 _HOPELESS = 0.5  # near 1 the relative gap tells answers apart no more, and the objective does
 
 
@@ -127,6 +129,23 @@ class Search:
                 for exact in islice(self.natively(proposal, cache_bytes), 1):
                     yield exact.found_by(proposal.solver) if isinstance(exact, Solution) else exact
             yield proposal
+
+    def polished(self) -> Iterator[Solution]:
+        """Yield the best proposal after solving the KKT equations on its active set.
+
+        This is only for a proposal whose dual objective is right to the tolerance. A conic solver
+        then knows alpha to the root of that, which can be too little for the margins.
+        """
+        if self.best is None or not self.best[1].residual < _NEARLY_OPTIMAL:
+            return
+        solution, report = self.best
+        alpha = solution.form.repaired(solution.multipliers)
+        exact = nearest_optimum(solution.plane, alpha, report.gap)
+        if exact is None:
+            return
+        plane, alpha = exact
+        if abs(plane.objective - report.dual_objective) <= self.tol * abs(plane.objective):
+            yield Solution.of(solution.svm, plane, alpha, solution.solver)
 
     def _held(self, form: Form) -> Solution:
         """Return the best answer to a form that stands in for Dask data."""

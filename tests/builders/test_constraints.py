@@ -42,7 +42,7 @@ def test_an_affine_constraint_enters_through_its_multiplier(name, p):
     assert report
     assert report.dual_objective == pytest.approx(plain.value, rel=1e-6)
     assert verify(pickle.loads(pickle.dumps(found)))
-    assert not verify(Solution(found.svm, alpha=found.alpha, w=found.w, b=found.b))
+    assert not verify(Solution(primal.svm, alpha=found.alpha, w=found.w, b=found.b))
 
 
 @pytest.mark.parametrize("shift", [0, 100])

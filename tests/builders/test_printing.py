@@ -136,7 +136,7 @@ def test_the_conic_dual_has_the_value_that_is_printed(sign):
     goal = sign * (cp.sum_squares(x) + x[0] + 3)
     goal = cp.Minimize(goal) if sign > 0 else cp.Maximize(goal)
     dual = build_dual(cp.Problem(goal, [cp.sum(x) == 4, x >= 1]))
-    value, form, printed = dual.solve(), dual._conic.form, sections(dual)
+    value, form, printed = dual.solve(), dual._primal.compiled.form, sections(dual)
     u = -np.linalg.solve(form.P.toarray(), form.A.T @ dual.z.value + form.q)
     text = printed["maximize" if sign > 0 else "minimize"][0].replace("u'P u", "u'(P u)")
     reader = Reader(d=3, b=form.b, z=dual.z.value, u=u, P=form.P.toarray())

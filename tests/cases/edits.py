@@ -3,10 +3,13 @@
 With X times `unit`, a model's w is divided by it, and its optimum stays the same.
 """
 
+import warnings
+from contextlib import suppress
+
 import cvxpy as cp
 import numpy as np
 
-from svmopt import build_primal
+from svmopt import AccuracyWarning, SolverError, build_primal, solve
 
 
 def data(seed=0, n=40, d=6):
@@ -95,3 +98,15 @@ MODELS = {
     "power": written(power),
     "mean": written(mean),
 }
+
+
+def pair():
+    """Return the primal of the points -1 and 1. For w <= 1 its objective is w²/2 + 2 (1 - w)."""
+    return build_primal([[-1], [1]], [-1, 1], C=1)
+
+
+def unwarned(problem, solver=None):
+    """Return the solution, or None if `solve` says that it missed."""
+    with warnings.catch_warnings(), suppress(AccuracyWarning, SolverError):
+        warnings.simplefilter("error", AccuracyWarning)
+        return solve(problem, solver)

@@ -312,6 +312,7 @@ def test_each_remedy_has_a_wording_for_the_command_line(remedy):
 )
 def test_advice_is_given_in_options_that_work(svmopt, monkeypatch, line, code, fix):
     monkeypatch.setattr(gram, "MAX_DENSE_ROWS", 10)
+    monkeypatch.setattr("svmopt.kkt.active_set.MOST_UNDECIDED", 10)
     result = svmopt(line, code)
     assert fix in result.out + result.err
     svmopt(f"{line} {fix}" + " 600" * (fix == "--time-limit"))

@@ -259,5 +259,5 @@ def test_advice_does_not_drop_added_constraints(call):
     primal = build_primal(svm)
     constrained = primal.subject_to(primal.w <= 0)
     constrained.solve()
-    with pytest.raises(TypeError, match=r"\.svm.* leaves out .*constraints"):
+    with pytest.raises(TypeError, match="has an edit, which only its primal holds"):
         call(constrained.to_solution())

@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from svmopt import (
     RBF,
     SVM,
     AccuracyWarning,
+    ElasticNet,
     NotSeparableError,
     Polynomial,
     SolverError,
@@ -220,3 +222,18 @@ def test_a_time_limit_is_reported(solver):
 def test_a_bad_argument_is_refused_not_ignored(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         solve(**{"svm": svm} | arguments)
+
+
+def test_ecos_solves_a_hard_margin_on_five_points_with_a_quadratic_kernel():
+    """17/60 and no warning. ECOS passes on a hand-written dual at tolerances of 1e-12."""
+    if "ecos" not in backends.installed():
+        pytest.skip("needs ecos")
+    X, y = [[3, -3], [0, 0], [3, -1], [-2, -2], [1, 1]], [1, -1, 1, -1, 1]
+    with warnings.catch_warnings(action="error", category=AccuracyWarning):
+        solution = solve(SVM(X, y, C=math.inf, kernel=Polynomial(2)), "ecos")
+    assert solution.objective == pytest.approx(17 / 60, rel=2e-6)
+
+
+def test_a_solver_of_linear_programs_is_refused_for_what_it_lacks():
+    with pytest.raises(ValueError, match="svmopt needs a quadratic solver"):
+        solve(SVM(*blobs(40, 3), penalty=ElasticNet(1, 0)), "scipy")

@@ -8,9 +8,10 @@ import pytest
 from cases.problems import blobs, cancer
 from numpy.testing import assert_array_equal
 
-from svmopt import RBF, SVM, build_primal, compare, solve
+from svmopt import RBF, SVM, Solution, build_primal, compare, solve
 from svmopt.builders import backends
 from svmopt.errors import Remedy
+from svmopt.models.multipliers import supporting
 
 svm = SVM(*blobs())
 
@@ -127,3 +128,21 @@ def test_to_pandas_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "pandas", None)
     with pytest.raises(ImportError, match="pip install pandas"):
         comparison.to_pandas()
+
+
+def test_a_function_is_not_billed_for_the_completion_of_alpha(monkeypatch):
+    svm, events = SVM([[3, 3], [4, 3], [1, 1]], [1, 1, -1]), []
+
+    def completion(plane):
+        events.append("completed")
+        return supporting(plane)
+
+    def ready(svm):
+        answer = Solution(svm, w=[0.5, 0.5], b=-2)
+        events.append("returned")
+        return answer
+
+    monkeypatch.setattr("svmopt.models.solution.supporting", completion)
+    (row,) = compare(svm, {"ready": ready})
+    assert row.report
+    assert events == ["returned", "completed"]

@@ -1,15 +1,30 @@
 """Any other edit, and any hand-written problem, gets a dual, a check and a comparison."""
 
+import math
 import pickle
+import subprocess
+import sys
 
 import cvxpy as cp
 import numpy as np
 import pytest
-from cases.edits import MODELS, data
+from cases.edits import MODELS, data, pair, unwarned
+from cases.problems import blobs
 
 import svmopt
-from svmopt import SolverError, build_dual, build_primal, compare, solve, verify
-from svmopt.builders.conic import Conic
+from svmopt import (
+    AccuracyWarning,
+    Solution,
+    SolverError,
+    build_dual,
+    build_primal,
+    compare,
+    cross_validate,
+    solve,
+    verify,
+)
+from svmopt.duality import reference
+from svmopt.duality.snapshot import Snapshot
 
 X, y = data()
 TIGHT = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10}
@@ -29,7 +44,9 @@ def test_the_dual_matches_and_only_the_optimum_is_confirmed(name):
 
 
 def test_the_models_cover_every_cone():
-    blocks = [block for make in MODELS.values() for block in Conic(make(X, y, 1.0)).form.blocks]
+    problems = [make(X, y, 1.0) for make in MODELS.values()]
+    forms = [Snapshot.of(p.objective, p.constraints).compiled.form for p in problems]
+    blocks = [block for form in forms for block in form.blocks]
     assert len({block.kind for block in blocks}) == 6
     assert {block.rows.shape[1] for block in blocks if block.kind == "power"} == {3, 4}
 
@@ -79,7 +96,7 @@ def test_compare_leaves_the_values_alone(name):
 def test_an_optimum_of_zero_needs_a_scale():
     x = cp.Variable(6)
     problem = cp.Problem(cp.Minimize(cp.norm1(X @ x - X @ np.arange(6))))
-    problem.solve("CLARABEL")
+    x.value = np.arange(6) + 1e-10
     assert "as scale" in repr(verify(problem))
     assert verify(problem, scale=1)
     x.value = x.value + 1e-3
@@ -142,3 +159,113 @@ def test_misuse_is_refused():
         build_dual(ball, C=2)
     with pytest.raises(SolverError, match="edits can be met"):
         solve(ball.subject_to(primal.w >= 1))
+
+
+def test_idle_loose_bounds_do_not_spoil_an_edited_model():
+    """The optimum without the bounds, and no warning, since |w| is about 1."""
+    primal = build_primal(*blobs(20))
+    edited = primal.plus(cp.norm(primal.w))
+    optimum = cp.Problem(edited.objective, edited.constraints).solve(cp.CLARABEL)
+    solution = unwarned(edited.subject_to(primal.w <= 1e12, primal.w >= -1e12))
+    assert solution is not None
+    assert solution.objective == pytest.approx(optimum, rel=1e-5)
+
+
+def test_an_edited_model_whose_w_is_zero_is_constant():
+    """w = 0, as no slope of the loss comes near 1000; so constant, with margin inf."""
+    primal = build_primal(*blobs(20))
+    solution = solve(primal.plus(1000 * cp.norm1(primal.w)))
+    assert (solution.is_constant, solution.margin) == (True, math.inf)
+
+
+WITHOUT_ECOS = """
+import sys
+sys.modules["ecos"] = None
+import cvxpy as cp
+from svmopt import build_primal
+
+primal, used = build_primal([[3, 3], [4, 3], [1, 1]], [1, 1, -1]), cp.Variable(2, boolean=True)
+try:
+    primal.subject_to(cp.abs(primal.w) <= 10 * used, cp.sum(used) <= 1).solve()
+except cp.SolverError as error:
+    print(error)
+"""
+
+
+def test_the_advice_on_integer_variables_can_be_followed_without_ecos():
+    """With no ECOS, as on Python 3.13, advice that names it says to install it."""
+    run = subprocess.run([sys.executable, "-c", WITHOUT_ECOS], capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    assert "pip install ecos" in run.stdout
+
+
+@pytest.mark.parametrize("kind", ["affine", "conic"])
+def test_an_outside_answer_is_judged_with_the_edit(kind):
+    primal = pair()
+    edited = primal.subject_to((primal.w if kind == "affine" else cp.abs(primal.w)) <= 0.5)
+    verdicts = [verify(Solution(edited, w=[w], b=0)).ok for w in (0.25, 0.5, 1)]
+    assert verdicts == [False, True, False]
+    (multiplier,) = Solution(edited, w=[0.5], b=0).constraint_multipliers
+    assert multiplier == pytest.approx([1.5])
+
+
+def test_an_outside_answer_gives_the_values_of_added_variables():
+    primal, t = pair(), cp.Variable(name="t")
+    edited = primal.plus(1.5 * t).subject_to(cp.abs(primal.w) <= t)
+    assert verify(Solution(edited, w=[0.5], b=0, values={"t": 0.5}))
+    assert not verify(Solution(edited, w=[0.5], b=0, values={"t": 0.6}))
+    with pytest.raises(ValueError, match="needs a value for 't'"):
+        Solution(edited, w=[0.5], b=0)
+    with pytest.raises(ValueError, match="No one variable is named 's'"):
+        Solution(edited, w=[0.5], b=0, values={"t": 0.5, "s": 1})
+    with pytest.raises(TypeError, match="takes w and b"):
+        Solution(edited, alpha=[1, 1])
+
+
+@pytest.mark.parametrize("call", [solve, build_dual, compare, lambda svm: cross_validate(svm, [1])])
+def test_the_statement_of_an_edited_solution_is_not_taken_for_the_whole(call):
+    primal = build_primal(X, y)
+    solution = pickle.loads(pickle.dumps(solve(primal.subject_to(primal.w <= 0.1))))
+    for svm in (solution.svm, solution.svm.replace(C=2), solution.svm.replace(X=2 * X)):
+        with pytest.raises(ValueError, match="lacks the edit"):
+            call(svm)
+    assert call(primal.svm) is not None
+
+
+def test_constant_loss_does_not_hide_the_w_of_an_edited_model():
+    primal = build_primal(X, y, C=1e-9)
+    edited, best = primal.subject_to(cp.norm(primal.w) <= 1), solve(primal.svm)
+    assert verify(Solution(edited, w=best.w, b=best.b), tol=1e-4)
+    assert not verify(Solution(edited, w=-best.w, b=best.b), tol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["affine", "conic"])
+def test_a_dual_refuses_to_solve_once_a_parameter_has_changed(kind):
+    primal, tau = build_primal(X, y), cp.Parameter(value=0.1, name="tau")
+    bounded = primal.subject_to((primal.w[0] if kind == "affine" else cp.norm(primal.w)) <= tau)
+    dual = build_dual(bounded)
+    assert dual.solve() == pytest.approx(bounded.solve(), rel=1e-5)
+    tau.value = 0.5
+    with pytest.raises(ValueError, match=r"parameter tau.*Build it again"):
+        dual.solve()
+    assert build_dual(bounded).solve() == pytest.approx(bounded.solve(), rel=1e-5)
+
+
+def test_the_dual_of_a_primal_follows_its_C():
+    primal = build_primal(X, y)
+    signed = primal.subject_to(primal.w >= 0)
+    dual = build_dual(signed)
+    primal.C.value = 5
+    assert dual.solve() == pytest.approx(signed.solve(), rel=1e-5)
+    assert verify(signed, dual, tol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::svmopt.AccuracyWarning")
+def test_no_search_for_a_dual_point_starts_after_the_time_limit(monkeypatch):
+    primal = build_primal(X, y)
+    edited = primal.plus(cp.norm(primal.w))
+    with monkeypatch.context() as patch:
+        patch.delattr(reference, "run_clarabel")
+        with pytest.warns(AccuracyWarning, match="time limit"):
+            solution = solve(edited, time_limit=1e-9)
+    assert verify(solution).dual_objective == pytest.approx(solve(edited).objective, rel=1e-2)

@@ -97,3 +97,33 @@ def test_cvxpys_own_route_to_a_backend_stays_open(name):
     result = chain.solver.solve_via_data(data, warm_start=False, verbose=False, solver_opts={})
     primal.unpack_results(result, chain, inverse)
     assert primal.value == pytest.approx(0.5, rel=1e-4)
+
+
+THREADED_FIT = """
+import signal, sys, time
+import numpy as np
+from svmopt import SVMClassifier
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+y = np.arange(1000) % 4
+X = np.random.default_rng(0).normal(size=(1000, 15)) + y[:, None] / 4
+for _ in range(3):
+    SVMClassifier(kernel="linear", solver=sys.argv[1], n_jobs=2).fit(X, y)
+    try:
+        signal.raise_signal(signal.SIGINT)
+        time.sleep(0.2)
+        raise SystemExit("Ctrl-C was ignored")
+    except KeyboardInterrupt:
+        pass
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="there they use a console handler")
+@pytest.mark.parametrize("solver", ["osqp", "ecos"])
+def test_ctrl_c_still_works_after_a_backend_has_run_in_two_threads(solver):
+    """After the fit, SIGINT raises KeyboardInterrupt as it did before."""
+    if solver not in backends.installed():
+        pytest.skip(f"needs {solver}")
+    command = [sys.executable, "-c", THREADED_FIT, solver]
+    run = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert run.returncode == 0, run.stderr

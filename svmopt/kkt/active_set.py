@@ -86,7 +86,10 @@ def refinements(plane: Plane, alpha: Floats, gap: float) -> Iterator[tuple[Plane
 def sum_rounding(form: Form, alpha: Floats) -> Floats:
     """Return how far each margin is uncertain if w is computed as the sum w(alpha), shape (m,)."""
     lengths = np.sqrt(form.by_row(form.samples.diagonal))
-    return 4 * EPSILON * (alpha @ lengths) / (form.penalty.l2 or np.inf) * lengths
+    terms = float(alpha @ lengths)
+    # The intercept takes on the rounding of a typical support vector's score.
+    typical = terms / (alpha.sum() or 1.0)
+    return 4 * EPSILON * terms / (form.penalty.l2 or np.inf) * (lengths + typical)
 
 
 def _suits_primal_newton(plane: Plane) -> bool:
@@ -94,7 +97,7 @@ def _suits_primal_newton(plane: Plane) -> bool:
     form = plane.form
     if form.samples.kernel is not None or form.penalty.l1 or form.added or not form.loss.is_smooth:
         return False
-    return len(plane.w) < min(np.count_nonzero(plane.shortfalls > 0), MOST_UNDECIDED)
+    return len(plane.w) < min(int((plane.shortfalls > 0).sum()), MOST_UNDECIDED)
 
 
 def _by_primal_newton(plane: Plane) -> Plane | None:

@@ -130,14 +130,14 @@ def best_answer(
     if name not in (None, NATIVE) or form is not None:
         require_in_memory(svm.X, "A cvxpy backend")
     _check_costs(svm.form)
-    conic_edit = None if primal is None else primal.conic_edit
-    if conic_edit:
-        name = _conic_solver(conic_edit, name, form)
+    is_conic = primal is not None and primal.edits.is_conic
+    if primal is not None and is_conic:
+        name = _conic_solver(primal.edits.conic_text, name, form)
     _check_start(svm, start, name not in (None, NATIVE) or form is not None)
 
     with progress("solve") as advance:
         search = Search(svm, tol, clock or Clock(seconds, tol, advance))
-        if primal is not None and conic_edit:
+        if primal is not None and is_conic:
             search.weigh(_as_edited(search, primal, str(name), options))
         elif name not in (None, NATIVE):
             search.weigh(_by_backend(search, str(name), forms, options))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -32,6 +32,16 @@ def is_affine(constraint: cp.Constraint, variables: Sequence[cp.Variable]) -> bo
     if type(constraint) not in _SIGNS or not set(constraint.variables()) <= set(variables):
         return False
     return constraint.expr.is_affine() and constraint.expr.is_real()
+
+
+class AddedRows(NamedTuple):
+    """The multipliers of added constraints, and their share of each sum in the dual."""
+
+    multipliers: list[cp.Variable]
+    signs: list[cp.Constraint]
+    gain: cp.Expression
+    v: cp.Expression
+    sums: list[cp.Expression]  # one for each intercept
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,14 +77,23 @@ class Affine:
         shaped = (frozen(part) if part.ndim else part.item() for part in self._shaped(flat))
         return found.with_edit(svm, Edit(tuple(shaped)))
 
-    def multipliers(self) -> tuple[list[cp.Variable], cp.Expression, list[cp.Constraint]]:
-        """Return a dual's variable for each constraint, all in one vector, and their signs."""
-        variables = [cp.Variable(s, name=f"lambda{j}") for j, s in enumerate(self.shapes)]
+    def dual_rows(self, basis: Floats) -> AddedRows:
+        """Return what the constraints add to a dual. `basis` is that of the named intercepts."""
+        G, g, h = self.entries
+        variables = [cp.Variable(shape, name=f"lambda{j}") for j, shape in enumerate(self.shapes)]
         flat = cp.hstack([cp.vec(variable, order="F") for variable in variables])
-        signs = [v >= 0 for v, free in zip(variables, self.are_equalities, strict=True) if not free]
-        if (idle := np.isinf(self.entries.h)).any():
-            signs.append(flat[idle] == 0)
-        return variables, flat, signs
+        pairs = zip(variables, self.are_equalities, strict=True)
+        signs = [variable >= 0 for variable, is_equality in pairs if not is_equality]
+        is_infinite = np.isinf(h)
+        if is_infinite.any():  # such a bound is no constraint
+            signs.append(flat[is_infinite] == 0)
+        return AddedRows(
+            multipliers=variables,
+            signs=signs,
+            gain=cp.Constant(np.where(is_infinite, 0, h), name="h") @ flat,
+            v=cp.Constant(G.T, name="G.T") @ flat,
+            sums=[cp.Constant(e, name="g") @ flat for e in (g @ basis).T],
+        )
 
     def slacks(self, w: Floats, b: Floats) -> list[Floats]:
         """Return by how much (w, b) exceeds each inequality, in its shape; 0 if it is infinite."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import cvxpy as cp
 
@@ -12,6 +12,13 @@ from svmopt.builders.loss import Cones, cones_for
 from svmopt.display.words import shown
 from svmopt.duality.reference import SHORT_STEPS
 from svmopt.errors import Message, Remedy
+
+Options: TypeAlias = dict[str, Any]  # a backend's own, whose types only it knows
+
+
+# A backend measures residuals in its own way, so it is asked for more than `verify` will be: at
+# first this share of tol and no less than its usual default, and then nearly all that it has.
+_SHARE_OF_TOL, _USUAL, _TIGHT = 0.01, 1e-8, 1e-12
 
 
 class UnsuitableSolverError(ValueError, cp.SolverError):
@@ -30,9 +37,13 @@ class Backend:
     seconds: str | None = None
     default_iterations: int = 0
     #: What `solve` sets besides the tolerances.
-    careful: dict[str, Any] = field(default_factory=dict)
+    careful: Options = field(default_factory=dict)
 
-    def settings(self, tolerance: float) -> dict[str, Any]:
+    def rounds(self, tol: float) -> list[Options]:
+        """Return the options for a first attempt at an answer within `tol`, and for a second."""
+        return [self.settings(min(_SHARE_OF_TOL * tol, _USUAL)), self.settings(_TIGHT)]
+
+    def settings(self, tolerance: float) -> Options:
         """Return the options that ask for `tolerance`."""
         return dict.fromkeys(self.tolerances, max(tolerance, self.tightest)) | self.careful
 
@@ -97,7 +108,7 @@ _CAREFUL = SHORT_STEPS | {
     "tol_feas": 1e-12,
 }
 #: Clarabel's settings for a plain solve, in turn. The defaults are up to five times as fast.
-RETRIES: tuple[dict[str, Any], ...] = (
+RETRIES: tuple[Options, ...] = (
     {},
     _CAREFUL,
     _CAREFUL | {"equilibrate_enable": False},  # it scales by the costs, and so can hide w

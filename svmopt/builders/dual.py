@@ -1,29 +1,30 @@
-"""The dual problem."""
+"""The dual problem.
+
+    maximise    sum_i alpha_i - |sum_i alpha_i y_i x_i|² / 2 - sum_i phi_i(alpha_i)
+    subject to  sum_i alpha_i y_i = 0
+                alpha_i >= 0
+
+phi is the conjugate of the loss. At p = 1 it is 0, and adds the bound ``alpha_i <= C s_i``. Under a
+hard margin it is 0 with no bound. The relatives of the SVM differ only in their `Coefficients`.
+"""
 
 from __future__ import annotations
 
 import math
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable
+from typing import overload
 
 import cvxpy as cp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from svmopt.builders import loss
-from svmopt.builders.affine import Affine, numbers
+from svmopt.builders.affine import AddedRows, Affine, numbers
 from svmopt.builders.conic_dual import ConicDual
+from svmopt.builders.parts import Coefficients, Conjugate, DualParts, cost_parameter
 from svmopt.builders.primal import Primal
 from svmopt.builders.printing import textbook
-from svmopt.builders.program import (
-    Program,
-    Units,
-    cost_parameter,
-    intercept_terms,
-    require_no_options,
-    rows_of,
-    statement,
-)
-from svmopt.data.arrays import Floats
+from svmopt.builders.program import Program, require_no_options, solution_from, statement
 from svmopt.data.gram import require_dense_fits
 from svmopt.data.kernels import Kernel
 from svmopt.display.sheets import Sheet
@@ -31,24 +32,89 @@ from svmopt.duality.evaluation import Evaluation
 from svmopt.duality.internals import Result, Values
 from svmopt.duality.snapshot import Snapshot
 from svmopt.models.solution import Solution
-from svmopt.problems.penalty import ElasticNet
+from svmopt.problems.penalty import ElasticNet, Penalty
 from svmopt.problems.statement import Statement
 
-# A conditioned alpha is near 1. Its bound can be 1e50, which wrecks an interior-point start.
-_SLACK_BOUND = 2.0**20
+
+def state_dual(
+    data: Coefficients, alpha: cp.Expression, root: cp.Expression, added: AddedRows | None = None
+) -> DualParts:
+    """Return all of the dual but its term in ``v = sum alpha y x``, which `state_conjugate` gives.
+
+    `root` is ``C**(-1/p)``. A constraint that was added to the primal enters as a row does, with a
+    multiplier of its own.
+    """
+    # sum alpha
+    gain = cp.sum(alpha) if np.all(data.h == 1) else cp.Constant(data.h, name="h") @ alpha
+    # sum alpha y x
+    v = cp.Constant(data.Z.T, name="Z.T") @ alpha
+    # sum alpha y
+    sums = [cp.Constant(e, name="y") @ alpha for e in data.e.T]
+    if added is not None:
+        gain += added.gain
+        v += added.v
+        sums = [total + more for total, more in zip(sums, added.sums, strict=True)]
+    # Python may swap the sides of `total == q`, and with them the sign of the multiplier.
+    balances = [total - q == 0 for total, q in zip(sums, data.q, strict=True)]
+
+    soft, bounds = data.soft_rows, []
+    if data.p == 1 and soft.size:
+        # alpha <= C s
+        bounded = alpha if len(soft) == alpha.size else alpha[soft]
+        bounds.append(bounded <= data.C * cp.Constant(data.s[soft], name="s"))
+    elif not data.s.all():
+        bounds.append(alpha[data.s == 0] == 0)
+    if data.p > 1:
+        # - sum phi(alpha)
+        gain -= loss.conjugate(alpha, root, data.s, data.p, data.cones)
+    return DualParts(gain, v, balances, alpha >= 0, bounds)
 
 
+def state_conjugate(penalty: Penalty, v: cp.Expression) -> Conjugate:
+    """Return the conjugate of the penalty at v, which for the SVM is ``|v|² / 2``.
+
+    As a sum of squares it is convex by construction, whereas cvxpy would have to test the matrix
+    of ``alpha' A alpha``, and rejects many that are valid.
+    """
+    if not penalty.l1:
+        return Conjugate(_half_square(v, penalty.l2), [])
+    # The L1 norm takes up any part of v that is within l1 of 0.
+    z = cp.Variable(v.size, name="z")
+    box, rest = [z <= 1, z >= -1], v - penalty.l1 * z
+    if penalty.l2:
+        return Conjugate(_half_square(rest, penalty.l2), box, z)
+    return Conjugate(cp.Constant(0), [*box, rest == 0], z)  # the multiplier of the last is w
+
+
+def _half_square(v: cp.Expression, l2: float) -> cp.Expression:
+    return cp.sum_squares(v if l2 == 1 else v / math.sqrt(l2)) / 2
+
+
+@overload
 def build_dual(
-    X: Any,
-    y: Any = None,
+    X: ArrayLike | Statement,
+    y: ArrayLike | None = None,
     *,
     C: float = 1.0,
     p: float = 1.0,
     kernel: Kernel = None,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     penalty: ElasticNet | None = None,
     intercept: bool = True,
-) -> Any:
+) -> Dual: ...
+@overload
+def build_dual(X: cp.Problem) -> Dual | ConicDual: ...
+def build_dual(
+    X: ArrayLike | Statement | cp.Problem,
+    y: ArrayLike | None = None,
+    *,
+    C: float = 1.0,
+    p: float = 1.0,
+    kernel: Kernel = None,
+    sample_weight: ArrayLike | None = None,
+    penalty: ElasticNet | None = None,
+    intercept: bool = True,
+) -> Dual | ConicDual:
     """Return ``max sum(alpha) - alpha' A alpha / 2`` with ``y @ alpha == 0`` and alpha >= 0.
 
     At p = 1, alpha is also at most ``c = C * sample_weight``. For p > 1 the objective loses
@@ -67,21 +133,25 @@ def build_dual(
     >>> print(f"{dual.solve():.6f} {dual.to_solution().b:.6f}")
     0.250000 -2.000000
     """
-    given = {"C": C, "p": p, "kernel": kernel, "sample_weight": sample_weight}
-    given |= {"penalty": penalty, "intercept": intercept}
-    defaults = build_dual.__kwdefaults__ or {}
+    options = {
+        "C": C,
+        "p": p,
+        "kernel": kernel,
+        "sample_weight": sample_weight,
+        "penalty": penalty,
+        "intercept": intercept,
+    }
     if not isinstance(X, cp.Problem):
-        return Dual(statement("build_dual", X, y, defaults, **given))
-    require_no_options("build_dual", X, y, defaults, given)
-    if isinstance(X, Primal) and not X.conic_edit:
-        dual = Dual(X.svm, None, X.affine, X.C)
-        dual.depends_on(X.added_parameters)
+        return Dual(statement(build_dual, X, y, options))
+    require_no_options(build_dual, X, y, options)
+    if isinstance(X, Primal) and not X.edits.is_conic:
+        dual = Dual(X.svm, X.C, X.affine)
+        dual.depends_on(X.edits.parameters)
         return dual
-    conic = ConicDual(
-        X.snapshot if isinstance(X, Primal) else Snapshot.of(X.objective, X.constraints)
-    )
-    conic.depends_on(X.parameters())
-    return conic
+    snapshot = X.snapshot if isinstance(X, Primal) else Snapshot.of(X.objective, X.constraints)
+    conic_dual = ConicDual(snapshot)
+    conic_dual.depends_on(X.parameters())
+    return conic_dual
 
 
 class Dual(Program):
@@ -103,81 +173,34 @@ class Dual(Program):
     _if_impossible = cp.UNBOUNDED
 
     def __init__(
-        self,
-        svm: Statement,
-        _units: Units | None = None,
-        _affine: Affine | None = None,
-        _C: cp.Parameter | None = None,
+        self, svm: Statement, C: cp.Parameter | None = None, affine: Affine | None = None
     ) -> None:
         if svm.kernel is not None:
             require_dense_fits(len(svm.samples), "The dual with a kernel")
-        form = svm.form
-        C = cost_parameter(svm) if _C is None else _C
-        s, p = form.loss.weights, form.loss.p
-        size, unit = (_units.objective, _units.alpha) if _units else (1.0, np.ones(len(form)))
-        a = cp.Variable(len(form), name="alpha")
-        alpha = cp.multiply(unit, a) if _units else a
+        C = cost_parameter(svm.form) if C is None else C
+        data = Coefficients.of_statement(svm, C)
+        alpha = cp.Variable(len(svm.form), name="alpha")
+        added = None if affine is None else affine.dual_rows(svm.basis)
+        self._root = loss.root_of(C, data.p)
 
-        top, terms = unit.max(), intercept_terms(svm, C)
-        balances = [cp.Constant(e * unit / top, name="y") @ a for e, _ in terms]
-        gain = cp.sum(alpha) if np.all(form.h == 1) else cp.Constant(form.h, name="h") @ alpha
-        # A = Z Zᵀ is convex by construction, where quad_form would have to test it and often fails.
-        v, signs = cp.Constant(rows_of(svm).T, name="Z.T") @ alpha, [a >= 0]
-        self._affine, self._is_edited = _affine, bool(_affine)
-        self.multipliers: list[cp.Variable] = []
-        if _affine:  # each constraint enters as a row does, with no upper bound
-            G, g, h = _affine.entries
-            self.multipliers, added, more = _affine.multipliers()
-            columns = zip(balances, (g @ svm.basis).T, strict=True)
-            balances = [total + cp.Constant(e, name="g") @ added for total, e in columns]
-            gain += cp.Constant(np.where(np.isinf(h), 0, h), name="h") @ added
-            v, signs = v + cp.Constant(G.T, name="G.T") @ added, signs + more
-        constraints = [total == q / top for total, (_, q) in zip(balances, terms, strict=True)]
-        constraints += signs
+        parts = state_dual(data, alpha, self._root, added)
+        conjugate = state_conjugate(data.penalty, parts.v)
+        objective = cp.Maximize(parts.gain - conjugate.value)
+        signs = [parts.sign, *(added.signs if added else [])]
+        # At C = 0, phi is infinite for every alpha but 0, which a power of C cannot say.
+        at_zero = [loss.zero_if_free(alpha, C)] if data.p > 1 else []
+        constraints = [*parts.balances, *signs, *parts.bounds, *at_zero, *conjugate.constraints]
 
-        is_soft = np.isfinite(s) & math.isfinite(C.value)
-        soft = a if is_soft.all() else a[is_soft] if is_soft.any() else None
-        self._upper_bound = self._free = None
-        if soft is not None and not form.loss.is_smooth:
-            share = np.minimum(s / unit, _SLACK_BOUND / C.value) if _units else s
-            self._upper_bound = soft <= C * cp.Constant(share[is_soft], name="s")
-            constraints.append(self._upper_bound)
-        elif not s.all():
-            constraints.append(a[s == 0] == 0)
-        self._root = cp.CallbackParam(
-            lambda: float(C.value) ** (-1 / p) if C.value else 0.0, nonneg=True, name="C^(-1/p)"
-        )
-        if _units:  # phi(alpha; s) / size = phi(alpha / size; s / size)
-            gain /= size
-        if form.loss.is_smooth and _units:
-            gain -= loss.conjugate(alpha / size, self._root, s / size, p, _units.cones)
-        elif form.loss.is_smooth:
-            gain -= loss.conjugate(alpha, self._root, s, p, loss.cones_for(p))
-            # At C = 0, phi is infinite for every alpha but 0. Otherwise this says 0 <= 1.
-            off = cp.CallbackParam(lambda: float(C.value == 0), nonneg=True, name="[C = 0]")
-            constraints.append(off * cp.sum(soft) <= 1 - off)
+        self.alpha: cp.Expression = svm.by_sample(alpha, signed=True)
+        self.multipliers: list[cp.Variable] = added.multipliers if added else []
+        self._alpha, self._parts, self._conjugate = alpha, parts, conjugate
+        self._affine, self._signs = affine, signs
+        self._state(svm, C, objective, constraints)
 
-        self._v = v
-        l1, l2 = form.penalty.l1, form.penalty.l2
-        if l1:  # the part of v within l1 of 0 costs nothing
-            free = self._free = cp.Variable(v.size, name="z")
-            constraints += [free <= 1, free >= -1]
-            v = v - l1 * free
-        self._w_unit: Floats | float | None = None
-        if _units or not l2:
-            # The multiplier of this equation is w too. At a large C, w(alpha) cancels badly, and
-            # under pure L1 there is none.
-            root, w = math.sqrt(size), cp.Variable(v.size, name="w")
-            unit_of_w = _units.w if _units else 1.0
-            scale = 1 / root if unit_of_w is None else np.minimum(1 / root, unit_of_w / size)
-            constraints.append(cp.multiply(scale, v) == cp.multiply(scale * root * l2**0.5, w))
-            v, self._w_unit = w, None if unit_of_w is None else size * scale
-        elif l2 != 1:
-            v = v / math.sqrt(l2)
-
-        self.alpha, self._multipliers = svm.by_sample(alpha, signed=True), alpha
-        self._b_unit, self._is_soft = size / top, is_soft
-        self._state(svm, C, cp.Maximize(gain - cp.sum_squares(v) / 2), constraints)
+    @property
+    def is_edited(self) -> bool:
+        """Whether this is the dual of a primal with added constraints."""
+        return self._affine is not None
 
     @property
     def affine(self) -> Affine | None:
@@ -200,49 +223,49 @@ class Dual(Program):
             self.C.gradient = self._root_slope() * self._root.gradient
 
     def _root_slope(self) -> float:
-        return (
-            -self._root.value / (self._svm.form.loss.p * self.C.value) if self.C.value else math.nan
-        )
+        if not self.C.value:
+            return math.nan
+        return -self._root.value / (self._svm.form.loss.p * self.C.value)
 
     def _read(self, result: Result) -> Solution:
-        svm, at = self.svm, Evaluation(result.primal_vars)
-        multipliers = [result.dual_vars.get(c.id) for c in self.constraints]
-        alpha = numbers(at(self._multipliers))
+        svm, value_of = self.svm, Evaluation(result.primal_vars)
+        alpha = numbers(value_of(self._alpha))
         # Read b from the multiplier of y @ alpha == 0: a free support vector need not exist.
-        b = self._b_unit * svm.basis @ numbers(multipliers[: len(svm.form.q)])
-        if self._affine:
-            alpha = np.r_[alpha, self._affine.by_row([at(v) for v in self.multipliers])]
-        if self._w_unit is not None:
-            w = self._w_unit * numbers(multipliers[-1])
-        elif self._affine:
-            w = svm.form.penalty.minimiser(numbers(at(self._v)))
+        b = svm.basis @ numbers([result.dual_vars.get(c.id) for c in self._parts.balances])
+        if svm.kernel is not None:
+            w = svm.form.combine(alpha)
+        elif svm.form.penalty.l2:
+            w = svm.form.penalty.minimiser(numbers(value_of(self._parts.v)))
         else:
-            w = svm.form.penalty.minimiser(replace(svm.form, samples=svm.samples).combine(alpha))
-        return self._assemble(svm, w, b, alpha, self._affine)
+            w = numbers(result.dual_vars.get(self._conjugate.constraints[-1].id))
+        if self._affine is not None:
+            alpha = np.r_[alpha, self._affine.by_row([value_of(v) for v in self.multipliers])]
+        return solution_from(svm, w, b, alpha, self._affine)
 
     def _values_of(self, solution: Solution) -> tuple[Values, Values]:
         svm, plane, form = self.svm, solution.plane, solution.form
-        values = {variable.id: np.zeros(variable.shape) for variable in self.variables()}
-        values[self._multipliers.id] = solution.multipliers[form.own].copy()
+        values = {self._alpha.id: solution.multipliers[form.own].copy()}
         for variable, value in zip(self.multipliers, solution.edit.multipliers, strict=True):
             values[variable.id] = np.array(value)
 
         # The multipliers of the dual are the primal's variables, and the slacks of its constraints.
         u = plane.shortfalls[form.own]
-        centred = [svm.samples.centre_score(plane.w, b) for b in plane.b]
-        leading = [*np.linalg.solve(svm.basis, centred), np.maximum(-u, 0)]
-        if self._affine:
-            leading += self._affine.slacks(plane.w, plane.b)
-        multipliers = {c.id: np.zeros(c.shape) for c in self.constraints}
-        multipliers |= {c.id: value for c, value in zip(self.constraints, leading, strict=False)}
-        if self._upper_bound is not None:
-            multipliers[self._upper_bound.id] = plane.slacks(u)[self._is_soft]
-        if self._free is not None:
-            v = Evaluation(values)(self._v)
-            values[self._free.id] = np.clip(v / form.penalty.l1, -1, 1)
-        if self._w_unit is not None:
-            multipliers[self.constraints[-1].id] = plane.w / self._w_unit
-        return values, multipliers
+        b = np.linalg.solve(svm.basis, [svm.samples.centre_score(plane.w, b) for b in plane.b])
+        excesses = [np.maximum(-u, 0)]
+        if self._affine is not None:
+            excesses += self._affine.slacks(plane.w, plane.b)
+        pairs = list(zip(self._parts.balances, b, strict=True))
+        pairs += zip(self._signs, excesses, strict=False)
+        if form.loss.p == 1 and math.isfinite(form.loss.C):
+            pairs.append((self._parts.bounds[0], plane.slacks(u)))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+        if (z := self._conjugate.z) is not None:
+            l1, w = form.penalty.l1, plane.w
+            values[z.id] = np.clip(Evaluation(values)(self._parts.v) / l1, -1, 1)
+            of_box = [l1 * np.maximum(w, 0), l1 * np.maximum(-w, 0), w]
+            pairs += zip(self._conjugate.constraints, of_box, strict=False)
+        multipliers = {constraint.id: np.zeros(constraint.shape) for constraint in self.constraints}
+        return values, multipliers | {constraint.id: value for constraint, value in pairs}
+
+    def __reduce__(self) -> tuple[Callable[..., Program], tuple[object, ...]]:
         return Dual, (self.svm, None, self._affine)

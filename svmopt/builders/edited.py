@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
@@ -13,12 +12,10 @@ from svmopt.builders import backends
 from svmopt.builders.conic_dual import ConicDual
 from svmopt.builders.dual import Dual
 from svmopt.builders.primal import Primal
-from svmopt.builders.retries import run_of
-from svmopt.builders.running import FAILURES, require_able, run
-from svmopt.builders.scaled import tolerances
+from svmopt.builders.retries import in_other_units
+from svmopt.builders.running import require_able, retried
 from svmopt.display.words import shortened
-from svmopt.duality.check import Candidate, improved
-from svmopt.duality.reference import status_without_optimum
+from svmopt.duality.check import Candidate
 from svmopt.duality.runs import Run
 from svmopt.duality.snapshot import Snapshot, values_of
 from svmopt.errors import SolverError
@@ -39,7 +36,7 @@ _WITHOUT_OPTIMUM = {
 def is_conic(problem: cp.Problem) -> bool:
     """Return whether the standard form cannot state a problem."""
     if isinstance(problem, Primal):
-        return problem.conic_edit is not None
+        return problem.edits.is_conic
     return not isinstance(problem, Dual)
 
 
@@ -76,7 +73,7 @@ def judge(problem: cp.Problem, dual: object, tol: float, scale: float) -> Report
 
 
 def proposals(
-    primal: Primal, backend: backends.Backend, tol: float, clock: Clock, options: dict[str, Any]
+    primal: Primal, backend: backends.Backend, tol: float, clock: Clock, options: backends.Options
 ) -> Iterator[Solution | str]:
     """Yield the answer of each attempt in turn, or the reason why it gave none.
 
@@ -84,47 +81,33 @@ def proposals(
     """
     snapshot = primal.snapshot
     require_able(snapshot, backend)
-    problem, deadline = snapshot.problem(), time.monotonic() + clock.remaining
-    rounds = [backend.settings(tolerance) for tolerance in tolerances(tol)]
-    if backend.name == "clarabel":
+    problem, is_clarabel = snapshot.problem(), backend.name == "clarabel"
+    rounds = backend.rounds(tol)
+    if is_clarabel:
         rounds += [backend.careful | retry for retry in backends.RETRIES[1:]]
-
-    latest, is_claim_tested = None, False
-    for settings in rounds:
-        try:
-            outcome = run(problem, backend, settings | options, clock.remaining).run
-        except FAILURES as error:
-            yield f"{backend.name} failed: {shortened(error)}"
-        else:
-            if outcome.has_point:
-                latest = outcome.result.primal_vars
-            elif not is_claim_tested:
-                is_claim_tested = True
-                if status := status_without_optimum(snapshot.compiled.form, deadline):
-                    raise SolverError(_WITHOUT_OPTIMUM[status])
+    attempts = ((problem, settings | options) for settings in rounds)
+    other_method = partial(in_other_units, snapshot)
+    may_switch = is_clarabel and not options
+    for outcome in retried(attempts, backend, clock, other_method, may_switch=may_switch):
+        if isinstance(outcome, str):
+            yield outcome
+        elif outcome.has_point:
             yield _proposal(primal, outcome, tol, clock)
-        if clock.expired:
-            return
-    if backend.name != "clarabel" or options:
-        return
-    if result := improved(snapshot, latest, deadline):
-        yield _proposal(primal, run_of(result, cp.CLARABEL), tol, clock)
+        else:
+            raise SolverError(_WITHOUT_OPTIMUM[outcome.result.status])
 
 
 def _proposal(primal: Primal, outcome: Run, tol: float, clock: Clock) -> Solution | str:
     """Return a run's answer, with w exactly 0 if that is as good; or why the run has none."""
-    name = outcome.stats.solver_name.lower()
-    if not outcome.has_point:
-        return f"{name} stopped with a claim of no optimum, which no certificate bears out"
     try:
         solution = primal.solution_of(outcome)
     except SolverError as error:
-        return f"{name} failed: {shortened(error)}"
+        return shortened(error)
 
     # A solver leaves its tolerance in a w that should be 0, and with it a margin of 1e12.
     report = verdict(solution, tol, clock.remaining)
     if not report or solution.plane.squared_norm / 2 > report.gap:
         return solution
-    constant = primal.with_w(solution, np.zeros_like(solution.plane.w))
+    constant = primal.edits.with_w(primal.svm, solution, np.zeros_like(solution.plane.w))
     is_as_good = constant.objective <= solution.objective + report.gap
     return constant if is_as_good and verdict(constant, tol, clock.remaining) else solution

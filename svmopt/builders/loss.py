@@ -39,7 +39,7 @@ def value(xi: cp.Expression, C: cp.Parameter, s: Floats, p: float, cones: Cones)
 
 
 def conjugate(
-    alpha: cp.Expression, root: cp.Parameter, s: Floats, p: float, cones: Cones
+    alpha: cp.Expression, root: cp.Expression, s: Floats, p: float, cones: Cones
 ) -> cp.Expression:
     """Return ``sum phi(alpha) = (p - 1) sum (alpha / (p (C s)**(1/p)))**q``, for p > 1.
 
@@ -50,6 +50,21 @@ def conjugate(
     scale = cp.Constant(np.where(s > 0, s, np.inf) ** (-1 / p) / p, name="s^(-1/p)/p")
     ratio = root * cp.multiply(scale, alpha)
     return (p - 1) * cp.sum(_power(ratio, float(exact / (exact - 1)), cones))
+
+
+def root_of(C: cp.Parameter, p: float) -> cp.Parameter:
+    """Return a parameter that follows ``C**(-1/p)``, and is 0 where C is."""
+
+    def value() -> float:
+        return float(C.value) ** (-1 / p) if C.value else 0.0
+
+    return cp.CallbackParam(value, nonneg=True, name="C^(-1/p)")
+
+
+def zero_if_free(alpha: cp.Expression, C: cp.Parameter) -> cp.Constraint:
+    """Return a constraint that reads ``sum(alpha) <= 0`` while C is 0, and otherwise ``0 <= 1``."""
+    is_zero = cp.CallbackParam(lambda: float(C.value == 0), nonneg=True, name="[C = 0]")
+    return is_zero * cp.sum(alpha) <= 1 - is_zero
 
 
 def _power(x: cp.Expression, exponent: float, cones: Cones) -> cp.Expression:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import cvxpy as cp
@@ -15,7 +14,7 @@ import numpy as np
 
 from svmopt.builders import backends
 from svmopt.builders.affine import Affine
-from svmopt.builders.loss import Cones, cones_for
+from svmopt.builders.loss import cones_for
 from svmopt.builders.printing.rows import Rows
 from svmopt.builders.retries import (
     TOL,
@@ -25,11 +24,11 @@ from svmopt.builders.retries import (
     bits_of,
     judged_in_conic_form,
     run_of,
+    without_optimum,
 )
-from svmopt.data import inputs
-from svmopt.data.arrays import Floats, Matrix, scale_rows
-from svmopt.data.chunks import require_in_memory
+from svmopt.data.arrays import Floats
 from svmopt.display.sheets import Typeset
+from svmopt.display.words import listing
 from svmopt.duality.evaluation import Evaluation
 from svmopt.duality.internals import Result, Values
 from svmopt.duality.runs import Run
@@ -50,28 +49,17 @@ _ANSWER = "svmopt.Solution"  # the key under which a result holds its answer, on
 _shared_variables = threading.RLock()
 
 
-@dataclass(frozen=True, eq=False)
-class Units:
-    """The sizes in which a conditioned program counts its objective and its variables."""
-
-    objective: float
-    w: Floats | None  # shape (d,), unless there is a kernel
-    alpha: Floats  # shape (m,)
-    cones: Cones
-
-
 class Program(Typeset, Retried):
     """A cvxpy problem that states the standard form, about the user's own origin."""
 
     #: The status that is right if rows of infinite cost cannot all be met.
     _if_impossible: ClassVar[str]
-    _is_edited = False
 
     def _state(
         self,
-        svm: Any,
+        svm: Statement,
         C: cp.Parameter,
-        objective: Any,
+        objective: cp.Minimize | cp.Maximize,
         constraints: Sequence[cp.Constraint],
     ) -> None:
         Retried.__init__(self, objective, list(constraints))
@@ -83,7 +71,7 @@ class Program(Typeset, Retried):
         self._failure: str | None = None
 
     @property
-    def svm(self) -> Any:
+    def svm(self) -> Statement:
         """The problem as it stands, with the present value of `C`."""
         if self.C.value is None:
             raise ValueError("C has no value. Set problem.C.value to a number.")
@@ -98,11 +86,16 @@ class Program(Typeset, Retried):
         return self._svm
 
     @property
+    def is_edited(self) -> bool:
+        """Whether constraints or terms have been added to the statement."""
+        raise NotImplementedError
+
+    @property
     def affine(self) -> Affine | None:
         """The added constraints as they stand, if the standard form can state every edit."""
         raise NotImplementedError
 
-    def solve(self, solver: Any = None, *args: Any, **options: Any) -> Any:
+    def solve(self, solver: str | None = None, *args: Any, **options: Any) -> float:
         """Solve as cvxpy does, but by default with ``warm_start=False``.
 
         A named solver runs once, and its status is its own. With no solver named, `verify` must
@@ -151,7 +144,8 @@ class Program(Typeset, Retried):
         with _shared_variables:
             for leaf, bits in (self._solved_at | self._written).items():
                 if bits_of(leaf) != bits:
-                    by_hand = ", or check your own values as a Solution" * (leaf in self._written)
+                    is_variable = leaf in self._written
+                    by_hand = ", or check your own values as a Solution" if is_variable else ""
                     raise ValueError(
                         f"The problem has not been solved since {leaf.name()} changed. "
                         f"Call its solve() again{by_hand}."
@@ -169,13 +163,13 @@ class Program(Typeset, Retried):
             run.result.attr[_ANSWER] = placed if is_right else answer
         return run.result.attr[_ANSWER]
 
-    def _judged(self, run: Run, deadline: float) -> Attempt:
+    def _judged(self, run: Run, seconds: float) -> Attempt:
         try:
             solution = self.solution_of(run)
         except SolverError:
             return Attempt(run, math.inf, is_usable=False)
         if solution.edit.candidate is not None:
-            return judged_in_conic_form(run, solution.edit.candidate, deadline)
+            return judged_in_conic_form(run, solution.edit.candidate, seconds)
         report = verdict(solution, TOL)
 
         # problem.value is the objective at the variables before the check repairs them.
@@ -188,17 +182,15 @@ class Program(Typeset, Retried):
         is_usable = in_value <= TOLERABLE + math.sqrt(report.kernel_rounding)
         return Attempt(run, max(report.residual, report.kernel_rounding, drift), is_usable)
 
-    def _by_another_method(self, latest: Run | None, deadline: float) -> Run | None:
+    def _by_another_method(self, latest: Run | None, seconds: float) -> Run | None:
         """Return the native solver's answer, or its certificate that there is none."""
         svm, affine, start = self.svm, self.affine, time.monotonic()
         try:
-            search = Search(
-                affine.constrain(svm) if affine else svm, TOL, Clock(deadline - start, TOL)
-            )
+            search = Search(affine.constrain(svm) if affine else svm, TOL, Clock(seconds, TOL))
             search.weigh(search.natively())
             solution, _ = search.outcome()
         except (InfeasibleError, NotSeparableError):
-            return self._without_optimum(self._if_impossible, NATIVE.upper())
+            return without_optimum(self._if_impossible, NATIVE.upper())
         except SolverError:
             return None
         solution = affine.answer(svm, solution) if affine else solution
@@ -212,13 +204,15 @@ class Program(Typeset, Retried):
 
     def _advice(self) -> str:
         """Return what to try after a solve that left no solution."""
-        if self._is_edited:
+        if self.is_edited:
             return (
                 "Check that the added constraints can all be met and that the objective is "
                 "bounded, or try svmopt.solve on the edited primal."
             )
-        hint = " If the classes overlap, it says so with a witness." * self._svm.form.is_hard_margin
-        return f"Try another solver, or svmopt.solve(problem.svm), which conditions it.{hint}"
+        advice = "Try another solver, or svmopt.solve(problem.svm), which rescales the problem."
+        if self._svm.form.is_hard_margin:
+            advice += " If the classes overlap, it says so with a witness."
+        return advice
 
     def _read(self, result: Result) -> Solution:
         """Return the answer that a result's values and multipliers stand for."""
@@ -228,23 +222,7 @@ class Program(Typeset, Retried):
         """Undo `_read`: return a value for each variable and a multiplier for each constraint."""
         raise NotImplementedError
 
-    def _assemble(
-        self,
-        svm: Statement,
-        w: Floats,
-        b: Floats,
-        alpha: Floats,
-        affine: Affine | None = None,
-    ) -> Solution:
-        if not all(np.isfinite(part).all() for part in (w, b, alpha)):
-            raise SolverError(f"The solver left a value or a multiplier out. {self._advice()}")
-        form = (affine.constrain(svm) if affine else svm).form
-        # Only a kernel matrix that is not semidefinite as given has a centre here.
-        b = np.array([svm.samples.centre_score(-w, intercept) for intercept in b])
-        solution = Solution.of(svm, Plane(form, w, b), alpha, None)
-        return affine.answer(svm, solution) if affine else solution
-
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[..., Program], tuple[object, ...]]:
         # cvxpy's own copies carry solver state and ids that are wrong in another process.
         return type(self), (self.svm,)
 
@@ -252,7 +230,7 @@ class Program(Typeset, Retried):
         rebuild, arguments = self.__reduce__()
         return rebuild(*arguments)
 
-    def __deepcopy__(self, memo: Any) -> Program:
+    def __deepcopy__(self, memo: object) -> Program:
         return self.__copy__()
 
     def title(self) -> str:
@@ -274,46 +252,55 @@ class Program(Typeset, Retried):
         return svm, self.status or "unsolved"
 
 
-def rows_of(svm: Statement) -> Matrix:
-    """Return the vectors z_r, in coordinates of the kernel's feature space if there is one."""
-    return scale_rows(svm.samples.factor()[svm.form.index], svm.form.y)
+def solution_from(
+    svm: Statement, w: Floats, b: Floats, alpha: Floats, affine: Affine | None = None
+) -> Solution:
+    """Return a backend's numbers as a solution, or raise SolverError if any is missing.
+
+    `b` holds the form's intercepts. `alpha` also covers the rows of any `affine` constraints.
+    """
+    require_finite(w, b, alpha)
+    form = (affine.constrain(svm) if affine else svm).form
+    # Only a kernel matrix that is not semidefinite as given has a centre here.
+    b = np.array([svm.samples.centre_score(-w, intercept) for intercept in b])
+    solution = Solution.of(svm, Plane(form, w, b), alpha, None)
+    return affine.answer(svm, solution) if affine else solution
 
 
-def intercept_terms(svm: Statement, C: cp.Parameter) -> list[tuple[Floats, Any]]:
-    """Return the column of e and the entry of q that each of the textbook's intercepts has."""
-    form, basis = svm.form, svm.basis
-    prices = zip((form.q @ basis).tolist(), (svm.q_per_C() @ basis).tolist(), strict=True)
-    q = [per_C * C if per_C else fixed for fixed, per_C in prices]
-    return list(zip((form.e @ basis).T, q, strict=True))
+def require_finite(*parts: Floats) -> None:
+    """Raise SolverError unless a backend has given a number for every value and multiplier."""
+    if not all(np.isfinite(part).all() for part in parts):
+        raise SolverError("The solver left a value or a multiplier out. Try another solver.")
 
 
-def cost_parameter(svm: Statement) -> cp.Parameter:
-    """Return the parameter C, at the problem's value."""
-    return cp.Parameter(nonneg=True, name="C", value=svm.form.loss.C)
-
-
-def statement(caller: str, X: Any, y: Any, defaults: dict[str, Any], **given: Any) -> Statement:
-    """Return the SVM that a builder was called with, as one value or in parts."""
-    require_in_memory(X.X if isinstance(X, Statement) else X, caller)
+def statement(
+    builder: Callable[..., object], X: object, y: object, options: dict[str, Any]
+) -> Statement:
+    """Return the statement that a builder was called with, or the SVM of its X, y and options."""
+    caller = builder.__name__
     if y is not None and not isinstance(X, Statement):
-        return SVM(X, y, **given)
+        return SVM(X, y, **options).loaded(caller)
     if not isinstance(X, Statement) and not hasattr(X, "svm"):
         raise TypeError(f"{caller} needs the labels: call {caller}(X, y) or {caller}(svm).")
     require_statement(X, caller)
-    require_no_options(caller, X, y, defaults, given)
-    return X
+    assert isinstance(X, Statement)
+    require_no_options(builder, X, y, options)
+    return X.loaded(caller)
 
 
 def require_no_options(
-    caller: str, whole: Any, y: Any, defaults: dict[str, Any], given: dict[str, Any]
+    builder: Callable[..., object], whole: object, y: object, options: dict[str, Any]
 ) -> None:
-    """Raise TypeError if a builder got options beside a statement or a problem."""
+    """Raise TypeError if a builder got labels or options beside a `whole` statement or problem."""
+    caller, defaults = builder.__name__, builder.__kwdefaults__ or {}
     # An option that was left out is the very object in the signature; an equal one is not.
-    extra = ["y"] * (y is not None) + [name for name in given if given[name] is not defaults[name]]
+    extra = [name for name, value in options.items() if value is not defaults[name]]
+    if y is not None:
+        extra.insert(0, "y")
     if extra and isinstance(whole, Statement):
         raise TypeError(
-            f"{caller} got an SVM, which already fixes {inputs.listing(extra)}. "
+            f"{caller} got an SVM, which already fixes {listing(extra)}. "
             f"Use {caller}(svm.replace({extra[0]}=...))."
         )
     if extra:
-        raise TypeError(f"{caller} got a whole problem. Leave out {inputs.listing(extra)}.")
+        raise TypeError(f"{caller} got a whole problem. Leave out {listing(extra)}.")

@@ -12,6 +12,8 @@ import cvxpy as cp
 import numpy as np
 
 from svmopt.builders import backends
+from svmopt.builders.backends import Options
+from svmopt.builders.running import retried
 from svmopt.data.arrays import dense
 from svmopt.duality import internals
 from svmopt.duality.check import Candidate, improved
@@ -22,6 +24,7 @@ from svmopt.duality.snapshot import Snapshot
 from svmopt.errors import SolverError
 from svmopt.kkt.confirmation import confirm
 from svmopt.models.edit import Checkable
+from svmopt.solvers.clock import Clock
 
 #: The tolerance at which a result is checked, which is the default of `verify`.
 TOL = 1e-6
@@ -33,6 +36,9 @@ _CHOOSE_A_SOLVER = ("solver_path", "method", "requires_grad", "nlp", "gp", "qcp"
 # Options that mean the same to every solver. Any other is Clarabel's, and binds the solve to it.
 _GENERAL = {"verbose", "solver_verbose", "warm_start", "time_limit", "bibtex"}
 _GENERAL |= {"enforce_dpp", "ignore_dpp", "canon_backend", *_CHOOSE_A_SOLVER}
+# The arguments that cvxpy's solve takes by position, after the solver.
+_POSITIONAL = ["warm_start", "verbose", "bibtex", "gp", "qcp", "requires_grad", "enforce_dpp"]
+_POSITIONAL += ["ignore_dpp", "canon_backend", "nlp"]
 _INACCURATE = "Solution may be inaccurate"  # cvxpy's words, which users filter by
 
 
@@ -55,7 +61,9 @@ class Retried(Runnable):
     `_judged` and `_by_another_method`.
     """
 
-    def __init__(self, objective: cp.Minimize | cp.Maximize, constraints: list[Any]) -> None:
+    def __init__(
+        self, objective: cp.Minimize | cp.Maximize, constraints: list[cp.Constraint]
+    ) -> None:
         super().__init__(objective, constraints)
         self._fixed: dict[cp.Parameter, bytes] = {}
         self._snapshot: tuple[list[bytes], Snapshot] | None = None
@@ -72,7 +80,7 @@ class Retried(Runnable):
         """Note parameters whose present values are built into this problem as constants."""
         self._fixed = {parameter: bits_of(parameter) for parameter in parameters}
 
-    def solve(self, solver: Any = None, *args: Any, **options: Any) -> Any:
+    def solve(self, solver: str | None = None, *args: Any, **options: Any) -> float:
         """Solve as cvxpy does, but by default with ``warm_start=False``.
 
         A named solver runs once, and its status is its own. With no solver named, the result is
@@ -86,12 +94,10 @@ class Retried(Runnable):
             If no solver was named and no attempt gave the optimum. It is cvxpy's error too.
         """
         self._require_current()
-        if not args:  # it would keep the options and the scaling of the last solve
-            options.setdefault("warm_start", False)
+        # A warm start would keep the options and the scaling of the last solve.
+        options = {"warm_start": False} | dict(zip(_POSITIONAL, args, strict=False)) | options
         if solver is None and not any(map(options.get, _CHOOSE_A_SOLVER)):
-            return self._solve_with_retries(args, options)
-        if args:
-            return super().solve(solver, *args, **options)
+            return self._solve_with_retries(options)
         return super().solve(**options | ({} if solver is None else {"solver": solver}))
 
     def _require_current(self) -> None:
@@ -102,72 +108,62 @@ class Retried(Runnable):
                     "Build it again with build_dual(problem)."
                 )
 
-    def _solve_with_retries(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        best = None
-        for attempt in self._attempts(args, options):
-            if attempt.is_usable and (best is None or attempt.error < best.error):
+    def _solve_with_retries(self, options: Options) -> float:
+        best, reason = None, ""
+        for attempt in self._attempts(options):
+            if isinstance(attempt, str):
+                reason = f" ({attempt})"
+            elif attempt.is_usable and (best is None or attempt.error < best.error):
                 best = attempt
-            if attempt.error <= TOL:
+            if best is not None and best.error <= TOL:
                 break
         if best is None:
             self._clear()
-            raise NoOptimumError(f"No setting of Clarabel gave the optimum. {self._advice()}")
+            raise NoOptimumError(
+                f"No setting of Clarabel gave the optimum{reason}. {self._advice()}"
+            )
+
+        result = best.run.result
         if best.error > TOL:
-            best.run.result.status = cp.OPTIMAL_INACCURATE
-        self.unpack(best.run.result)
+            result.status = cp.OPTIMAL_INACCURATE
+        if not best.run.has_point:
+            is_above = (result.status == cp.INFEASIBLE) == isinstance(self.objective, cp.Minimize)
+            result.opt_val = math.inf if is_above else -math.inf
+        self.unpack(result)
         internals.amend(self, solver_stats=best.run.stats)
         if self.status in cp.settings.INACCURATE:
             warnings.warn(f"{_INACCURATE}. {self._advice()}", stacklevel=4)
         return self.value
 
-    def _attempts(self, args: tuple[Any, ...], options: dict[str, Any]) -> Iterator[Attempt]:
-        """Yield Clarabel's attempt with each setting, and after the second, another method's."""
-        deadline = time.monotonic() + options.get("time_limit", math.inf)
-        may_switch, has_switched, latest = options.keys() <= _GENERAL, False, None
-        for number, retry in enumerate(backends.RETRIES):
-            if number:
+    def _attempts(self, options: Options) -> Iterator[Attempt | str]:
+        """Yield each run with the verdict on it, or the reason why an attempt gave no point."""
+
+        def settings() -> Iterator[tuple[Runnable, Options]]:
+            for retry in backends.RETRIES:
+                yield self, retry | options
                 internals.forget_solver(self)
-            settings = retry | options | {"time_limit": max(deadline - time.monotonic(), 0)}
-            try:
-                run = self.run(cp.CLARABEL, *args, **settings)
-            except cp.SolverError:
-                run = None
 
-            if run and options.keys() & backends.STOPPING_RULES.get(run.result.status, set()):
+        clock, clarabel = Clock(options.get("time_limit", math.inf), TOL), backends.find("clarabel")
+        may_switch = options.keys() <= _GENERAL
+        runs = retried(settings(), clarabel, clock, self._by_another_method, may_switch=may_switch)
+        for run in runs:
+            if isinstance(run, str):
+                yield run
+            elif not run.has_point:  # its status has a certificate
+                yield Attempt(run, 0.0)
+            elif options.keys() & backends.STOPPING_RULES.get(run.result.status, set()):
                 yield Attempt(run, 0.0)  # it stopped where the user asked it to
-            elif run and run.has_point:
-                latest = run
+            else:
                 run.result.status = cp.OPTIMAL
-                yield self._judged(run, deadline)
+                yield self._judged(run, clock.remaining)
 
-            claims_no_optimum = run is not None and not run.has_point
-            if not has_switched and (claims_no_optimum or (number and may_switch)):
-                has_switched = True
-                other = self._by_another_method(latest, deadline)
-                if other and other.has_point and may_switch:
-                    yield self._judged(other, deadline)
-                elif other and not other.has_point:
-                    is_same = run and run.result.status == other.result.status
-                    yield Attempt(run if run and is_same else other, 0.0)  # a run has the ray
-
-    def _judged(self, run: Run, deadline: float) -> Attempt:
+    def _judged(self, run: Run, seconds: float) -> Attempt:
         """Return a run that has a point, with the check's verdict on it."""
-        return judged_in_conic_form(run, Candidate(self.snapshot, run.result.primal_vars), deadline)
+        return judged_in_conic_form(run, Candidate(self.snapshot, run.result.primal_vars), seconds)
 
-    def _by_another_method(self, latest: Run | None, deadline: float) -> Run | None:
+    def _by_another_method(self, latest: Run | None, seconds: float) -> Run | None:
         """Return a point found in other units, or a status that has a certificate, or None."""
-        snapshot = self.snapshot
-        if status := status_without_optimum(snapshot.compiled.form, deadline):
-            return self._without_optimum(status, cp.CLARABEL)
-        start = None if latest is None else latest.result.primal_vars
-        result = improved(snapshot, start, deadline)
-        return None if result is None else run_of(result, cp.CLARABEL)
-
-    def _without_optimum(self, status: str, solver: str) -> Run:
-        result = internals.failure_solution(status)
-        if isinstance(self.objective, cp.Maximize):
-            result.opt_val = -result.opt_val
-        return run_of(result, solver)
+        return in_other_units(self.snapshot, latest, seconds)
 
     def _clear(self) -> None:
         """Leave the problem with no status and no values."""
@@ -178,17 +174,35 @@ class Retried(Runnable):
         return "Name another solver, or rescale the problem. verify says what is not confirmed."
 
 
-def judged_in_conic_form(run: Run, candidate: Checkable, deadline: float) -> Attempt:
-    """Return a run with the verdict on its point.
+def judged_in_conic_form(run: Run, candidate: Checkable, seconds: float) -> Attempt:
+    """Return a run with the verdict on its point, which is found within `seconds`.
 
     A point that is not confirmed may still be right, as at an optimum of 0, which gives the check
     no size to go by. So it is usable if it is nearly feasible beside an objective of size 1.
     """
-    report = confirm(candidate.evidence(seconds=deadline - time.monotonic()), TOL)
+    clock = Clock(seconds, TOL)
+    report = confirm(candidate.evidence(seconds=clock.remaining), TOL)
     violation = report.primal_feasibility
     if violation > TOLERABLE:
-        violation = candidate.evidence(1.0, deadline - time.monotonic()).violation
+        violation = candidate.evidence(1.0, clock.remaining).violation
     return Attempt(run, report.residual, is_usable=violation <= TOLERABLE)
+
+
+def in_other_units(snapshot: Snapshot, latest: Run | None, seconds: float) -> Run | None:
+    """Return a certified status of no optimum, or else the optimum of the rescaled problem.
+
+    The `latest` run gives the units. Returns None if neither is found within `seconds`.
+    """
+    deadline = time.monotonic() + seconds
+    if status := status_without_optimum(snapshot.compiled.form, deadline):
+        return without_optimum(status, cp.CLARABEL)
+    result = improved(snapshot, None if latest is None else latest.result.primal_vars, deadline)
+    return None if result is None else run_of(result, cp.CLARABEL)
+
+
+def without_optimum(status: str, solver: str) -> Run:
+    """Return a run of the named solver that ended as "infeasible" or "unbounded"."""
+    return run_of(internals.failure_solution(status), solver)
 
 
 def run_of(result: Result, solver: str) -> Run:

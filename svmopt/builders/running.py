@@ -1,21 +1,21 @@
-"""One run of one backend, within a time limit."""
+"""Runs of a cvxpy backend within a time limit, and the loop that retries it."""
 
 from __future__ import annotations
 
 import math
 import time
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import cvxpy as cp
 
-from svmopt.builders.backends import Backend, UnsuitableSolverError, installed
-from svmopt.builders.dual import Dual
-from svmopt.builders.primal import Primal
+from svmopt.builders.backends import Backend, Options, UnsuitableSolverError, installed
+from svmopt.display.words import short_refusals, shortened
 from svmopt.duality.runs import Run, Runnable
 from svmopt.duality.snapshot import Snapshot
 from svmopt.errors import Message, Remedy
+from svmopt.solvers.clock import Clock
 
-FORMS = {"primal": Primal, "dual": Dual}
 #: What cvxpy and its backends raise when a solve goes wrong.
 FAILURES = (cp.SolverError, ArithmeticError, ValueError)
 _PROBE = 3  # iterations: enough to outweigh the set-up, and a small share of a solve
@@ -49,7 +49,50 @@ def require_able(snapshot: Snapshot, backend: Backend) -> None:
         raise UnsuitableSolverError(Message(cause, Remedy.ABLE_SOLVER, {"solvers": able}))
 
 
-def run(problem: Runnable, backend: Backend, options: dict[str, Any], seconds: float) -> Timed:
+def retried(
+    attempts: Iterable[tuple[Runnable, Options]],
+    backend: Backend,
+    clock: Clock,
+    another_method: Callable[[Run | None, float], Run | None] | None = None,
+    *,
+    may_switch: bool = False,
+) -> Iterator[Run | str]:
+    """Run a backend on each problem with its options, until the caller is content or time is up.
+
+    Yields each run that has a point, and otherwise the reason why it has none. A backend's claim
+    that there is no optimum is only such a reason.
+
+    ``another_method(latest, seconds)`` is called once: at the first such claim, or after the second
+    attempt if the caller `may_switch` to it. It gets the latest run that had a point. It returns a
+    point of its own, or a run without one whose status it has a certificate for, or None.
+    """
+    latest = None
+    for number, (problem, options) in enumerate(attempts):
+        if number and clock.expired:
+            return
+        outcome = None
+        try:
+            with short_refusals():  # a backend quotes any option that it does not know
+                outcome = run(problem, backend, options, clock.remaining).run
+        except FAILURES as error:
+            yield f"{backend.name} failed: {shortened(error)}"
+        is_claim = outcome is not None and not outcome.has_point
+        if outcome is not None and outcome.has_point:
+            latest = outcome
+            yield outcome
+        elif outcome is not None:
+            yield f"{backend.name} claimed that there is no optimum, with no valid certificate"
+
+        if another_method is not None and (is_claim or (number > 0 and may_switch)):
+            other, another_method = another_method(latest, clock.remaining), None
+            if other is not None and outcome is not None and is_claim and not other.has_point:
+                # The backend's own run has its ray among the multipliers.
+                other = outcome if outcome.result.status == other.result.status else other
+            if other is not None and (may_switch or not other.has_point):
+                yield other
+
+
+def run(problem: Runnable, backend: Backend, options: Options, seconds: float) -> Timed:
     """Run a backend on `problem`, stopping after about `seconds`. No variable is written to."""
     options, probing, compiling = {"warm_start": False} | options, 0.0, 0.0
     name = backend.name.upper()

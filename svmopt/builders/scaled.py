@@ -1,45 +1,71 @@
-"""The cvxpy route: the same problem in other units and forms, until a backend gets it right."""
+"""A statement in other units and forms, until a cvxpy backend gets it right.
+
+A backend's tolerances are absolute, so its accuracy depends on the units. Here the samples are
+centred, and the thresholds, the variables and the objective are scaled to about 1. The textbook's
+functions then state the problem in those variables. Every factor is a power of two, and so exact.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import NamedTuple
 
+import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from svmopt.builders.backends import Backend
+from svmopt.builders import loss
+from svmopt.builders.affine import numbers
+from svmopt.builders.backends import Backend, Options
+from svmopt.builders.dual import state_conjugate, state_dual
 from svmopt.builders.loss import Cones, cones_for
-from svmopt.builders.program import Units
-from svmopt.builders.running import FAILURES, FORMS, run
+from svmopt.builders.parts import Coefficients
+from svmopt.builders.primal import state_primal
+from svmopt.builders.program import require_finite
+from svmopt.builders.running import retried
 from svmopt.data.arrays import Floats, column_range, power_of_two, take_rows
 from svmopt.data.samples import LinearSamples
-from svmopt.display.words import short_refusals, shortened
+from svmopt.duality.evaluation import Evaluation
+from svmopt.duality.internals import Result
+from svmopt.duality.runs import Runnable
 from svmopt.errors import SolverError
 from svmopt.models.solution import Solution
 from svmopt.problems.form import Form
 from svmopt.problems.loss import loss_of
 from svmopt.problems.penalty import ElasticNet
+from svmopt.problems.plane import Plane
 from svmopt.problems.statement import Statement
 from svmopt.solvers.answers import assemble
 from svmopt.solvers.clock import Clock
 
-# A backend measures residuals in its own way, so it is asked for more than `verify` will be: at
-# first this share of tol and no less than its usual default, and then nearly all that it has.
-_SHARE_OF_TOL, _USUAL, _TIGHT = 0.01, 1e-8, 1e-12
 _SAME_SIZE = 16  # guesses at the optimum within this ratio give a backend the same work
 _NARROW = 2.0**30  # how much larger the optimum is if the margin is 2**-15 of the samples' length
 _SEPARATING = 2.0**20  # costs this far above the hard margin's optimum are seldom paid by a kernel
 _REACH = 4  # w moves a margin once and b once more; the rest allows for rounding to a power of 2
 _SHORT = 0.1  # the quantile of the samples' lengths that stands for the shortest, outliers aside
+# A scaled alpha is near 1. Its bound can be 1e50, which wrecks an interior-point method's start.
+_LARGEST_BOUND = 2.0**20
 
 
-def tolerances(tol: float) -> tuple[float, float]:
-    """Return what to ask of a backend at first, and after a miss."""
-    return min(_SHARE_OF_TOL * tol, _USUAL), _TIGHT
+class Units(NamedTuple):
+    """The expected sizes of the objective and of the variables."""
+
+    objective: float
+    w: Floats | None  # shape (d,), unless there is a kernel
+    alpha: Floats  # shape (m,)
+
+
+class Scaled(NamedTuple):
+    """A cvxpy problem, and the function that reads w, b and alpha from a result of it.
+
+    They come back unscaled. With a kernel, w is None.
+    """
+
+    problem: Runnable
+    read: Callable[[Result], tuple[Floats | None, Floats, Floats]]
 
 
 def proposals(
@@ -48,131 +74,208 @@ def proposals(
     forms: Sequence[str],
     tol: float,
     clock: Clock,
-    options: dict[str, Any],
+    options: Options,
 ) -> Iterator[Solution | str]:
     """Yield the answer of each attempt in turn, or the reason why it gave none."""
-    problem = _Conditioned(svm)
-    plain = cones_for(svm.form.loss.p)
-    # Neither a tower of second-order cones nor a power cone is always the more stable.
-    other: Cones = "power" if plain == "second-order" and "power" in backend.cones else plain
+    problem = _normalised(svm.form)
     # Guesses at the size of the optimum. "primal" and "dual" are learnt from earlier attempts.
     sizes = {"costs": problem.by_cost, "wide": problem.by_size, "narrow": _NARROW * problem.by_size}
-    tried: set[tuple[str, Cones, int, str]] = set()
-    first, tight = tolerances(tol)
-    for tolerance, cones in (first, plain), (tight, other), (tight, plain):
-        settings = backend.settings(tolerance) | options
-        for guess, form in product(("costs", "primal", "dual", "wide", "dual", "narrow"), forms):
-            size = sizes.get(guess, problem.by_cost)
-            attempt = (form, cones, round(math.log(size, _SAME_SIZE)), repr(settings))
-            if attempt in tried:
-                continue
-            if tried and clock.expired:
-                return
-            tried.add(attempt)
-            found = problem.attempt(backend, form, problem.units(size, cones), settings, clock)
-            if isinstance(found, str):
-                yield found
-                continue
-            with np.errstate(over="ignore", invalid="ignore"):
-                answer, primal = problem.restored(found), abs(found.objective)
-            yield answer
-            # Even a poor answer hints at the optimum's size.
-            if 0 < primal < sizes.get("primal", math.inf):
-                sizes["primal"] = primal
-            if 0 < (mass := answer.multipliers.sum() / problem.zoom) < math.inf:
-                sizes["dual"] = mass
+    built: list[Scaled] = []
+
+    def attempts() -> Iterator[tuple[Runnable, Options]]:
+        tried = set()
+        for settings, cones in _rounds(backend, svm.form.loss.p, tol):
+            guesses = ("costs", "primal", "dual", "wide", "dual", "narrow")
+            for guess, form in product(guesses, forms):
+                size = sizes.get(guess, problem.by_cost)
+                attempt = (form, cones, round(math.log(size, _SAME_SIZE)), repr(settings | options))
+                if attempt not in tried:
+                    tried.add(attempt)
+                    build = scaled_primal if form == "primal" else scaled_dual
+                    built[:] = [build(problem.form, problem.units(size), cones)]
+                    yield built[0].problem, settings | options
+
+    for run in retried(attempts(), backend, clock):
+        if isinstance(run, str):
+            yield run
+            continue
+        try:
+            w, b, alpha = built[0].read(run.result)
+        except SolverError:
+            yield f"{backend.name} left a value or a multiplier out"
+            continue
+        with np.errstate(over="ignore", invalid="ignore"):
+            answer = problem.restored(svm, w, b, alpha, backend.name)
+            coefficients = problem.form.combine(alpha) if w is None else w
+            objective = abs(Plane.about_centre(problem.form, coefficients, b).objective)
+        yield answer
+        # Even a poor answer hints at the optimum's size.
+        if 0 < objective < sizes.get("primal", math.inf):
+            sizes["primal"] = objective
+        if 0 < (mass := answer.multipliers.sum() / problem.zoom) < math.inf:
+            sizes["dual"] = mass
 
 
-class _Conditioned(Statement):
-    """A problem without its weightless rows, centred, and with thresholds of about 1.
+def _rounds(backend: Backend, p: float, tol: float) -> list[tuple[Options, Cones]]:
+    """Return the backend's settings and the kind of cone for each round of attempts."""
+    first, tight = backend.rounds(tol)
+    plain = cones_for(p)
+    # Neither a tower of second-order cones nor a power cone is always the more stable.
+    other: Cones = "power" if plain == "second-order" and "power" in backend.cones else plain
+    return [(first, plain), (tight, other), (tight, plain)]
 
-    Its w, alpha and slacks are the original's over `zoom`, and its intercepts start at `origin`.
+
+def scaled_primal(form: Form, units: Units, cones: Cones) -> Scaled:
+    """Return the primal over its expected optimum, in a w whose entries should be near 1."""
+    assert units.w is not None
+    w = cp.multiply(units.w, cp.Variable(len(units.w), name="w"))
+    b = [cp.Variable(name=f"b{j}") for j in range(len(form.q))]
+    parts = state_primal(_divided(form, units.objective, cones), w, b)
+
+    def read(result: Result) -> tuple[Floats, Floats, Floats]:
+        w, b, alpha = parts.read(result)
+        require_finite(w, b, alpha)
+        return w, b, units.objective * alpha
+
+    return Scaled(Runnable(cp.Minimize(parts.objective), [parts.margins, *parts.signs]), read)
+
+
+def scaled_dual(form: Form, units: Units, cones: Cones) -> Scaled:
+    """Return the dual over its expected optimum, in an alpha whose entries should be near 1."""
+    data = _divided(form, units.objective, cones)
+    unit = units.alpha / units.objective  # dividing the objective divides its multipliers
+    if data.p == 1 and data.soft_rows.size:
+        capped = np.minimum(data.s, _LARGEST_BOUND * unit / data.C.value)
+        data = replace(data, s=np.where(np.isfinite(data.s), capped, math.inf))
+    alpha = cp.multiply(unit, cp.Variable(len(form), name="alpha"))
+    parts = state_dual(data, alpha, loss.root_of(data.C, data.p))
+
+    balances = [_times(1 / unit.max(), balance) for balance in parts.balances]
+    bounds = [_times(1 / unit[data.soft_rows], bound) for bound in parts.bounds]
+    # v gets variables of its own, since the multiplier of their definition is w. At a large C,
+    # w(alpha) cancels badly.
+    root = math.sqrt(units.objective)
+    v = cp.Variable(parts.v.size, name="v") / root
+    row_scale = root if units.w is None else np.minimum(root, units.w)
+    definition = _times(row_scale, parts.v - v == 0)
+    conjugate = state_conjugate(data.penalty, v)
+
+    def read(result: Result) -> tuple[Floats | None, Floats, Floats]:
+        multipliers = units.objective * numbers(Evaluation(result.primal_vars)(alpha))
+        b = numbers([result.dual_vars.get(balance.id) for balance in balances]) / unit.max()
+        w = row_scale * numbers(result.dual_vars.get(definition.id))
+        require_finite(w, b, multipliers)
+        return None if units.w is None else w, b, multipliers
+
+    constraints = [*balances, _times(1 / unit, parts.sign), *bounds, definition]
+    objective = cp.Maximize(parts.gain - conjugate.value)
+    return Scaled(Runnable(objective, [*constraints, *conjugate.constraints]), read)
+
+
+def _divided(form: Form, size: float, cones: Cones) -> Coefficients:
+    """Return the data of the problem whose objective is the form's over `size`."""
+    data = Coefficients.of_form(form, cones)
+    penalty = ElasticNet(form.penalty.l1 / size, form.penalty.l2 / size)
+    return replace(data, q=(form.q / size).tolist(), s=data.s / size, penalty=penalty)
+
+
+def _times(factors: Floats | float, constraint: cp.Constraint) -> cp.Constraint:
+    """Return an equality or an inequality with both sides multiplied by positive factors."""
+    difference = cp.multiply(factors, constraint.expr)
+    return difference == 0 if isinstance(constraint, cp.constraints.Equality) else difference <= 0
+
+
+@dataclass(frozen=True, eq=False)
+class _Normalised:
+    """A problem without its rows of zero weight, centred, and with thresholds of about 1.
+
+    Attributes
+    ----------
+    form : Form
+        Its w, alpha and slacks are the original's over `zoom`.
+    mean : ndarray
+        What was subtracted from the samples.
+    origin : ndarray
+        What was subtracted from the intercepts.
+    hides_w : bool
+        Whether C is so small that no w can move a score by a margin.
+    by_size, by_cost : float
+        Guesses at the optimum: 1 / (2 margin²) if the classes separate, and else about the costs.
     """
 
-    form: Form = None  # type: ignore[assignment]  # a plain attribute, where others derive theirs
-    original: Statement
+    form: Form
     mean: Floats
     origin: Floats
     zoom: float
     hides_w: bool
-    #: Guesses at the optimum: 1 / (2 margin²) if the classes separate, and else about the costs.
     by_size: float
     by_cost: float
 
-    def __init__(self, svm: Statement) -> None:
-        form, mean = _centred(_live(svm.form))
-        loss, penalty, squares = form.loss, form.penalty, form.by_row(form.samples.diagonal)
-
-        # |w| is at most sum alpha |x|, so w and the best b move no margin by more than `reach`.
-        # No slack of the best constant exceeds the range of the thresholds, which bounds alpha.
-        with np.errstate(all="ignore"):
-            alpha, lengths = loss.slope(np.full(len(form), 2 * form.scale)), np.sqrt(squares)
-            reach = _REACH * float(alpha @ lengths * lengths.max() / np.float64(penalty.l2))
-        hides_w = 0 < reach < form.scale
-        scores = (form.y * form.h)[form.own]
-        origin = np.full(len(form.q), (scores.max() + scores.min()) / 2)
-        zoom, limit = float(power_of_two(form.scale)), math.inf
-        if hides_w and not loss.is_smooth:
-            # About the best constant, a row out of reach of its margin stays on its side however
-            # near it is moved. That takes out the constant loss, which would swamp w.
-            kinks = zip(form.e.T, form.q, strict=True)
-            origin = np.array([loss.nearest_kink(form.h, e, q) for e, q in kinks])
-            zoom = limit = float(power_of_two(reach))
-        h = np.clip(form.h - form.e @ origin, -limit, limit) / zoom
-        loss = loss_of(loss.C * zoom ** (loss.p - 2), loss.weights, loss.p)
-        penalty = ElasticNet(penalty.l1 / zoom, penalty.l2) if penalty.l1 else penalty
-        form = replace(form, h=h, q=form.q / zoom, loss=loss, penalty=penalty)
-
-        squares = squares[form.own]
-        by_size = 1 / float(np.quantile(squares[squares > 0], _SHORT)) if squares.any() else 1.0
-        by_cost = float(np.median(loss.costs[form.own])) or by_size
-        if by_cost >= (math.inf if svm.kernel is None else _SEPARATING * by_size):
-            by_cost = by_size
-        self._fill(form=form, samples=form.samples, X=form.samples.X, kernel=svm.kernel)
-        self._fill(original=svm, mean=mean, origin=origin, zoom=zoom, hides_w=hides_w)
-        self._fill(by_size=by_size, by_cost=by_cost)
-
-    def units(self, objective: float, cones: Cones) -> Units:
-        """Return units, all powers of two, in which the unknowns should be near 1."""
+    def units(self, objective: float) -> Units:
+        """Return the sizes that the variables should have, if the optimum has this size."""
         form, objective = self.form, float(power_of_two(objective))
         alpha = np.minimum(form.loss.costs, objective)
-        if self.kernel is not None:  # give the dual's matrix a level diagonal
+        if form.samples.kernel is not None:  # give the dual's matrix a level diagonal
             squares = form.by_row(form.samples.diagonal)
             length = np.sqrt(np.where(squares > 0, squares, 1 / self.by_size))
             alpha = np.minimum(alpha, objective * np.quantile(length, _SHORT) / length)
-            return Units(objective, None, power_of_two(alpha), cones)
-        low, high = column_range(take_rows(self.X, np.unique(form.index[form.own])))
+            return Units(objective, None, power_of_two(alpha))
+        low, high = column_range(take_rows(form.samples.X, np.unique(form.index[form.own])))
         # w_j can neither move a score by much more than 1, nor outweigh the objective.
         w = 1 / np.maximum(np.maximum(high, -low), 1 / math.sqrt(objective))
         if form.is_hard_margin:
             w = np.maximum(w, math.sqrt(objective / self.by_size) * w.min())
-        return Units(objective, power_of_two(w), power_of_two(alpha), cones)
+        return Units(objective, power_of_two(w), power_of_two(alpha))
 
-    @short_refusals()  # a backend quotes any option that it does not know
-    def attempt(
-        self, backend: Backend, form: str, units: Units, settings: dict[str, Any], clock: Clock
-    ) -> Solution | str:
-        """Return the backend's answer to this problem, or the reason why it gave none."""
-        program = FORMS[form](self, units)
-        try:
-            outcome = run(program, backend, settings, clock.remaining).run
-            if not outcome.has_point:
-                return f"{backend.name} called the {form} {outcome.result.status}"
-            return program.solution_of(outcome)
-        except (SolverError, *FAILURES) as error:
-            return f"{backend.name} failed on the {form}: {shortened(error)}"
-
-    def restored(self, found: Solution) -> Solution:
-        """Return an answer to this problem as one to the original."""
-        form, w, b = self.original.form, found.w, self.zoom * found.plane.centred_b
+    def restored(
+        self, svm: Statement, w: Floats | None, b: Floats, multipliers: Floats, solver: str
+    ) -> Solution:
+        """Return a point of this problem as a solution of the original one."""
+        form, b = svm.form, self.zoom * b
         alpha = np.zeros(len(form))
-        alpha[form.loss.live] = self.zoom * found.multipliers
+        alpha[form.loss.live] = self.zoom * multipliers
         if w is not None:
             w = self.zoom * w
             if self.hides_w and form.loss.is_smooth:  # alpha is then far better known than w
                 w = form.penalty.minimiser(form.combine(form.repaired(alpha)))
             b -= self.mean @ w
-        return assemble(self.original, alpha, self.origin + b, w, str(found.solver))
+        return assemble(svm, alpha, self.origin + b, w, solver)
+
+
+def _normalised(original: Form) -> _Normalised:
+    form, mean = _centred(_live(original))
+    loss, penalty = form.loss, form.penalty
+    squares = form.by_row(form.samples.diagonal)
+
+    # |w| is at most sum alpha |x|, so w and the best b move no margin by more than `reach`. No
+    # slack of the best constant exceeds the range of the thresholds, which bounds alpha.
+    with np.errstate(all="ignore"):
+        largest_alpha = loss.slope(np.full(len(form), 2 * form.scale))
+        lengths = np.sqrt(squares)
+        reach = _REACH * float(largest_alpha @ lengths * lengths.max() / np.float64(penalty.l2))
+    hides_w = 0 < reach < form.scale
+
+    scores = (form.y * form.h)[form.own]
+    origin = np.full(len(form.q), (scores.max() + scores.min()) / 2)
+    zoom, limit = float(power_of_two(form.scale)), math.inf
+    if hides_w and not loss.is_smooth:
+        # About the best constant, a row out of reach of its margin stays on its side however near
+        # it is moved. That takes out the constant loss, which would swamp w.
+        kinks = zip(form.e.T, form.q, strict=True)
+        origin = np.array([loss.nearest_kink(form.h, e, q) for e, q in kinks])
+        zoom = limit = float(power_of_two(reach))
+    h = np.clip(form.h - form.e @ origin, -limit, limit) / zoom
+    loss = loss_of(loss.C * zoom ** (loss.p - 2), loss.weights, loss.p)
+    if penalty.l1:
+        penalty = ElasticNet(penalty.l1 / zoom, penalty.l2)
+    form = replace(form, h=h, q=form.q / zoom, loss=loss, penalty=penalty)
+
+    squares = squares[form.own]
+    by_size = 1 / float(np.quantile(squares[squares > 0], _SHORT)) if squares.any() else 1.0
+    by_cost = float(np.median(loss.costs[form.own])) or by_size
+    if by_cost >= (math.inf if form.samples.kernel is None else _SEPARATING * by_size):
+        by_cost = by_size
+    return _Normalised(form, mean, origin, zoom, hides_w, by_size, by_cost)
 
 
 def _live(form: Form) -> Form:

@@ -65,7 +65,7 @@ def refinements(plane: Plane, alpha: Floats, gap: float) -> Iterator[tuple[Plane
         rows = np.flatnonzero(is_undecided)
         if len(rows) > MOST_UNDECIDED:
             return
-        alpha = np.where(is_undecided, alpha, np.where(u > 0, loss.ceiling, 0.0))
+        alpha = np.where(is_undecided, alpha, np.where(u > 0, loss.prices, 0.0))
 
         penalty, shift = _with_curvature(plane)
         w = penalty.minimiser(form.combine(alpha) + shift)
@@ -76,6 +76,8 @@ def refinements(plane: Plane, alpha: Floats, gap: float) -> Iterator[tuple[Plane
             return
         alpha[rows], b_step, spent = solved
         work += spent
+        if not np.isfinite(np.r_[alpha[rows], b_step]).all():
+            return
 
         w = penalty.minimiser(form.combine(alpha) + shift)
         plane = Plane.about_centre(form, w, plane.centred_b + b_step)
@@ -95,7 +97,8 @@ def sum_rounding(form: Form, alpha: Floats) -> Floats:
 def _suits_primal_newton(plane: Plane) -> bool:
     """Return whether the primal is smooth, and has fewer variables than rows with a slack."""
     form = plane.form
-    if form.samples.kernel is not None or form.penalty.l1 or form.added or not form.loss.is_smooth:
+    is_smooth = form.loss.is_smooth and not form.loss.hard.size and not form.penalty.l1
+    if form.samples.kernel is not None or not is_smooth:
         return False
     return len(plane.w) < min(int((plane.shortfalls > 0).sum()), MOST_UNDECIDED)
 
@@ -117,6 +120,8 @@ def _by_primal_newton(plane: Plane) -> Plane | None:
         try:
             step = np.linalg.solve(hessian, -gradient)
         except np.linalg.LinAlgError:
+            return None
+        if not np.isfinite(step).all():
             return None
 
         plane = Plane.about_centre(form, plane.w + step[:d], plane.centred_b + step[d:])

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from svmopt.builders import backends, running
-from svmopt.builders.dual import build_dual
+from svmopt.builders.dual import Dual, build_dual
 from svmopt.builders.edited import is_conic, snapshot_of
 from svmopt.builders.primal import Primal
 from svmopt.builders.program import Program
@@ -22,6 +22,8 @@ from svmopt.solving import NATIVE, best_answer
 from svmopt.studies.comparison.entrants import Entrant
 from svmopt.studies.comparison.row import BOTH, Row
 from svmopt.verification import verify
+
+FORMS = {"primal": Primal, "dual": Dual}
 
 
 def backend_row(svm: Any, entrant: Entrant, form: str, tol: float, limit: float) -> Row:
@@ -38,7 +40,7 @@ def backend_row(svm: Any, entrant: Entrant, form: str, tol: float, limit: float)
             running.require_able(snapshot_of(svm), backend)
             start = time.perf_counter()
         if isinstance(svm, Statement):
-            problem = running.FORMS[form](svm)
+            problem = FORMS[form](svm)
         else:
             problem = svm if form == "primal" else build_dual(svm)
         snapshot = snapshot_of(problem) if problem is svm or not is_stated(svm) else None

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import product
 from typing import Any
 
-from svmopt.builders import backends, running
+from svmopt.builders import backends
 from svmopt.builders.edited import is_conic, snapshot_of
 from svmopt.builders.primal import Primal
 from svmopt.data import inputs
@@ -22,7 +22,7 @@ from svmopt.studies.comparison.entrants import Entrant, entrants_of, names_in
 from svmopt.studies.comparison.functions import Function
 from svmopt.studies.comparison.results import Comparison
 from svmopt.studies.comparison.row import Row, short
-from svmopt.studies.comparison.runs import backend_row, is_stated, native_row
+from svmopt.studies.comparison.runs import FORMS, backend_row, is_stated, native_row
 from svmopt.verification import is_problem
 
 
@@ -121,7 +121,7 @@ def _require_problem(problem: Any) -> None:
 
 def _forms(forms: Iterable[str], problems: Iterable[Any]) -> list[str]:
     wanted = names_in(forms, "forms")
-    if unknown := set(wanted) - running.FORMS.keys():
+    if unknown := set(wanted) - FORMS.keys():
         raise ValueError(f'forms are "primal" and "dual", not {listing(sorted(unknown))}.')
     if not all(isinstance(svm, Statement) and svm.kernel is not None for svm in problems):
         return wanted

@@ -1,0 +1,227 @@
+"""The constraints and terms that a user adds to a primal, and the answers that include them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import cvxpy as cp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from svmopt.builders import backends
+from svmopt.builders.affine import Affine, is_affine, numbers
+from svmopt.builders.parts import PrimalParts
+from svmopt.builders.program import solution_from
+from svmopt.builders.retries import NoOptimumError
+from svmopt.data import inputs
+from svmopt.data.arrays import Floats, frozen
+from svmopt.display.words import listing, shortened, shown
+from svmopt.duality.check import Candidate
+from svmopt.duality.evaluation import Evaluation
+from svmopt.duality.internals import Result, Values
+from svmopt.duality.snapshot import Snapshot, is_discrete, require_convex
+from svmopt.kkt.sensitivity import reach_if_hidden
+from svmopt.models.edit import Edit
+from svmopt.models.solution import Solution, Vector
+from svmopt.problems.plane import Plane
+from svmopt.problems.statement import Statement
+
+
+@dataclass(frozen=True, eq=False)
+class Edits:
+    """The parts of a primal, with the terms and the constraints that have been added to it."""
+
+    parts: PrimalParts
+    terms: tuple[cp.Expression, ...] = ()
+    constraints: tuple[cp.Constraint, ...] = ()
+
+    def subject_to(self, constraints: Sequence[cp.Constraint]) -> Edits:
+        """Return these edits with more constraints."""
+        for constraint in constraints:
+            if not isinstance(constraint, cp.Constraint):
+                hint = " Unpack a list with *." if isinstance(constraint, list | tuple) else ""
+                raise TypeError(
+                    "subject_to takes cvxpy constraints such as primal.w >= 0, "
+                    f"not {type(constraint).__name__}.{hint}"
+                )
+        return replace(self, constraints=(*self.constraints, *constraints))
+
+    def plus(self, term: cp.Expression) -> Edits:
+        """Return these edits with one more term, which must be a convex scalar."""
+        if not isinstance(term, cp.Expression):
+            hint = " Pass it to subject_to." if isinstance(term, cp.Constraint) else ""
+            raise TypeError(
+                "plus takes a cvxpy expression such as cvxpy.norm1(primal.w), "
+                f"not {type(term).__name__}.{hint}"
+            )
+        if not (term.is_scalar() and term.is_real()):
+            raise ValueError(
+                f"The term must be a real scalar, and `{shortened(term)}` has shape {term.shape}. "
+                "Take its cvxpy.sum, or a norm."
+            )
+        require_convex([cp.Minimize(term)])
+        return replace(self, terms=(*self.terms, term))
+
+    @property
+    def is_conic(self) -> bool:
+        """Whether any edit goes beyond affine constraints on w and the intercepts."""
+        return bool(self._beyond_the_form())
+
+    @property
+    def conic_text(self) -> str:
+        """The first such edit, quoted for a message."""
+        return f"`{shortened(self._beyond_the_form()[0])}`"
+
+    @property
+    def has_dual(self) -> bool:
+        """Whether every constraint is convex, in continuous variables."""
+        return all(c.is_dcp() and not is_discrete(c) for c in self.constraints)
+
+    @property
+    def parameters(self) -> list[cp.Parameter]:
+        """The parameters in the added constraints."""
+        return [parameter for c in self.constraints for parameter in c.parameters()]
+
+    def affine(self, svm: Statement) -> Affine | None:
+        """Return the constraints as rows of the standard form, if there is no other edit."""
+        if self.is_conic or not self.constraints:
+            return None
+        return Affine.of(self.constraints, [self.parts.w, *self.parts.b], svm.basis)
+
+    def require_continuous(self) -> None:
+        """Refuse integer variables for Clarabel, which would relax a FiniteSet in silence."""
+        if any(map(is_discrete, self.constraints)):
+            install = "" if "ecos" in backends.installed() else ", after pip install ecos"
+            raise NoOptimumError(
+                "Clarabel takes no integer variables. Name a solver that does, such as "
+                f'"ECOS_BB"{install}.'
+            )
+
+    def read(
+        self,
+        svm: Statement,
+        snapshot: Snapshot | None,
+        result: Result,
+        candidate: Candidate | None = None,
+    ) -> Solution:
+        """Return a solver's result for the edited primal as a solution.
+
+        `snapshot` is that of the whole problem, if it is to be judged in conic form. `candidate`
+        is the result as the check takes it, if that has been made already.
+        """
+        w, intercepts, alpha = self.parts.read(result)
+        b = svm.basis @ intercepts
+        multipliers = [result.dual_vars.get(c.id) for c in self.constraints]
+        if affine := self.affine(svm):
+            return solution_from(svm, w, b, np.r_[alpha, affine.by_row(multipliers)], affine)
+        if not self.is_conic:
+            return solution_from(svm, w, b, alpha)
+        if snapshot is None:  # an integer solver gives no multipliers
+            found = solution_from(svm, w, b, np.nan_to_num(alpha))
+            return found.with_edit(svm, Edit(text=self.conic_text))
+
+        found, values = solution_from(svm, w, b, alpha), result.primal_vars
+        slacks = None
+        if self.parts.signs:
+            xi = svm.by_sample(np.maximum(numbers(Evaluation(values)(self.parts.xi)), 0))
+            beta = svm.by_sample(numbers(result.dual_vars.get(self.parts.signs[0].id)))
+            slacks = frozen(xi), frozen(beta)
+        own = {v.id for v in (self.parts.w, *self.parts.b, *self.parts.xi.variables())}
+        added = [v for v in snapshot.variables if v.id not in own]
+        edit = Edit(
+            multipliers=tuple(multipliers),
+            variables=tuple((v.name(), frozen(values[v.id])) for v in added),
+            slacks=slacks,
+            text=self.conic_text,
+            candidate=candidate or _candidate(snapshot, values, found.plane),
+        )
+        return found.with_edit(svm, edit)
+
+    def write(self, svm: Statement, solution: Solution) -> tuple[Values, Values]:
+        """Return a value for each variable and a multiplier for each constraint, by their ids.
+
+        The solution is one of the standard form, so any edits are affine constraints.
+        """
+        parts, alpha = self.parts, solution.multipliers[solution.form.own]
+        values = self._values_at(svm, solution.plane)
+        multipliers = {parts.margins.id: alpha[parts.stated_rows]}
+        if parts.slack is not None:
+            slopes = svm.form.loss.take(parts.soft_rows).slope(values[parts.slack.id])
+            multipliers[parts.signs[0].id] = np.maximum(slopes - alpha[parts.soft_rows], 0)
+        for constraint, value in zip(self.constraints, solution.edit.multipliers, strict=True):
+            multipliers[constraint.id] = np.array(value)
+        return values, multipliers
+
+    def complete(
+        self,
+        svm: Statement,
+        snapshot: Snapshot,
+        w: Vector,
+        b: float | None,
+        values: Mapping[str, ArrayLike],
+    ) -> Solution:
+        """Return a user's w, b and other `values` as a solution, with the best multipliers."""
+        given = self._by_id(values, snapshot.variables if self.is_conic else ())
+        if affine := self.affine(svm):
+            return affine.answer(svm, Solution(affine.constrain(svm), b=b, w=w))
+
+        plane = Solution(svm, b=b, w=w).plane
+        point = self._values_at(svm, plane) | given
+        if missing := [v.name() for v in snapshot.variables if v.id not in point]:
+            raise ValueError(f"The edit needs a value for {listing(missing)}. Give it in values.")
+        candidate = _candidate(snapshot, point, plane)
+        pairs = zip(snapshot.constraints, candidate.evidence().multipliers, strict=True)
+        multipliers = {constraint.id: value for constraint, value in pairs}
+        return self.read(svm, snapshot, Result(cp.OPTIMAL, None, point, multipliers, {}), candidate)
+
+    def with_w(self, svm: Statement, solution: Solution, w: Floats) -> Solution:
+        """Return an answer in conic form with another w, to be judged by the same dual point."""
+        candidate = solution.edit.candidate
+        assert isinstance(candidate, Candidate)
+        candidate = candidate.moved_to({**candidate.values, self.parts.w.id: w})
+        moved = solution.with_plane(Plane(solution.form, w, solution.plane.b))
+        return moved.with_edit(svm, solution.edit._replace(candidate=candidate))
+
+    def _beyond_the_form(self) -> list[cp.Expression | cp.Constraint]:
+        variables = [self.parts.w, *self.parts.b]
+        return [*self.terms, *(c for c in self.constraints if not is_affine(c, variables))]
+
+    def _values_at(self, svm: Statement, plane: Plane) -> dict[int, Floats]:
+        """Return w, the intercepts and the least slacks of a plane, by the variables' ids."""
+        parts = self.parts
+        intercepts = np.linalg.solve(svm.basis, plane.b)
+        values = {v.id: np.array(b) for v, b in zip(parts.b, intercepts, strict=True)}
+        values[parts.w.id] = plane.w.copy()
+        if parts.slack is not None:
+            values[parts.slack.id] = plane.slacks(plane.shortfalls[parts.soft_rows])
+        return values
+
+    def _by_id(
+        self, values: Mapping[str, ArrayLike], variables: Sequence[cp.Variable]
+    ) -> dict[int, Floats]:
+        """Return a user's values by the ids of their variables. w and b are not among them."""
+        if not isinstance(values, Mapping):
+            raise TypeError(f"values must be a dict from names to values, not {shown(values)}.")
+        given_apart = {self.parts.w.id, *(v.id for v in self.parts.b if v.name() == "b")}
+        variables = [v for v in variables if v.id not in given_apart]
+        by_id = {}
+        for name, value in values.items():
+            named = [v for v in variables if v.name() == name]
+            if len(named) != 1:
+                names = listing(v.name() for v in variables) or "none"
+                raise ValueError(f"No one variable is named {shown(name)}. The edit has {names}.")
+            entries = inputs.as_vector(np.ravel(value), name, named[0].size, "entries")
+            by_id[named[0].id] = np.reshape(entries, named[0].shape)
+        return by_id
+
+
+def _candidate(snapshot: Snapshot, values: Values, plane: Plane) -> Candidate:
+    """Return values for the check in conic form, which must not let constant loss hide w."""
+    loss = plane.form.loss
+    slopes = loss.slope(np.full(len(plane.form), plane.scale))
+    largest_alpha = np.where(loss.prices > 0, slopes, 0)
+    reach = reach_if_hidden(plane, largest_alpha, abs(plane.objective))
+    size = math.inf if reach is None else max(reach.energy, plane.squared_norm)
+    return Candidate(snapshot, values, size)

@@ -22,7 +22,7 @@ from svmopt.duality.check import Candidate
 from svmopt.duality.evaluation import Evaluation
 from svmopt.duality.internals import Result, Values
 from svmopt.duality.snapshot import Snapshot, is_discrete, require_convex
-from svmopt.kkt.sensitivity import reach_if_hidden
+from svmopt.kkt.sensitivity import reach_if_hidden, without_far_loss
 from svmopt.models.edit import Edit
 from svmopt.models.solution import Solution, Vector
 from svmopt.problems.plane import Plane
@@ -222,6 +222,8 @@ def _candidate(snapshot: Snapshot, values: Values, plane: Plane) -> Candidate:
     loss = plane.form.loss
     slopes = loss.slope(np.full(len(plane.form), plane.scale))
     largest_alpha = np.where(loss.prices > 0, slopes, 0)
-    reach = reach_if_hidden(plane, largest_alpha, abs(plane.objective))
-    size = math.inf if reach is None else max(reach.energy, plane.squared_norm)
+    near = without_far_loss(plane)
+    size = math.inf if near is None else near[0]
+    if reach := reach_if_hidden(plane, largest_alpha, min(size, abs(plane.objective))):
+        size = max(reach.energy, plane.squared_norm)
     return Candidate(snapshot, values, size)

@@ -194,7 +194,7 @@ def in_other_units(snapshot: Snapshot, latest: Run | None, seconds: float) -> Ru
     The `latest` run gives the units. Returns None if neither is found within `seconds`.
     """
     deadline = time.monotonic() + seconds
-    if status := status_without_optimum(snapshot.compiled.form, deadline):
+    if status := status_without_optimum(snapshot, deadline):
         return without_optimum(status, cp.CLARABEL)
     result = improved(snapshot, None if latest is None else latest.result.primal_vars, deadline)
     return None if result is None else run_of(result, cp.CLARABEL)

@@ -12,7 +12,7 @@ import math
 import cvxpy as cp
 import numpy as np
 
-from svmopt.data.arrays import dense, power_of_two
+from svmopt.data.arrays import Floats, dense, power_of_two
 from svmopt.duality import internals
 from svmopt.duality.evaluation import Evaluation
 from svmopt.duality.internals import Compiled
@@ -23,13 +23,16 @@ _NEAR_ONE = 4
 _LARGEST_EXPONENT = 500  # of a factor, to the base 2, which leaves room to square it
 
 
-def balanced(snapshot: Snapshot, at: Evaluation) -> Compiled | None:
-    """Return the conic form with the atoms rescaled for a point, or None if none needs that."""
+def balanced(snapshot: Snapshot, at: Evaluation, *, by_entry: bool) -> Compiled | None:
+    """Return the conic form with the atoms rescaled for a point, or None if none needs that.
+
+    An argument is divided by its largest entry, or with `by_entry` each entry by its own size.
+    """
     rescaled: list[Node] = []
 
     def change(original: Node, copy: Node) -> Node:
         is_atom = isinstance(original, cp.Expression) and not original.is_constant()
-        replacement = _rescaled(original, copy, at) if is_atom else None
+        replacement = _rescaled(original, copy, at, by_entry) if is_atom else None
         if replacement is None:
             return copy
         rescaled.append(original)
@@ -39,37 +42,44 @@ def balanced(snapshot: Snapshot, at: Evaluation) -> Compiled | None:
     return compiled(objective, constraints) if rescaled else None
 
 
-def _rescaled(original: Node, atom: Node, at: Evaluation) -> Node | None:
+def _rescaled(original: Node, atom: Node, at: Evaluation, by_entry: bool) -> Node | None:
     """Return an expression equal to `atom`, whose argument is near 1 where `original` is taken."""
     if isinstance(atom, cp.exp):
-        shift = float(np.max(at(original.args[0])))
-        is_worth_it = math.log(_NEAR_ONE) < abs(shift) < _LARGEST_EXPONENT * math.log(2)
-        return math.exp(shift) * cp.exp(atom.args[0] - shift) if is_worth_it else None
+        shift = at(original.args[0]) if by_entry else np.max(at(original.args[0]))
+        is_worth_it = math.log(_NEAR_ONE) < np.max(abs(shift)) < _LARGEST_EXPONENT * math.log(2)
+        return cp.multiply(np.exp(shift), cp.exp(atom.args[0] - shift)) if is_worth_it else None
     if isinstance(atom, cp.quad_over_lin):
         x, y = atom.args
-        s = _size(np.linalg.norm(np.ravel(at(original.args[0]))))
-        t = _size(at(original.args[1]))
+        s = float(_sizes(np.linalg.norm(np.ravel(at(original.args[0])))))
+        t = float(_sizes(np.max(at(original.args[1]))))
         return s * s / t * atom.copy([x / s, y / t]) if (s, t) != (1, 1) else None
     if isinstance(atom, internals.QuadForm):
         x, matrix = atom.args
-        s = _size(np.sqrt(abs(at(original)) / abs(dense(matrix.value)).max()))
+        s = float(_sizes(np.sqrt(np.max(abs(at(original))) / abs(dense(matrix.value)).max())))
         return s * s * atom.copy([x / s, matrix]) if s != 1 else None
-    if type(atom) not in (cp.log, cp.entr) and not isinstance(atom, internals.Power):
+    is_mean = by_entry and isinstance(atom, internals.GeoMean)
+    if not (is_mean or type(atom) in (cp.log, cp.entr) or isinstance(atom, internals.Power)):
         return None
 
-    x, s = atom.args[0], _size(at(original.args[0]))
-    if s == 1:
+    x, values = atom.args[0], abs(dense(at(original.args[0])))
+    sizes = _sizes(np.where(values > 0, values, values.max()) if by_entry else values.max())
+    if np.all(sizes == 1):
         return None
     if isinstance(atom, cp.log):
-        return cp.log(x / s) + math.log(s)
+        return cp.log(x / sizes) + np.log(sizes)
     if isinstance(atom, cp.entr):
-        return s * cp.entr(x / s) - math.log(s) * x
-    p = float(atom.p_used)
-    return s**p * atom.copy([x / s]) if abs(p * math.log2(s)) < _LARGEST_EXPONENT else None
+        return cp.multiply(sizes, cp.entr(x / sizes)) - cp.multiply(np.log(sizes), x)
+    factors = atom.copy(
+        [cp.Constant(sizes)]
+    ).value  # a power and a mean turn products into products
+    is_in_range = np.all(abs(np.log2(factors)) < _LARGEST_EXPONENT)
+    return cp.multiply(factors, atom.copy([x / sizes])) if is_in_range else None
 
 
-def _size(values: object) -> float:
-    """Return the power of two nearest the largest magnitude, or 1 if that is near 1 or extreme."""
-    size = float(power_of_two(np.max(abs(dense(values)))))
-    is_usable = math.log2(_NEAR_ONE) < abs(math.log2(size)) < _LARGEST_EXPONENT / 2
-    return size if is_usable else 1.0
+def _sizes(magnitudes: Floats | np.floating) -> Floats:
+    """Return the power of two nearest to each magnitude, or 1 if that is near 1 or extreme."""
+    sizes = power_of_two(magnitudes)
+    exponents = abs(np.log2(sizes))
+    return np.where(
+        (exponents > math.log2(_NEAR_ONE)) & (exponents < _LARGEST_EXPONENT / 2), sizes, 1.0
+    )

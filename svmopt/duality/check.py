@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import NamedTuple
 
 import cvxpy as cp
@@ -15,7 +16,7 @@ from svmopt.data.arrays import EPSILON, Floats, cached_property
 from svmopt.display.words import shortened
 from svmopt.duality import reference
 from svmopt.duality.balancing import balanced
-from svmopt.duality.evaluation import Evaluation, Measured, flat
+from svmopt.duality.evaluation import ROUNDING, Evaluation, Measured, flat
 from svmopt.duality.internals import Compiled, Result, Values
 from svmopt.duality.reference import Proposal
 from svmopt.duality.snapshot import Snapshot
@@ -26,8 +27,10 @@ from svmopt.models.edit import Evidence
 _ACCURATE, _ENOUGH = 1e-9, 1e-2
 # An objective that is exactly 0, with no rounding, still needs a positive size.
 _LEAST_SIZE = 1e-100
-# Rounding is this share of the least size at which the default tolerance can be resolved.
+# The default tolerance. Rounding is this share of the least size at which it can be resolved.
 _RESOLVED = 1e-6
+# An objective whose terms cancel to 0 has this share of their size, which a solver can resolve.
+_CANCELLED = 1e-4
 
 
 class DualPoint(NamedTuple):
@@ -90,20 +93,7 @@ class Candidate:
         if scale in self._dual_points:
             return self._dual_points[scale]
         deadline = time.monotonic() + seconds
-        objective, size = self.snapshot.sign * self._measured.objective, self._size_to_solve(scale)
-        best = None
-        for found in self._proposals(scale, deadline):
-            bound, error = found.proposal.bound, found.proposal.error
-            if best is None or bound.lower > best.proposal.bound.lower:
-                best = found
-            distance = abs(objective - bound.value)
-            if min(error, distance + bound.error) <= _ACCURATE * size:
-                best = found
-                break
-            if error <= _ENOUGH * distance < math.inf:
-                best = found
-                break
-        assert best is not None
+        best = self._search(scale, deadline)
         if time.monotonic() < deadline:
             self._dual_points[scale] = best
         return best
@@ -112,29 +102,51 @@ class Candidate:
     def most_accurate_solve(self, scale: float, deadline: float) -> DualPoint | None:
         """Return the solve whose own primal and dual point agree best, if any gave a point."""
         best, least_error = None, math.inf
-        for found in self._proposals(scale, deadline):
-            size = max(self._size_to_solve(scale), abs(found.proposal.bound.value))
-            if found.proposal.error / size < least_error:
-                best, least_error = found, found.proposal.error / size
-            if least_error <= _ACCURATE:
-                break
+        size = self._size_to_solve(scale)
+        for compiled in self._conic_forms():
+            start = compiled.x_of(self.values)
+            for proposal in reference.proposals(compiled.form, start, size, deadline):
+                error = proposal.error / max(size, abs(proposal.bound.value))
+                if error < least_error:
+                    best, least_error = DualPoint(compiled, proposal), error
+                if least_error <= _ACCURATE:
+                    return best
         return best
 
-    def _proposals(self, scale: float, deadline: float) -> Iterator[DualPoint]:
-        """Yield z = 0, which bounds a sum of squares exactly, and then Clarabel's dual points."""
-        rescaled = balanced(self.snapshot, Evaluation(self.values))
-        first = rescaled or self.snapshot.compiled
-        trivial = self._given(first, first.x_of(self.values), np.zeros(len(first.form.b)), scale)
-        yield trivial
-        size = self._size_to_solve(scale)
-        for proposal in reference.proposals(first.form, first.x_of(self.values), size, deadline):
-            yield DualPoint(first, proposal)
-        if rescaled is not None and time.monotonic() < deadline:
-            plain = self.snapshot.compiled
-            for proposal in reference.proposals(
-                plain.form, plain.x_of(self.values), size, deadline
-            ):
-                yield DualPoint(plain, proposal)
+    def _search(self, scale: float, deadline: float) -> DualPoint:
+        """Return the first dual point that confirms the objective, or else the best one."""
+        objective, size = self.snapshot.sign * self._measured.objective, self._size_to_solve(scale)
+        best = None
+        for compiled in self._conic_forms():
+            start = compiled.x_of(self.values)
+            # z = 0 bounds a sum of squares exactly.
+            trivial = self._given(compiled, start, np.zeros(len(compiled.form.b)), scale).proposal
+            solves = reference.proposals(compiled.form, start, size, deadline)
+            for proposal in chain([trivial], solves):
+                bound = proposal.bound
+                distance = abs(objective - bound.value)
+                if distance + bound.error <= _ACCURATE * size:
+                    return DualPoint(compiled, proposal)
+                if best is None or bound.lower > best.proposal.bound.lower:
+                    best = DualPoint(compiled, proposal)
+                if proposal.error <= max(_ACCURATE * size, _ENOUGH * distance) < math.inf:
+                    if distance <= _RESOLVED * size:
+                        return DualPoint(compiled, proposal)
+                    break  # the point looks wrong, but ill-conditioned cones can mislead a solver
+            if time.monotonic() >= deadline:
+                break
+        assert best is not None
+        return best
+
+    def _conic_forms(self) -> Iterator[Compiled]:
+        """Yield the conic form with its atoms rescaled as wholes, then by entry, then as it is."""
+        at = Evaluation(self.values)
+        rescaled = balanced(self.snapshot, at, by_entry=False)
+        yield rescaled or self.snapshot.compiled
+        if by_entry := balanced(self.snapshot, at, by_entry=True):
+            yield by_entry
+        if rescaled:
+            yield self.snapshot.compiled
 
     def _given(self, compiled: Compiled, x: Floats, z: Floats, scale: float) -> DualPoint:
         centred = compiled.form.about(x)
@@ -168,25 +180,41 @@ class Candidate:
         """Return the size of the objective: the smaller of it with and without its constant."""
         objective = self._measured.objective
         size = min(abs(objective), abs(objective - self._constant), self.largest_size)
-        return max(size, scale, _LEAST_SIZE)
+        if abs(objective) <= self._measured.rounding:  # its terms cancel
+            values = Evaluation(self.values)
+            size = _CANCELLED * sum(abs(np.sum(values(term))) for term in self._terms)
+        return max(min(size, self.largest_size), scale, _LEAST_SIZE)
 
     def _size_to_solve(self, scale: float) -> float:
-        size = max(self._size(scale), self._measured.rounding / _RESOLVED)
+        resolved = min(self._measured.rounding / _RESOLVED, self.largest_size)
+        size = max(self._size(scale), resolved)
         return size if size < math.inf else 1.0
 
     def _evidence_by(self, dual: DualPoint, scale: float) -> Evidence:
         snapshot, measured = self.snapshot, self._measured
         form, (x, bound, scales, _) = dual.compiled.form, dual.proposal
         sign, objective = snapshot.sign, snapshot.sign * measured.objective
+        start, rounding = dual.compiled.x_of(self.values), measured.rounding
+        size = min(self._size(0.0), form.objective_range())
+        if abs(objective) > rounding:
+            size = min(size, abs(objective - form.d))
 
-        lower, error = bound.value, max(bound.error - measured.rounding, 0)
         # A square that is multiplied out cancels, in the objective and in the bound alike.
-        error += EPSILON * float(abs(x) @ (abs(form.P) @ abs(x)))
+        cancellation = EPSILON * float(abs(start) @ (abs(form.P) @ abs(start)))
+        if cancellation > _ACCURATE * size and dual.compiled.has_own_objective:
+            # About the point itself, both get the same error, and their difference has none.
+            centred = replace(form.about(start), d=objective)
+            bound = centred.bound(x - start, bound.z, scales)
+            rounding = min(rounding, ROUNDING * float(abs(centred.q) @ abs(start)))
+            size, cancellation = min(size, abs(objective) - cancellation), 0.0
+        if self.largest_size < math.inf:  # the rounding of the constant part can hide the rest
+            rounding, cancellation = 0.0, cancellation + EPSILON * abs(objective)
+
+        lower, error = bound.value, max(bound.error - rounding, 0) + cancellation
         if not lower - error > self._floor and self._floor > -math.inf and form.is_convex:
             lower, error = self._floor, 0.0
-        size = max(min(self._size(0.0), abs(objective - form.d)), scale, _LEAST_SIZE)
+        size = max(size, scale, _LEAST_SIZE)
 
-        start = dual.compiled.x_of(self.values)
         units = dual.compiled.by_constraint(form.constraint_units(start, scales))
         shares = [
             _largest_share(distances, units.get(constraint.id, 0.0))
@@ -204,7 +232,7 @@ class Candidate:
             violation=shares[worst],
             violated=f"`{shortened(snapshot.all_constraints[worst])}`" if shares[worst] else "",
             multipliers=tuple(multipliers.get(c.id) for c in snapshot.constraints),
-            rounding=measured.rounding,
+            rounding=rounding,
         )
 
 

@@ -16,7 +16,7 @@ from svmopt.kkt.cones import into_exponential, into_power
 
 # No floats may hit the optimum exactly. What a change of each value by this share can do to the
 # objective or a constraint is put down to rounding. A few random changes estimate it.
-_ROUNDING = 64 * EPSILON
+ROUNDING = 64 * EPSILON
 _CHANGES = 3
 # Atoms that are defined on non-negative arguments, and have no value just below 0.
 _NONNEGATIVE_DOMAIN = (internals.Power, internals.GeoMean, cp.entr, cp.rel_entr, cp.kl_div)
@@ -57,7 +57,7 @@ class Evaluation:
         objective = float(np.real(self(snapshot.objective)))
         violations = [_distances(constraint) for constraint in constraints]
 
-        rounding = _ROUNDING * abs(objective) / _CHANGES
+        rounding = ROUNDING * abs(objective) / _CHANGES
         excused = [np.zeros_like(distances) for distances in violations]
         rng = np.random.default_rng(0)
         for _ in range(_CHANGES):
@@ -82,7 +82,7 @@ class Evaluation:
                 changes = rng.choice([-1, 1], variable.shape) * rng.uniform(0.5, 1, variable.shape)
                 if variable.ndim == 2 and variable.is_hermitian():
                     changes = (changes + changes.T) / 2
-                value = value * (1 + _ROUNDING * changes)
+                value = value * (1 + ROUNDING * changes)
             variable.save_value(value)
 
     def _with_values(self, original: Node, copy: Node) -> Node:

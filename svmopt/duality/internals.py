@@ -111,6 +111,12 @@ class Compiled:
                 x[self._first_columns[number] + np.arange(len(entries))] = entries
         return x
 
+    @property
+    def has_own_objective(self) -> bool:
+        """Whether the objective involves none of the variables that cvxpy has added."""
+        is_own = self.x_of({v.id: np.ones(v.shape) for v in self._variables}) != 0
+        return not (self.form.q[~is_own].any() or self.form.P.diagonal()[~is_own].any())
+
     def result(self, x: Floats, z: Floats) -> Result:
         """Return cvxpy's result for a point of the conic form, with the status "optimal"."""
         value = self.form.objective(x) - self.form.d

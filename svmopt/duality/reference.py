@@ -20,6 +20,7 @@ from scipy import sparse
 
 from svmopt.data.arrays import Floats, Mask
 from svmopt.duality.interrupts import run_clarabel
+from svmopt.duality.snapshot import Snapshot, compiled
 from svmopt.kkt.cones import Block
 from svmopt.kkt.conic import Bound, ConicForm, Scales
 from svmopt.kkt.rays import shows_infeasible, shows_unbounded
@@ -71,18 +72,29 @@ def proposals(form: ConicForm, start: Floats, size: float, deadline: float) -> I
 
 
 @np.errstate(all="ignore")
-def status_without_optimum(form: ConicForm, deadline: float) -> str | None:
+def status_without_optimum(snapshot: Snapshot, deadline: float) -> str | None:
     """Return "infeasible" or "unbounded" if a certificate of that passes its check, else None."""
+    # The cones of the objective can always be met, and would only blur a conflict.
+    if any(constraint.variables() for constraint in snapshot.all_constraints):
+        form = _with_level_rows(compiled(cp.Minimize(0), snapshot.all_constraints).form)
+        if shows_infeasible(form, _solve_all(form, deadline)[1]):
+            return cp.INFEASIBLE
+
+    form = _with_level_rows(snapshot.compiled.form)
+    point, _ = _solve_all(replace(form, P=0 * form.P, q=0 * form.q), deadline)
+    ray, _ = _solve_all(form, deadline)
+    return cp.UNBOUNDED if shows_unbounded(form, point, ray) else None
+
+
+def _with_level_rows(form: ConicForm) -> ConicForm:
+    """Return the form with each cone divided by its largest coefficient."""
     largest = abs(sparse.hstack([form.A, form.b[:, None]], format="csr")).max(axis=1)
     rows = form.by_cone(largest.toarray().ravel())
-    form = form.rescaled(Scales(1.0, np.ones(len(form.q)), np.where(rows > 0, rows, 1.0)))
-    every_row = np.ones(len(form.b), bool)
+    return form.rescaled(Scales(1.0, np.ones(len(form.q)), np.where(rows > 0, rows, 1.0)))
 
-    point, z = _solve(replace(form, P=0 * form.P, q=0 * form.q), every_row, deadline)
-    if shows_infeasible(form, z):
-        return cp.INFEASIBLE
-    ray, _ = _solve(form, every_row, deadline)
-    return cp.UNBOUNDED if shows_unbounded(form, point, ray) else None
+
+def _solve_all(form: ConicForm, deadline: float) -> tuple[Floats, Floats]:
+    return _solve(form, np.ones(len(form.b), bool), deadline)
 
 
 def _scales_for_solver(form: ConicForm, size: float) -> Scales:

@@ -17,14 +17,18 @@ from svmopt.data.arrays import EPSILON, Floats, in_blocks
 from svmopt.data.kernels import Polynomial
 from svmopt.kkt.constraints import row_units
 from svmopt.kkt.report import ratio
-from svmopt.kkt.sensitivity import gap_in_w, reach_if_hidden, rounded_off, zero_unit
+from svmopt.kkt.sensitivity import (
+    gap_in_w,
+    reach_if_hidden,
+    rounded_off,
+    without_far_loss,
+    zero_unit,
+)
 from svmopt.problems.loss import Loss
 from svmopt.problems.plane import Plane
 
 #: What a long sum loses to rounding, relative to the size of its terms.
 SUM_ERROR = 64 * EPSILON
-# A regression's row is far from its tube beyond this many times the usual range of the targets.
-_FAR = 4
 #: A wild answer overflows, and then has an infinite gap.
 may_overflow = np.errstate(over="ignore", invalid="ignore")
 
@@ -107,6 +111,15 @@ class Conditions:
         """The part of the gap that bears on w, which is within ``sqrt(2 gap)`` of the optimum."""
         return self.w_gap * self.w_unit if self.w_unit < self.unit else self.gap
 
+    def distance_from_sum(self) -> float:
+        """Return ``|w - w(alpha)|``, or 0 under pure L1, where alpha does not determine w."""
+        penalty = self.form.penalty
+        if not penalty.l1:
+            return math.sqrt(2 * self.mismatch / penalty.l2)
+        return (
+            float(np.linalg.norm(self.plane.w - penalty.minimiser(self.v))) if penalty.l2 else 0.0
+        )
+
     @may_overflow
     def repairs(self) -> Floats:
         """Return how far each multiplier was moved to make alpha feasible, shape (m,)."""
@@ -170,15 +183,10 @@ class Conditions:
         Returns that relative gap, the size of that part, and the largest |w| that it allows. The
         relative gap is 0 on ordinary problems, where the whole objective depends on w.
         """
-        form, plane, loss = self.form, self.plane, self.form.loss
+        plane, loss = self.plane, self.form.loss
         unit, furthest = self.unit, math.inf
-        if not loss.is_smooth and np.ptp(form.h[form.own]) > _FAR * form.scale:
-            # Under the hinge loss, a far target pulls on w no harder than one that is just outside
-            # the tube. So the optimum stays the same when such a target is moved nearer.
-            near = np.minimum(plane.slacks(self.u), _FAR * form.scale)
-            near_objective = self.penalty + abs(float(form.q @ plane.b + loss.value(near).sum()))
-            if 0 < near_objective < unit / 2:
-                unit, furthest = near_objective, _FAR * form.scale
+        if near := without_far_loss(plane):
+            unit, furthest = near
 
         reach = reach_if_hidden(plane, self.alpha, unit)
         if reach is None and unit == self.unit:

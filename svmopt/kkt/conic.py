@@ -24,9 +24,11 @@ from svmopt.kkt.cones import Block
 
 # A constraint's constant is its unit only down to this share of the size of its terms.
 _LEAST_CONSTANT = 1e-6
-# The objective gives no size to a constraint that shares no variables with it, even indirectly.
-# Such a constraint is measured against this share of its terms, which an offset may have inflated.
+# The objective gives no size to a variable that shares no rows with it, even indirectly. Such a
+# variable has at least this share of its value as its size.
 _UNLINKED = 1e-5
+_BEYOND_THE_POINT = 10  # no variable's size counts beyond this many times the point's largest entry
+_MATTERS = 1e-2  # a value under this share of its variable's size may be a solver's 0
 _ROUNDING = 64 * EPSILON
 _DIRECTION_BITS = 36  # to which two rows must agree to count as parallel
 
@@ -112,7 +114,7 @@ class ConicForm:
         share = objective / max(int(self._is_in_objective.sum()), 1)
         slopes = np.maximum(abs(self.q) / share, np.sqrt(curvature / share))
         variables = np.divide(1, slopes, out=np.zeros_like(slopes), where=slopes > 0)
-        cone_values = np.where(self.rows_of("zero", "nonnegative"), 0, self.by_cone(abs(self.b)))
+        cone_values = np.where(self._is_linear, 0, self.by_cone(abs(self.b)))
         while True:
             rows = self.by_cone(self._largest_terms(variables))
             rows = np.where(rows > 0, np.maximum(rows, cone_values), 0)
@@ -145,15 +147,33 @@ class ConicForm:
     def constraint_units(self, x: Floats, scales: Scales) -> Floats:
         """Return what to measure each row's violation against, given the `scales` about x.
 
-        It is the row's natural size, or if less its constant, or the width of the interval that it
-        makes with an opposite row.
+        It is the least of the row's natural size, its constant, its terms if any of them matters,
+        and the width of the interval that it makes with an opposite row.
         """
+        sizes = np.where(scales.variables > 0, scales.variables, self._unlinked_sizes(x))
+        units = np.where(scales.rows > 0, scales.rows, self.by_cone(self._largest_terms(sizes)))
+        # A variable that costs next to nothing has a huge natural size, which excuses no violation.
+        largest = np.full(len(x), _BEYOND_THE_POINT * abs(x).max(initial=0) or math.inf)
+        units = np.minimum(units, self.by_cone(self._largest_terms(largest) + abs(self.b)))
+
         constants = self.by_cone(abs(self.b))
-        terms = self.by_cone(abs(self.b) + self._magnitudes @ abs(x))
-        units = np.where(scales.rows > 0, scales.rows, _UNLINKED * terms)
-        own = np.maximum(constants, _LEAST_CONSTANT * units)
-        units = np.where(constants > 0, np.minimum(units, own), units)
-        return np.minimum(units, self._widths())
+        least = _LEAST_CONSTANT * units
+        units = np.where(constants > 0, np.minimum(units, np.maximum(constants, least)), units)
+        matters = self._magnitudes @ (abs(x) >= _MATTERS * sizes) > 0
+        terms = self._magnitudes @ abs(x) + abs(self.b)
+        units = np.where(matters & self._is_linear, np.minimum(units, terms), units)
+        return np.minimum(units, self._widths)
+
+    def objective_range(self) -> float:
+        """Return how far a linear objective can vary within its variables' bounds, or infinity."""
+        if self.P.count_nonzero():
+            return math.inf
+        entries = self._magnitudes.tocoo()
+        is_bound = ((self._magnitudes > 0).sum(axis=1) == 1)[entries.row]
+        widths = np.full(len(self.q), math.inf)
+        rows, columns = entries.row[is_bound], entries.col[is_bound]
+        np.minimum.at(widths, columns, self._widths[rows] / entries.data[is_bound])
+        return float(abs(self.q[self.q != 0]) @ widths[self.q != 0]) or math.inf
 
     def rows_of(self, *kinds: str) -> Mask:
         """Return the mask of the rows in cones of these kinds."""
@@ -171,7 +191,13 @@ class ConicForm:
 
     @cached_property
     def _magnitudes(self) -> Matrix:
-        return abs(self.A)
+        magnitudes = abs(self.A)
+        magnitudes.eliminate_zeros()
+        return magnitudes
+
+    @property
+    def _is_linear(self) -> Mask:
+        return self.rows_of("zero", "nonnegative")
 
     @property
     def _is_in_objective(self) -> Mask:
@@ -179,10 +205,22 @@ class ConicForm:
 
     def _largest_terms(self, sizes: Floats) -> Floats:
         """Return ``max_j |A_ij| sizes_j`` for each row i."""
-        terms = self._magnitudes.copy()
-        terms.data *= sizes[terms.indices]
-        return terms.max(axis=1).toarray().ravel()
+        return _largest_products(self._magnitudes, sizes)
 
+    def _unlinked_sizes(self, x: Floats) -> Floats:
+        """Return a size for each variable from the point alone, for those that have no other.
+
+        It is the room that the rows leave the variable or one that shares a row with it. A loose
+        bound does not count. With no room, it is a small share of the value, as that may be large.
+        """
+        inverses = self._magnitudes.T.tocsr()
+        inverses.data = 1 / inverses.data
+        slacks = abs(self.b - self.A @ x)
+        room = np.where(slacks <= 2 * (self._magnitudes @ abs(x)), slacks, 0)
+        sizes = np.maximum(_largest_products(inverses, room), _UNLINKED * abs(x))
+        return _largest_products(inverses, self.by_cone(self._largest_terms(sizes)))
+
+    @cached_property
     def _widths(self) -> Floats:
         """Return for each inequality its distance from the nearest opposite one, or infinity."""
         widths = np.full(len(self.b), math.inf)
@@ -203,3 +241,10 @@ class ConicForm:
     def _arrays(self) -> list[Matrix]:
         cones = [array for block in self.blocks for array in map(np.asarray, block)]
         return [self.P, self.q, np.asarray(self.d), self.A, self.b, *cones]
+
+
+def _largest_products(matrix: Matrix, factors: Floats) -> Floats:
+    """Return ``max_j matrix_ij factors_j`` for each row i of a non-negative CSR matrix."""
+    products = matrix.copy()
+    products.data *= factors[products.indices]
+    return products.max(axis=1).toarray().ravel()

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from svmopt.data.arrays import Floats, Matrix
+from svmopt.data.arrays import Floats, Mask, Matrix
 from svmopt.kkt.conic import ConicForm
 
 # The share of its terms that may be left of a sum which should be 0.
@@ -20,17 +20,14 @@ _CLEARLY = 1e5
 # A solver leaves small values where a ray has zeros. Entries under each of these shares of the
 # largest are set to zero in turn.
 _CUTOFFS = (0.0, 1e-11, 1e-8, 1e-5)
+_MOST_ROUNDS = 20  # of removing parts that do not belong, each of which can free others
 
 
 @np.errstate(all="ignore")
 def shows_infeasible(form: ConicForm, z: Floats) -> bool:
     """Return whether z is a Farkas certificate: ``A.T @ z = 0`` and ``b @ z < 0``, with z in K*."""
-    rotation = _rotation(form)
-    for cleaned in _without_noise(z):
-        y = form.into_dual(cleaned)
-        rotated_terms = abs(rotation @ y) @ abs(rotation @ form.A) / 2
-        terms = np.minimum(abs(y) @ abs(form.A), 2 * rotated_terms)
-        residual = _largest_share(y @ form.A, terms)
+    for y in map(form.into_dual, _without_noise(z)):
+        residual = _residuals(form, y).max(initial=0)
         margin = -(form.b @ y) / (abs(form.b) @ abs(y))
         if residual <= _RESIDUAL and margin > max(_CLEARLY * residual, _RESIDUAL):
             return True
@@ -40,13 +37,19 @@ def shows_infeasible(form: ConicForm, z: Floats) -> bool:
 @np.errstate(all="ignore")
 def shows_unbounded(form: ConicForm, point: Floats, ray: Floats) -> bool:
     """Return whether `point` is feasible, and the objective falls without end along `ray`."""
-    if not any(_is_in_cones(form, form.b, x) for x in _without_noise(point)):
+    if all(_outside_cones(form, form.b, x).any() for x in _without_noise(point)):
         return False
     for x in _without_noise(ray):
-        is_flat = _largest_share(form.P @ x, abs(form.P) @ abs(x)) <= _RESIDUAL
-        is_falling = -(form.q @ x) > _CLEARLY * _RESIDUAL * (abs(form.q) @ abs(x))
-        if is_flat and is_falling and _is_in_cones(form, np.zeros_like(form.b), x):
-            return True
+        for _ in range(_MOST_ROUNDS):
+            is_outside = _outside_cones(form, np.zeros_like(form.b), x)
+            is_curved = _shares(form.P @ x, abs(form.P) @ abs(x)) > _RESIDUAL
+            # The variables of a cone that the ray leaves are no part of it.
+            is_idle = is_curved | (is_outside @ abs(form.A) > 0)
+            if not is_idle.any():
+                if -(form.q @ x) > _CLEARLY * _RESIDUAL * (abs(form.q) @ abs(x)):
+                    return True
+                break
+            x = np.where(is_idle, 0.0, x)
     return False
 
 
@@ -56,12 +59,20 @@ def _without_noise(vector: Floats) -> Iterator[Floats]:
             yield np.where(abs(vector) > cutoff * abs(vector).max(initial=0), vector, 0.0)
 
 
-def _largest_share(sums: Floats, terms: Floats) -> float:
-    return float(np.where(sums != 0, abs(sums) / terms, 0.0).max(initial=0))
+def _residuals(form: ConicForm, z: Floats) -> Floats:
+    """Return each entry of ``A.T @ z`` as a share of its terms."""
+    rotation = _rotation(form)
+    terms = np.minimum(abs(z) @ abs(form.A), abs(rotation @ z) @ abs(rotation @ form.A))
+    return _shares(z @ form.A, terms)
 
 
-def _is_in_cones(form: ConicForm, b: Floats, x: Floats) -> bool:
-    """Return whether ``b - A @ x`` lies in the cones, to within a small share of its terms."""
+def _shares(sums: Floats, terms: Floats) -> Floats:
+    return np.where(sums != 0, abs(sums) / terms, 0.0)
+
+
+def _outside_cones(form: ConicForm, b: Floats, x: Floats) -> Mask:
+    """Return the rows of the cones that ``b - A @ x`` misses by more than a share of its terms."""
+    is_outside = np.zeros(len(b), bool)
     rotation = _rotation(form)
     A, b = rotation @ form.A, rotation @ b
     slacks = b - A @ x
@@ -71,14 +82,13 @@ def _is_in_cones(form: ConicForm, b: Floats, x: Floats) -> bool:
         if block.kind == "second-order" and s.shape[1] > 1:
             u, v = (s + error)[:, :2].T
             rest = np.maximum(abs(s) - error, 0)[:, 2:]
-            is_inside = (u >= 0) & (v >= 0) & (u * v >= (rest * rest).sum(axis=1))
+            is_inside = ((u >= 0) & (v >= 0) & (u * v >= (rest * rest).sum(axis=1)))[:, None]
         elif block.kind == "semidefinite":
             is_inside = abs(block.into_primal(s) - s) <= error.max(axis=1, keepdims=True)
         else:
             is_inside = abs(block.into_primal(s) - s) <= error
-        if not is_inside.all():
-            return False
-    return True
+        is_outside[block.rows] = ~is_inside.all(axis=1, keepdims=True)
+    return is_outside
 
 
 def _rotation(form: ConicForm) -> Matrix:

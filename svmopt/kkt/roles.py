@@ -14,6 +14,7 @@ import numpy as np
 from svmopt.data.arrays import EPSILON, Floats, Mask, blocks, in_blocks
 from svmopt.data.chunks import Chunked
 from svmopt.kkt.active_set import refinements, sum_rounding
+from svmopt.kkt.conditions import Conditions
 from svmopt.problems.plane import RESOLUTION, Plane
 
 # A residual of the KKT conditions can stand for an error this many times as large.
@@ -31,15 +32,16 @@ class Roles(NamedTuple):
     outliers: Mask
 
 
-def optimal_roles(plane: Plane, alpha: Floats, gap: float) -> Roles:
-    """Return the roles at the optimum, given a feasible answer and its gap.
+def optimal_roles(conditions: Conditions) -> Roles:
+    """Return the roles at the optimum, given the conditions of an answer that passes.
 
     If the KKT equations are too large to solve, they are the roles in the answer as it is.
     """
+    plane, alpha = conditions.plane, conditions.alpha
     given = _Complementarity(plane, alpha, plane.shortfalls)
-    if given.is_exact or isinstance(plane.form.samples.X, Chunked):
+    if isinstance(plane.form.samples.X, Chunked) or (given.is_exact and _is_stationary(conditions)):
         return given.roles()
-    exact = nearest_optimum(plane, alpha, gap)
+    exact = nearest_optimum(plane, alpha, conditions.gap_in_w)
     if exact is None:
         return given.roles()
     plane, alpha = exact
@@ -53,6 +55,16 @@ def nearest_optimum(plane: Plane, alpha: Floats, gap: float) -> tuple[Plane, Flo
         if _Complementarity(refined, multipliers, refined.shortfalls, is_summed=True).is_exact:
             return refined, multipliers
     return None
+
+
+def _is_stationary(conditions: Conditions) -> bool:
+    """Return whether w and w(alpha) give the same margins, to within what counts as zero."""
+    plane, form, distance = conditions.plane, conditions.form, conditions.distance_from_sum()
+    if _SAFETY * distance <= RESOLUTION * np.sqrt(plane.squared_norm):
+        return True
+    errors = distance * np.sqrt(form.by_row(form.samples.diagonal))
+    allowed = plane.least_shortfall / _SAFETY + sum_rounding(form, conditions.alpha)
+    return bool(np.all(errors <= allowed))
 
 
 def roles_as_given(plane: Plane, alpha: Floats, u: Floats) -> Roles:

@@ -22,6 +22,8 @@ from svmopt.kkt.report import ratio
 from svmopt.problems.form import Form
 from svmopt.problems.plane import Plane
 
+# A regression's row is far from its tube beyond this many times the usual range of the targets.
+_FAR = 4
 # Support vectors this close together, relative to the spread of the data, are one point.
 _ONE_POINT = 1e-6
 # At the default tolerance these let w(alpha) be 1e-9 of its terms, which a backend reaches; or
@@ -63,6 +65,21 @@ def reach_if_hidden(plane: Plane, alpha: Floats, unit: float) -> Reach | None:
     size = mass * mean / l2
     energy = l2 * size * size
     return Reach(size, energy, size * (distances + mean)) if energy < unit else None
+
+
+def without_far_loss(plane: Plane) -> tuple[float, float] | None:
+    """Return the objective with a regression's far targets moved near, and how near that is.
+
+    Under the hinge loss, a far target pulls on w no harder than one that is just outside the tube,
+    so moving it leaves the optimum as it is. Returns None unless that halves the objective.
+    """
+    form, furthest = plane.form, _FAR * plane.form.scale
+    if form.loss.is_smooth or not np.ptp(form.h[form.own]) > furthest:
+        return None
+    loss = form.loss.value(np.minimum(plane.slacks(plane.shortfalls), furthest)).sum()
+    penalty = form.penalty.value(form.samples, plane.w, plane.products)
+    objective = penalty + abs(float(form.q @ plane.b + loss))
+    return (objective, furthest) if 0 < objective < abs(plane.objective) / 2 else None
 
 
 def zero_unit(form: Form, alpha: Floats) -> float:

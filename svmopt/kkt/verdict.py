@@ -59,7 +59,7 @@ def full_report(
     conditions, report = _judged(solution, given, tol)
     plane, alpha = solution.plane, conditions.alpha
     if report and refine:
-        roles = optimal_roles(plane, alpha, conditions.gap_in_w)
+        roles = optimal_roles(conditions)
     else:
         roles = roles_as_given(plane, alpha, conditions.u)
 

@@ -96,6 +96,8 @@ class Search:
         )
         if is_late:
             return solution, Message(cause, Remedy.MORE_TIME)
+        if solution.edit.is_conic and "primal_feasibility" in report.failed:
+            return solution, f"{cause} Check that the edits can be met."
         if solution.edit.is_conic:
             return solution, f"{cause} It is not confirmed, and may be right: see verify."
         move = "raise" if report.w_gap > report.relative_gap else "lower"

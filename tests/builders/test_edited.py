@@ -13,7 +13,9 @@ from cases.problems import blobs
 
 import svmopt
 from svmopt import (
+    SVR,
     AccuracyWarning,
+    ElasticNet,
     Solution,
     SolverError,
     build_dual,
@@ -269,3 +271,13 @@ def test_no_search_for_a_dual_point_starts_after_the_time_limit(monkeypatch):
         with pytest.warns(AccuracyWarning, match="time limit"):
             solution = solve(edited, time_limit=1e-9)
     assert verify(solution).dual_objective == pytest.approx(solve(edited).objective, rel=1e-2)
+
+
+@pytest.mark.parametrize("penalty", [None, ElasticNet(1, 0)])
+@pytest.mark.parametrize("fill", [1e9, 1e20])
+def test_a_fill_value_does_not_hide_the_w_of_an_edited_regression(fill, penalty):
+    primal = build_primal(SVR(np.arange(5)[:, None], [0, 2, fill, 6, 8], C=10, penalty=penalty))
+    edited = primal.subject_to(cp.norm(primal.w) <= 100)
+    assert not verify(Solution(edited, w=[0], b=6))
+    solution = unwarned(edited)
+    assert solution is None or solution.w[0] == pytest.approx(2, abs=0.06)

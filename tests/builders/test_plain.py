@@ -219,18 +219,24 @@ WITHOUT_OPTIMUM = {
     "exponential": ("infeasible", lambda p, t: p.subject_to(cp.exp(p.w[0]) <= 1, p.w >= 1)),
     "free variable": ("unbounded", lambda p, t: p.plus(t)),
     "cone": ("unbounded", lambda p, t: p.plus(-t).subject_to(cp.norm(p.w) <= t)),
-    "slack reward": ("unbounded", lambda p, t: p.plus(-2 * cp.sum(p.xi))),
 }
 
 
+@pytest.mark.parametrize("p", [1, 1.5, math.pi])
 @pytest.mark.parametrize("name", WITHOUT_OPTIMUM)
-def test_a_certificate_shows_that_an_edit_has_no_optimum(name):
+def test_a_certificate_shows_that_an_edit_has_no_optimum(name, p):
     status, edit = WITHOUT_OPTIMUM[name]
-    edited = edit(build_primal(*data()), cp.Variable())
+    edited = edit(build_primal(*data(), p=p), cp.Variable())
     assert abs(edited.solve()) == math.inf
     assert edited.status == status
     with pytest.raises(SolverError, match=f"is {status}"):
         solve(edited)
+
+
+def test_a_reward_for_slack_is_unbounded_under_the_hinge_loss_alone():
+    primals = [build_primal(*data(), p=p) for p in (1, 2)]
+    hinge, square = (primal.plus(-2 * cp.sum(primal.xi)).solve() for primal in primals)
+    assert hinge == -math.inf < square
 
 
 @both

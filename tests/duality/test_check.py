@@ -34,6 +34,10 @@ WRONG_POINTS = {
     "loose bound and a sign": ([1, -5], lambda x: [x[0], x[0] >= 1, x[1] >= 0, x <= 1e9]),
     # About 50 widths of the window outside it.
     "above a far window": ([1e8 + 50], lambda x: [x[0], x >= 1e8, x <= 1e8 + 1]),
+    "the far end of a far window": ([1e7 + 5], lambda x: [x[0], x >= 1e7, x <= 1e7 + 5]),
+    "a cheap variable below its bound": ([1, -1], lambda x: [x[0] + 1e-7 * x[1], x >= [1, 0]]),
+    "big M": ([1, 0], lambda x: [x[1] - x[0], x[0] <= 1e7 * x[1], x >= 0, x <= 1]),
+    "square multiplied out far away": ([1e7 + 5], lambda x: [x[0] ** 2 - 2e7 * x[0] + (1e14 + 1)]),
     "below a far window": ([1e8 - 50], lambda x: [x[0], x >= 1e8, x <= 1e8 + 1]),
 }
 
@@ -45,11 +49,13 @@ def test_a_wrong_point_of_a_hand_written_problem_is_not_confirmed(name):
 
 
 RIGHT_POINTS = {
-    # Each has one optimum and is symmetric, so that optimum has equal entries.
+    # Each has one optimum, which follows from symmetry or from a derivative.
     "small cubes": ([1e-3] * 3, lambda x: [cp.sum(x**3), cp.sum(x) >= 3e-3]),
     "large cubes": ([1e3] * 3, lambda x: [cp.sum(x**3), cp.sum(x) >= 3e3]),
     "fourth powers": ([1e3] * 3, lambda x: [cp.sum(x**4), cp.sum(x) >= 3e3]),
     "ball": ([1e3] * 3, lambda x: [cp.sum(x), cp.sum_squares(x - 2e3) <= 3e6]),
+    "square multiplied out": ([1e6], lambda x: [cp.sum_squares(x) - 2e6 * x[0] + (1e12 + 1)]),
+    "terms that cancel": ([0], lambda x: [cp.exp(x[0]) - x[0] - 1]),
     "reciprocals": ([1e6] * 3, lambda x: [cp.sum(cp.inv_pos(x)), cp.sum(x) <= 3e6]),
 }
 
@@ -281,3 +287,25 @@ def test_an_optimum_of_zero_at_the_origin_is_confirmed():
     assert verify(at([0, 0], state))
     assert not verify(at([0, 1e-9], state))
     assert not verify(at([0, 0], lambda x: [x[0] - 1e-9 * x[1], x >= 0, cp.sum(x) <= 4]))
+
+
+@pytest.mark.parametrize("s", [1e3, 1e6])
+def test_the_entries_of_one_atom_may_have_different_units(s):
+    units = np.array([1 / s, s])
+    for state in (
+        lambda x: [units**-3 @ x**3 - 3 / units @ x],
+        lambda x: [units @ cp.inv_pos(x) + 1 / units @ x],
+        lambda x: [-cp.geo_mean(x), 1 / units @ x <= 2],
+    ):
+        assert verify(at(units, state))
+        assert not verify(at(units * [1.3, 0.7], state))
+
+
+@pytest.mark.parametrize("solver", ["CLARABEL", "OSQP"])
+def test_constraints_with_no_link_to_the_objective_allow_a_solvers_error(solver):
+    x, u = cp.Variable(), cp.Variable(3)
+    problem = cp.Problem(cp.Minimize(cp.square(x) + x), [u >= 0, u[0] == 0, cp.sum(u) == 1])
+    problem.solve(solver)
+    assert verify(problem)
+    u.value = [1e-4, 0.5, 0.4999]
+    assert verify(problem).failed == ("primal_feasibility",)

@@ -181,3 +181,8 @@ def test_the_table_of_a_passing_report_has_no_slack_off_the_outliers():
     primal = build_primal([[0, 0], [1, 3], [1, 0]], [-1, 1, 1], C=1)
     primal.solve("clarabel")
     assert np.flatnonzero(verify(primal).to_pandas().xi).tolist() == [0]
+
+
+def test_a_constant_model_from_a_backend_has_the_exact_support():
+    svm = SVM([[-1, 1, -2], [-1, -3, 1], [-1, -3, 1], [-1, 1, -2]], [1, -1, 1, 1], C=64)
+    assert verify(solve(svm, "clarabel")).support.tolist() == [1, 2]

@@ -24,6 +24,14 @@ def free_count(loss: Loss, alpha: Floats) -> int:
     return int(np.count_nonzero(loss.is_free(alpha)))
 
 
+def has_free_row(loss: Loss, alpha: Floats) -> bool:
+    """Return whether some alpha is inside its bounds by more than rounding, which fixes b."""
+    free = np.flatnonzero(loss.is_free(alpha))
+    inner, top = alpha[free], loss.ceiling[free]
+    noise = ROUNDING * np.minimum(top, alpha.max(initial=0))
+    return bool(np.any((inner >= noise) & (inner <= top - noise)))
+
+
 def estimated_gap(problem: Presolved, alpha: Floats, u: Floats) -> float:
     """Estimate the relative gap, counting what it would cost to make the iterate feasible."""
     loss, xi = problem.loss, np.maximum(u, 0)

@@ -22,6 +22,7 @@ from svmopt.problems.svm import SVM
 from svmopt.problems.svr import SVR
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.native import is_native
+from svmopt.solvers.optimality import has_free_row
 from svmopt.solvers.smo import tabulated
 from svmopt.solvers.smo.tabulated import Ascent
 from svmopt.studies.folds import Fold
@@ -48,7 +49,8 @@ class _Answer(NamedTuple):
 
 def leaves_few_out(fold: Fold, n: int) -> bool:
     """Return whether a fold of n rows should start from the answer on all of them."""
-    return len(fold.changed) <= max(_FEW * n, 1) and not fold.counts.any()
+    only_drops_rows = not fold.counts.any()
+    return only_drops_rows and len(fold.changed) <= max(_FEW * n, 1)
 
 
 class Climb:
@@ -121,8 +123,12 @@ class Climb:
         nu, the price of the tube follows the total weight.
         """
         svm = self._svm
-        is_free = loss_of(C, svm.sample_weight[self._rows], svm.p).is_free(whole.alpha)
-        return bool(is_free.any()) and svm.penalty is None and getattr(svm, "nu", None) is None
+        loss = loss_of(C, svm.sample_weight[self._rows], svm.p)
+        return (
+            has_free_row(loss, whole.alpha)
+            and svm.penalty is None
+            and getattr(svm, "nu", None) is None
+        )
 
     def _answer(
         self, ascent: Ascent | None, near: _Answer | None, C: float, weights: Floats,

@@ -18,7 +18,7 @@ from svmopt.solvers.newton.expansions import Expansions
 from svmopt.solvers.newton.features import MAX_FACTOR
 from svmopt.solvers.newton.lagrangian import Schedule, first_sigma, rounds
 from svmopt.solvers.newton.semismooth import State
-from svmopt.solvers.optimality import free_count, snapped, violations
+from svmopt.solvers.optimality import free_count, has_free_row, snapped, violations
 from svmopt.solvers.presolve import Point, Presolved
 from svmopt.solvers.smo.decomposition import feasible_start, improve
 from svmopt.solvers.smo.matrices import Cached, Stored, kernel_matrix
@@ -74,7 +74,7 @@ def proposals(
             point.alpha, point.b, is_exact = abs(smo.iterate[0]), point.b + smo.b, smo.is_pivoting
         assert point.products is not None
         u, size = problem.shortfalls(point.products, point.b), largest
-        if is_exact:
+        if is_exact or (turn is _Turn.SMO and not has_free_row(loss, point.alpha)):
             point.alpha, shift = snapped(loss, problem.e, problem.q, point.alpha, u)
             point.b += shift
         if turn is not _Turn.SMO and not clock.expired:

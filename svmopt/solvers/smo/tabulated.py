@@ -17,7 +17,7 @@ from svmopt.data.tables import Table
 from svmopt.kkt.projections import Projections
 from svmopt.problems.loss import Loss
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.optimality import snapped
+from svmopt.solvers.optimality import has_free_row, snapped
 from svmopt.solvers.smo.decomposition import improve
 from svmopt.solvers.smo.matrices import Stored
 
@@ -80,6 +80,7 @@ class Ascent:
             # A gap follows the violation, and is the square of the move that it allows.
             proving, enough = smo.violation / (4 * doubt * doubt + 10), _CLEAR * abs(scores).min()
             if smo.violation <= min(enough, GOAL * tol) and self._passes(tol):
+                self._centre_b(smo)
                 return True
             goal = max(proving, min(enough, GOAL * tol, smo.violation / 10), _FINEST)
         self._conclude(smo)
@@ -125,12 +126,17 @@ class Ascent:
         return is_met
 
     def _conclude(self, smo: _core.Decomposition) -> None:
-        """Take the rounding out of the products, and out of a beta that only seems to fix b."""
-        if 0 < smo.free <= _FEW_FREE and self.has_intercept:
+        """Settle b, and take the rounding out of the products."""
+        self._centre_b(smo)
+        self.products = self.table.products(self.index, self.beta, self.index)
+
+    def _centre_b(self, smo: _core.Decomposition) -> None:
+        """Move b to the middle of its interval, if only rounding makes a row seem to fix it."""
+        may_be_interval = smo.free <= _FEW_FREE or not has_free_row(self.loss, abs(self.beta))
+        if may_be_interval and self.has_intercept:
             u, e = 1 - self.y * (self.products + self.b), self.y[:, None]
             alpha, shift = snapped(self.loss, e, np.zeros(1), abs(self.beta), u)
             self.beta[:], self.b = self.y * alpha, self.b + float(shift[0])
-        self.products = self.table.products(self.index, self.beta, self.index)
 
     def _passes(self, tol: float) -> bool:
         return bool(self._projected().passes(tol, self.table.lengths[self.index])[0])

@@ -25,6 +25,8 @@ _Piece = TypeVar("_Piece")
 _Result = TypeVar("_Result")
 
 _MOST_THREADS = 16  # unless more are asked for; memory, not arithmetic, is the limit by then
+# Read once, as OpenMP does: a Dask LocalCluster sets it for its workers, and leaves it set here.
+_ASKED = os.environ.get("OMP_NUM_THREADS", "")
 
 _lock = allocate_lock()  # guards `_saved` and BLAS's setting
 _holders: dict[object, int] = {}  # each call that keeps BLAS serial, with its thread
@@ -34,10 +36,9 @@ _workers: list[int] = []
 
 
 def thread_count() -> int:
-    """Return the number of usable cores, or OMP_NUM_THREADS if that is less."""
+    """Return the number of usable cores, or OMP_NUM_THREADS at import if that is less."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cores or 1, int(asked) if asked.isdecimal() else _MOST_THREADS))
+    return max(1, min(cores or 1, int(_ASKED) if _ASKED.isdecimal() else _MOST_THREADS))
 
 
 def slices(count: int, size: int) -> list[slice]:

@@ -171,7 +171,7 @@ def test_a_kernel_is_visited_once_and_never_held_whole(monkeypatch):
     candidate = Solution(SVM(*blobs(n), kernel=RBF(1.0)), alpha=np.full(n, 0.5), b=0)
     certify(candidate)  # fills the caches
     monkeypatch.setattr(KernelMatrix, "visit", counted)
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # each thread holds a tile
+    monkeypatch.setattr("svmopt._core.threads._ASKED", "1")  # each thread holds a tile
     tracemalloc.start()
     certify(candidate)
     peak = tracemalloc.get_traced_memory()[1]

@@ -159,7 +159,7 @@ def test_answers_repeat_to_the_bit_on_any_number_of_threads(monkeypatch, kernel)
     svm = SVM(*blobs(2000 if kernel else 50_000, 50), kernel=kernel)
     with ThreadPoolExecutor(2) as pool:
         answers = list(pool.map(solve, [svm, svm]))
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setattr("svmopt._core.threads._ASKED", "1")
     alone = solve(svm)
     assert all(np.array_equal(a.alpha, alone.alpha) and a.b == alone.b for a in answers)
 

@@ -64,6 +64,12 @@ class ElasticNet:
         if not (self.l1 or self.l2):
             raise ValueError("l1 and l2 are both 0, which is no penalty. Make one positive.")
 
+    def __eq__(self, other: object) -> bool:
+        """Pure L1 also equals "l1", by which scikit-learn's SelectFromModel recognises it."""
+        if isinstance(other, str):
+            return other == "l1" and not self.l2
+        return isinstance(other, ElasticNet) and (self.l1, self.l2) == (other.l1, other.l2)
+
     def __str__(self) -> str:
         return f"ElasticNet(l1={self.l1:g}, l2={self.l2:g})"
 

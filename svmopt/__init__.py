@@ -11,27 +11,27 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from svmopt import released
-from svmopt.builders.verification import verify
-from svmopt.data.kernels import RBF, Polynomial, Precomputed
-from svmopt.errors import AccuracyWarning, InfeasibleError, NotSeparableError, SolverError
-from svmopt.kkt.proofs.certificate import Certificate
-from svmopt.kkt.proofs.certification import certify
-from svmopt.kkt.report import Report
-from svmopt.models.document import load
-from svmopt.models.solution import Solution
-from svmopt.problems.nu_svm import NuSVM
-from svmopt.problems.one_class import OneClassSVM
-from svmopt.problems.penalty import ElasticNet
-from svmopt.problems.svm import SVM
-from svmopt.problems.svr import SVR
 
 if TYPE_CHECKING:
     from svmopt.builders.dual import Dual, build_dual
     from svmopt.builders.primal import Primal, build_primal
     from svmopt.builders.reference import build_perceptron, build_zero_one
+    from svmopt.builders.verification import verify
+    from svmopt.data.kernels import RBF, Polynomial, Precomputed
+    from svmopt.errors import AccuracyWarning, InfeasibleError, NotSeparableError, SolverError
     from svmopt.estimators.classifier import SVMClassifier
     from svmopt.estimators.regressor import SVMRegressor
     from svmopt.estimators.search import SVMClassifierCV
+    from svmopt.kkt.proofs.certificate import Certificate
+    from svmopt.kkt.proofs.certification import certify
+    from svmopt.kkt.report import Report
+    from svmopt.models.document import load
+    from svmopt.models.solution import Solution
+    from svmopt.problems.nu_svm import NuSVM
+    from svmopt.problems.one_class import OneClassSVM
+    from svmopt.problems.penalty import ElasticNet
+    from svmopt.problems.svm import SVM
+    from svmopt.problems.svr import SVR
     from svmopt.solvers.driver import solve
     from svmopt.solvers.exact.driver import solve_exact
     from svmopt.studies.audit.verdict import Audit, audit
@@ -79,14 +79,28 @@ __all__ = [
     "verify",
 ]
 
-# cvxpy, scikit-learn and matplotlib are slow to import, so each waits until it is needed.
+# Each name is imported when it is first used. So cvxpy and scikit-learn, which are slow to load,
+# wait until they are needed, and the command line can catch Ctrl-C before NumPy loads.
 _LAZY = {
     "builders.dual": ("Dual", "build_dual"),
     "builders.primal": ("Primal", "build_primal"),
     "builders.reference": ("build_perceptron", "build_zero_one"),
+    "builders.verification": ("verify",),
+    "data.kernels": ("RBF", "Polynomial", "Precomputed"),
+    "errors": ("AccuracyWarning", "InfeasibleError", "NotSeparableError", "SolverError"),
     "estimators.classifier": ("SVMClassifier",),
     "estimators.regressor": ("SVMRegressor",),
     "estimators.search": ("SVMClassifierCV",),
+    "kkt.proofs.certificate": ("Certificate",),
+    "kkt.proofs.certification": ("certify",),
+    "kkt.report": ("Report",),
+    "models.document": ("load",),
+    "models.solution": ("Solution",),
+    "problems.nu_svm": ("NuSVM",),
+    "problems.one_class": ("OneClassSVM",),
+    "problems.penalty": ("ElasticNet",),
+    "problems.svm": ("SVM",),
+    "problems.svr": ("SVR",),
     "solvers.driver": ("solve",),
     "solvers.exact.driver": ("solve_exact",),
     "studies.audit.verdict": ("Audit", "audit"),

@@ -7,9 +7,6 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-import numpy as np
-from scipy import sparse
-
 #: Each module that has moved, and where its classes and functions are.
 MOVED = {
     "auditing": "studies.audit.verdict",
@@ -66,6 +63,9 @@ def svm_state(old: dict[str, Any]) -> dict[str, Any]:
 
 def solution_state(old: dict[str, Any]) -> dict[str, Any]:
     """Return the state of a `Solution` as it is now, with nothing cached."""
+    import numpy as np
+    from scipy import sparse
+
     svm, alpha, w, b, side = old["svm"], old["alpha"], old["w"], old["b"], old.get("_added")
     state = {"svm": svm, "w": alpha * svm.y if w is None else w, "b": np.array([b])}
     state |= {"multipliers": alpha, "solver": old.get("solver"), "added": None, "unstated": side}
@@ -92,13 +92,15 @@ def classifier_state(old: dict[str, Any], tournament: Callable[[int], Any]) -> d
     return state | {"_kernel": kernel, "_normals": None if coef is None else coef.T.copy()}
 
 
-@np.errstate(all="ignore")
 def optimal_scores_state(old: dict[str, Any]) -> dict[str, Any]:
     """Return the state of a certificate's `OptimalScores` as it is now."""
+    import numpy as np
+
     space, loss, bounds, ball = old["space"], old["loss"], old["bounds"], type(old["shift"])
     if is_linear := hasattr(space, "w"):
         space.w = ball(space.w)
-    score = (space.centre_score if is_linear else space.b) * ball(bounds.stretch) + old["shift"]
+    with np.errstate(all="ignore"):
+        score = (space.centre_score if is_linear else space.b) * ball(bounds.stretch) + old["shift"]
     alpha, rows = old["alpha"].nonzero()
     state = {"space": space, "bounds": bounds, "centre_score": score, "b": old["b"]}
     return state | {"v": alpha.signed(loss.y[rows]), "support": loss.rows[rows]}

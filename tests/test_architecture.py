@@ -148,7 +148,7 @@ def test_only_the_builders_import_cvxpy():
 @pytest.mark.parametrize(
     ("code", "absent"),
     [
-        ("import svmopt", {"cvxpy", "matplotlib", "joblib", "sklearn", "pandas"}),
+        ("import svmopt; svmopt.SVM", {"cvxpy", "matplotlib", "joblib", "sklearn", "pandas"}),
         ("import svmopt; svmopt.solve(svmopt.SVM([[0], [1]], [0, 1]))", {"cvxpy", "sklearn"}),
         ("import svmopt; svmopt.build_dual([[0], [1]], [0, 1]).solve()", {"sklearn", "matplotlib"}),
     ],

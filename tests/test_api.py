@@ -37,7 +37,7 @@ SIGNATURES = {
     "classes=None, tol=0.001)",
     "solve_path": "(svm, Cs, *, solver=None, tol=1e-06, time_limit=None)",
     "cross_validate": "(svm, Cs, *, gammas=None, folds=5, scoring='accuracy', seed=0, "
-    "time_limit=None, n_jobs=None)",
+    "time_limit=None, n_jobs=None, groups=None)",
     "SVMClassifier": "(*, C=1.0, p=1.0, kernel='rbf', gamma='scale', " + VOTING,
     "SVMClassifierCV": "(*, Cs=10, gammas=10, cv=5, scoring=None, p=1.0, kernel='rbf', " + VOTING,
     "SVMRegressor": "(*, C=1.0, epsilon=0.1, p=1.0, kernel='rbf', gamma='scale', degree=3, "

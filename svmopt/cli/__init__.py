@@ -1,4 +1,4 @@
-"""The command line. Each command returns an `Outcome`, and only `main` prints it."""
+"""The command line. Each command returns an `Outcome`, and only `commands` prints it."""
 
 from svmopt.cli.running import main
 

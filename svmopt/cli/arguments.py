@@ -71,7 +71,7 @@ def parser() -> ArgumentParser:
         "fit",
         "DATA -o MODEL ",
         "train an SVM, save it and print its KKT report",
-        "If the check fails, the best model found is still saved and the exit code is 1.",
+        "If the check fails, the exit code is 1, and the model is saved without replacing another.",
     )
     fit.add_argument("data", metavar="DATA", help=_DATA + _MANY)
     fit.add_argument("-o", "--output", metavar="MODEL", required=True, help="the file to write")
@@ -151,7 +151,7 @@ def refuse(args: Namespace, flags: str, reason: str) -> None:
     """Raise ValueError if any of `flags`, listed with spaces between them, was given."""
     for flag in flags.split():
         value = getattr(args, flag.lstrip("-").replace("-", "_"))
-        if value is not None and value is not False:
+        if value is not None and (value is not False or flag == "--zero-based"):
             raise ValueError(f"{flag} does not apply {reason}")
 
 
@@ -172,14 +172,19 @@ def _add_problem(command: ArgumentParser) -> Callable[..., Any]:
     add("-C", type=_price, help="the price of slack; inf is the hard margin (default 1)")
     add("-p", type=_exponent, help="the exponent of slack, at least 1 (default 1: the hinge loss)")
     add("--nu", type=_share, help="the most outliers as a share, in the place of -C or --epsilon")
-    add("--epsilon", type=_offset, help="regression: the error that costs nothing (default 0.1)")
+    add(
+        "--epsilon",
+        type=_offset,
+        help="regression: the error that costs nothing (default 0.1; with --cv, a tenth of the "
+        "target's standard deviation)",
+    )
     add("--penalty", type=_penalty, help="l2 (default), l1, or L1,L2 for L1 |w|_1 + L2 |w|^2/2")
     add(
         "--class-weight",
         type=_class_weight,
         action="append",
         metavar="LABEL=W",
-        help="a factor on the weights of a class; repeatable. Or balanced",
+        help="a factor on the weights of a class; repeatable. Or balanced, or none",
     )
     add(
         "--kernel",
@@ -212,12 +217,21 @@ def _add_selection(command: ArgumentParser) -> None:
         metavar="FOLDS",
         help="choose C by cross-validation (5 folds unless given)",
     )
-    add("--grid", type=_list_of(_positive), metavar="C,C", help="(default 2^-5, 2^-3, ..., 2^11)")
+    add(
+        "--grid",
+        type=_list_of(_positive),
+        metavar="C,C",
+        help="(default 2^-5, 2^-3, ..., 2^11; for a regression, in units of the target's spread)",
+    )
     add(
         "--scoring",
         metavar="NAME",
         help="a scikit-learn scorer (default accuracy, or squared error)",
     )
+    add(
+        "--positive", metavar="LABEL", help="the class that a scoring such as f1 or recall is about"
+    )
+    add("--group", metavar="COLUMN", help="keep rows with one entry, such as a patient's, together")
     add("--seed", type=_whole(0), help="the seed that shuffles the folds (default 0)")
     add("--jobs", type=_whole(1), metavar="N", help="the number of folds to run at once")
 
@@ -233,13 +247,30 @@ def _add_reading(command: ArgumentParser, *, for_model: bool = False) -> None:
     add("--ignore", metavar="COLUMN", action="append", help="a column to leave out; repeatable")
     if not for_model:
         add("--categorical", metavar="COLUMN", action="append", help="one-hot encode; repeatable")
+        add(
+            "--numeric",
+            metavar="COLUMN",
+            action="append",
+            help="a measurement, though it looks like an identifier or a date; repeatable",
+        )
+        add(
+            "--letter-case",
+            choices=["merge", "keep"],
+            help="whether AA and aa are one level or two",
+        )
     add("--format", choices=["csv", "libsvm"], help="csv is any table")
     add("--delimiter", help="one character, or tab, space, comma or semicolon")
     add("--decimal", metavar="MARK", help="the decimal mark: . or ,")
     add("--header", action=BooleanOptionalAction, help="whether a line names the columns")
     add("--encoding", help="such as utf-8 or cp1251")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    add("--date-order", choices=["dmy", "mdy", "ymd"], help="for dates such as 01/02/2024")
     if for_model:
-        add("--zero-based", action="store_true", help="LIBSVM indices from 0 (model from Python)")
+        add(
+            "--zero-based",
+            action=BooleanOptionalAction,
+            help="whether LIBSVM indices start at 0 (for a model from Python)",
+        )
 
 
 def _add_solving(command: ArgumentParser, at_limit: str) -> Callable[..., Any]:
@@ -287,8 +318,8 @@ def _penalty(text: str) -> tuple[float, float]:
 
 def _class_weight(text: str) -> str | tuple[str, float]:
     label, _, factor = text.rpartition("=")
-    if not label and text != "balanced":
-        raise ArgumentTypeError(f"needs LABEL=WEIGHT or balanced, not {shown(text)}")
+    if not label and text not in ("balanced", "none"):
+        raise ArgumentTypeError(f"needs LABEL=WEIGHT, balanced or none, not {shown(text)}")
     return (label, _positive(factor)) if label else text
 
 

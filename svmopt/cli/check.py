@@ -10,7 +10,7 @@ from scipy import sparse
 from svmopt.cli import contests
 from svmopt.cli.arguments import refuse
 from svmopt.cli.data import label_names, places_of, read_for, training_labels
-from svmopt.cli.outcome import Outcome, attributes, checked
+from svmopt.cli.outcome import Outcome, attributes, checked, report_table
 from svmopt.data.arrays import Indices, Matrix
 from svmopt.display.progress import progress
 from svmopt.display.words import listing
@@ -21,7 +21,7 @@ from svmopt.models.model import Model, not_trained_on
 from svmopt.models.multiclass import MulticlassModel
 from svmopt.models.solution import Solution
 from svmopt.readers import Dataset
-from svmopt.readers.labels import label_key
+from svmopt.readers.labels import find_label
 from svmopt.storage.files import other_library
 from svmopt.storage.values import Member
 
@@ -51,7 +51,7 @@ def _certify(args: Namespace) -> Outcome:
     _require_weights(model, data, codes)
     (report, results), certificate = checked(solution, tol), certify(solution)
     results |= {"certificate": attributes(certificate, f"{_BOUNDS} {_ROLES}"), "notes": data.notes}
-    return Outcome([report.table(), certificate.table()], results, report.ok)
+    return Outcome([report_table(report, solution.svm), certificate.table()], results, report.ok)
 
 
 def _verdicts(
@@ -73,10 +73,8 @@ def _chosen_contest(model: Model | MulticlassModel, args: Namespace) -> int | No
         refuse(args, "--classes", "to this model, which has no pairs to choose from. Drop it.")
     elif args.classes:
         names = label_names(model).tolist()
-        # A model from Python may have classes that differ only in their spelling.
-        place = {label_key(str(name)): k for k, name in enumerate(names)}
-        exact = {str(name): k for k, name in enumerate(names)}
-        i, j = sorted(exact.get(name, place.get(label_key(name), -1)) for name in args.classes)
+        found = (find_label(name, names) for name in args.classes)
+        i, j = sorted(-1 if k is None else k for k in found)
         if not 0 <= i < j:
             raise ValueError(
                 f"--classes needs two of {listing(names)}, not {listing(args.classes)}."

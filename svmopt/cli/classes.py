@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from svmopt.data.arrays import Floats, Indices
 from svmopt.display.words import listing, shown
 from svmopt.readers import Dataset
-from svmopt.readers.labels import class_key, label_key
+from svmopt.readers.labels import class_key, find_label
 
 # Up to the first count labels pass for classes, and past the second they do not without a word.
 _FEW_CLASSES, _MANY_CLASSES = 20, 100
@@ -73,14 +73,16 @@ def _are_doubtful(labels: NDArray[Any], n: int) -> bool:
 
 
 def _factors(given: list[Any], labels: list[Any], totals: NDArray[Any]) -> Floats:
-    if "balanced" in given:
-        if len(given) > 1:
-            raise ValueError("--class-weight balanced sets every weight. Give it alone.")
+    for word in ("balanced", "none"):
+        if word in given and len(given) > 1:
+            raise ValueError(f"--class-weight {word} sets every weight. Give it alone.")
+    if given == ["balanced"]:
         return totals.sum() / (len(totals) * totals)
-    place = {label_key(str(label)): k for k, label in enumerate(labels)}
+    if given == ["none"]:
+        return np.ones(len(labels))
     factors: dict[int, float] = {}
     for name, factor in given:
-        if (k := place.get(label_key(name))) is None:
+        if (k := find_label(name, labels)) is None:
             raise ValueError(
                 f"--class-weight names {shown(name)}, and the classes are {listing(labels)}."
             )

@@ -5,7 +5,7 @@ import signal
 import threading
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from svmopt.cli.arguments import refuse
 from svmopt.display.words import shown
@@ -28,14 +28,21 @@ def cluster_for(args: Namespace) -> Iterator[None]:
         return
     _refuse_options(args)
     try:
-        from distributed import Client
+        from distributed import Client, LocalCluster
     except ImportError:
         raise ValueError(
             "A folder or pattern of Parquet files is read with Dask, which is absent. Run "
             "pip install 'svmopt[dask]', or give DATA as one file."
         ) from None
+    cluster = nullcontext()
     if args.scheduler is None:
-        client = Client(dashboard_address=None, silence_logs=logging.CRITICAL)
+        # Dask serves HTTP even with no dashboard, so it gets a free port on this machine alone.
+        cluster = LocalCluster(
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            silence_logs=logging.CRITICAL,
+        )
+        client = Client(cluster)
         # A terminal sends Ctrl-C to the workers too, and each would print its stack.
         client.run(_leave_ctrl_c_to_the_client)
     else:
@@ -47,7 +54,7 @@ def cluster_for(args: Namespace) -> Iterator[None]:
                 "printed, as tcp://HOST:PORT, or drop --scheduler to work on this machine."
             ) from None
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # it reports each cancelled wait
-    with client:
+    with cluster, client:
         yield
 
 
@@ -57,7 +64,9 @@ def _leave_ctrl_c_to_the_client() -> None:
 
 
 def _refuse_options(args: Namespace) -> None:
-    refuse(args, "--delimiter --decimal --encoding", "to Parquet files. Drop it.")
+    refuse(
+        args, "--delimiter --decimal --encoding --sheet --date-order", "to Parquet files. Drop it."
+    )
     refused = {"--format libsvm": args.format == "libsvm", "--no-header": args.header is False}
     if args.command == "fit":
         refused |= {

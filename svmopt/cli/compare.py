@@ -7,6 +7,7 @@ from svmopt.cli import problem
 from svmopt.cli.advice import advice
 from svmopt.cli.data import read_training
 from svmopt.cli.outcome import Outcome, problem_data
+from svmopt.cli.terminal import tell
 from svmopt.problems.statement import Statement
 from svmopt.studies.comparison import compare
 
@@ -18,6 +19,8 @@ def run(args: Namespace) -> Outcome:
         raise ValueError("With a kernel there is no primal to build. Drop --form primal.")
     data = read_training(args, args.task)
     svm, prepared = problem.state(args, data)
+    for note in prepared.notes:
+        tell("note", note)
     assert isinstance(svm, Statement)  # more than two classes were refused
     forms = [args.form] if args.form else ["primal", "dual"]
     found = compare(svm, args.solvers, forms=forms, tol=args.tol, time_limit=args.time_limit)

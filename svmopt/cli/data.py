@@ -3,7 +3,6 @@
 import os
 from argparse import Namespace
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from svmopt.cli import kernel_files
-from svmopt.cli.arguments import refuse
+from svmopt.cli.arguments import given, refuse
 from svmopt.cli.cluster import is_on_dask
 from svmopt.cli.terminal import tell
 from svmopt.data.arrays import Indices
@@ -22,8 +21,10 @@ from svmopt.problems.one_class import OneClassSVM
 from svmopt.readers import DataFileError, Dataset, Features, Layout, partitions, read, read_like
 from svmopt.storage.values import Member
 
-# How a file is spelt, as opposed to what its columns mean.
-_SPELLING = {"format": str, "delimiter": str, "decimal": str, "header": bool, "encoding": str}
+# The options of a training file that its model keeps, with their types.
+_STORED = {"format": str, "delimiter": str, "decimal": str, "header": bool, "encoding": str}
+# Those of them that are tried on another file. The layout applies the others where they are needed.
+_TRIED_AGAIN = ("format", "delimiter", "header")
 
 
 def read_training(
@@ -32,10 +33,11 @@ def read_training(
     revise: Callable[[Dataset], Dataset] | None = None,
 ) -> Dataset:
     """Return the training rows of ``args.data``, revised before their notes are shown."""
+    options = _roles(args) | _given(args, "numeric", "letter_case")
     if is_on_dask(args):
-        return _announced(partitions.read(args.data, task, **_roles(args)))
-    categorical = getattr(args, "categorical", None) or ()
-    data = read(args.data, **_roles(args), categorical=categorical, task=task, **_spelling(args))
+        return _announced(partitions.read(args.data, task, **options))
+    options |= _given(args, *_STORED, "sheet", "date_order", "categorical", "group")
+    data = read(args.data, task=task, **options)
     if getattr(args, "kernel", None) == "precomputed":
         data = kernel_files.training_rows(args.data, data)
     return _announced(revise(data) if revise else data)
@@ -43,36 +45,41 @@ def read_training(
 
 def reading_record(args: Namespace, data: Dataset) -> dict[str, Any]:
     """Return what a model file keeps of how its training file was read."""
-    return {"layout": data.layout.to_json(), "options": _spelling(args)} | kernel_files.record(data)
+    record = {"layout": data.layout.to_json(), "options": _given(args, *_STORED)}
+    return record | kernel_files.record(data)
 
 
 def read_for(model: Model | MulticlassModel, args: Namespace) -> Dataset:
     """Return the rows of ``args.data``, with the model's features and its `label_names`."""
     layout: Layout | Features
+    is_check = args.command == "check"
     if model.reading is None:
         layout = Features(model.width, model.feature_names, args.zero_based)
         remembered: dict[str, Any] = {}
     else:
         refuse(args, "--zero-based", "to this model, which knows how its data was indexed.")
         layout, remembered = _recall(model, args.model)
-    given = _spelling(args)
     # LIBSVM text has a label on every row, whatever the model.
     has_idle_labels = model.kind is OneClassSVM and layout.format == "libsvm"
     classes = None if has_idle_labels else label_names(model)
-    if args.command == "check" and model.dropped_labels:
+    if is_check and model.dropped_labels:
         classes = training_labels(model)
     if is_on_dask(args):
         data = partitions.read_like(args.data, layout, classes, **_roles(args))
         return _announced(data if model.encoding else _for_model(model, args, data))
-    attempt = partial(read_like, args.data, layout, classes, **_roles(args), **given)
-    remembered = {name: value for name, value in remembered.items() if name not in given}
+
+    options = _roles(args) | _given(args, *_STORED, "sheet", "date_order")
+    attempt = partial(read_like, args.data, layout, classes, every_row=not is_check, **options)
+    remembered = {name: value for name, value in remembered.items() if name not in options}
     try:
         data = attempt(**remembered)
-    except DataFileError:
-        if remembered and os.path.isfile(args.data):  # a pipe cannot be read again
-            with suppress(DataFileError):
-                return _announced(_for_model(model, args, attempt()))
-        raise
+    except DataFileError as first:
+        if not (remembered and os.path.isfile(args.data)):  # a pipe cannot be read again
+            raise
+        try:
+            data, remembered = attempt(), {}
+        except DataFileError as second:  # the reading that got further has the telling error
+            raise max(first, second, key=lambda error: error.line or 0) from None
     if remembered:
         tell("note", f"Read with {' '.join(map(_flag, remembered.items()))}, as in training.")
     return _announced(_for_model(model, args, data))
@@ -115,23 +122,32 @@ def places_of(labels: Any, names: Any) -> Indices:
 
 
 def _recall(model: Model | MulticlassModel, path: str) -> tuple[Layout, dict[str, Any]]:
+    """Return the layout of a model's training file, and the options to try on another file."""
     record = Member(model.reading, "reading")
     try:
         layout, options = Layout.from_json(record["layout"].value), record["options"]
         width = len(model.encoding.rules) if model.encoding else model.width
         record["layout"].require(layout.n_features == width, "as wide as X")
-        kinds = [item for item in _SPELLING.items() if item[0] in options.of(dict, "an object")]
-        return layout, {name: options[name].of(kind, f"a {kind.__name__}") for name, kind in kinds}
+        kinds = [item for item in _STORED.items() if item[0] in options.of(dict, "an object")]
+        stored = {name: options[name].of(kind, f"a {kind.__name__}") for name, kind in kinds}
+        layout = replace(
+            layout,
+            has_gaps=model.encoding is not None,
+            decimal=stored.get("decimal", layout.decimal),
+            encoding=stored.get("encoding"),
+        )
     except ValueError as error:
         raise ValueError(f"The model file {path} is damaged: {error}") from None
+    return layout, {name: stored[name] for name in _TRIED_AGAIN if name in stored}
 
 
 def _roles(args: Namespace) -> dict[str, Any]:
     return {"label": args.label, "weight": args.weight, "ignore": args.ignore or ()}
 
 
-def _spelling(args: Namespace) -> dict[str, Any]:
-    return {name: value for name in _SPELLING if (value := getattr(args, name)) is not None}
+def _given(args: Namespace, *names: str) -> dict[str, Any]:
+    """Return those of the named options that the command has and the user gave."""
+    return given(**{name: getattr(args, name, None) for name in names})
 
 
 def _flag(option: tuple[str, Any]) -> str:

@@ -6,14 +6,16 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from itertools import count
+from pathlib import Path
 
 from svmopt.cli import contests, problem
 from svmopt.cli.arguments import refuse
 from svmopt.cli.classes import classes_of
 from svmopt.cli.cluster import is_on_dask
 from svmopt.cli.data import read_training, reading_record
-from svmopt.cli.outcome import Outcome, checked
+from svmopt.cli.outcome import Outcome, checked, report_table
+from svmopt.cli.terminal import tell
 from svmopt.data.arrays import Matrix
 from svmopt.display.words import listing, printable
 from svmopt.errors import AccuracyWarning, NotSeparableError
@@ -31,11 +33,20 @@ _MOST_WARNINGS = 3  # the table of contests names every other that fails
 
 
 def run(args: Namespace) -> Outcome:
-    """Train on ``args.data`` and write ``args.output``, even if the KKT check fails."""
+    """Train on ``args.data`` and save the model, even if its KKT check fails."""
     _refuse_unused(args)
     _require_output(args.output, files_of(args.data) if is_on_dask(args) else [args.data])
     data = read_training(args, args.task)
+    tables, results, notes = [], {}, list[str]()
+    if args.cv:
+        from svmopt.cli.selection import choose  # loads scikit-learn
+
+        args, table, results["cross_validation"], notes = choose(args, data)
+        tables.append(table)
     stated, prepared = problem.state(args, data)
+    notes = [*prepared.notes, *notes]
+    for note in notes:
+        tell("note", note)
     preparation, reading = prepared.preparation, reading_record(args, data)
     raw = preparation.encoded(data.X) if preparation.scaling else None
     if args.class_weight:
@@ -46,24 +57,20 @@ def run(args: Namespace) -> Outcome:
         model, outcome = _fit_contests(args, stated, raw, prepared.feature_names)
     else:
         model, outcome = _fit(args, stated, raw)
-    save(model.for_files(preparation, reading), args.output)
-    saved = printable(f"Saved {args.output}{'' if outcome.ok else ', although its check failed'}.")
-    results = {"model": args.output, "notes": [*data.notes, *prepared.notes]}
-    return replace(outcome, parts=[*outcome.parts, saved]).adding(results)
+    path = args.output if outcome.ok else _unused_path(args.output)
+    save(model.for_files(preparation, reading), path)
+    saved = f"Saved {path}." if outcome.ok else f"Saved {path}, although its check failed."
+    if path != args.output:
+        saved += f" The earlier {args.output} is unchanged."
+    outcome = replace(outcome, parts=[*tables, *outcome.parts, printable(saved)])
+    return outcome.adding(results | {"model": path, "notes": [*data.notes, *notes]})
 
 
 def _fit(args: Namespace, svm: Statement, raw: Matrix) -> tuple[Model, Outcome]:
-    tables, results = [], dict[str, Any](classes=svm.classes)
-    if args.cv:
-        from svmopt.cli.selection import best_solution  # loads scikit-learn
-
-        solution, table, results["cross_validation"] = best_solution(args, svm)
-        tables.append(table)
-    else:
-        solution = solve(svm, args.solver, tol=args.tol, time_limit=args.time_limit)
-    report, judged = checked(solution, args.tol)
-    tables += [solution.svm.table(), report.table()]
-    results |= judged | {"solver": solution.solver}
+    solution = solve(svm, args.solver, tol=args.tol, time_limit=args.time_limit)
+    report, results = checked(solution, args.tol)
+    results |= {"classes": svm.classes, "solver": solution.solver}
+    tables = [svm.table(), report_table(report, svm)]
     return solution.to_model(raw), Outcome(tables, results, report.ok)
 
 
@@ -74,12 +81,7 @@ def _fit_contests(
     from svmopt.studies.nu_classes import fit_nu_contests
     from svmopt.studies.workers import Workers
 
-    tables, results, rhos = [], {"solver": args.solver}, None
-    if args.cv:
-        from svmopt.cli.selection import best_problem
-
-        stated, table, results["cross_validation"] = best_problem(args, stated)
-        tables.append(table)
+    rhos = None
     workers = Workers(args.jobs, Clock(as_seconds(args.time_limit), 1))
     if stated.nu is None:
         with _naming_overlap(stated):
@@ -94,8 +96,8 @@ def _fit_contests(
     verdicts = (
         contests.Verdict(k, report, k in model.constants) for k, report in enumerate(reports)
     )
-    outcome = contests.judged(model, verdicts).adding(results)
-    return model, replace(outcome, parts=[*tables, model.table(), *outcome.parts])
+    outcome = contests.judged(model, verdicts).adding({"solver": args.solver})
+    return model, replace(outcome, parts=[model.table(), *outcome.parts])
 
 
 @contextmanager
@@ -117,7 +119,11 @@ def _refuse_unused(args: Namespace) -> None:
         refuse(args, "-C", "with --cv, which chooses C. List the values to try in --grid.")
         refuse(args, "--solver --time-limit", "with --cv. Choose C first, then fit with -C.")
     else:
-        refuse(args, "--grid --scoring --seed --jobs", "without --cv. Add --cv, or drop it.")
+        refuse(
+            args,
+            "--grid --scoring --positive --group --seed --jobs",
+            "without --cv. Add --cv, or drop it.",
+        )
 
 
 def _require_output(output: str, data: list[str]) -> None:
@@ -130,3 +136,18 @@ def _require_output(output: str, data: list[str]) -> None:
     if output in ("-", "/dev/stdout", "/dev/stderr"):
         raise ValueError(f"-o {output} would mix the model with the report. Name a file.")
     files.require_writable(output)
+    if os.path.isfile(output) and os.path.getsize(output) and not files.is_model(output):
+        raise ValueError(
+            f"-o {output} would overwrite a file that is no svmopt model. Give the model another "
+            "name, or delete that file first."
+        )
+
+
+def _unused_path(output: str) -> str:
+    """Return where a model that failed its check can go without replacing any other."""
+    if not files.is_model(output):
+        return output
+    path = Path(output)
+    marks = (".failed" if k == 1 else f".failed-{k}" for k in count(1))
+    names = (path.with_name(f"{path.stem}{mark}{path.suffix}") for mark in marks)
+    return next(str(name) for name in names if not os.path.lexists(name))

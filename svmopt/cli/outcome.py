@@ -17,14 +17,13 @@ from svmopt.problems.statement import Statement
 
 
 class Exit(IntEnum):
-    """The exit codes. The last two are what a shell reports for SIGINT and SIGPIPE."""
+    """The exit codes. The last is what a shell reports for SIGPIPE."""
 
     OK = 0
     CHECK_FAILED = 1
     BAD_INPUT = 2
     NO_ANSWER = 3
     BUG = 4
-    INTERRUPTED = 130
     BROKEN_PIPE = 141
 
 
@@ -74,3 +73,11 @@ def problem_data(svm: Statement) -> dict[str, Any]:
     """Return a problem for ``--json``."""
     n, d = svm.X.shape
     return {"rows": n, "features": d} | outline_data(svm)
+
+
+def report_table(report: Report, svm: Statement) -> Table:
+    """Return the table of a KKT report. That of a regression counts no misclassified rows."""
+    table = report.table()
+    if svm.classes is not None:
+        return table
+    return replace(table, rows=[row for row in table.rows if row[0] != "misclassified"])

@@ -8,13 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from svmopt.cli.arguments import given, refuse
-from svmopt.cli.classes import classes_of
-from svmopt.cli.terminal import tell
+from svmopt.cli.classes import Classes, classes_of
 from svmopt.data.arrays import Floats, Matrix
-from svmopt.data.chunks import require_in_memory
+from svmopt.data.chunks import in_memory
 from svmopt.data.embedding import checked, samples_of
 from svmopt.data.inputs import as_price
 from svmopt.data.kernels import Kernel, Precomputed, named_kernel, scale_gamma
+from svmopt.models.encoding import Encoding
 from svmopt.models.preparation import Preparation
 from svmopt.models.scaling import Scaling, moments, standardising, to_unit_range
 from svmopt.problems.many_classes import ManyClasses, Tournament
@@ -77,59 +77,94 @@ def refuse_unused(args: Namespace) -> None:
 
 
 def state(args: Namespace, data: Dataset) -> tuple[Statement | ManyClasses, Prepared]:
-    """Return the problem and how its X was made, and print the notes on that.
+    """Return the problem on all the rows, and how its X was made.
 
     Class weights are no part of what is learnt about the features.
     """
-    classes = classes_of(args, data, _weights(data)) if args.task == "classification" else None
-    X, weights, kernel, _, notes, names = prepared = prepare(args, data)
-    notes += classes.notes() if classes else []
-    for note in notes:
-        tell("note", note)
-    penalty = None if args.penalty in (None, (0, 1)) else ElasticNet(*args.penalty)
-    options = given(C=args.C, p=args.p, nu=args.nu, epsilon=args.epsilon, penalty=penalty)
+    classes = classes_of(args, data, weights_of(data)) if args.task == "classification" else None
+    prepared = prepare(args, data)
+    weights = prepared.weights
     kind: Any = {"regression": SVR, "one-class": OneClassSVM}.get(args.task)
     if classes:
-        kind, weights = NuSVM if args.nu else SVM, weights * classes.factors[classes.codes]
+        prepared.notes.extend(classes.notes())
         if len(classes.labels) > 2:
-            require_in_memory(X, "A model of more than two classes")
-            samples_of(X := checked(X, kernel), kernel)  # refuses a kernel that is unfit
-            tournament = Tournament(len(classes.labels), args.multi_class == "ovr")
-            return ManyClasses(
-                X, classes.codes, classes.labels, weights, tournament, kernel,
-                as_price(options.get("C", 1.0), weights), args.p or 1.0, penalty, True, args.nu,
-            ), prepared  # fmt: skip
+            return state_classes(args, prepared, classes), prepared
+        kind = NuSVM if args.nu else SVM
+        weights = weights * classes.factors[classes.codes]
+    options = given(C=args.C, p=args.p, nu=args.nu, epsilon=args.epsilon, penalty=_penalty(args))
     y = [] if kind is OneClassSVM else [data.labels]
-    svm = kind(X, *y, kernel=kernel, sample_weight=weights, **options)
-    return svm.with_attributes(feature_names=names), prepared
+    svm = kind(prepared.X, *y, kernel=prepared.kernel, sample_weight=weights, **options)
+    return svm.with_attributes(feature_names=prepared.feature_names), prepared
+
+
+def state_classes(args: Namespace, prepared: Prepared, classes: Classes) -> ManyClasses:
+    """Return the binary problems of any number of classes."""
+    X = checked(in_memory(prepared.X, "A model of more than two classes"), prepared.kernel)
+    samples_of(X, prepared.kernel)  # refuses a kernel that is unfit
+    weights = prepared.weights * classes.factors[classes.codes]
+    return ManyClasses(
+        X,
+        classes.codes,
+        classes.labels,
+        weights,
+        Tournament(len(classes.labels), args.multi_class == "ovr"),
+        prepared.kernel,
+        C=as_price(1.0 if args.C is None else args.C, weights),
+        p=args.p or 1.0,
+        penalty=_penalty(args),
+        intercept=True,
+        nu=args.nu,
+    )
 
 
 def prepare(args: Namespace, data: Dataset) -> Prepared:
-    """Learn the encoding, the scaling and gamma from the training rows."""
-    weights, notes = _weights(data), []
-    preparation = Preparation.learn(data.X, weights)
-    X, skipped = preparation.apply(data.X), None
-    if encoding := preparation.encoding:
-        if args.kernel == "precomputed":
-            raise ValueError(
-                f"{args.data} has text or gaps, and a precomputed kernel is a full matrix of "
-                "numbers. Fill it in, or leave other columns out with --ignore."
-            )
+    """Learn the encoding, the scaling and gamma from all the training rows."""
+    if args.kernel == "precomputed" and data.layout.is_raw:
+        raise ValueError(
+            f"{args.data} has text or gaps, and a precomputed kernel is a full matrix of "
+            "numbers. Fill it in, or leave other columns out with --ignore."
+        )
+    weights, notes = weights_of(data), []
+    X, preparation, skipped = preprocessed(args, data, weights)
+    encoding, scaling = preparation.encoding, preparation.scaling
+    if encoding:
         notes += encoding.summary() + encoding.filled(data.X)
-    if args.standardise or args.scale:
-        scaling = (standardising if args.standardise else to_unit_range)(X, weights)
-        scaling, skipped = _sparing(scaling, X, _needs_origin(args))
-        X, preparation = scaling.apply(X), Preparation(encoding, scaling)
-        if constant := np.count_nonzero(scaling.unit == 0):
-            notes.append(f"Left out as constant: {constant:,} of {X.shape[1]:,} features.")
+    if scaling and (constant := np.count_nonzero(scaling.unit == 0)):
+        notes.append(f"Left out as constant: {constant:,} of {X.shape[1]:,} features.")
     names = (encoding or data).feature_names
     if not names or len(set(names)) < len(names) or args.kernel == "precomputed":
         names = None
     return Prepared(X, weights, _kernel(args, X, weights, skipped), preparation, notes, names)
 
 
-def _weights(data: Dataset) -> Floats:
+def preprocessed(
+    args: Namespace, data: Dataset, weights: Floats
+) -> tuple[Matrix, Preparation, Floats | None]:
+    """Fit the encoding and the scaling on the rows of positive weight, and apply them to all.
+
+    Returns the features, the two steps, and any shift that was left out to keep X sparse.
+    """
+    X, layout = data.X, data.layout
+    encoding = scaling = skipped = None
+    is_table = layout.is_raw or isinstance(X, np.ndarray)
+    if is_table and args.kernel != "precomputed":
+        learnt = Encoding.learn(X, weights)
+        encoding = learnt.for_file(data.feature_names, layout.decimal, layout.date_format)
+        X = encoding.apply(X)
+    if args.standardise or args.scale:
+        scaling = (standardising if args.standardise else to_unit_range)(X, weights)
+        scaling, skipped = _sparing(scaling, X, _needs_origin(args))
+        X = scaling.apply(X)
+    return X, Preparation(encoding, scaling), skipped
+
+
+def weights_of(data: Dataset) -> Floats:
+    """Return the weight of each row, which is 1 if the file has no weights."""
     return np.ones(data.X.shape[0]) if data.weights is None else data.weights
+
+
+def _penalty(args: Namespace) -> ElasticNet | None:
+    return None if args.penalty in (None, (0, 1)) else ElasticNet(*args.penalty)
 
 
 def _needs_origin(args: Namespace) -> bool:

@@ -5,6 +5,17 @@ import unicodedata
 
 _TYPOGRAPHY = str.maketrans("−–－＋．，\xa0\u202f\u2009’", "---+.,   '")
 _MISSING = frozenset(("", "?", "na", "n/a", "nan", "null", "<na>", "#n/a", "#value!", "#div/0!"))
+_GAPS_AMONG_NUMBERS = frozenset((".", "None"))  # of SAS and Python; among words they may be levels
+#: Stands for a formula whose value the workbook does not hold.
+UNCOMPUTED = "#UNCOMPUTED!"
+#: Stands for a list or a record in a Parquet file.
+NESTED = "#NESTED!"
+_BROKEN = "is a spreadsheet's error. Repair the formula, or empty the cell for a gap"
+#: The cells that are neither a value nor a gap, each with what is wrong and how to mend it.
+FAULTS = dict.fromkeys(("#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"), _BROKEN) | {
+    UNCOMPUTED: "is a formula with no computed value. Open the workbook and save it again",
+    NESTED: "is a list or a record. Give each of its entries a column",
+}
 _LABEL_NAMES = frozenset(("label", "labels", "class", "target"))
 # By decimal mark. A bare trailing comma is a separator left behind, whereas "1." is a number.
 _PLAIN = {
@@ -67,12 +78,34 @@ def is_missing(cell: str) -> bool:
     return cell.strip().lower() in _MISSING
 
 
+def is_missing_number(cell: str) -> bool:
+    """Return whether the cell marks a gap in a column of numbers or dates."""
+    return is_missing(cell) or cell.strip() in _GAPS_AMONG_NUMBERS
+
+
+def spell(value: object) -> str:
+    """Return a value from a workbook or a data frame as the text of a cell.
+
+    A float keeps every digit. One like 1.234 gains a zero, so that its point cannot be taken for a
+    thousands separator. A date at midnight loses its time.
+
+    >>> spell(1.234), spell(2.0), spell(True)
+    ('1.2340', '2', 'True')
+    """
+    if isinstance(value, str):
+        return value
+    text = str(value)
+    if not isinstance(value, float):
+        return text.removesuffix(" 00:00:00")
+    return f"{text}0" if text[-4:-3] == "." and "e" not in text else text.removesuffix(".0")
+
+
 def clean(cell: str) -> str:
     """Return the text with single spaces and composed accents."""
     return unicodedata.normalize("NFC", " ".join(cell.replace("\u200b", "").split()))
 
 
-def level_of(cell: str) -> str | None:
+def level_of(cell: str, keep_case: bool = False) -> str | None:
     """Return what all spellings of one category have in common, or None for a gap.
 
     >>> level_of(" New  York"), level_of("2,0"), level_of("?")
@@ -83,7 +116,7 @@ def level_of(cell: str) -> str | None:
     number = plain_number(cell, "," if "," in cell else ".")
     if number is not None and abs(number) < 2**53:  # beyond that, different codes round to one
         return repr(number + 0.0).removesuffix(".0")
-    return clean(cell).casefold()
+    return clean(cell) if keep_case else clean(cell).casefold()
 
 
 def name_key(cell: str) -> str:

@@ -30,10 +30,27 @@ _FAN_IN = 16  # the sums that one task adds up
 _STREAMED = 2**27  # the bytes that are fetched at a time, where every row must reach the client
 
 
-def require_in_memory(X: Any, subject: str) -> None:
-    """Refuse Dask data, for a `subject` that cannot work in passes."""
-    if isinstance(X, Chunked) or is_dask(X):
-        cause = f"{subject} needs X in memory, and this X is in chunks on Dask."
+def in_memory(X: Any, subject: str) -> Any:
+    """Return Dask data as a matrix if it is small, for a `subject` that cannot work in passes.
+
+    Any other X is returned as it is. Data past `MOST_LOADED` is refused.
+    """
+    if is_dask(X):
+        if hasattr(X, "chunks") and isinstance(_empty_chunk(X), np.ndarray):
+            _require_small(8 * X.size, subject)  # with no pass; an unknown size is NaN
+        X = Chunked(X)
+    return X.loaded(subject) if isinstance(X, Chunked) else X
+
+
+def _empty_chunk(X: Any) -> Any:
+    from dask.array.utils import meta_from_array
+
+    return meta_from_array(X)
+
+
+def _require_small(nbytes: float, subject: str) -> None:
+    if nbytes > MOST_LOADED:
+        cause = f"{subject} needs X in memory, and this X on Dask is past the limit of 1 GiB."
         raise ValueError(Message(cause, Remedy.IN_MEMORY))
 
 
@@ -147,8 +164,7 @@ class Chunked:
 
     def loaded(self, subject: str) -> Matrix:
         """Return the whole matrix if it is small, for a `subject` that cannot work in passes."""
-        if self.nbytes > MOST_LOADED:
-            require_in_memory(self, subject)
+        _require_small(self.nbytes, subject)
         return self.compute()
 
     def compute(self) -> Matrix:
@@ -237,3 +253,10 @@ def _combined(X: Matrix, v: Floats) -> Floats:
 
 def _taken(X: Matrix, rows: Indices | slice) -> Matrix:
     return X[rows]
+
+
+def require_in_memory(X: Any, subject: str) -> None:
+    """Refuse Dask data, for a `subject` that cannot work in passes."""
+    if isinstance(X, Chunked) or is_dask(X):
+        cause = f"{subject} needs X in memory, and this X is in chunks on Dask."
+        raise ValueError(Message(cause, Remedy.IN_MEMORY))

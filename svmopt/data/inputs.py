@@ -93,9 +93,67 @@ def is_dask(X: Any) -> bool:
 
 def feature_names(X: Any) -> tuple[str, ...] | None:
     """Return a data frame's column names if they are distinct strings, and None otherwise."""
-    names = tuple(getattr(X, "columns", ()))
+    names = _column_names(X)
     usable = names and all(isinstance(name, str) for name in names)
     return names if usable and len(set(names)) == len(names) else None
+
+
+def select_columns(X: Any, names: tuple[str, ...]) -> Any:
+    """Return these columns of a data frame or an Arrow table, in this order."""
+    return X.select(list(names)) if hasattr(X, "column_names") else X[list(names)]
+
+
+def require_no_dates(X: Any) -> None:
+    """Refuse a data frame with dates or durations, which Polars and Arrow turn into raw ticks."""
+    names = _column_names(X)
+    for j, dtype in enumerate(_column_types(X)):
+        if str(dtype).lower().startswith(("date", "time", "duration")):
+            raise ValueError(
+                f"X is not numeric in {_column(j, names)}, which holds dates or times. Convert it "
+                "to a number, such as the days since a fixed date, or drop it."
+            )
+
+
+def require_same_order(X: Any, **columns: Any) -> None:
+    """Refuse Dask data whose rows may not line up with those of the labels or the weights.
+
+    `columns` are those vectors, by the names that a message should use.
+    """
+    if not any(values is not None for values in columns.values()):
+        return
+    for name, values in {"X": X, **columns}.items():
+        _require_fixed_order(values, name)
+    for name, values in columns.items():
+        if all(is_dask(part) and hasattr(part, "index") for part in (X, values)):
+            ours, theirs = X.index.compute(), values.index.compute()
+            if not ours.equals(theirs) and ours.sort_values().equals(theirs.sort_values()):
+                raise ValueError(
+                    f"X and {name} have the same index in different orders, so their rows do not "
+                    "line up. Take both from one frame."
+                )
+
+
+def _require_fixed_order(values: Any, name: str) -> None:
+    """Refuse a Dask collection with a shuffle that is yet to run. Its order differs each time."""
+    for key, task in values.__dask_graph__().items() if is_dask(values) else ():
+        # After persist(), the results of a shuffle keep its name, but are data and not tasks.
+        is_pending = isinstance(task, tuple) or hasattr(task, "func")
+        if is_pending and _SHUFFLES.search(str(key)):
+            raise ValueError(
+                f"{name} comes from a Dask shuffle, sort or join, which may put its rows in "
+                "another order each time. Take X and y from frame.persist(), or from a saved copy."
+            )
+
+
+def _column_names(X: Any) -> tuple[Any, ...]:
+    """Return the names of a data frame's columns. Arrow's ``columns`` are the data themselves."""
+    return tuple(X.column_names if hasattr(X, "column_names") else getattr(X, "columns", ()))
+
+
+def _column_types(X: Any) -> list[Any]:
+    if hasattr(X, "column_names"):
+        return list(X.schema.types)
+    return list(getattr(X, "dtypes", ())) if _column_names(X) else []
 
 
 def as_matrix(X: Any, *, copy: bool = True) -> Matrix:
@@ -107,7 +165,8 @@ def as_matrix(X: Any, *, copy: bool = True) -> Matrix:
 
 def as_numbers(X: Any, *, copy: bool = True) -> Matrix:
     """Do as `as_matrix` does, with no warning."""
-    names = tuple(getattr(X, "columns", ()))
+    names = _column_names(X)
+    require_no_dates(X)
     if hasattr(X, "iloc") and hasattr(X, "to_numpy") and names and _has_only_numbers(X):
         X = X.to_numpy(np.float64, na_value=math.nan)  # NumPy would make objects of mixed types
     elif not sparse.issparse(X):
@@ -144,11 +203,7 @@ def as_numbers(X: Any, *, copy: bool = True) -> Matrix:
 
 def as_column(values: Any, name: str, length: int, counted: str) -> NDArray[Any]:
     """Return `values`, of any type, with shape (length,): one for each of X's `counted`."""
-    if is_dask(values) and any(_SHUFFLES.search(str(key)) for key in values.__dask_graph__()):
-        raise ValueError(
-            f"{name} comes from a Dask shuffle, sort or join, which may put its rows in another "
-            "order than those of X. Take both from frame.persist(), or from a saved copy."
-        )
+    _require_fixed_order(values, name)
     array = _as_array(values, name)
     if array.ndim == 2 and 1 in array.shape:
         array = array.ravel()
@@ -221,8 +276,7 @@ def as_weights(sample_weight: Any, n: int) -> Floats:
 
 def warn_of_categories(X: Any) -> None:
     """Warn of categorical columns whose levels are numbers, and so have passed for measurements."""
-    names = tuple(getattr(X, "columns", ()))
-    dtypes = list(getattr(X, "dtypes", ())) if names else []
+    names, dtypes = _column_names(X), _column_types(X)
     kinds = ("categor", "dictionary", "enum")  # in pandas, Arrow and Polars
     if found := [j for j, dtype in enumerate(dtypes) if str(dtype).lower().startswith(kinds)]:
         warnings.warn(

@@ -12,7 +12,7 @@ from svmopt.data.arrays import Floats, Matrix
 from svmopt.data.functions import as_samples
 from svmopt.data.kernels import Kernel, named_kernel, scale_gamma
 from svmopt.data.precomputed import require_square
-from svmopt.display.words import listing, shown
+from svmopt.display.words import listing, printable, shown
 
 
 class KernelEstimator(BaseEstimator):
@@ -34,6 +34,7 @@ class KernelEstimator(BaseEstimator):
     def _training_data(self, X: Any, y: Any, sample_weight: Any) -> tuple[Matrix, Any, Floats]:
         for name in ("fit_status_", "n_features_in_"):  # which this fit may never come to set
             self.__dict__.pop(name, None)
+        inputs.require_same_order(X, y=y, sample_weight=sample_weight)
         y, X = y if _is_plain(y, 1) else validate_data(self, y=y), self._checked(X, reset=True)
         if X.shape[0] != len(y):
             check_consistent_length(X, y)
@@ -47,8 +48,13 @@ class KernelEstimator(BaseEstimator):
             samples = as_samples(X)
             if samples.ndim != 2 or samples.dtype != float:
                 return samples
+        inputs.require_no_dates(X)
         wanted = {"accept_sparse": "csr", "dtype": np.float64, "order": "C"}
-        X = validate_data(self, X, reset=reset, skip_check_array=_is_plain(X, 2), **wanted)
+        try:
+            X = validate_data(self, X, reset=reset, skip_check_array=_is_plain(X, 2), **wanted)
+        except ValueError as error:  # scikit-learn quotes the names of columns as they are
+            error.args = ("\n".join(map(printable, str(error).split("\n"))),)
+            raise
         return inputs.as_matrix(X, copy=False)
 
     def _feature_names(self) -> tuple[str, ...] | None:

@@ -1,13 +1,15 @@
 """The scikit-learn classifier that chooses its own C and gamma."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold
+from scipy.stats import rankdata
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from svmopt.data import inputs
-from svmopt.data.arrays import Floats
+from svmopt.data.arrays import Floats, Indices
 from svmopt.data.kernels import RBF, Polynomial
 from svmopt.display.words import short_refusals, shown
 from svmopt.estimators.base import as_sample_weights
@@ -15,7 +17,7 @@ from svmopt.estimators.voting import VotingClassifier
 from svmopt.problems.penalty import ElasticNet
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.driver import as_seconds
-from svmopt.studies.folds import as_folds, gives_pairs
+from svmopt.studies.folds import as_folds, as_groups, balanced, gives_pairs, require_groups
 from svmopt.studies.grid import SEARCH_SHARE
 from svmopt.studies.path import as_Cs
 from svmopt.studies.scoring import Scorer
@@ -25,6 +27,7 @@ from svmopt.studies.workers import Workers, is_whole
 # The decades that a count of values spans: of C, and of gamma over "scale".
 _C_RANGE, _GAMMA_RANGE = (-2, 4), (-2, 2)
 _MOST_VALUES = 1000
+_DEFAULT_FOLDS = 5
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -41,7 +44,8 @@ class SVMClassifierCV(VotingClassifier):
     gammas : int or list of float
         The same, from 0.01 to 100 times "scale". Only "rbf" and "poly" have a gamma.
     cv : int, a scikit-learn splitter, or a list of (train, test) pairs
-        A count means ``StratifiedKFold(cv)``, which does not shuffle.
+        A count means ``StratifiedKFold(cv)``, which does not shuffle; or with groups,
+        ``StratifiedGroupKFold(cv)``.
     scoring : str or function, optional
         A scikit-learn scorer that needs no probabilities. It is given the sample weights. The
         default is the accuracy under `class_weight` too, which a search would otherwise undo.
@@ -58,7 +62,8 @@ class SVMClassifierCV(VotingClassifier):
         The values that were tried; `gammas_` is None likewise.
     scores_ : ndarray, shape (len(gammas_), len(Cs_), folds)
         The first axis has length 1 if the kernel has no gamma.
-    best_score_ : float
+    best_score_, best_index_, best_params_, cv_results_
+        As in ``GridSearchCV``, without the times.
 
     The other attributes are those of `SVMClassifier`, fitted on all the rows.
 
@@ -90,8 +95,11 @@ class SVMClassifierCV(VotingClassifier):
     n_jobs: int | None = None
 
     @short_refusals()
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Score the grid, fit all the rows at its best point, and return self."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Score the grid, fit all the rows at its best point, and return self.
+
+        Rows with the same entry in `groups` are never on both sides of a fold.
+        """
         clock = Clock(as_seconds(self.time_limit), 1)
         problem = self._stated(X, y, sample_weight, 1.0, "scale")
         svm, codes = problem.whole, problem.codes
@@ -104,22 +112,55 @@ class SVMClassifierCV(VotingClassifier):
         scoring = "accuracy" if self.scoring is None else self.scoring
         if not (isinstance(scoring, str) or callable(scoring)):
             raise TypeError(f"scoring must be a scorer or its name, not {shown(scoring)}.")
-        weights = problem.weights
-        if self.scoring is not None:  # as given: dividing by the classes' factors would round
-            weights = as_sample_weights(sample_weight, len(codes)) * (codes >= 0)
+        given_weights = as_sample_weights(sample_weight, len(codes)) * (codes >= 0)
+        weights = problem.weights if self.scoring is None else given_weights
         scorer = Scorer(scoring, svm.X, codes, weights, self.classes_)
-        folds = as_folds(_splitter(self.cv), svm.X, codes, weights)
+        groups = as_groups(groups, len(codes))
+        folds = as_folds(_splitter(self.cv, groups), svm.X, codes, weights, groups)
+        if isinstance(self.class_weight, str):  # "balanced"
+            folds = balanced(folds, codes, problem.weights, given_weights)
         workers = Workers(self.n_jobs, clock.part(SEARCH_SHARE * clock.remaining))
-        self.scores_, best, self.best_score_, misses = search_classes(
-            problem, self.Cs_, self.gammas_, folds, scorer, shown(scoring), workers,
-            solver=self.solver, tol=inputs.as_positive(self.tol, "tol"), break_ties=self.break_ties,
-        )  # fmt: skip
-        self.C_, self.gamma_ = best.C, getattr(best.kernel, "gamma", None)
-        self._fit(best, clock, misses)
+        found = search_classes(
+            problem,
+            self.Cs_,
+            self.gammas_,
+            folds,
+            scorer,
+            workers,
+            solver=self.solver,
+            tol=inputs.as_positive(self.tol, "tol"),
+            break_ties=self.break_ties,
+        )
+        self.scores_, self.best_score_ = found.scores, found.best_score
+        self.C_, self.gamma_ = found.C, getattr(found.kernel, "gamma", None)
+        self.best_params_: dict[str, float | None] = {"C": self.C_}
+        if self.gammas_ is not None:
+            self.best_params_["gamma"] = self.gamma_
+        self.cv_results_ = _search_results(self.Cs_, self.gammas_, self.scores_)
+        self.best_index_ = self.cv_results_["params"].index(self.best_params_)
+        self._fit(replace(problem, C=found.C, kernel=found.kernel), clock, found.warnings)
         return self
 
 
-def _splitter(cv: Any) -> Any:
+def _search_results(Cs: Floats, gammas: Floats | None, scores: Floats) -> dict[str, Any]:
+    """Return scores of shape (gammas, Cs, folds) as the ``cv_results_`` of ``GridSearchCV``."""
+    grid = {"C": Cs.tolist()} | ({} if gammas is None else {"gamma": gammas.tolist()})
+    points = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+    by_point = scores.transpose(1, 0, 2).reshape(len(points), -1)
+    means = by_point.mean(axis=1)
+    results: dict[str, Any] = {"params": points}
+    results |= {f"param_{name}": np.array([point[name] for point in points]) for name in grid}
+    results |= {f"split{k}_test_score": column for k, column in enumerate(by_point.T)}
+    return results | {
+        "mean_test_score": means,
+        "std_test_score": by_point.std(axis=1),
+        "rank_test_score": rankdata(np.where(np.isnan(means), np.inf, -means), "min").astype(
+            np.int32
+        ),
+    }
+
+
+def _splitter(cv: Any, groups: Indices | None) -> Any:
     """Return a splitter or a list as it is, and a count or None as scikit-learn reads it."""
     if gives_pairs(cv):
         return cv
@@ -128,7 +169,11 @@ def _splitter(cv: Any) -> Any:
             "cv must be a whole number of at least 2, a scikit-learn splitter or a list of "
             f"(train, test) pairs, not {shown(cv)}."
         )
-    return StratifiedKFold() if cv is None else StratifiedKFold(cv)
+    count = _DEFAULT_FOLDS if cv is None else cv
+    if groups is None:
+        return StratifiedKFold(count)
+    require_groups(groups, count)
+    return StratifiedGroupKFold(count)
 
 
 def _spaced(values: Any, name: str, decades: tuple[int, int], unit: float) -> Floats | Any:

@@ -88,7 +88,8 @@ def encode(model: Model | MulticlassModel) -> dict[str, Any]:
 def _second_version(
     model: Model | MulticlassModel, problem: dict[str, Any], extensions: dict[str, Any]
 ) -> dict[str, Any]:
-    head = {"version": 2, "requires": list(extensions), "problem": problem}
+    requires = [*(model.encoding.extensions if model.encoding else ()), *extensions]
+    head = {"version": 2, "requires": list(dict.fromkeys(requires)), "problem": problem}
     return head | extensions | _data_members(model)
 
 

@@ -1,90 +1,160 @@
-"""From a table with text and gaps to numbers, learnt in training and repeated in prediction."""
+"""From a table with text, dates and gaps to numbers: learnt in training, repeated in prediction."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Indices, Matrix
-from svmopt.data.cells import is_missing, level_of, plain_number
+from svmopt.data.cells import is_missing_number, level_of, plain_number, readings
+from svmopt.data.chunks import Chunked
+from svmopt.data.dates import fitting_formats, order_of, parse_date
 from svmopt.display.words import counted, listing, shown
 from svmopt.storage.values import Member
+
+if TYPE_CHECKING:
+    from pandas import DataFrame, Series
 
 # The features are stored densely unless they are many, and at most one in eight is not 0.
 _FEW_FEATURES, _SPARSE_RATIO = 256, 8
 
 
+class Entries(NamedTuple):
+    """An encoded column: which of its features each row sets, and to what value.
+
+    `unknown` has an item for each row with a gap that was filled, or with a level that is new.
+    """
+
+    features: Indices
+    values: Floats
+    unknown: list[str]
+
+
 @dataclass(frozen=True)
 class Numeric:
-    """A column that stays one feature, with `fill` in its gaps."""
+    """A column that stays one feature, with `fill` in its gaps.
+
+    `decimal` is the decimal mark of the training file, for numbers that come as text.
+    """
 
     fill: float
+    decimal: str = "."
     width = 1
 
-    @staticmethod
-    def learn(column: Any, weights: Floats) -> Numeric:
-        """Return the rule that fills with the median, or with 0 if there is no number at all."""
-        values = column.to_numpy(float, na_value=math.nan)
-        known = ~np.isnan(values)
-        return Numeric(_median(values[known], weights[known]) if known.any() else 0.0)
-
-    def entries(self, column: Any, name: str) -> tuple[Indices, Floats, list[Any]]:
-        """Return each row's feature and its value, and the entries that training gave none."""
-        if getattr(column.dtype, "kind", "") in ("b", "i", "u", "f"):
-            values = column.to_numpy(float, na_value=math.nan)
-        else:
-            codes, cells = _factorised(column)
-            for cell in cells:
-                if plain_number(cell) is None and not is_missing(cell):
-                    raise ValueError(
-                        f"X holds {shown(cell)} in row {np.argmax(codes == cells.index(cell))} of "
-                        f"{name}, which had numbers in training. Correct it, or make it NaN."
-                    )
-            values = np.array(list(map(plain_number, cells)), dtype=float)[codes]
-        gaps = np.isnan(values)
-        return (
-            np.zeros(len(values), np.intp),
-            np.where(gaps, self.fill, values),
-            [None] * gaps.sum(),
-        )
+    def entries(self, column: Series, name: str) -> Entries:
+        """Return the column's numbers. `name` is for messages."""
+        if column.dtype.kind in "biuf":
+            return _filled(column.to_numpy(float, na_value=math.nan), self.fill)
+        is_text = np.array([isinstance(entry, str) for entry in column], bool)
+        values = np.empty(len(column))
+        for rows, parse in ((is_text, self._from_text), (~is_text, _from_number)):
+            values[rows] = _parsed(column.where(rows), parse, name, "numbers")[rows]
+        return _filled(values, self.fill)
 
     def names(self, name: str) -> list[str]:
+        """Return the names of the features of a column with this name."""
         return [name]
+
+    def to_json(self) -> dict[str, object]:
+        """Return the rule as the model file holds it."""
+        return {"fill": self.fill} | ({} if self.decimal == "." else {"decimal": self.decimal})
+
+    def _from_text(self, cell: str) -> float | None:
+        values = readings(cell)
+        return values.get(self.decimal, values.get("."))
+
+
+@dataclass(frozen=True)
+class Date:
+    """A column of dates, which becomes the number of days since 1970, with `fill` in its gaps.
+
+    `format` is that of the training file, such as ``d/m/y``, for dates that come as text.
+    """
+
+    fill: float
+    format: str | None = None
+    width = 1
+
+    def entries(self, column: Series, name: str) -> Entries:
+        """Return the column's days. `name` is for messages."""
+        if column.dtype.kind == "M":
+            return _filled(_days(column), self.fill)
+        formats = fitting_formats(_factorised(column)[1], self.format)
+        order = order_of(formats[0]) if len(formats) == 1 else None
+
+        def days(cell: str) -> float | None:
+            date = parse_date(cell, order)
+            return None if date is None else float(_days(np.datetime64(date, "us")))
+
+        return _filled(_parsed(column, days, name, "dates such as 2024-01-31"), self.fill)
+
+    def names(self, name: str) -> list[str]:
+        """Return the names of the features of a column with this name."""
+        return [name]
+
+    def to_json(self) -> dict[str, object]:
+        """Return the rule as the model file holds it."""
+        return {"fill": self.fill, "date_format": self.format}
 
 
 @dataclass(frozen=True)
 class OneHot:
-    """A column that becomes a feature of 0 or 1 for each level. The level None is a gap."""
+    """A column that becomes a feature of 0 or 1 for each level. The level None is a gap.
+
+    The levels are case-folded, unless `keeps_case` says that some differ only in their case.
+    """
 
     levels: tuple[str | None, ...]
+    keeps_case: bool = False
 
     @property
     def width(self) -> int:
+        """The number of features."""
         return len(self.levels)
 
     @staticmethod
-    def learn(column: Any, weights: Floats) -> OneHot:
+    def learn(column: Series) -> OneHot:
+        """Return the rule for the levels that occur. Only a categorical column keeps their case."""
         codes, cells = _factorised(column)
-        levels = {level_of(cells[code]) for code in np.unique(codes)}
-        return OneHot(tuple(sorted(levels, key=lambda level: (level is None, level))))
+        present = [cells[code] for code in np.unique(codes)]
+        folded = set(map(level_of, present))
+        cased = {level_of(cell, keep_case=True) for cell in present}
+        keeps_case = column.dtype == "category" and len(cased) > len(folded)
+        levels = sorted(cased if keeps_case else folded, key=lambda level: (level is None, level))
+        return OneHot(tuple(levels), keeps_case)
 
-    def entries(self, column: Any, name: str) -> tuple[Indices, Floats, list[Any]]:
-        """Return each row's feature and its value, and the entries that training gave none."""
+    def entries(self, column: Series, name: str) -> Entries:
+        """Return the level of each row. A new level sets no feature."""
         codes, cells = _factorised(column)
         place = {level: k for k, level in enumerate(self.levels)}
-        features = np.array([place.get(level_of(cell), -1) for cell in cells])[codes]
+        folded = [level and level.casefold() for level in self.levels]
+        counts = Counter(folded)
+        any_case = {level: k for k, level in enumerate(folded) if counts[level] == 1}
+        found = [
+            place.get(level_of(cell, self.keeps_case), any_case.get(level_of(cell), -1))
+            for cell in cells
+        ]
+        features = np.array(found)[codes]
         unseen = [cells[code].strip() for code in codes[features < 0]]
-        return np.maximum(features, 0), (features >= 0).astype(float), unseen
+        return Entries(np.maximum(features, 0), (features >= 0).astype(float), unseen)
 
     def names(self, name: str) -> list[str]:
+        """Return the names of the features of a column with this name."""
         return [f"{name}={'?' if level is None else level}" for level in self.levels]
+
+    def to_json(self) -> dict[str, object]:
+        """Return the rule as the model file holds it."""
+        return {"levels": list(self.levels)} | ({"keeps_case": True} if self.keeps_case else {})
+
+
+Rule = Numeric | Date | OneHot
 
 
 @dataclass(frozen=True)
@@ -100,18 +170,42 @@ class Encoding:
     [[2.5, 1.0, 0.0], [7.0, 0.0, 0.0]]
     """
 
-    rules: tuple[Numeric | OneHot, ...]
+    rules: tuple[Rule, ...]
     names: tuple[str, ...] | None
 
     @staticmethod
-    def learn(X: Any, weights: Floats) -> Encoding:
-        """Return the encoding of a data frame. A row of weight k counts as k copies."""
+    def learn(X: DataFrame | Floats, weights: Floats) -> Encoding:
+        """Return the encoding of a data frame or an array. A row of weight k counts as k copies."""
         live = np.flatnonzero(weights)
-        rules = tuple(
-            (Numeric if column.dtype.kind in "iuf" else OneHot).learn(column, weights[live])
-            for _, column in X.iloc[live].items()
-        )
+
+        def fill_for(values: Floats) -> float:
+            known = ~np.isnan(values)
+            return _median(values[known], weights[live][known]) if known.any() else 0.0
+
+        def rule_for(column: Series) -> Rule:
+            if column.dtype.kind in "iuf":
+                return Numeric(fill_for(column.to_numpy(float, na_value=math.nan)))
+            if column.dtype.kind == "M":
+                return Date(fill_for(_days(column)))
+            return OneHot.learn(column)
+
+        if isinstance(X, np.ndarray):
+            return Encoding(tuple(Numeric(fill_for(column[live])) for column in X.T), None)
+        rules = tuple(rule_for(column) for _, column in X.iloc[live].items())
         return Encoding(rules, inputs.feature_names(X))
+
+    def for_file(
+        self, names: tuple[str, ...] | None, decimal: str | None, date_format: str | None
+    ) -> Encoding:
+        """Return this encoding with the names and the conventions of its training file."""
+
+        def adapted(rule: Rule) -> Rule:
+            if isinstance(rule, Numeric):
+                return replace(rule, decimal=decimal or ".")
+            return replace(rule, format=date_format) if isinstance(rule, Date) else rule
+
+        are_usable = names is not None and len(set(names)) == len(names)
+        return Encoding(tuple(map(adapted, self.rules)), names if are_usable else None)
 
     @property
     def width(self) -> int:
@@ -120,17 +214,38 @@ class Encoding:
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
+        """The name of each feature, or None if the columns have no names."""
         if self.names is None:
             return None
         pairs = zip(self.rules, self.names, strict=True)
         return tuple(feature for rule, name in pairs for feature in rule.names(name))
 
+    @property
+    def only_fills_gaps(self) -> bool:
+        """Whether every column is of numbers, so that complete rows pass through unchanged."""
+        return all(isinstance(rule, Numeric) for rule in self.rules)
+
+    @property
+    def extensions(self) -> list[str]:
+        """The extensions of the model file that a reader must know to apply this encoding."""
+        used = {
+            "encoding": True,
+            "dates": any(isinstance(rule, Date) for rule in self.rules),
+            "letter-case": any(isinstance(rule, OneHot) and rule.keeps_case for rule in self.rules),
+        }
+        return [name for name, is_used in used.items() if is_used]
+
     def apply(self, X: Any) -> Matrix:
         """Return the features of raw rows. An unseen level is 0 in each feature of its column."""
-        parts = [rule.entries(column, name)[:2] for rule, column, name in self._columns(X)]
-        features, values = (np.column_stack(part) for part in zip(*parts, strict=True))
-        features += np.cumsum([0, *(rule.width for rule in self.rules[:-1])])
+        if self._passes_through(X):
+            return X
+        parts = [rule.entries(column, name) for rule, column, name in self._columns(X)]
+        values = np.column_stack([part.values for part in parts])
         n, d = values.shape
+        if self.only_fills_gaps:
+            return inputs.as_matrix(values, copy=False)
+        features = np.column_stack([part.features for part in parts])
+        features += np.cumsum([0, *(rule.width for rule in self.rules[:-1])])
         rows = sparse.csr_array(
             (values.ravel(), features.ravel(), d * np.arange(n + 1)), (n, self.width)
         )
@@ -138,72 +253,82 @@ class Encoding:
         return inputs.as_matrix(rows if is_sparse else rows.toarray(), copy=False)
 
     def summary(self) -> list[str]:
-        """Return a note on the columns that are one-hot encoded, if there are any."""
-        encoded = [
-            f"{self._name(j)} ({counted(rule.width, 'level')}"
-            f"{', one of them for gaps' * (None in rule.levels)})"
-            for j, rule in enumerate(self.rules)
-            if isinstance(rule, OneHot)
-        ]
-        return [f"One-hot encoded: {listing(encoded, str, most=8)}."] if encoded else []
+        """Return a note on the columns that are one-hot encoded, and one on those of dates."""
+        encoded, dates = [], []
+        for j, rule in enumerate(self.rules):
+            if isinstance(rule, OneHot):
+                gaps = ", one of them for gaps" if None in rule.levels else ""
+                encoded.append(f"{self._name(j)} ({counted(rule.width, 'level')}{gaps})")
+            elif isinstance(rule, Date):
+                dates.append(self._name(j))
+        notes = [f"One-hot encoded: {listing(encoded, str, most=8)}."] if encoded else []
+        if dates:
+            notes.append(f"Read as dates, in days since 1970: {listing(dates, str)}.")
+        return notes
 
     def filled(self, X: Any) -> list[str]:
         """Return a note on the gaps that `apply` fills in these rows, if there are any."""
+        if self._passes_through(X):
+            return []
         gaps = [
             f"{len(unknown):,} in {name} with {rule.fill:g}"
             for rule, column, name in self._columns(X)
-            if isinstance(rule, Numeric) and (unknown := rule.entries(column, name)[2])
+            if not isinstance(rule, OneHot) and (unknown := rule.entries(column, name).unknown)
         ]
         return [f"Filled gaps with the training median: {listing(gaps, str)}."] if gaps else []
 
     def unseen(self, X: Any) -> list[str]:
         """Return a note for each column in which these rows have a level that training had not."""
+        if self.only_fills_gaps:
+            return []
         return [
             f"Not seen in training, so 0 in every feature of {name}: "
             f"{listing(dict.fromkeys(unknown), lambda cell: shown(cell) if cell else 'a gap')} "
             f"({counted(len(unknown), 'row')})."
             for rule, column, name in self._columns(X)
-            if isinstance(rule, OneHot) and (unknown := rule.entries(column, name)[2])
+            if isinstance(rule, OneHot) and (unknown := rule.entries(column, name).unknown)
         ]
 
     def to_json(self) -> dict[str, Any]:
         """Return the model file's member ``encoding``."""
-        columns = [
-            {"fill": rule.fill} if isinstance(rule, Numeric) else {"levels": list(rule.levels)}
-            for rule in self.rules
-        ]
+        columns = [rule.to_json() for rule in self.rules]
         return {"names": self.names and list(self.names), "columns": columns}
 
     @staticmethod
     def from_json(member: Member, d: int) -> Encoding:
         """Return the encoding into d features that `to_json` described."""
-        rules: list[Numeric | OneHot] = []
-        for j, item in enumerate(member["columns"].items({dict}, None, "objects")):
-            column = Member(item, f"encoding.columns[{j}]")
-            if "levels" not in item:
-                rules.append(Numeric(column["fill"].number()))
-                continue
-            levels = column["levels"].items({str, type(None)}, None, "strings")
-            column["levels"].require(0 < len(levels) == len(set(levels)), "some different levels")
-            rules.append(OneHot(tuple(levels)))
+        items = member["columns"].items({dict}, None, "objects")
+        rules = [_read_rule(Member(item, f"encoding.columns[{j}]")) for j, item in enumerate(items)]
         names = member["names"]
         named = None if names.is_null else tuple(names.items({str}, len(rules), "strings"))
         encoding = Encoding(tuple(rules), named)
         member["columns"].require(encoding.width == d, f"as wide as the {d:,} features")
         return encoding
 
+    def _passes_through(self, X: Any) -> bool:
+        """Return whether X is a matrix with nothing to encode, which whoever takes it checks."""
+        if not self.only_fills_gaps:
+            return False
+        if isinstance(X, np.ndarray):
+            is_numeric = X.dtype.kind in "biuf" and X.shape[1:] == (len(self.rules),)
+            return is_numeric and not np.isnan(X).any()
+        return sparse.issparse(X) or isinstance(X, Chunked) or inputs.is_dask(X)
+
     def _name(self, j: int) -> str:
         return shown(self.names[j]) if self.names else f"column {j + 1} of X"
 
-    def _columns(self, X: Any) -> Iterator[tuple[Numeric | OneHot, Any, str]]:
+    def _columns(self, X: Any) -> Iterator[tuple[Rule, Series, str]]:
         """Yield each rule with its column and its name. A data frame is matched by name."""
         import pandas as pd
 
-        if self.names and (names := inputs.feature_names(X)):
-            if missing := [name for name in self.names if name not in names]:
+        names = inputs.feature_names(X)
+        if self.names and names:
+            if missing := sorted(set(self.names) - set(names)):
                 raise ValueError(f"X lacks the training columns {listing(missing)}.")
-            X = X[list(self.names)]
-        if not isinstance(X, pd.DataFrame):
+            X = inputs.select_columns(X, self.names)
+        if hasattr(X, "to_pandas"):  # Arrow and Polars, which NumPy would strip of their dates
+            X = X.to_pandas()
+        if not isinstance(X, pd.DataFrame | np.ndarray):
             X = np.array(X.toarray() if sparse.issparse(X) else X, dtype=object)
         if X.shape[1:] != (len(self.rules),):
             raise ValueError(
@@ -214,10 +339,56 @@ class Encoding:
             yield self.rules[j], column, self._name(j)
 
 
-def _factorised(column: Any) -> tuple[NDArray[np.intp], list[str]]:
-    """Return the column's different entries as text, and each row's. A gap is the last, ""."""
+def _read_rule(rule: Member) -> Rule:
+    if "levels" in rule.value:
+        levels = rule["levels"].items({str, type(None)}, None, "strings")
+        rule["levels"].require(0 < len(levels) == len(set(levels)), "some different levels")
+        return OneHot(tuple(levels), rule.flag("keeps_case"))
+    fill = rule["fill"].number()
+    if "date_format" in rule.value:
+        stored = rule["date_format"]
+        return Date(fill, None if stored.is_null else stored.of(str, "a string"))
+    return Numeric(fill, rule["decimal"].choice((".", ",")) if "decimal" in rule.value else ".")
+
+
+def _factorised(column: Series) -> tuple[Indices, list[str]]:
+    """Return each row's position among the column's different entries, and those as text.
+
+    A gap is the last entry, "".
+    """
     codes, entries = column.factorize()
     return codes % (len(entries) + 1), [*map(str, entries), ""]
+
+
+def _from_number(cell: str) -> float | None:
+    """Return the value of a Python number or boolean, given as its text."""
+    return {"False": 0.0, "True": 1.0}.get(cell, plain_number(cell))
+
+
+def _parsed(column: Series, parse: Callable[[str], float | None], name: str, kind: str) -> Floats:
+    """Return `parse` of each entry, with NaN for a gap. Refuse an entry that is neither."""
+    codes, cells = _factorised(column)
+    values = list(map(parse, cells))
+    for code, (cell, value) in enumerate(zip(cells, values, strict=True)):
+        if value is None and not is_missing_number(cell):
+            raise ValueError(
+                f"X holds {shown(cell)} in row {np.argmax(codes == code)} of {name}, which had "
+                f"{kind} in training. Correct it, or make it NaN."
+            )
+    return np.array(values, dtype=float)[codes]
+
+
+def _days(dates: Series | np.datetime64) -> Floats:
+    """Return the days since 1970 in UTC, with NaN for a gap."""
+    if not isinstance(dates, np.datetime64):
+        is_aware = dates.dt.tz is not None
+        dates = (dates.dt.tz_convert(None) if is_aware else dates).astype("datetime64[us]")
+    return (np.asarray(dates) - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+
+
+def _filled(values: Floats, fill: float) -> Entries:
+    gaps = np.isnan(values)
+    return Entries(np.zeros(len(values), np.intp), np.where(gaps, fill, values), [""] * gaps.sum())
 
 
 def _median(values: Floats, weights: Floats) -> float:

@@ -1,9 +1,10 @@
-"""Which columns of a training table are features, which is the label and which the weight."""
+"""Which columns of a training table are features, and which hold the labels, weights and groups."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from svmopt.data.cells import clean, is_label_name, is_missing, name_key, plain_number
 from svmopt.display.words import listing, shown
@@ -11,27 +12,47 @@ from svmopt.readers.dataset import Layout
 from svmopt.readers.errors import DataFileError, quoted
 from svmopt.readers.table import SAMPLE_ROWS, Table
 
+#: A column's name, or its number from 1.
 Column = str | int
 
 _ROW_NAMES = re.compile(r"unnamed: 0(\.\d+)*|row[._ ]?names?|\.\.\.1|__index_level_\d+__")
 # A number with a currency before it or a short unit after it, though not "5th".
 _QUANTITY = re.compile(r"[-+(]?([$€£¥₹]?) ?[-+]?\d[\d.,' ]*(?!th$)(\D{0,8})")
-_IDENTIFIER = re.compile(r"(.*[._ ])?id|index")
-# In fewer rows than these, a measurement may well count them, or be whole and never repeat.
-_FEWEST_COUNTED, _FEWEST_DISTINCT = 5, 30
+# Such as id, patient_id, id_patient, PassengerId and "No.", though not "acid" or "ACID".
+_IDENTIFIER = re.compile(r"(?i:(.*[-._ ])?(id|uuid)|id[-._ ].*|index|no\.|#)|.*[a-z](Id|ID)")
+_FEWEST_UNIQUE = 5  # rows; in fewer, a category may well have another level in each
+_FEWEST_COUNTED = 30  # rows; in fewer, a measurement may well count them
+_OUTCOMES = ({"0", "1"}, {"-1", "1"}, {"-1", "+1"}, {"no", "yes"}, {"false", "true"})
+
+
+class Columns(NamedTuple):
+    """The columns that a user names, by option."""
+
+    label: Column | None = None
+    weight: Column | None = None
+    ignore: Sequence[Column] = ()
+    categorical: Sequence[Column] = ()
+    numeric: Sequence[Column] = ()
+    group: Column | None = None
 
 
 @dataclass(frozen=True)
 class Roles:
-    """Columns of one table, from 0. Those in no role are empty throughout."""
+    """Columns of one table, from 0. Those in no role are empty throughout.
+
+    `categorical` are those that the user has called so, and `group` is among the `ignored`.
+    """
 
     features: tuple[int, ...]
     label: int | None
     weight: int | None
     ignored: tuple[int, ...]
+    categorical: frozenset[int] = frozenset()
+    group: int | None = None
 
     @property
     def taken(self) -> set[int]:
+        """All the columns that have a role."""
         single = {column for column in (self.label, self.weight) if column is not None}
         return {*self.features, *self.ignored, *single}
 
@@ -43,61 +64,80 @@ class Roles:
         return sorted(set(columns) - self.taken)
 
 
-def chosen_roles(
-    table: Table,
-    label: Column | None,
-    weight: Column | None,
-    ignore: Sequence[Column],
-    categorical: Sequence[Column] = (),
-) -> Roles:
-    """Return the roles that the user gave. The only features yet are the categorical ones."""
-    roles = Roles(
-        tuple({_find(table, column, "--categorical") for column in categorical}),
-        None if label is None else _find(table, label, "--label"),
-        None if weight is None else _find(table, weight, "--weight"),
-        tuple({_find(table, column, "--ignore") for column in ignore}),
-    )
-    for j, count in Counter([roles.label, roles.weight, *roles.ignored, *roles.features]).items():
+def chosen_roles(table: Table, named: Columns) -> Roles:
+    """Return the roles that the user gave. The only features yet are those named numeric."""
+
+    def one(column: Column | None, flag: str) -> int | None:
+        return None if column is None else _find(table, column, flag)
+
+    def several(columns: Sequence[Column], flag: str) -> set[int]:
+        return {_find(table, column, flag) for column in columns}
+
+    label, weight = one(named.label, "--label"), one(named.weight, "--weight")
+    group, ignored = one(named.group, "--group"), several(named.ignore, "--ignore")
+    if group is not None:
+        ignored.add(group)
+    numeric = several(named.numeric, "--numeric")
+    categorical = several(named.categorical, "--categorical")
+    for j, count in Counter([label, weight, *ignored, *numeric, *categorical - {label}]).items():
         if j is not None and count > 1:
             raise DataFileError(f"Two options name {table.describe(j)}. Give it one role.")
-    return roles
+    return Roles(tuple(numeric), label, weight, tuple(ignored), frozenset(categorical), group)
 
 
 def training_roles(
-    table: Table, chosen: Roles, task: str, notes: list[str]
+    table: Table, chosen: Roles, task: str, notes: list[str], not_labels: Sequence[int] = ()
 ) -> tuple[Roles, Layout]:
-    """Complete the roles for a training file, and return its layout too."""
+    """Complete the roles for a training file, and return its layout too.
+
+    The columns in `not_labels` hold the labels only if their name says so.
+    """
     free, label, ignored = chosen.free(table), chosen.label, list(chosen.ignored)
     needs_label = label is None and task != "one-class"
     fewest = needs_label + (not chosen.features)
     if len(free) < fewest:
         problem = "The rows leave no column for a feature. Check --delimiter and --ignore."
         raise DataFileError(problem, table.top)
-    for j, reason in [(j, _reason_to_skip(table, j, free, label, task)) for j in free]:
+
+    may_be_label = []
+    if needs_label:
+        may_be_label = [j for j in free if is_label_name(table.names[j])] or free[-1:]
+    first = free[0] if free else None
+    for j in [j for j in free if j not in chosen.categorical]:
+        reason = _reason_to_skip(table, j, j == first, j in may_be_label, task)
         if reason and len(free) > fewest:
             notes.append(f"Skipped {table.describe(j)} as {reason}.")
             ignored.append(j)
             free.remove(j)
     if needs_label:
-        free.remove(label := _default_label(table, free, task, notes))
-    for j in sorted(table.text_columns - chosen.taken - {label}):
-        _refuse_units(table, j)
-    if doubtful := [j for j in free if _may_identify_rows(table, j)]:
+        excluded = {*not_labels, *chosen.categorical}
+        candidates = [j for j in free if j not in excluded or is_label_name(table.names[j])]
+        label = _default_label(table, candidates or free, task, notes)
+        free.remove(label)
+    for j in free:
+        if j not in chosen.categorical:
+            _refuse_units(table, j)
+            _refuse_identifier(table, j, j == first)
+    if doubtful := [j for j in set(free) - chosen.categorical if _seldom_repeats(table, j)]:
         note = f"Read as a feature, but like an identifier: {listing(doubtful, table.describe)}"
         notes.append(f"{note}. To leave one out: --ignore {table.handle(doubtful[0])}.")
 
-    roles = Roles(tuple(sorted([*free, *chosen.features])), label, chosen.weight, tuple(ignored))
+    features = tuple(sorted([*free, *chosen.features]))
+    roles = replace(chosen, features=features, label=label, ignored=tuple(ignored))
     position: dict[int | None, int] = {j: at for at, j in enumerate(sorted(roles.taken))}
-    text = table.text_columns | set(chosen.features)
+    text = table.text_columns | chosen.categorical
     return roles, Layout(
         "csv",
-        len(roles.features),
+        len(features),
         names=tuple(table.names[j] for j in sorted(roles.taken)) if table.has_header else None,
         label=position.get(label),
         weight=position.get(roles.weight),
         ignored=tuple(position[j] for j in sorted(ignored)),
-        categorical=tuple(position[j] for j in roles.features if j in text),
+        categorical=tuple(position[j] for j in free if j in text),
+        dates=tuple(position[j] for j in free if j in table.date_columns and j not in text),
         has_gaps=True,  # until the numbers are read
+        delimiter=table.delimiter,
+        has_units=table.has_units,
     )
 
 
@@ -131,25 +171,45 @@ def _find(table: Table, wanted: Column, flag: str) -> int:
     )
 
 
-def _reason_to_skip(table: Table, j: int, free: list[int], label: int | None, task: str) -> str:
+def _reason_to_skip(table: Table, j: int, is_first: bool, may_be_label: bool, task: str) -> str:
     """Return why a column is no feature, or "" if it may be one."""
     name, n = name_key(table.names[j]), len(table.lines)
-    is_added = _ROW_NAMES.fullmatch(name) if name else table.has_header and j == free[0]
-    if is_added and len(table.values(j)) == min(n, SAMPLE_ROWS):  # by pandas or R, on saving
+    if _has_row_names(table, j, is_first) and len(table.values(j)) == min(n, SAMPLE_ROWS):
         return "row names"
     if task == "one-class" and is_label_name(name):
         return "labels, which one class does without"
-    may_be_label = label is None and task != "one-class" and (j == free[-1] or is_label_name(name))
+    handle = table.handle(j)
+    if _is_named_identifier(table, j) and len(table.values(j, None)) == n:
+        option = "--categorical" if j in table.text_columns else "--numeric"
+        return f"an identifier, for its name. To keep it: {option} {handle}"
     if j in table.text_columns and not may_be_label:
-        entries = [name_key(cell) for cell in table.cells[:, j] if not is_missing(cell)]
-        if len(set(entries)) == len(entries) >= max(_FEWEST_COUNTED, n / 2):
-            keep = f"To keep it: --categorical {table.handle(j)}"
-            return f"an identifier, since its text never repeats. {keep}"
+        entries = [clean(cell) for cell in table.cells[:, j] if not is_missing(cell)]
+        if len(set(map(str.casefold, entries))) == len(entries) >= max(_FEWEST_UNIQUE, n / 2):
+            _refuse_units(table, j)
+            return (
+                f"an identifier, since its text never repeats. To keep it: --categorical {handle}"
+            )
     return ""
+
+
+def _has_row_names(table: Table, j: int, is_first: bool) -> bool:
+    """Return whether a column is named, or left unnamed, as pandas and R do with row names."""
+    name = name_key(table.names[j])
+    return bool(_ROW_NAMES.fullmatch(name)) if name else table.has_header and is_first
+
+
+def _is_named_identifier(table: Table, j: int) -> bool:
+    """Return whether a column has an identifier's name, and holds text or whole numbers."""
+    if not _IDENTIFIER.fullmatch(table.names[j]):
+        return False
+    numbers = filter(None, map(plain_number, table.cells[:SAMPLE_ROWS, j]))
+    return j in table.text_columns or all(number.is_integer() for number in numbers)
 
 
 def _refuse_units(table: Table, j: int) -> None:
     """Refuse a column of text that is really one of numbers, each with its unit."""
+    if j not in table.text_columns:
+        return
     entries = [cell for cell in dict.fromkeys(table.cells[:, j]) if not is_missing(cell)]
     units = {cell: hit.groups() for cell in entries if (hit := _QUANTITY.fullmatch(clean(cell)))}
     for unit, count in Counter(filter(any, units.values())).most_common(1):
@@ -158,39 +218,82 @@ def _refuse_units(table: Table, j: int) -> None:
             raise table.fault(j, cell, f"has a unit. Remove the units, {table.ways_out(j)}")
 
 
-def _may_identify_rows(table: Table, j: int) -> bool:
-    """Return whether the column has an identifier's name, or entries that seldom repeat."""
-    name = name_key(table.names[j])
-    if _IDENTIFIER.fullmatch(name) or _ROW_NAMES.fullmatch(name) or (table.has_header and not name):
-        return True
+def _refuse_identifier(table: Table, j: int, is_first: bool) -> None:
+    """Refuse a column that may be a feature, and may as well identify rows or subjects."""
+    if _is_named_identifier(table, j) or _has_row_names(table, j, is_first):
+        evidence = "has the name of an identifier" if table.names[j] else "has no name"
+    elif _numbers_rows(table, j):
+        evidence = "numbers them"
+    else:
+        return
+    handle = table.handle(j)
+    as_number = "" if j in table.text_columns else f"--numeric {handle} or "
+    raise DataFileError(
+        f"The rows may be identified by {table.describe(j)}, which {evidence}. Leave it out with "
+        f"--ignore {handle}, or with --group {handle} under --cv. If it is a feature, pass "
+        f"{as_number}--categorical {handle}.",
+        table.top,
+        j + 1,
+    )
+
+
+def _numbers_rows(table: Table, j: int) -> bool:
+    """Return whether a long column holds whole numbers that are consecutive or only ever rise."""
+    numbers = _distinct_whole_numbers(table, j)
+    if len(numbers) < _FEWEST_COUNTED:
+        return False
+    return max(numbers) - min(numbers) == len(numbers) - 1 or numbers == sorted(numbers)
+
+
+def _seldom_repeats(table: Table, j: int) -> bool:
+    """Return whether a column has nearly as many levels, or whole numbers, as there are rows."""
     if j in table.text_columns:
-        return 2 * len(table.values(j, None)) > max(len(table.lines), _FEWEST_COUNTED)
-    numbers: set[float] = set()
+        return 2 * len(table.values(j, None)) > max(len(table.lines), _FEWEST_UNIQUE)
+    numbers = _distinct_whole_numbers(table, j)
+    is_consecutive = bool(numbers) and max(numbers) - min(numbers) == len(numbers) - 1
+    return len(numbers) >= (_FEWEST_UNIQUE if is_consecutive else _FEWEST_COUNTED)
+
+
+def _distinct_whole_numbers(table: Table, j: int) -> list[float]:
+    """Return a column's numbers if all are whole and differ, and otherwise an empty list."""
+    numbers: dict[float, None] = {}
     for number in map(plain_number, table.cells[:, j]):
         if number is None or not number.is_integer() or number in numbers:
-            return False
-        numbers.add(number)
-    n = len(numbers)
-    return n >= (_FEWEST_COUNTED if max(numbers) - min(numbers) == n - 1 else _FEWEST_DISTINCT)
+            return []
+        numbers[number] = None
+    return [] if j in table.date_columns else list(numbers)
+
+
+def _is_outcome(table: Table, j: int) -> bool:
+    """Return whether a column holds only two values that read as no and yes."""
+    return len(table.values(j)) <= 2 and table.values(j, None) in _OUTCOMES
 
 
 def _default_label(table: Table, free: list[int], task: str, notes: list[str]) -> int:
+    """Return the column of labels among the `free` ones, or refuse if two have a claim."""
     first, last, n = free[0], free[-1], min(len(table.lines), SAMPLE_ROWS)
     texts = [j for j in free if j in table.text_columns]
     named = [j for j in free if is_label_name(table.names[j])]
     if task == "regression":
         named, texts = [j for j in named if j not in texts], []
-    label, reason, outcomes = last, "as the last", table.values(last)
+    label, reason, outcomes = last, "as the last", table.values(last, None)
     if named and last not in named:
         label, reason = named[0], "for its name"
-        if len(named) > 1 or len(outcomes) == 2 < len(table.values(label)):
+        if len(named) > 1 or len(outcomes) == 2 < len(table.values(label, None)):
             raise two_label_columns(table, *[*named, last][:2])
     elif not named and texts == [first] and len(table.values(first)) <= max(2, n // 2):
         label, reason = first, "as the only one with text"
         if len(outcomes) == 2 < n and outcomes <= {"0", "1", "-1", "+1", "2"}:
             raise two_label_columns(table, first, last)
-    if task == "regression" and label in table.text_columns:
-        problem = f"The last, {table.describe(label)}, holds text, and a regression needs numbers."
-        raise DataFileError(f"{problem} Name the targets with --label.", table.top, label + 1)
+    elif not named and task == "classification" and len(outcomes) > 2 and _is_outcome(table, first):
+        raise two_label_columns(table, first, last)
+    holds_text = task == "regression" and label in table.text_columns
+    if holds_text or (label in table.date_columns and not named):
+        content = "text, and a regression needs numbers" if holds_text else "dates"
+        raise DataFileError(
+            f"The last, {table.describe(label)}, holds {content}. Name the labels with --label.",
+            table.top,
+            label + 1,
+        )
     notes.append(f"Took the labels from {table.describe(label)}, {reason}. For another: --label.")
     return label

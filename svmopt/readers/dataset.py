@@ -1,6 +1,6 @@
 """What a reader returns: the data, and how its file was laid out."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,19 +9,36 @@ from numpy.typing import NDArray
 from svmopt.readers import limits
 from svmopt.readers.errors import DataFileError
 
-_LATER = ("categorical", "has_gaps")  # release 0.1.0 refuses these keys, so they are often left out
+_REQUIRED_KEYS = ("format", "n_features", "zero_based", "names", "label", "weight", "ignored")
 
 
 @dataclass(frozen=True)
 class Layout:
-    """What the columns of a training file meant, so that another file can be read alike.
+    """The schema of a training file, which tells how to read another file alike.
 
-    The delimiter, decimal mark and encoding are no part of it: each file has its own.
+    Two layouts are equal if their columns mean the same, however their files were written.
 
-    `names` has every column of a table with a header, whatever its role. `label`, `weight`,
-    `ignored` and `categorical` are positions among those columns, from 0. `has_gaps` is whether a
-    number was missing, and `zero_based` whether LIBSVM indices start at 0.
+    Attributes
+    ----------
+    format : "csv" or "libsvm"
+    n_features : int
+    zero_based : bool
+        Whether LIBSVM indices start at 0.
+    names : tuple of str, or None
+        The name of every column of a table with a header, whatever its role.
+    label, weight : int or None
+    ignored, categorical, dates : tuple of int
+        Positions among those columns, from 0.
+    has_gaps : bool
+        Whether a number may be missing.
+    decimal, delimiter, date_format, encoding : str or None
+        How the training file was written, where that is known. They settle what another file
+        leaves ambiguous. Excel and Parquet have the delimiter "".
+    has_units : bool
+        Whether a row of units followed the header.
 
+    Examples
+    --------
     >>> layout = Layout("csv", 2, names=("kind", "x", "y"), label=0)
     >>> Layout.from_json(layout.to_json()).feature_names
     ('x', 'y')
@@ -36,6 +53,12 @@ class Layout:
     ignored: tuple[int, ...] = ()
     categorical: tuple[int, ...] = ()
     has_gaps: bool = False
+    dates: tuple[int, ...] = ()
+    decimal: str | None = field(default=None, compare=False)
+    delimiter: str | None = field(default=None, compare=False)
+    date_format: str | None = field(default=None, compare=False)
+    encoding: str | None = field(default=None, compare=False)
+    has_units: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         _require(self.format in ("csv", "libsvm"), "format must be 'csv' or 'libsvm'")
@@ -44,14 +67,23 @@ class Layout:
             type(self.n_features) is int and 1 <= self.n_features <= most,
             f"n_features must be a whole number from 1 to {most:,}",
         )
-        _require(type(self.zero_based) is type(self.has_gaps) is bool, "flags must be booleans")
-        _require(type(self.ignored) is type(self.categorical) is tuple, "positions must be lists")
+        flags = self.zero_based, self.has_gaps, self.has_units
+        _require(all(type(flag) is bool for flag in flags), "flags must be booleans")
+        lists = self.ignored, self.categorical, self.dates
+        _require(all(type(items) is tuple for items in lists), "positions must be lists")
+        _require(self.decimal in (None, ".", ","), "decimal must be '.', ',' or null")
+        texts = self.delimiter, self.date_format, self.encoding
+        _require(
+            all(isinstance(text, str | None) for text in texts),
+            "delimiter, date_format and encoding must be strings or null",
+        )
         others = self._others
         if self.format == "libsvm":
             _require(not (others or self.names or self.is_raw), "LIBSVM text has no columns")
             return
         _require(not self.zero_based, "a table has no indices to be zero_based")
-        width, positions = self.n_features + len(others), [*others, *self.categorical]
+        width = self.n_features + len(others)
+        positions = [*others, *self.categorical, *self.dates]
         are_columns = all(type(at) is int and 0 <= at < width for at in positions)
         _require(
             are_columns and len(set(positions)) == len(positions),
@@ -62,8 +94,8 @@ class Layout:
 
     @property
     def is_raw(self) -> bool:
-        """Whether the training rows had text or gaps, so that a model of them has an encoding."""
-        return bool(self.categorical) or self.has_gaps
+        """Whether the rows may hold text, dates or gaps, which a model must encode."""
+        return bool(self.categorical or self.dates) or self.has_gaps
 
     @property
     def _others(self) -> list[int]:
@@ -82,15 +114,14 @@ class Layout:
 
     def to_json(self) -> dict[str, Any]:
         """Return the layout as plain data for `json.dump`."""
-        members = _recast(vars(self), tuple, list)
-        return {key: value for key, value in members.items() if value or key not in _LATER}
+        return _recast(vars(self), tuple, list)
 
     @classmethod
     def from_json(cls, data: Any) -> Self:
         """Return the layout that `to_json` described, or raise `DataFileError`."""
-        keys = [field.name for field in fields(cls) if field.name not in _LATER]
-        is_complete = isinstance(data, dict) and set(data) - set(_LATER) == set(keys)
-        _require(is_complete, f"it must have the keys {', '.join(keys)}")
+        known = {field.name for field in fields(cls)}
+        is_complete = isinstance(data, dict) and set(_REQUIRED_KEYS) <= set(data) <= known
+        _require(is_complete, f"it must have the keys {', '.join(_REQUIRED_KEYS)}")
         return cls(**_recast(data, list, tuple))
 
 
@@ -109,7 +140,7 @@ class Features:
 
     n_features: int
     feature_names: tuple[str, ...] | None = None
-    zero_based: bool = False  # LIBSVM indices start at 0 even if no index 0 occurs
+    zero_based: bool | None = None  # whether LIBSVM indices start at 0; None if the file must tell
     format: ClassVar[str] = "csv"  # if the content does not tell
 
 
@@ -120,8 +151,8 @@ class Dataset:
     Attributes
     ----------
     X : ndarray, csr_array or DataFrame, shape (n, d)
-        Finite float64: dense for a table, and sparse for LIBSVM text. A table with text or gaps
-        is a data frame of categorical and float columns, with NaN for a gap.
+        Finite float64: dense for a table, and sparse for LIBSVM text. A table with text, dates or
+        gaps is a data frame of categorical, datetime and float columns.
     labels : ndarray of shape (n,), or None
         Integers if every label is whole, floats if every label is a number, else strings.
         A regression's are floats.
@@ -133,6 +164,8 @@ class Dataset:
         From `read_like`, the training layout that it was given.
     notes : tuple of str
         Whatever was skipped, merged or chosen, as sentences to show to the user.
+    groups : ndarray of shape (n,), or None
+        A number for each row, shared by the rows that have one entry in the column of groups.
     """
 
     X: Any
@@ -141,6 +174,7 @@ class Dataset:
     lines: NDArray[np.int64]
     layout: Layout
     notes: tuple[str, ...]
+    groups: NDArray[np.intp] | None = None
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:

@@ -1,20 +1,20 @@
-"""From delimited text, a workbook or a Parquet file to one grid of cells, each as it is spelt."""
+"""The grid of text cells that every format is loaded into, from delimited text or a data frame."""
 
 import csv
-import io
 import re
-from dataclasses import dataclass
-from itertools import chain, islice
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from svmopt.data.arrays import Indices
-from svmopt.data.cells import is_number
-from svmopt.display.words import listing, shown
+from svmopt.data.cells import NESTED, is_number, spell
+from svmopt.display.words import shown
 from svmopt.readers import limits
-from svmopt.readers.errors import DataFileError, reported
+from svmopt.readers.errors import DataFileError
 
 # Rarest first: a table of semicolons may be full of commas, but not the reverse.
 # A space stands for any run of spaces and tabs.
@@ -25,19 +25,21 @@ _OPEN_QUOTE = "The row opens a quote that is not closed. Close it or remove it."
 
 @dataclass(frozen=True)
 class Grid:
-    """The rows that are not blank, padded with "" to one width."""
+    """The rows of a file that are not empty, as text, padded with "" to one width."""
 
-    cells: NDArray[Any]
+    cells: NDArray[np.object_]
     lines: Indices  # where each row starts, from 1
     widths: Indices  # before padding
-    delimiter: str | None = None
+    delimiter: str = ""  # none in Excel and Parquet
     source: list[str] | None = None  # the lines of a text file
-    has_names: bool | None = None  # whether the format itself makes the first row a header
+    has_names: bool = False  # whether the format itself makes the first row a header
     categorical: frozenset[int] = frozenset()  # the columns that the format itself calls so
+    #: The lines that have cells, all of them empty, such as ",,". A blank line has no cells.
+    empty_lines: Indices = field(default_factory=lambda: np.zeros(0, np.intp))
 
 
-def of_text(lines: list[str], delimiter: str | None, notes: list[str]) -> Grid:
-    """Return the grid of delimited text."""
+def grid_of_text(lines: list[str], delimiter: str | None, notes: list[str]) -> Grid:
+    """Return the grid of delimited text. With no `delimiter`, the text decides it."""
     if declared := re.fullmatch(r'(?i)"?sep=([^\w"])"?[,;\s]*', lines[0]):  # Excel's convention
         notes.append("Skipped line 1, which names the delimiter.")
         lines, delimiter = ["", *lines[1:]], declared[1] if delimiter is None else delimiter
@@ -49,98 +51,85 @@ def of_text(lines: list[str], delimiter: str | None, notes: list[str]) -> Grid:
         )
     parts = [" ".join(line.split()) for line in lines] if mark == " " else lines
     marks = np.array([line.count(mark) for line in parts])
-    limits.enforce(most := int(marks.max()) + 1, limits.COLUMNS, "columns")
-    limits.enforce(most * len(lines), limits.CELLS, "cells")
-    rows, starts = _split(parts, mark, marks)
-    widths = np.array(list(map(len, rows)))
-    limits.enforce(len(rows) * (most := max(widths.max(), 1)), limits.CELLS, "cells")
-    cells = np.full((len(rows), most), "", object)
-    cells[np.arange(most) < widths[:, None]] = np.fromiter(chain.from_iterable(rows), object)
-    filled = _filled(cells)
-    return Grid(cells[filled], starts[filled] + 1, widths[filled], mark, lines)
+    most_cells = int(marks.max()) + 1
+    limits.enforce(most_cells, limits.COLUMNS, "columns")
+    limits.enforce(most_cells * len(lines), limits.CELLS, "cells")
+
+    flat, widths, starts, is_filled = _split(parts, mark, marks)
+    width = int(widths.max(initial=1))
+    limits.enforce(len(widths) * width, limits.CELLS, "cells")
+    if widths.min(initial=0) == width:
+        cells = flat.reshape(-1, width)
+    else:
+        cells = np.full((len(widths), width), "", object)
+        cells[np.arange(width) < widths[:, None]] = flat
+    empty = [k + 1 for k in starts[~is_filled].tolist() if marks[k] or '"' in parts[k]]
+    if not is_filled.all():
+        cells, widths, starts = cells[is_filled], widths[is_filled], starts[is_filled]
+    return Grid(cells, starts + 1, widths, mark, lines, empty_lines=np.array(empty, np.intp))
 
 
 def _split(
-    lines: list[str], mark: str, marks: Indices, forgives: bool = True
-) -> tuple[list[list[str]], Indices]:
-    """Return the rows and the first line of each. `marks` counts each line's delimiters.
+    lines: list[str], mark: str, marks: Indices, may_retry: bool = True
+) -> tuple[NDArray[np.object_], Indices, Indices, NDArray[np.bool_]]:
+    """Split the lines at `mark`, of which line k has ``marks[k]``.
 
-    A quote that is left open is an error, unless it is in a title or a comment, and `forgives`.
+    Returns all the cells in one flat array, and for each row its number of cells, its first line
+    from 0, and whether any of its cells has text. A quote that is left open is an error, except for
+    one in a title or a comment.
     """
     # A last, empty line is a row of its own, unless a quote is still open.
     ended = (f"{line}\n" for line in [*lines, ""])
-    reader, rows, starts = csv.reader(ended, delimiter=mark, skipinitialspace=True), [], [0]
-    try:
-        for row in reader:
-            rows.append(row)
-            starts.append(reader.line_num)
-    except csv.Error:
-        if len(lines[starts[-1]]) > csv.field_size_limit():
-            problem = f"A cell is longer than the limit of {csv.field_size_limit():,} characters."
-            raise DataFileError(f"{problem} Shorten it.", starts[-1] + 1) from None
-        rows.append([""])
-    if rows.pop():
-        k = starts[len(rows)]
+    reader = csv.reader(ended, delimiter=mark, skipinitialspace=True)
+    widths, starts, is_filled = [], [0], []
+
+    # Keeping a list for each row would make the garbage collector's time grow faster than n.
+    def cells() -> Iterator[str]:
+        try:
+            for row in reader:
+                widths.append(len(row))
+                starts.append(reader.line_num)
+                is_filled.append(any(map(str.strip, row)))
+                yield from row
+        except csv.Error:
+            if len(lines[starts[-1]]) > csv.field_size_limit():
+                raise DataFileError(
+                    f"A cell is longer than the limit of {csv.field_size_limit():,} characters. "
+                    "Shorten it.",
+                    starts[-1] + 1,
+                ) from None
+            widths.append(1)
+
+    flat = np.fromiter(cells(), object)
+    if widths.pop():
+        k = starts[len(widths)]
         is_title = lines[k].count('"') == 1 and not (marks[k] or any(marks[:k]))
-        if forgives and (is_title or lines[k].startswith("#")):
-            return _split(
-                [*lines[:k], lines[k].replace('"', "'"), *lines[k + 1 :]], mark, marks, False
-            )
+        if may_retry and (is_title or lines[k].startswith("#")):
+            unquoted = [*lines[:k], lines[k].replace('"', "'"), *lines[k + 1 :]]
+            return _split(unquoted, mark, marks, may_retry=False)
         raise DataFileError(_OPEN_QUOTE, k + 1)
+    n = len(widths)
     for k in np.flatnonzero(np.diff(starts) > 1).tolist():  # two stray quotes swallow whole rows
-        if np.all(marks[starts[k] : starts[k + 1]] == len(rows[k]) - 1):
+        if np.all(marks[starts[k] : starts[k + 1]] == widths[k] - 1):
             raise DataFileError(_OPEN_QUOTE, starts[k] + 1)
-    return rows, np.array(starts[: len(rows)])
+    return flat, np.array(widths), np.array(starts[:n]), np.array(is_filled[:n])
 
 
-def _filled(cells: NDArray[Any]) -> Indices:
-    """Return the rows that are not blank. The first cell nearly always tells."""
-    firsts = enumerate(cells[:, :1].ravel().tolist())
-    return np.flatnonzero([bool(cell.strip() or "".join(cells[k]).strip()) for k, cell in firsts])
+def grid_of_frame(frame: Any) -> Grid:
+    """Return the grid of a pandas data frame, with its names as line 1."""
+    n, width = len(frame) + 1, frame.shape[1]
+    cells = np.empty((n, width), object)
+    for j, (name, column) in enumerate(frame.items()):
+        cells[0, j], cells[1:, j] = str(name), spelt(column)
+    return Grid(cells, np.arange(1, n + 1), np.full(n, width), has_names=True)
 
 
-def of_workbook(data: bytes, notes: list[str]) -> Grid:
-    """Return the grid of the largest sheet: the others tend to be a cover, notes or a summary."""
-    import pandas as pd
-
-    with reported("spreadsheet", extra="excel"):
-        sheets = pd.read_excel(io.BytesIO(data), None, header=None, dtype=object, na_filter=False)
-        name, sheet = max(sheets.items(), key=lambda item: item[1].size)
-    if others := [other for other in sheets if other != name and sheets[other].size]:
-        note = f"Read {shown(name)}, the largest sheet, and not {listing(others)}."
-        notes.append(f"{note} For another, save it alone.")
-    limits.enforce(sheet.size, limits.CELLS, "cells")
-    cells = spelt(sheet)
-    filled = _filled(cells)
-    return Grid(cells[filled], filled + 1, np.full(len(filled), sheet.shape[1]))
-
-
-def of_parquet(data: bytes) -> Grid:
-    """Return the grid of a Parquet file, whose names count as line 1."""
-    import pandas as pd
-
-    with reported("Parquet file", extra="parquet"):
-        from pyarrow.parquet import read_metadata
-
-        size = read_metadata(io.BytesIO(data))
-        limits.enforce(size.num_rows * size.num_columns, limits.CELLS, "cells")
-        frame = pd.read_parquet(io.BytesIO(data), dtype_backend="numpy_nullable")
-        frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
-    return of_frame(frame)
-
-
-def of_frame(frame: Any) -> Grid:
-    """Return the grid of a data frame."""
-    cells = np.vstack([np.array(list(map(str, frame.columns)), object), spelt(frame)])
-    n, width = cells.shape
-    levels = frozenset(j for j, kind in enumerate(frame.dtypes) if kind == "category")
-    return Grid(cells, np.arange(1, n + 1), np.full(n, width), has_names=True, categorical=levels)
-
-
-def spelt(frame: Any) -> NDArray[Any]:
-    """Return the cells as in a text file: floats exactly, and dates without their midnight."""
-    text = frame.astype(object).map(lambda cell: str(cell).removesuffix(" 00:00:00"))
-    return np.where(frame.isna().to_numpy(bool), "", text.to_numpy(object))
+def spelt(column: Any) -> NDArray[np.object_]:
+    """Return a pandas series as text cells. Equal entries share one string."""
+    if column.dtype.type in (list, dict):
+        return np.full(len(column), NESTED, object)
+    codes, entries = column.factorize()
+    return np.array([*map(spell, entries.tolist()), ""], object)[codes]  # a gap has the code -1
 
 
 def _detect(lines: list[str]) -> str:

@@ -1,6 +1,7 @@
-"""From labels as they were typed to classes."""
+"""From labels as they were typed to classes or targets."""
 
 import math
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,10 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from svmopt.data.cells import clean, is_missing, plain_number
+from svmopt.data.cells import FAULTS, clean, is_missing, is_missing_number, plain_number
 from svmopt.display.words import counted, listing
 from svmopt.readers import limits
 from svmopt.readers.errors import DataFileError, quoted
+from svmopt.readers.spellings import doubtful_spellings
+
+_MAYBE_WORDS = ("NA", "Na", "na", "None", ".")  # gaps, or North America, sodium and no symptom
 
 
 def label_key(spelling: str, decimal: str | None = None, below: float = 2**53) -> float | str:
@@ -34,37 +38,57 @@ def class_key(spelling: str, decimal: str | None = None) -> float | str:
     return label_key(spelling.strip().removesuffix(".") or spelling, decimal)
 
 
+def find_label(spelling: str, labels: list[Any]) -> int | None:
+    """Return the position of the one label that a user means by `spelling`, or None."""
+    for key in (str, label_key):
+        found = [k for k, label in enumerate(labels) if key(str(label)) == key(spelling)]
+        if len(found) == 1:
+            return found[0]
+    return None
+
+
 @dataclass(frozen=True)
 class LabelColumn:
-    """The label of each row as it is spelt, and where it stands."""
+    """The label of each row as it is spelt, with the row's line and the column's number."""
 
     spellings: list[str]
     lines: NDArray[np.int64]
     column: int
     decimal: str | None
 
-    def merged(self, notes: list[str]) -> NDArray[Any]:
-        """Return the labels, with each class as a number or in its commonest spelling."""
+    def merged(
+        self, notes: list[str], letter_case: str | None = None, is_categorical: bool = False
+    ) -> NDArray[Any]:
+        """Return the training labels, with each class as a number or in its commonest spelling.
+
+        `letter_case` is the option ``--letter-case``. `is_categorical` says that the user has
+        vouched for classes that look like gaps or stray words.
+        """
         groups: dict[float | str, list[str]] = {}
         for spelling, _ in Counter(self.spellings).most_common():
-            groups.setdefault(label_key(spelling, self.decimal), []).append(spelling)
+            key = label_key(spelling, self.decimal)
+            if letter_case == "keep" and isinstance(key, str):
+                key = clean(spelling)
+            groups.setdefault(key, []).append(spelling)
         numbers = [key for key in groups if isinstance(key, float)]
-        # Among words, NA may well be North America.
-        words = len(groups) - len(numbers) > 1
-        for key, group in groups.items():
-            if key == "na" and words:
-                notes.append(f"Read the label {quoted(group[0])} as a class, not as missing.")
-            elif isinstance(key, str):
-                self._check(group[0])
+        words = [group for key, group in groups.items() if isinstance(key, str)]
+        for group in words:
+            is_stray = len(words) == 1 and len(numbers) > 1
+            self._check(group[0], is_stray, is_categorical)
+            if letter_case is None and (doubtful := doubtful_spellings(group)):
+                raise self._error(
+                    next(text for text in group if clean(text) == doubtful[-1]),
+                    f"The labels {listing(doubtful)} differ only in letter case. Pass "
+                    "--letter-case keep if they are different classes, or --letter-case merge.",
+                )
 
         classes: NDArray[Any]
-        if len(numbers) < len(groups):
+        has_codes = any(re.match(r"\s*0\d", group[0]) for group in groups.values())
+        if words or has_codes:
             classes = np.array([clean(group[0]) for group in groups.values()])
-            if numbers:
-                texts = [quoted(group[0]) for key, group in groups.items() if isinstance(key, str)]
-                notes.append(
-                    f"Read the labels as text, since some are no number: {listing(texts, str)}."
-                )
+            if words and numbers:
+                texts = listing((group[0] for group in words), quoted)
+                notes.append(f"Read the labels as text, since some are no number: {texts}.")
         elif all(number.is_integer() for number in numbers):
             classes = np.array(numbers, dtype=np.int64)
         else:
@@ -75,12 +99,8 @@ class LabelColumn:
                     "would. Check that they are classes."
                 )
 
-        merges = [
-            " = ".join(map(quoted, forms))
-            for group in groups.values()
-            if len(forms := list(dict.fromkeys(map(str.strip, group)))) > 1
-        ]
-        if merges:
+        variants = [list(dict.fromkeys(map(str.strip, group))) for group in groups.values()]
+        if merges := [" = ".join(map(quoted, forms)) for forms in variants if len(forms) > 1]:
             notes.append(f"Merged spellings of a label: {listing(merges, str)}.")
         codes = {spelling: k for k, group in enumerate(groups.values()) for spelling in group}
         return classes[[codes[spelling] for spelling in self.spellings]]
@@ -141,13 +161,23 @@ class LabelColumn:
             notes.append(f"Read without labels, since every row has a placeholder such as {seen}.")
         return found
 
-    def _check(self, spelling: str) -> None:
-        if is_missing(clean(spelling)):
-            problem = "is missing. Fill it in or delete the row"
+    def _check(self, spelling: str, is_stray: bool, is_categorical: bool) -> None:
+        """Refuse a label that is no class. A stray label is the only word among numbers."""
+        text = clean(spelling)
+        may_be_class = text in _MAYBE_WORDS or (is_stray and not is_missing(text))
+        keep = f"pass --label {self.column} --categorical {self.column} if it is a class"
+        if text in FAULTS:
+            problem = FAULTS[text]
+        elif may_be_class and is_categorical:
+            return
+        elif is_missing_number(text):
+            problem = "is missing. Fill it in or delete the row" + f", {keep}" * may_be_class
         elif " # " in spelling:
             problem = "ends in a comment. Give the comment a line of its own"
-        elif len(clean(spelling)) > limits.LABEL_LENGTH:
+        elif len(text) > limits.LABEL_LENGTH:
             problem = f"is longer than the limit of {limits.LABEL_LENGTH} characters. Shorten it"
+        elif is_stray and plain_number(text) is None:
+            problem = f"is the only one that is no number. Correct it, {keep}"
         else:
             return
         seen = f" {quoted(spelling)}" if spelling.strip() else ""
@@ -165,4 +195,3 @@ class Rows(NamedTuple):
     labels: LabelColumn | None
     weights: NDArray[np.float64] | None
     lines: NDArray[np.int64]
-    has_gaps: bool = False

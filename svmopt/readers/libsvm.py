@@ -24,6 +24,7 @@ _PAIR = re.compile(r"(qid|[+-]?\d+):([^,;:|]*|[+-]?\d*,\d+)")
 _CLEAN_PAIRS = re.compile(r"(?:[0-9]++:[-+.0-9eE]++(?:[ \t]++|\Z))*+")
 _QUERY = re.compile(r"qid:\d+(\s+|$)")
 _INDEX_ZERO = re.compile(r"(?:^|\s)\+?0+:")
+_INDEX = re.compile(r"(?:^|\s)\+?(\d+):")
 _AS_TABLE = "If the file is a table, pass --format csv."
 
 
@@ -47,13 +48,27 @@ class IndexNote(str):
 
 
 def layout_of_pairs(lines: list[str], features: Features, notes: list[str]) -> Layout:
-    """Return the layout of LIBSVM text for a model that was trained on arrays."""
-    has_zero = any(_INDEX_ZERO.search(line.partition("#")[0]) for line in lines)
-    if not features.zero_based:
-        start = "0, since index 0 occurs" if has_zero else "1. If they start at 0: --zero-based"
-        kind = IndexNote if has_zero else str
-        notes.append(kind(f"Read the indices as starting at {start}."))
-    return Layout("libsvm", features.n_features, zero_based=features.zero_based or has_zero)
+    """Return the layout of LIBSVM text for a model that was trained on arrays.
+
+    Indices start at 0 if index 0 occurs, and at 1 if one is too high to start at 0. A file that
+    fits both is refused, since one of the two readings shifts every feature.
+    """
+    d = features.n_features
+    if features.zero_based is not None:
+        return Layout("libsvm", d, features.zero_based)
+    bodies = [line.partition("#")[0] for line in lines]
+    if any(map(_INDEX_ZERO.search, bodies)):
+        notes.append(IndexNote("Read the indices as starting at 0, since index 0 occurs."))
+        return Layout("libsvm", d, zero_based=True)
+    indices = (float(index) for body in bodies for index in _INDEX.findall(body))
+    if any(map(_INDEX.search, bodies)) and not any(index >= d for index in indices):
+        raise DataFileError(
+            f"Neither index 0 nor index {d:,} occurs, so the model's {counted(d, 'feature')} may "
+            "be counted from 0 or from 1. Pass --zero-based, as for scikit-learn's files, or "
+            "--no-zero-based, as for LIBSVM's."
+        )
+    notes.append(f"Read the indices as starting at 1, since they reach {d:,}.")
+    return Layout("libsvm", d)
 
 
 def read_libsvm(
@@ -90,7 +105,7 @@ def read_libsvm(
     zero_based = has_zero if like is None else like.zero_based
     if has_zero and not zero_based:
         problem = (
-            "Here is an index 0, but the training file's indices start at 1. Write both files "
+            "Here is an index 0, but the training data's indices start at 1. Write both files "
             "with the same indices; if both start at 0, add 0:0 to a training row."
         )
         raise fault(int(indices.argmin()), problem, 0)
@@ -208,4 +223,6 @@ def _labels(spellings: list[str], lines: NDArray[np.int64]) -> LabelColumn | Non
                 f"Write one file for each label, with 1 or -1 on every row. {_AS_TABLE}"
             )
         raise DataFileError(problem, int(lines[spellings.index(spelling)]), 1)
-    return LabelColumn(spellings, lines, 1, ".")
+    # LIBSVM reads every label as a number, so a leading zero is no part of a code.
+    plain = {text: re.sub(r"^0+(?=\d)", "", text) for text in set(spellings)}
+    return LabelColumn([plain[text] for text in spellings], lines, 1, ".")

@@ -5,6 +5,8 @@ from svmopt.readers.errors import DataFileError
 BYTES = 2**30
 LINES = 20_000_000
 CELLS = 250_000_000
+# Rows times columns of a sheet, which a single stray cell can make huge in a tiny workbook.
+SHEET_CELLS = 2**25
 COLUMNS = 1_000_000
 # A linear model has one dense weight an index, and 2**26 of them fill 512 MiB.
 INDEX = 2**26

@@ -32,7 +32,7 @@ def guessed_layout(
     table: Table, chosen: Roles, features: Features, classes: list[str], notes: list[str]
 ) -> Layout:
     """Return a layout for a model from arrays, with the labels in a spare column of classes."""
-    if features.zero_based:
+    if features.zero_based is not None:
         raise DataFileError("--zero-based is for LIBSVM text, and this is a table. Drop it.")
     d, names = features.n_features, features.feature_names
     free, spare = chosen.free(table) if chosen.label is None else [], []
@@ -131,7 +131,8 @@ def _match_positions(table: Table, chosen: Roles, layout: Layout, classes: list[
 def _is_plausible(table: Table, roles: Roles, layout: Layout, classes: list[str]) -> bool:
     """Return whether the table has numbers and known labels where the roles expect them."""
     pairs = zip(roles.features, layout.features, strict=True)
-    if table.text_columns & {roles.weight, *(j for j, at in pairs if at not in layout.categorical)}:
+    numeric = {j for j, at in pairs if at not in (*layout.categorical, *layout.dates)}
+    if (table.text_columns | table.date_columns) & {roles.weight, *numeric}:
         return False
     if roles.label is None:  # a skipped column of known labels would more likely be the label
         skipped = table.text_columns.intersection(roles.ignored)

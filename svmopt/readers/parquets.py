@@ -1,18 +1,124 @@
-"""From a folder or a pattern to its Parquet files, and from those to one Dask frame."""
+"""Parquet: one file as a grid, and a folder or pattern of files as one Dask frame.
+
+Both take the types of their columns from `_columns`, so that a table means the same either way.
+"""
 
 import glob
+import io
 import os
 import re
-from pathlib import PurePath
-from typing import Any
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import numpy as np
 
-from svmopt.display.words import listing
+from svmopt.data.cells import plain_number
+from svmopt.display.words import listing, shown
+from svmopt.readers import limits
 from svmopt.readers.errors import DataFileError, naming, reported
+from svmopt.readers.grid import Grid, grid_of_frame
 
+MAGIC = b"PAR1"
 _ENDINGS = ".parquet", ".parq", ".pq"
 _CHUNK_ENTRIES = 2**23  # row groups are read together up to this size, which is 64 MB of floats
+_BYTES_PER_CELL = 8
+# The files of these formats include deleted rows, which only their logs reveal.
+_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+def read_parquet(data: bytes) -> Grid:
+    """Return the grid of one Parquet file, whose names count as line 1."""
+    with reported("Parquet file", extra="parquet"):
+        import pyarrow as pa
+        from pyarrow.parquet import ParquetFile
+
+        file = ParquetFile(io.BytesIO(data))
+        table = _unpacked(data, file.metadata)
+        fields = _columns(file.schema_arrow)
+        columns = [table.column(j).cast(field.type) for j, field in fields.items()]
+        frame = _to_pandas(pa.Table.from_arrays(columns, schema=pa.schema(fields.values())))
+    return typed_grid(frame, _categories(file.schema_arrow))
+
+
+def typed_grid(frame: Any, categories: set[str]) -> Grid:
+    """Return the grid of rows from Parquet, given the names of its categorical columns."""
+    categorical = frozenset(j for j, name in enumerate(frame.columns) if name in categories)
+    return replace(grid_of_frame(frame), categorical=categorical)
+
+
+def _unpacked(data: bytes, metadata: Any) -> Any:
+    """Return a file's Arrow table, or refuse one that would be past a limit once it is decoded."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    from pyarrow.parquet import ParquetFile
+
+    groups = [metadata.row_group(k) for k in range(metadata.num_row_groups)]
+    chunks = [group.column(j) for group in groups for j in range(group.num_columns)]
+    cells = sum(chunk.num_values for chunk in chunks)
+    limits.enforce(metadata.num_rows, limits.LINES, "lines")
+    limits.enforce(cells, limits.CELLS, "cells")
+    size = cells * _BYTES_PER_CELL
+    stored = sum(chunk.total_uncompressed_size for chunk in chunks)
+    limits.enforce(max(size, stored), limits.BYTES, "bytes after unpacking")
+
+    # Repeated text is left in its dictionary until its full size is known.
+    text = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
+    text -= {chunk.path_in_schema for chunk in chunks if "DELTA" in "".join(chunk.encodings)}
+    table = ParquetFile(io.BytesIO(data), read_dictionary=list(text)).read()
+    for chunk in (chunk for column in table.columns for chunk in column.chunks):
+        if pa.types.is_dictionary(chunk.type) and _is_text(chunk.type.value_type):
+            size += pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0
+    limits.enforce(size, limits.BYTES, "bytes after unpacking")
+    return table
+
+
+def _is_text(kind: Any) -> bool:
+    return str(kind).removeprefix("large_").removesuffix("_view") in ("string", "binary")
+
+
+def _columns(schema: Any) -> dict[int, Any]:
+    """Return a file's fields by position, with plain types and a named pandas index first.
+
+    An unnamed index is left out.
+    """
+    import pyarrow as pa
+
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    fields = {}
+    for j, field in sorted(enumerate(schema), key=lambda item: item[1].name not in index):
+        kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+        if _is_text(kind):
+            kind = pa.large_string()
+        elif pa.types.is_decimal(kind):
+            kind = pa.float64()
+        if not (field.name in index and field.name.startswith("__")):
+            fields[j] = pa.field(field.name, kind)
+    return fields
+
+
+def _categories(schema: Any) -> set[str]:
+    """Return the names of the categorical columns. Only pandas records those of numbers."""
+    import pyarrow as pa
+
+    described = (schema.pandas_metadata or {}).get("columns", [])
+    names = {column["field_name"] for column in described if column["pandas_type"] == "categorical"}
+    return names | {field.name for field in schema if pa.types.is_dictionary(field.type)}
+
+
+def _to_pandas(table: Any) -> Any:
+    """Return a data frame in which a null changes the type of no column."""
+    import pandas as pd
+    import pyarrow as pa
+
+    def nullable(kind: Any) -> Any:
+        if pa.types.is_boolean(kind):
+            return pd.BooleanDtype()
+        return pd.ArrowDtype(kind) if pa.types.is_nested(kind) or kind == pa.int64() else None
+
+    return table.to_pandas(ignore_metadata=True, types_mapper=nullable)
 
 
 def names_many(path: str) -> bool:
@@ -21,52 +127,81 @@ def names_many(path: str) -> bool:
 
 
 def files_of(path: str) -> list[str]:
-    """Return the files by names that hold in any folder, with part 2 before part 10."""
+    """Return the absolute paths of the Parquet files that `path` names, part 2 before part 10."""
     base, found = _base(path), []
     for match in [path] if os.path.exists(path) else glob.glob(path, recursive=True):
         inside = glob.glob(os.path.join(glob.escape(match), "**", "*"), recursive=True)
-        found += [name for name in inside if name.lower().endswith(_ENDINGS)] + [match]
-    # Spark and Delta keep their unfinished work and their logs under such names.
+        found += [match, *filter(_is_parquet, inside)]
+    # Spark keeps its unfinished work under names that begin with an underscore.
     files = {
         file
         for file in map(os.path.abspath, found)
         if os.path.isfile(file) and not re.search(r"[/\\]_[^=/\\]*([/\\]|$)", file[len(base) :])
     }
-    if not files:
-        with naming(path):
+    with naming(path):
+        if not files:
             raise DataFileError(
-                "No Parquet file is here. Name a file, a folder of files that end in .parquet, or "
-                "a pattern in quotes, such as 'data/part-*'."
+                "No Parquet file is here. Name a file, a folder of Parquet files, or a pattern in "
+                "quotes, such as 'data/part-*'."
             )
+        _refuse_logged_table(files)
     return sorted(files, key=lambda name: re.sub(r"\d+", lambda run: run[0].zfill(20), name))
 
 
-def frame_of(path: str) -> Any:
-    """Return the rows of all the files. A folder named ``key=value`` below `path` adds a column."""
+def _is_parquet(path: str) -> bool:
+    """Return whether a file has Parquet's first bytes, or its ending and so may be damaged."""
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(len(MAGIC)) == MAGIC or path.lower().endswith(_ENDINGS)
+
+
+def _refuse_logged_table(files: set[str]) -> None:
+    for folder in {folder for file in files for folder in Path(file).parents}:
+        for pattern, name in _LOGS.items():
+            if glob.glob(pattern, root_dir=folder):
+                raise DataFileError(
+                    f"This is a {name} table, whose files may hold deleted rows. Export its "
+                    "current version as plain Parquet."
+                )
+
+
+class Folder(NamedTuple):
+    """The rows of many files as a Dask frame, and the names of two special kinds of column."""
+
+    frame: Any
+    categories: set[str]
+    partition_keys: list[str]
+
+
+def read_folder(path: str) -> Folder:
+    """Return the rows of all the files that `path` names.
+
+    A folder named ``key=value`` below `path` adds a column, after those of the files.
+    """
     with reported("set of Parquet files", extra="dask,parquet"):
+        import dask
         import dask.dataframe as dd
         import pyarrow as pa
         import pyarrow.dataset as ds
 
         files = files_of(path)
-        schemas = [_schema(file) for file in files]
-        for file, schema in zip(files, schemas, strict=True):
-            if odd := set(schema.names) ^ set(schemas[0].names):
-                with naming(file):
-                    raise DataFileError(
-                        f"Only one of this file and {os.path.basename(files[0])} has the columns "
-                        f"{listing(sorted(odd))}. Give every file the same columns."
-                    )
-        dataset = ds.dataset(files, partitioning="hive", partition_base_dir=_base(path))
-        stored = pa.unify_schemas(schemas, promote_options="permissive")
-        in_files = next(dataset.get_fragments()).physical_schema.names
-        keys = [field for field in dataset.schema if field.name not in in_files]
-        schema = pa.schema([*stored, *keys])
+        stored, categories = _shared_schema(files)
+        keys = _partition_keys(files, _base(path), stored.names)
+        dataset = ds.dataset(
+            files,
+            pa.schema([*stored, *keys]),
+            partitioning=ds.partitioning(pa.schema(keys), flavor="hive"),
+            partition_base_dir=_base(path),
+        )
+        schema = dataset.schema
         parts = [part for file in dataset.get_fragments() for part in _parts(file, len(schema))]
         if not parts:
             raise DataFileError("The files have no rows. Export the data again.")
-        empty = schema.empty_table().to_pandas()
-        return dd.from_map(_read, parts, schema=schema, meta=empty, enforce_metadata=False)
+        empty = _to_pandas(schema.empty_table())
+        with dask.config.set({"dataframe.convert-string": False}):
+            frame = dd.from_map(_read, parts, schema=schema, meta=empty, enforce_metadata=False)
+        return Folder(frame, categories, [key.name for key in keys])
 
 
 def _base(path: str) -> str:
@@ -76,19 +211,44 @@ def _base(path: str) -> str:
     return next(str(p) for p in (whole, *whole.parents) if is_literal or os.path.isdir(p))
 
 
-def _schema(file: str) -> Any:
-    """Return a file's columns as for a single file: a named index first, and no other index."""
+def _shared_schema(files: list[str]) -> tuple[Any, set[str]]:
+    """Return the schema that fits every file, and the names of its categorical columns."""
     import pyarrow as pa
     from pyarrow.parquet import read_schema
 
-    with naming(file), reported("file is not Parquet, or"):
-        schema = read_schema(file)
-    index = (schema.pandas_metadata or {}).get("index_columns", [])
-    fields = [field for field in schema if not (field.name in index and field.name[:2] == "__")]
-    return pa.schema(
-        field.with_type(pa.float64()) if pa.types.is_decimal(field.type) else field
-        for field in sorted(fields, key=lambda field: field.name not in index)
-    )
+    schemas, categories = [], set()
+    for file in files:
+        with naming(file), reported("file is not Parquet, or"):
+            stored = read_schema(file)
+            schemas.append(pa.schema(_columns(stored).values()))
+            categories |= _categories(stored)
+            if odd := set(schemas[-1].names) ^ set(schemas[0].names):
+                raise DataFileError(
+                    f"Only one of this file and {shown(os.path.basename(files[0]))} has the "
+                    f"columns {listing(sorted(odd))}. Give every file the same columns."
+                )
+    return pa.unify_schemas(schemas, promote_options="permissive"), categories
+
+
+def _partition_keys(files: list[str], base: str, stored: list[str]) -> list[Any]:
+    """Return a field for each ``key=value`` folder whose key is no column of the files."""
+    import pyarrow as pa
+
+    values: dict[str, set[str]] = {}
+    for folder in {folder for file in files for folder in PurePath(file[len(base) :]).parent.parts}:
+        key, sign, value = map(unquote, folder.partition("="))
+        if sign and key not in stored:
+            values.setdefault(key, set()).update({value} - {_NULL_PARTITION})
+
+    def type_of(entries: set[str]) -> Any:
+        if all(re.fullmatch(r"-?(0|[1-9]\d{0,17})", entry) for entry in entries):
+            return pa.int64()
+        if entries <= {"true", "false"}:
+            return pa.bool_()
+        are_numbers = all(plain_number(entry) is not None for entry in entries)
+        return pa.float64() if are_numbers else pa.large_string()
+
+    return [pa.field(key, type_of(values[key])) for key in sorted(values)]
 
 
 def _parts(file: Any, width: int) -> list[Any]:
@@ -101,4 +261,4 @@ def _parts(file: Any, width: int) -> list[Any]:
 
 def _read(part: Any, schema: Any, columns: list[str] | None = None) -> Any:
     with naming(part.path), reported("Parquet file"):
-        return part.to_table(schema=schema, columns=columns).to_pandas(ignore_metadata=True)
+        return _to_pandas(part.to_table(schema=schema, columns=columns))

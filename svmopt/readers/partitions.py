@@ -14,54 +14,67 @@ from numpy.typing import NDArray
 from svmopt.data.arrays import Floats
 from svmopt.data.chunks import Chunked
 from svmopt.display.words import listing
-from svmopt.readers import grid
-from svmopt.readers.columns import Column, Roles, chosen_roles, training_roles
+from svmopt.readers.columns import Column, Columns, Roles, chosen_roles, training_roles
 from svmopt.readers.dataset import Dataset, Features, Layout
 from svmopt.readers.errors import DataFileError, naming
+from svmopt.readers.grid import spelt
 from svmopt.readers.labels import LabelColumn
 from svmopt.readers.matching import guessed_layout, matching_roles
-from svmopt.readers.parquets import frame_of
+from svmopt.readers.parquets import read_folder, typed_grid
 from svmopt.readers.table import SAMPLE_ROWS, Table, find_table
 
 _MOST_SPELLINGS = 10_000  # of labels, each of which is judged in Python
 
 
 def read(
-    path: str, task: str, label: Column | None, weight: Column | None, ignore: Sequence[Column]
+    path: str,
+    task: str,
+    label: Column | None,
+    weight: Column | None,
+    ignore: Sequence[Column],
+    numeric: Sequence[Column] = (),
+    letter_case: str | None = None,
 ) -> Dataset:
     """Do as `readers.read` does. X is `Chunked`, and must hold numbers with no gaps."""
     with naming(path):
         files = _Files(path)
         table, notes = files.table, files.notes
-        chosen = chosen_roles(table, label, weight, ignore)
-        roles, layout = training_roles(table, chosen, task, notes)
+        chosen = chosen_roles(table, Columns(label, weight, ignore, numeric=numeric))
+        roles, layout = training_roles(table, chosen, task, notes, files.partition_keys)
         kinds = [kind.kind for kind in files.frame.dtypes]
-        if text := [j for j in roles.features if kinds[j] not in "biuf"]:
+        encoded = (table.text_columns | table.date_columns) - set(chosen.features)
+        if raw := [j for j in roles.features if kinds[j] not in "biuf" or j in encoded]:
+            handle = table.handle(raw[0])
             raise DataFileError(
-                f"There is text in {listing(text, table.describe)}, which is encoded only if DATA "
-                f"is one file. Store it as numbers, or pass --ignore {table.handle(text[0])}."
+                f"There is text, a category or a date in {listing(raw, table.describe)}, which is "
+                f"encoded only if DATA is one file. Pass --ignore {handle}, or store numbers and "
+                f"pass --numeric {handle}."
             )
         if task == "regression":
             labels = files.numbers(roles.label, "target")
         else:
-            labels = files.labels(roles.label, lambda column: column.merged(notes))
+            labels = files.labels(roles.label, lambda column: column.merged(notes, letter_case))
         return files.dataset(roles, labels, replace(layout, has_gaps=False))
 
 
 def read_like(
-    path: str, layout: Layout | Features, classes: NDArray[Any] | None,
-    label: Column | None, weight: Column | None, ignore: Sequence[Column],
-) -> Dataset:  # fmt: skip
+    path: str,
+    layout: Layout | Features,
+    classes: NDArray[Any] | None,
+    label: Column | None,
+    weight: Column | None,
+    ignore: Sequence[Column],
+) -> Dataset:
     """Do as `readers.read_like` does. X is a Dask frame if the model encodes it."""
     with naming(path):
         if layout.format != "csv":
             raise DataFileError("These are tables, and the model reads LIBSVM text. Give it that.")
-        files, spelt = _Files(path), [str(item) for item in ([] if classes is None else classes)]
+        files, names = _Files(path), [str(item) for item in ([] if classes is None else classes)]
         table, notes = files.table, files.notes
-        chosen = chosen_roles(table, label, weight, ignore)
+        chosen = chosen_roles(table, Columns(label, weight, ignore))
         if isinstance(layout, Features):
-            layout = guessed_layout(table, chosen, layout, spelt, notes)
-        roles = matching_roles(table, chosen, layout, spelt, notes)
+            layout = guessed_layout(table, chosen, layout, names, notes)
+        roles = matching_roles(table, chosen, layout, names, notes)
         if (j := roles.label) is None or classes is None:
             labels = files.numbers(j, "target")
         else:
@@ -74,11 +87,12 @@ class _Files:
 
     def __init__(self, path: str) -> None:
         self.notes: list[str] = []
-        self.frame = frame_of(path)
+        self.frame, categories, keys = read_folder(path)
+        self.partition_keys = [list(self.frame.columns).index(key) for key in keys]
         head = self.frame.partitions[0].compute().head(SAMPLE_ROWS)
         flags = [name for name, kind in self.frame.dtypes.items() if kind.kind == "b"]
         head = head.astype(dict.fromkeys(flags, float))
-        self.table: Table = find_table(grid.of_frame(head), None, self.notes)
+        self.table: Table = find_table(typed_grid(head, categories), None, self.notes)
 
     def dataset(self, roles: Roles, labels: NDArray[Any] | None, layout: Layout) -> Dataset:
         weights = self.numbers(roles.weight, "weight")
@@ -112,7 +126,7 @@ class _Files:
                 "another column with --label, or pass --task regression."
             )
         order = np.argsort(-np.bincount(codes), kind="stable")  # the commonest spelling is kept
-        spellings = grid.spelt(entries.to_frame())[order, 0].tolist()
+        spellings = spelt(entries.to_series())[order].tolist()
         try:
             found = judge(LabelColumn(spellings, order, j + 1, "."))
         except DataFileError as error:

@@ -3,27 +3,46 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from svmopt.data.arrays import Indices
+from svmopt.data.cells import is_missing
+from svmopt.data.dates import ORDERS
 from svmopt.display.words import shown
-from svmopt.readers import grid
-from svmopt.readers.columns import Column, chosen_roles, training_roles
+from svmopt.readers import parquets
+from svmopt.readers.columns import Column, Columns, Roles, chosen_roles, training_roles
 from svmopt.readers.dataset import Dataset, Features, Layout
 from svmopt.readers.errors import DataFileError, naming
+from svmopt.readers.grid import Grid, grid_of_text
 from svmopt.readers.libsvm import layout_of_pairs, looks_like_libsvm, read_libsvm
 from svmopt.readers.matching import guessed_layout, matching_roles
 from svmopt.readers.source import ZIP, decode_lines, read_bytes
-from svmopt.readers.table import find_table
-from svmopt.readers.values import read_values
+from svmopt.readers.spellings import LETTER_CASES
+from svmopt.readers.table import Expected, Table, find_table
+from svmopt.readers.totals import refuse_named_totals
+from svmopt.readers.values import Conventions, read_groups, read_values
+from svmopt.readers.workbooks import read_workbook
 
 FilePath = str | os.PathLike[str]
 
 _FORMAT_NAMES = {"csv": "a table", "libsvm": "LIBSVM text"}
 _PAIRS = "LIBSVM text and is for tables. If the file is a table, pass --format csv"
 _TASKS = ("classification", "regression", "one-class")
-_PARQUET, _OLD_EXCEL = b"PAR1\x15", b"\xd0\xcf\x11\xe0"
+_PARQUET = parquets.MAGIC + b"\x15"  # with the first byte of its metadata, unlike a name PAR1
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+
+
+class _FileOptions(NamedTuple):
+    """The options that say how a file is stored. None leaves it to the content."""
+
+    format: str | None
+    delimiter: str | None
+    header: bool | None
+    encoding: str | None
+    sheet: str | None
 
 
 def read(
@@ -33,12 +52,17 @@ def read(
     weight: Column | None = None,
     ignore: Column | Sequence[Column] = (),
     categorical: Column | Sequence[Column] = (),
+    numeric: Column | Sequence[Column] = (),
+    group: Column | None = None,
     task: str = "classification",
     format: str | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
+    date_order: str | None = None,
+    letter_case: str | None = None,
 ) -> Dataset:
     """Return the rows of a table or of LIBSVM text, plain or compressed.
 
@@ -53,6 +77,10 @@ def read(
         a sole text column in first place, else the last.
     ignore, categorical : column or sequence of columns
         Columns to leave out, and columns whose entries are categories even if they are numbers.
+    numeric : column or sequence of columns
+        Columns that are measurements, even if they look like identifiers or dates.
+    group : column, optional
+        The column that tells which rows belong together. It is no feature.
     task : {"classification", "regression", "one-class"}
         Whether the labels are classes, are numbers, or are absent.
     format : {"csv", "libsvm"}, optional
@@ -63,6 +91,12 @@ def read(
     header : bool, optional
         Whether a line names the columns.
     encoding : str, optional
+    sheet : str, optional
+        The name of a workbook's sheet.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        The order of the parts in dates such as 01/02/2024.
+    letter_case : {"merge", "keep"}, optional
+        Whether levels and labels that differ only in letter case are one or several.
 
     Raises
     ------
@@ -77,29 +111,39 @@ def read(
     >>> data.X.tolist(), data.labels.tolist(), data.feature_names
     ([[1.5, 2.0], [0.5, 3.0]], ['pear', 'plum'], ('mass', 'width'))
     """
-    ignored, levels, notes = _columns(ignore), _columns(categorical), list[str]()
+    named = Columns(label, weight, _listed(ignore), _listed(categorical), _listed(numeric), group)
+    options = _FileOptions(format, delimiter, header, encoding, sheet)
+    given = Conventions(decimal, date_order, letter_case)
+    notes: list[str] = []
+    groups, is_label_categorical = None, False
     with naming(os.fspath(path)):
-        if task not in _TASKS:
-            raise DataFileError(f"There is no task {shown(task)}. Give {' or '.join(_TASKS)}.")
+        _require_choice("task", task, _TASKS)
+        _require_conventions(given)
         if task == "one-class":
             _refuse("one class, which has no labels: use --ignore", label=label)
-        content = _content(path, format, "csv", delimiter, decimal, header, encoding, notes)
-        if isinstance(content, grid.Grid):
+        content = _content(path, options, "csv", None, notes)
+        if isinstance(content, Grid):
             table = find_table(content, header, notes)
-            chosen = chosen_roles(table, label, weight, ignored, levels)
-            roles, layout = training_roles(table, chosen, task, notes)
-            rows = read_values(table, roles, layout, decimal, task == "regression", notes)
-            layout = replace(layout, has_gaps=rows.has_gaps)
+            refuse_named_totals(table)
+            roles, layout = training_roles(table, chosen_roles(table, named), task, notes)
+            _require_dates(layout, date_order)
+            rows, layout = read_values(table, roles, layout, given, task == "regression", notes)
+            layout = replace(layout, encoding=encoding)
+            is_label_categorical = roles.label in roles.categorical
+            if roles.group is not None:
+                groups = read_groups(table, roles.group, letter_case)
         else:
-            _refuse(_PAIRS, label=label, weight=weight, ignore=ignored, categorical=levels)
+            _refuse(_PAIRS, **named._asdict(), date_order=date_order, letter_case=letter_case)
             rows, layout = read_libsvm(content, decimal, None, notes)
         if task == "one-class":
             labels = None
-        elif column := rows.labels:
-            labels = column.targets(None, notes) if task == "regression" else column.merged(notes)
-        else:
+        elif rows.labels is None:
             raise DataFileError("No row has a label. Put one at the start of each row.")
-    return Dataset(rows.X, labels, rows.weights, rows.lines, layout, tuple(notes))
+        elif task == "regression":
+            labels = rows.labels.targets(None, notes)
+        else:
+            labels = rows.labels.merged(notes, letter_case, is_label_categorical)
+    return Dataset(rows.X, labels, rows.weights, rows.lines, layout, tuple(notes), groups)
 
 
 def read_like(
@@ -115,6 +159,9 @@ def read_like(
     decimal: str | None = None,
     header: bool | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
+    date_order: str | None = None,
+    every_row: bool = False,
 ) -> Dataset:
     """Return the rows of a file with the features and classes of a training file.
 
@@ -129,8 +176,11 @@ def read_like(
         The ``layout`` of the training data, or its features if it came from no file.
     classes : array_like of shape (k,), or None
         The training classes. Every label returned is one of them, or any number if this is None.
-    label, weight, ignore, format, delimiter, decimal, header, encoding
+    label, weight, ignore, format, delimiter, decimal, header, encoding, sheet, date_order
         As in `read`, for this file alone. ``ignore="label"`` drops LIBSVM labels.
+    every_row : bool
+        Whether the rows must line up with the file's, as predictions do. A row of empty cells is
+        then a row of gaps, and a line that may or may not be a row is an error.
 
     Raises
     ------
@@ -145,77 +195,142 @@ def read_like(
     >>> read_like(path, layout, ["pear", "plum"]).X.tolist()
     [[0.5, 3.0]]
     """
-    known, ignored = np.ravel([] if classes is None else classes), _columns(ignore)
+    known = np.ravel([] if classes is None else classes)
+    named = Columns(label, weight, _listed(ignore))
+    options = _FileOptions(format, delimiter, header, encoding, sheet)
+    given = Conventions(decimal, date_order, "keep")  # the model matches each spelling to a level
+    trained = layout if isinstance(layout, Layout) else Layout("csv", 1)
     notes: list[str] = []
     with naming(os.fspath(path)):
-        content = _content(path, format, layout.format, delimiter, decimal, header, encoding, notes)
-        found = "csv" if isinstance(content, grid.Grid) else "libsvm"
+        _require_conventions(given)
+        _require_dates(trained, date_order)
+        content = _content(path, options, layout.format, trained.encoding, notes)
+        found = "csv" if isinstance(content, Grid) else "libsvm"
         if found != layout.format and isinstance(layout, Layout):
             raise DataFileError(
                 f"This is {_FORMAT_NAMES[found]}, but the training file was "
                 f"{_FORMAT_NAMES[layout.format]}. Save both in one format, or pass "
                 f"--format {layout.format} if they are."
             )
-        if isinstance(content, grid.Grid):
+        if isinstance(content, Grid):
             spelt = [str(item) for item in known.tolist()]
-            table = find_table(content, header, notes, layout.feature_names or (), spelt)
-            chosen = chosen_roles(table, label, weight, ignored)
+            expected = Expected(layout.feature_names or (), spelt, trained.has_units, every_row)
+            table = find_table(content, header, notes, expected)
+            refuse_named_totals(table)
+            chosen = chosen_roles(table, named)
             if isinstance(layout, Features):
                 layout = guessed_layout(table, chosen, layout, spelt, notes)
             roles = matching_roles(table, chosen, layout, spelt, notes)
-            rows = read_values(table, roles, layout, decimal, classes is None, notes)
+            if every_row:
+                table = _with_every_row(table, roles, layout)
+            rows, _ = read_values(table, roles, layout, given, classes is None, notes)
             handle = None if roles.label is None else table.handle(roles.label)
         else:
-            _refuse(_PAIRS, label=label, weight=weight, ignore=[c for c in ignored if c != "label"])
+            others = [column for column in named.ignore if column != "label"]
+            _refuse(_PAIRS, label=label, weight=weight, ignore=others)
             if isinstance(layout, Features):
                 layout = layout_of_pairs(content, layout, notes)
             rows, _ = read_libsvm(content, decimal, layout, notes)
-            handle = None if ignored else "label"
-        labels = None
-        if (column := rows.labels) and handle and classes is None:
-            labels = column.targets(handle, notes)
-        elif column and handle:
-            labels = column.matched(known, handle, notes)
+            if every_row and rows.labels is None:
+                _refuse_blank_lines(content, rows.lines, "1:0 for a row of zeros")
+            handle = None if named.ignore else "label"
+        if rows.labels is None or handle is None:
+            labels = None
+        elif classes is None:
+            labels = rows.labels.targets(handle, notes)
+        else:
+            labels = rows.labels.matched(known, handle, notes)
+        if every_row and isinstance(content, Grid) and content.source and len(table.names) == 1:
+            _refuse_blank_lines(content.source, rows.lines, "NA for a gap", table.top)
     return Dataset(rows.X, labels, rows.weights, rows.lines, layout, tuple(notes))
 
 
 def _content(
     path: FilePath,
-    format: str | None,
-    fallback: str,
-    delimiter: str | None,
-    decimal: str | None,
-    header: bool | None,
-    encoding: str | None,
+    options: _FileOptions,
+    likely_format: str,
+    training_encoding: str | None,
     notes: list[str],
-) -> grid.Grid | list[str]:
-    """Return the grid of a table, or the lines of LIBSVM text. Lone numbers are `fallback`."""
-    if format not in (None, *_FORMAT_NAMES):
-        raise DataFileError(f"There is no format {shown(format)}. Give --format csv or libsvm.")
-    if decimal not in (None, ".", ","):
-        raise DataFileError(f"{shown(decimal)} is no decimal mark. Give --decimal '.' or ','.")
+) -> Grid | list[str]:
+    """Return the grid of a table, or the lines of LIBSVM text.
+
+    Text that fits both, having one number on each line, is taken to be in the `likely_format`.
+    """
+    format, delimiter, header, encoding, sheet = options
+    _require_choice("format", format, (None, *_FORMAT_NAMES))
     data = read_bytes(os.fspath(path))
-    if data.startswith((ZIP, _OLD_EXCEL, _PARQUET)):
+    is_workbook = data.startswith((ZIP, _OLD_EXCEL))
+    if not is_workbook:
+        _refuse("a file that is no workbook", sheet=sheet)
+    if is_workbook or data.startswith(_PARQUET):
         _refuse("Excel or Parquet", delimiter=delimiter, encoding=encoding)
         _refuse("Excel or Parquet, which is a table", format=format == "libsvm" or None)
-        if not data.startswith(_PARQUET):
-            return grid.of_workbook(data, notes)
-        _refuse("Parquet, whose columns have names", **{"no-header": header is False or None})
-        return grid.of_parquet(data)
-    lines = decode_lines(data, encoding, notes)
-    format = format or {True: "libsvm", False: "csv", None: fallback}[looks_like_libsvm(lines)]
+        if is_workbook:
+            return read_workbook(data, sheet, notes)
+        _refuse("Parquet, whose columns have names", no_header=header is False or None)
+        return parquets.read_parquet(data)
+    lines = decode_lines(data, encoding, training_encoding, notes)
+    if format is None:
+        format = {True: "libsvm", False: "csv", None: likely_format}[looks_like_libsvm(lines)]
     if format == "csv":
-        return grid.of_text(lines, delimiter, notes)
-    _refuse(_PAIRS, delimiter=delimiter, **{"header" if header else "no-header": header})
+        return grid_of_text(lines, delimiter, notes)
+    _refuse(_PAIRS, delimiter=delimiter, **{"header" if header else "no_header": header})
     return lines
 
 
-def _columns(ignore: Column | Sequence[Column]) -> list[Column]:
-    return [ignore] if isinstance(ignore, str | int) else list(ignore)
+def _with_every_row(table: Table, roles: Roles, layout: Layout) -> Table:
+    """Return the table with its rows of empty cells, so that no later prediction shifts.
+
+    Beside rows with labels, or where gaps cannot be filled, such a row is refused. At the end of
+    the file it shifts nothing, and is then left out.
+    """
+    has_labels = roles.label is not None and not all(map(is_missing, table.values(roles.label)))
+    if layout.is_raw and not has_labels:
+        return table.with_empty_rows()
+    inner = table.empty_lines[table.empty_lines < table.lines[-1]]
+    if inner.size:
+        problem = "The row is empty, and skipping it would shift the later predictions. Delete it"
+        if layout.is_raw and roles.label is not None:
+            problem += f", or pass --ignore {table.handle(roles.label)} to predict without labels"
+        raise DataFileError(f"{problem}.", int(inner[0]))
+    return table
+
+
+def _refuse_blank_lines(lines: list[str], rows: Indices, filler: str, top: int = 0) -> None:
+    """Refuse a blank line among rows that would be blank too if they had no value."""
+    for number in range(top or rows[0], rows[-1]):
+        if not lines[number - 1].strip():
+            problem = f"The blank line may or may not be a row. Delete it, or write {filler}."
+            raise DataFileError(problem, number)
+
+
+def _listed(columns: Column | Sequence[Column]) -> list[Column]:
+    return [columns] if isinstance(columns, str | int) else list(columns)
+
+
+def _require_conventions(given: Conventions) -> None:
+    if given.decimal not in (None, ".", ","):
+        mark = shown(given.decimal)
+        raise DataFileError(f"{mark} is no decimal mark. Give --decimal '.' or ','.")
+    _require_choice("date order", given.date_order, (None, *ORDERS))
+    _require_choice("letter case", given.letter_case, (None, *LETTER_CASES))
+
+
+def _require_dates(layout: Layout, date_order: str | None) -> None:
+    if not layout.dates:
+        _refuse("features among which there is no date", date_order=date_order)
+
+
+def _require_choice(name: str, value: str | None, choices: Sequence[str | None]) -> None:
+    if value not in choices:
+        ways = " or ".join(filter(None, choices))
+        flag = name.replace(" ", "-")
+        raise DataFileError(f"There is no {name} {shown(value)}. Give --{flag} {ways}.")
 
 
 def _refuse(content: str, **options: object) -> None:
-    """Raise if any of the options was given."""
+    """Raise DataFileError if any of the options was given, since none applies to `content`."""
     for name, value in options.items():
         if value not in (None, []):
-            raise DataFileError(f"Drop --{name}, which does not apply to {content}.")
+            flag = name.replace("_", "-")
+            raise DataFileError(f"Drop --{flag}, which does not apply to {content}.")

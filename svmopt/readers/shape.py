@@ -5,17 +5,21 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from svmopt.data.cells import is_label_name, is_missing, is_number, name_key
+from svmopt.data.cells import is_label_name, is_missing_number, is_number, name_key
 
 _VOTERS = 15  # rows that decide whether a column holds numbers
 
 
 class Row(NamedTuple):
-    """A row that is not blank: the line on which it starts, its cells, and that line's text."""
+    """A row that is not blank: the line on which it starts, its cells, and that line's text.
+
+    `is_literal` says that its first cell is quoted or in a workbook, where a "#" is plain text.
+    """
 
     line: int
     cells: list[str]
     text: str
+    is_literal: bool = False
 
     @property
     def extent(self) -> int:
@@ -29,7 +33,8 @@ class Row(NamedTuple):
     @property
     def is_hashed(self) -> bool:
         """Whether the row opens with a "#" that is no part of a word such as "#N/A"."""
-        return bool(re.match(r"\s*#(\s|#|$)", self.cells[0]))
+        has_hash = bool(re.match(r"\s*#(\s|#|$)", self.cells[0]))
+        return has_hash and not (self.is_literal and self.extent > 1)
 
     def is_comment(self, width: int) -> bool:
         return self.is_hashed or (self.cells[0].lstrip()[:1] == "#" and len(self.cells) != width)
@@ -56,7 +61,9 @@ class Shape:
         self.text: dict[int, Counter[str]] = {}
         voters = self.rows[:: -max(1, len(self.rows) // _VOTERS)]
         for j in range(self.width):
-            votes = [is_number(row.cells[j]) for row in voters if not is_missing(row.cells[j])]
+            votes = [
+                is_number(row.cells[j]) for row in voters if not is_missing_number(row.cells[j])
+            ]
             if 2 * sum(votes) < len(votes):
                 entries = [*(row.cells[j] for row in self.rows), *classes]
                 self.text[j] = Counter(name_key(cell) for cell in entries if cell.strip())
@@ -77,6 +84,12 @@ class Shape:
         last = max([*self.numeric, *self.text], default=0)
         return last < len(row.cells) and row.extent <= self.width
 
+    def could_be_data(self, row: Row) -> bool:
+        """Return whether a row that opens with "#" has the cells of a row of data after that."""
+        rest = [row.cells[j] for j in self.numeric if 0 < j < len(row.cells)]
+        has_numbers = all(is_number(cell) or is_missing_number(cell) for cell in rest)
+        return len(row.cells) == self.width and row.extent > 1 and has_numbers
+
     def is_complete(self, row: Row) -> bool:
         """Return whether the row could be data as it stands."""
         if row.is_hashed or not self.fits(row):
@@ -87,7 +100,7 @@ class Shape:
 
     def is_damaged_data(self, row: Row) -> bool:
         """Return whether the row has too much of data to be skipped, though it has gaps."""
-        wordless = all(is_missing(cell) or is_number(cell) for cell in row.cells)
+        wordless = all(is_missing_number(cell) or is_number(cell) for cell in row.cells)
         return self.fits(row) and self.numbers(row) > 0 and (wordless or self.recurring(row) > 0)
 
     def is_names(self, row: Row) -> bool:
@@ -100,23 +113,27 @@ class Shape:
         if not self.numeric:
             return not self.is_complete(row)
         if self.recurring(row):  # a column named "spam" may hold the class "spam"
-            names = {cell for cell in cells if cell.strip()[:1].isalpha() and not is_missing(cell)}
+            names = {
+                cell for cell in cells if cell.strip()[:1].isalpha() and not is_missing_number(cell)
+            }
             return len(names) == len(cells) > 1
-        is_worded = not self.numbers(row) and not all(map(is_missing, cells))
+        is_worded = not self.numbers(row) and not all(map(is_missing_number, cells))
         return is_worded or any(map(is_label_name, row.cells))
 
     def is_units(self, row: Row) -> bool:
         """Return whether the row has no number, and no word where a label would be."""
         has_digit = any(re.match(r"[^\w(\[]*\d", cell) for cell in row.cells)
         has_word = any(re.match(r"\s*\w", row.cells[j]) for j in self.text if j < len(row.cells))
-        return not (has_digit or has_word or self.recurring(row) or all(map(is_missing, row.cells)))
+        return not (
+            has_digit or has_word or self.recurring(row) or all(map(is_missing_number, row.cells))
+        )
 
     def is_title(self, row: Row) -> bool:
         """Return whether the row is a comment, prose or ``key,value``, and not damaged data."""
         if row.is_comment(self.width):
             return True
         filled = [cell for cell in row.cells if cell.strip()]
-        if self.recurring(row) or self.is_damaged_data(row) or is_missing(lead := filled[0]):
+        if self.recurring(row) or self.is_damaged_data(row) or is_missing_number(lead := filled[0]):
             return False
         if (self.fits(row) and 2 * len(filled) > self.width) or is_number(lead):
             return False

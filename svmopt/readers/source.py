@@ -1,9 +1,13 @@
 """From a path to bytes, and from bytes to lines of text."""
 
+import bz2
 import io
+import lzma
 import os
 import re
 import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import IO
 
 from xopen import xopen
@@ -15,7 +19,9 @@ from svmopt.readers.errors import DataFileError, reported
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _CONTROLS = [chr(code) for code in (*range(9), *range(14, 32))]
 _NO_DATA = re.compile(r'(?i)[\s\[]*(\{\s*"|<(\?xml|!doctype|html)|%PDF-|version https://git-lfs)')
+_ARFF = re.compile(r"(?i)(?:\s*+%.*+)*+\s*+@relation\s")
 ZIP = b"PK\x03\x04"
+_BLOCK = 2**20  # bytes that are read or unpacked at a time
 
 
 def read_bytes(path: str) -> bytes:
@@ -23,22 +29,52 @@ def read_bytes(path: str) -> bytes:
     try:
         with open(path, "rb") as file:
             limits.enforce(os.fstat(file.fileno()).st_size, limits.BYTES, "bytes")
-            data = _drained(file, "bytes")
+            data = _joined(_blocks(file), "bytes")
     except OSError as error:
         way_out = "Name a file, not a folder, and check its path and permissions."
         raise DataFileError(f"The file cannot be opened: {error.strerror}. {way_out}") from error
     with reported("archive"):
         if data.startswith(ZIP):
             return _unzipped(data)
+        if re.match(rb"BZh[1-9]", data):
+            return _joined(_streams(data, bz2.BZ2Decompressor))
+        if data.startswith(b"\xfd7zXZ\0"):
+            return _joined(_streams(data, lzma.LZMADecompressor))
         with xopen(io.BytesIO(data), "rb", threads=0) as file:
-            return _drained(file, "bytes after unpacking")
+            return _joined(_blocks(file))
 
 
-def _drained(file: IO[bytes], what: str) -> bytes:
+def _blocks(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(file.read, _BLOCK), b"")
+
+
+def _joined(blocks: Iterable[bytes], what: str = "bytes after unpacking") -> bytes:
+    """Return the blocks as one, and stop as soon as they pass the limit."""
     kept = io.BytesIO()
-    while kept.write(file.read(2**20)):
+    for block in blocks:
+        kept.write(block)
         limits.enforce(kept.tell(), limits.BYTES, what)
     return kept.getvalue()
+
+
+def _streams(
+    data: bytes, new_decompressor: Callable[[], bz2.BZ2Decompressor | lzma.LZMADecompressor]
+) -> Iterator[bytes]:
+    """Yield the content of every stream in a bzip2 or xz file.
+
+    ``bz2.open`` and ``lzma.open`` take a damaged later stream for trailing rubbish, and drop it.
+    """
+    decompressor = new_decompressor()
+    for block in _blocks(io.BytesIO(data)):
+        while block := block.lstrip(b"\0") if decompressor.eof else block:  # xz may pad a stream
+            if decompressor.eof:
+                decompressor = new_decompressor()
+            yield decompressor.decompress(block, _BLOCK)
+            while not (decompressor.eof or decompressor.needs_input):
+                yield decompressor.decompress(b"", _BLOCK)
+            block = decompressor.unused_data
+    if not decompressor.eof:
+        raise EOFError("the last stream has no end")
 
 
 def _unzipped(data: bytes) -> bytes:
@@ -56,9 +92,14 @@ def _unzipped(data: bytes) -> bytes:
         return archive.read(names[0])
 
 
-def decode_lines(data: bytes, encoding: str | None, notes: list[str]) -> list[str]:
-    """Return the lines of a text file without their ends; line k is item k - 1."""
-    text = _decode(data, encoding or _encoding(data, notes))
+def decode_lines(
+    data: bytes, encoding: str | None, training_encoding: str | None, notes: list[str]
+) -> list[str]:
+    """Return the lines of a text file without their ends; line k is item k - 1.
+
+    With no `encoding`, text that is not Unicode is read in `training_encoding` if there is one.
+    """
+    text = _decode(data, encoding or _encoding(data, training_encoding, notes))
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     # Joined files carry a byte-order mark each, and DOS programs end a file with Ctrl-Z.
@@ -74,6 +115,8 @@ def decode_lines(data: bytes, encoding: str | None, notes: list[str]) -> list[st
     if _NO_DATA.match(text):
         problem = "This is JSON, XML, a web page, a PDF document or a Git LFS pointer, and no table"
         raise DataFileError(f"{problem}. Export the data as CSV, or fetch it.")
+    if _ARFF.match(text):
+        raise DataFileError("This is an ARFF file of Weka. Export the data as CSV or LIBSVM text.")
     limits.enforce(text.count("\n"), limits.LINES, "lines")
     lines = text.rstrip("\n").split("\n")
     if lines[0].startswith("```") and lines[-1].strip() == "```":
@@ -82,12 +125,15 @@ def decode_lines(data: bytes, encoding: str | None, notes: list[str]) -> list[st
     return lines
 
 
-def _encoding(data: bytes, notes: list[str]) -> str:
+def _encoding(data: bytes, training_encoding: str | None, notes: list[str]) -> str:
     if data.isascii() and b"\0" not in data:  # most files, which need not wait for the import
         return "utf-8"
     import chardet
 
     found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
+    if training_encoding and not (found or "").lower().startswith("utf"):
+        notes.append(f"Read as {training_encoding}, as in training. For another: --encoding.")
+        return training_encoding
     if found != "Windows-1252":
         return found or "utf-8"
     if not data.decode("utf-8", "ignore").isascii():

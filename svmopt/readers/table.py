@@ -4,15 +4,16 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import islice, pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from svmopt.data.arrays import Indices
-from svmopt.data.cells import clean, is_label_name, is_missing, is_number, name_key, readings
+from svmopt.data.cells import clean, is_label_name, is_missing_number, is_number, name_key, readings
+from svmopt.data.dates import is_compact_date, looks_like_date
 from svmopt.display.words import counted, listing
 from svmopt.readers.errors import DataFileError, quoted
 from svmopt.readers.grid import Grid
@@ -26,13 +27,16 @@ _HEADER_FLAGS = "Pass --header if the line names the columns, or --no-header if 
 class Table:
     """The rows of data, not yet converted. Columns count from 0."""
 
-    cells: NDArray[Any]
+    cells: NDArray[np.object_]
     lines: Indices
     names: list[str]  # "" throughout if there is no header
     top: int  # the line of the header, or else of the first row
-    delimiter: str | None
+    delimiter: str
     text_columns: frozenset[int]
+    date_columns: frozenset[int]
     blank_columns: frozenset[int]  # with no name and no entry
+    empty_lines: Indices  # below the header and any title, with cells that are all empty
+    has_units: bool  # whether a row of units was skipped below the header
 
     @property
     def has_header(self) -> bool:
@@ -63,24 +67,47 @@ class Table:
         """Return the different entries in the first rows of a column."""
         return set(map(name_key, set(self.cells[:rows, column])))
 
+    def with_empty_rows(self) -> "Table":
+        """Return the table with a row of gaps for each of its `empty_lines`."""
+        places = self.lines.searchsorted(self.empty_lines)
+        return replace(
+            self,
+            cells=np.insert(self.cells, places, "", axis=0),
+            lines=np.insert(self.lines, places, self.empty_lines),
+        )
+
+
+class Expected(NamedTuple):
+    """What a training file says about another file, to help find its table.
+
+    `names` are the features' names, perhaps none. With `every_row`, no line that may be a row of
+    data is skipped, except for a row of units if training `has_units` too.
+    """
+
+    names: Sequence[str]
+    classes: Sequence[str]
+    has_units: bool
+    every_row: bool
+
 
 def find_table(
-    grid: Grid,
-    header: bool | None,
-    notes: list[str],
-    known: Sequence[str] | None = None,
-    classes: Sequence[str] = (),
+    grid: Grid, header: bool | None, notes: list[str], expected: Expected | None = None
 ) -> Table:
-    """Return the table. A training file's `known` names, perhaps none, and classes are a guide."""
+    """Return the table in a grid, without its title, units and comments.
+
+    `header` says whether a line names the columns, or is None if the content must tell.
+    `expected` is None for a training file.
+    """
     if not grid.cells.size:
         raise DataFileError("Every cell is empty. Export or copy the data again.")
     count = min(len(grid.cells), SAMPLE_ROWS, max(10, _SAMPLE_CELLS // grid.cells.shape[1]))
     rows = [_row(grid, k) for k in range(count)]
-    shape = Shape(rows, classes)
+    shape = Shape(rows, expected.classes if expected else ())
     width = shape.width
     if header is not False:
         rows = _with_whole_header(rows, shape, grid)
 
+    known = expected.names if expected else None
     at, start = (0, 1) if grid.has_names else _split(rows, shape, grid, header, known)
     if skipped := [row for k, row in enumerate(rows[:start]) if k != at]:
         seen = [f"line {row.line} ({quoted(row.text)})" for row in skipped]
@@ -88,18 +115,24 @@ def find_table(
     names = [""] * width
     if at is not None:
         names = [*map(clean, rows[at].cells), *names][:width]
-        notes += [f"Read line {rows[at].line} as the header."] * (not grid.has_names)
+        if not grid.has_names:
+            notes.append(f"Read line {rows[at].line} as the header.")
 
     hashed = [k for k, cell in enumerate(grid.cells[start:, 0].tolist(), start) if "#" in cell]
     comments = [k for k in hashed if not grid.has_names and _row(grid, k).is_comment(width)]
     if comments:
         where = listing(grid.lines[comments].tolist())
         notes.append(f"Skipped {counted(len(comments), 'comment')}: line {where}.")
+    below_header = rows[0 if at is None else at + 1 : start]
+    for row in [*below_header, *(_row(grid, k) for k in comments)]:
+        _require_no_data(row, shape, at is not None, expected)
+
     body = np.setdiff1d(np.arange(start, len(grid.cells)), comments, assume_unique=True)
     if not body.size:
         way_out = "Pass --no-header if they are data, or --delimiter if they are not split."
         raise DataFileError(f"There are only names, and no rows. {way_out}", rows[-1].line)
-    cells, lines = grid.cells[body, :width], grid.lines[body]
+    cells = grid.cells[body if comments else slice(start, None), :width]
+    lines = grid.lines[body]
     blank = {j for j in range(width) if not names[j] and not any(map(str.strip, cells[:, j]))}
     needed = max(set(range(width)) - blank, default=width) + 1
     # A short row is never padded with gaps: it is how a file that was cut short ends.
@@ -107,21 +140,64 @@ def find_table(
         if grid.widths[k] < needed or _row(grid, k).extent > width:
             raise _ragged(_row(grid, k), width, grid.delimiter)
 
-    doubtful = set(range(width)) - set(shape.numeric)
-    text = grid.categorical | {j for j in doubtful if _is_text(cells[:, j])}
-    top = int(lines[0]) if at is None else rows[at].line
-    return Table(cells, lines, names, top, grid.delimiter, text, frozenset(blank))
+    text = {j for j in set(range(width)) - set(shape.numeric) if _is_text(cells[:, j])}
+    dates = {j for j in range(width) if _holds_dates(cells[:, j], j in text)} - grid.categorical
+    return Table(
+        cells,
+        lines,
+        names,
+        top=int(lines[0]) if at is None else rows[at].line,
+        delimiter=grid.delimiter,
+        text_columns=grid.categorical | (text - dates),
+        date_columns=frozenset(dates),
+        blank_columns=frozenset(blank),
+        empty_lines=grid.empty_lines[grid.empty_lines > (rows[start - 1].line if start else 0)],
+        has_units=at is not None and not all(row.is_hashed for row in below_header),
+    )
 
 
 def _row(grid: Grid, k: int) -> Row:
     line, cells = int(grid.lines[k]), grid.cells[k, : grid.widths[k]].tolist()
-    return Row(line, cells, grid.source[line - 1] if grid.source else " ".join(cells))
+    if grid.source is None:
+        return Row(line, cells, " ".join(cells), is_literal=True)
+    text = grid.source[line - 1]
+    return Row(line, cells, text, is_literal=text.lstrip().startswith('"'))
 
 
-def _is_text(column: NDArray[Any]) -> bool:
+def _require_no_data(row: Row, shape: Shape, has_header: bool, expected: Expected | None) -> None:
+    """Refuse to skip a comment, a title or a row of units that may as well be a row of data."""
+    if row.is_hashed:
+        # Before a number, a "#" can only be a comment's.
+        if shape.could_be_data(row) and 0 not in shape.numeric and (has_header or row.has_number):
+            raise DataFileError(
+                f"{quoted(row.text)} may be a comment or a row. Delete the line, or put its first "
+                "cell in quotes.",
+                row.line,
+            )
+        return
+    if expected is None or not expected.every_row or (has_header and expected.has_units):
+        return
+    if len(row.cells) == shape.width > 1:
+        raise DataFileError(
+            f"{quoted(row.text)} may be {'units' if has_header else 'a title'} or a row. Delete "
+            "the line, or leave a cell empty where a value is missing.",
+            row.line,
+        )
+
+
+def _is_text(column: NDArray[np.object_]) -> bool:
     """Return whether most entries are words. Many numbers beside one common word are numbers."""
-    entries = [cell for cell in set(column) if not is_missing(cell)]
+    entries = [cell for cell in set(column) if not is_missing_number(cell)]
     return 2 * sum(map(is_number, entries)) < len(entries)
+
+
+def _holds_dates(column: NDArray[np.object_], is_text: bool) -> bool:
+    """Return whether most of a column's first entries are dates, or all are like 20240131."""
+    entries = (cell for cell in column if not is_missing_number(cell))
+    if is_text:
+        sample = set(islice(entries, SAMPLE_ROWS))
+        return 2 * sum(map(looks_like_date, sample)) > len(sample)
+    return is_compact_date(next(entries, "")) and all(map(is_compact_date, entries))
 
 
 def _with_whole_header(rows: list[Row], shape: Shape, grid: Grid) -> list[Row]:
@@ -180,8 +256,8 @@ def _find_header(
             if not shape.fits(row):
                 raise _ragged(row, shape.width, None)
             return k
-    if known is not None and not shape.numeric and not header and len(shape.rows) < SAMPLE_ROWS:
-        return None  # among a few rows of words, any row may look unlike the others
+    if known is not None and not shape.numeric and not header:
+        return _header_among_words(top, shape, wanted)
 
     # Rows of data above a line of words are not a title, however damaged they are.
     first = next((k for k, row in enumerate(top) if shape.is_damaged_data(row)), len(top))
@@ -194,6 +270,21 @@ def _find_header(
     if header and not shape.fits(top[k]):
         raise _ragged(top[k], shape.width, None)
     return k if header or (shape.fits(top[k]) and _is_numbered_header(top[k], shape)) else None
+
+
+def _header_among_words(top: list[Row], shape: Shape, wanted: Counter[str]) -> int | None:
+    """Return the position of a header with other names than in training, in a table of words."""
+    k = next((k for k, row in enumerate(top) if shape.fits(row)), len(top) - 1)
+    if any(name_key(cell) in wanted for cell in top[k].cells):
+        return k
+    if (
+        len(shape.rows) > 1
+        and not shape.recurring(top[k])
+        and not any(map(looks_like_date, top[k].cells))
+    ):
+        problem = f"{quoted(top[k].text)} may be names or data. {_HEADER_FLAGS}"
+        raise DataFileError(problem, top[k].line, 1)
+    return None
 
 
 def _merit(row: Row, shape: Shape) -> tuple[bool, int, bool]:

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
-from svmopt.display.words import clipped, listing, shown
+from svmopt.display.words import clipped, listing, printable, shown
 from svmopt.storage.digests import checksum
 from svmopt.storage.values import Member
 
@@ -22,7 +22,7 @@ _Model = TypeVar("_Model")
 
 FORMAT, VERSION = "svmopt-model", 2
 #: The names that a file may list under "requires", each of which changes what its members mean.
-EXTENSIONS = frozenset({"encoding", "voting"})
+EXTENSIONS = frozenset({"encoding", "dates", "letter-case", "voting"})
 _HEAD = 4096  # bytes that tell what kind of file this is
 _FIRST_KEYS = {"svm_type": "LIBSVM", "solver_type": "LIBLINEAR"}
 _RESTORE = "Copy it again, or train the model again."
@@ -30,8 +30,8 @@ _RESTORE = "Copy it again, or train the model again."
 
 def read(path: FilePath, decode: Callable[[dict[str, Any]], _Model]) -> _Model:
     """Return what `decode` makes of a sound file. Its ValueError is reported as damage."""
-    path = os.fspath(path)
     document = _parse(path)
+    path = printable(os.fspath(path))
     version = document.get("version")
     if type(version) is int and version > VERSION:
         raise ValueError(
@@ -76,6 +76,21 @@ def require_writable(path: FilePath) -> None:
     with _naming(path):
         if target := _target(path):
             tempfile.TemporaryFile(dir=target.parent).close()
+
+
+def is_model(path: FilePath) -> bool:
+    """Return whether `path` is a regular file that begins as an svmopt model does, sound or not."""
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        head = _text(file.read(_HEAD))
+        if not head.startswith("{"):
+            return False
+        # A tool that sorts the keys moves the name of the format past the first bytes.
+        if head.lstrip("{ \r\n\t").startswith('"checksum"'):
+            file.seek(0)
+            head = _text(file.read())
+    return bool(re.search(rf'"format"\s*:\s*"{FORMAT}"', head))
 
 
 def other_library(path: FilePath) -> str | None:
@@ -140,8 +155,9 @@ def _layout(value: Any, indent: str = "") -> str:
     return "{\n" + ",\n".join(members) + f"\n{indent}}}"
 
 
-def _parse(path: str) -> dict[str, Any]:
-    with open(path, "rb") as file:
+def _parse(source: FilePath) -> dict[str, Any]:
+    path = printable(os.fspath(source))
+    with open(source, "rb") as file:
         data = file.read(_HEAD)
         head = _text(data)
         if not head.startswith("{"):  # a large data file need not be read to its end

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from svmopt.display.words import shown
+from svmopt.display.words import printable, shown
 from svmopt.storage.files import FilePath
 
 Lines: TypeAlias = Iterator[tuple[int, list[str]]]  # the number and words of each line that has any
@@ -30,8 +30,8 @@ def opened(path: FilePath, library: str) -> Iterator[Lines]:
             yield ((k, words) for k, line in enumerate(file, 1) if (words := line.split()))
         except Damage as damage:
             raise ValueError(
-                f"{os.fspath(path)} is not a {library} model file, or is damaged: {damage}. "
-                "Pass the file as training wrote it."
+                f"{printable(os.fspath(path))} is not a {library} model file, or is damaged: "
+                f"{damage}. Pass the file as training wrote it."
             ) from None
 
 
@@ -43,6 +43,11 @@ class Header:
         for line, (key, *values) in lines:
             if key == end and not values:
                 return
+            if key == "coef" and not values and end == "SV":
+                # ThunderSVM repeats the w of a linear model here. The support vectors imply it.
+                if any(words == [end] for _, words in lines):
+                    return
+                break
             if key not in keys or key in self.entries:
                 fault = "a second time" if key in keys else "where a key like nr_class belongs"
                 raise Damage(f"line {line} starts with {shown(key)} {fault}")

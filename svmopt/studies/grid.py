@@ -11,7 +11,7 @@ import numpy as np
 
 from svmopt._core.threads import slices
 from svmopt.data import tables
-from svmopt.data.arrays import Floats, Indices
+from svmopt.data.arrays import Floats, Indices, Matrix
 from svmopt.data.kernels import Kernel
 from svmopt.data.samples import KernelSamples, PrecomputedSamples
 from svmopt.data.tables import Family, Table
@@ -43,18 +43,39 @@ class Classes(NamedTuple):
     break_ties: bool
 
 
-def search(
-    grid: Grid, folds: Sequence[Fold], scorer: Scorer, workers: Workers,
-    advance: Callable[[float, str], None],
-) -> tuple[Floats, list[str]]:  # fmt: skip
-    """Return the scores, shape (kernels, Cs, folds), and the warnings that are due.
+#: Returns the features of all the rows, with the preprocessing fitted on a fold's training rows.
+FoldFeatures = Callable[[Fold], Matrix]
 
-    A score that the time limit cut off is NaN.
+
+class GridScores(NamedTuple):
+    """What a search found.
+
+    `scores` has shape (kernels, Cs, folds), with NaN where the time limit cut one off. `hits` has
+    shape (kernels, Cs, classes), and counts the held-out rows of each class that were predicted
+    correctly. `warnings` are those that the caller should issue.
     """
-    n, numbered, groups = len(grid.svm.y), list(enumerate(folds)), []
-    if few := [pair for pair in numbered if leaves_few_out(pair[1], n)]:
-        groups = [few[part] for part in slices(len(few), _FOLDS_PER_TASK)]
-    groups += [[pair] for pair in numbered if not leaves_few_out(pair[1], n)]
+
+    scores: Floats
+    hits: Indices
+    warnings: list[str]
+
+
+def search(
+    grid: Grid,
+    folds: Sequence[Fold],
+    scorer: Scorer,
+    workers: Workers,
+    advance: Callable[[float, str], None],
+) -> GridScores:
+    """Solve every fold at every point of the grid, and score its held-out rows."""
+    n = len(grid.svm.y)
+    few, alone = [], []
+    for k, fold in enumerate(folds):
+        if grid.features is None and leaves_few_out(fold, n):
+            few.append((k, fold))
+        else:
+            alone.append([(k, fold)])
+    groups = [few[part] for part in slices(len(few), _FOLDS_PER_TASK)] + alone
     tasks = [_Walk(grid, g, group) for g in range(len(grid.kernels)) for group in groups]
     done: list[None] = []
 
@@ -64,17 +85,25 @@ def search(
 
     are_light = is_native(grid.settings.solver) and (grid.svm.kernel is None or grid.is_tabulated)
     is_tight = grid.is_tabulated and 8 * n * n * (workers.count(are_light) + 2) > tables.MOST_BYTES
+    batch = None
+    if is_tight:  # the folds of one kernel share a matrix, unless each has its own features
+        batch = len(groups) if grid.features is None else max(tables.MOST_BYTES // (8 * n * n), 1)
     try:
-        tasks = workers.finish(tasks, are_light, note, len(groups) if is_tight else None)
+        tasks = workers.finish(tasks, are_light, note, batch)
     finally:
         grid.close()  # joblib may hold on to its tasks, and the final solve has a cache to fill
 
     scores, misses = np.full((len(grid.kernels), len(grid.Cs), len(folds)), np.nan), []
+    size = 0 if scorer.labels is None else len(scorer.labels)
+    hits = np.zeros((*scores.shape[:2], size), np.intp)
     for task in tasks:
         misses += [grid.located(task.kernel, miss) for miss in task.misses]
         for c, outcomes in enumerate(task.outcomes):
             for (k, fold), outcome in zip(task.folds, outcomes, strict=True):
                 scores[task.kernel, c, k] = scorer(fold.test, outcome)
+                if size:
+                    right = outcome.predicted[outcome.predicted == scorer.truth[fold.test]]
+                    hits[task.kernel, c] += np.bincount(right, minlength=size)
     reached = np.reshape([len(task.outcomes) for task in tasks], (-1, len(groups))).min(axis=1)
     if not reached.any():
         cause = "The time limit ran out before any point of the grid had all its folds."
@@ -82,7 +111,7 @@ def search(
     if lost := len(grid.kernels) * len(grid.Cs) - int(reached.sum()):
         cause = f"The time limit ran out, and left {counted(lost, 'point')} of the grid as NaN."
         misses.append(Message(cause, Remedy.MORE_TIME))
-    return scores, misses
+    return GridScores(scores, hits, misses)
 
 
 def best_point(scores: Floats, scoring: str) -> tuple[int, int]:
@@ -98,12 +127,22 @@ def best_point(scores: Floats, scoring: str) -> tuple[int, int]:
 
 
 class Grid:
-    """A problem under several kernels and increasing Cs. A copy in another process has no table."""
+    """A problem under several kernels and increasing Cs.
+
+    The folds share one kernel matrix, unless `features` gives each fold its own X. A copy in
+    another process computes its own matrix.
+    """
 
     def __init__(
-        self, svm: SVM | SVR, kernels: Sequence[Kernel], Cs: Floats, settings: Settings,
+        self,
+        svm: SVM | SVR,
+        kernels: Sequence[Kernel],
+        Cs: Floats,
+        settings: Settings,
         classes: Classes | None = None,
-    ) -> None:  # fmt: skip
+        features: FoldFeatures | None = None,
+    ) -> None:
+        self.features = features
         self.svm, self.kernels, self.Cs, self.settings = svm, kernels, Cs.tolist(), settings
         self.classes, self._lock, n = classes, allocate_lock(), len(svm.y)
         is_short = svm.kernel is not None or n <= MOST_LINEAR_ROWS * _groups(classes)
@@ -112,15 +151,20 @@ class Grid:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Grid, (self.svm, self.kernels, np.array(self.Cs), self.settings, self.classes)
+        Cs = np.array(self.Cs)
+        return Grid, (self.svm, self.kernels, Cs, self.settings, self.classes, self.features)
 
     def close(self) -> None:
         """Free the matrices."""
         shares = len(self.kernels) > 1 and 3 * 8 * len(self.svm.y) ** 2 <= tables.MOST_BYTES
         self._family, self._last = Family(self.svm.samples.X, shares), dict[int, Any]()
 
-    def contests(self, g: int) -> tuple[list[SVM | SVR], Table | None]:
-        """Return the problems to solve under kernel g, and their table."""
+    def contests(self, g: int, fold: Fold) -> tuple[list[SVM | SVR], Table | None]:
+        """Return the binary problems of a fold under kernel g, and their kernel matrix."""
+        if self.features is not None:
+            own = self.svm.with_attributes(X=self.features(fold))
+            grid = Grid(own, [self.kernels[g]], np.array(self.Cs), self.settings, self.classes)
+            return grid.contests(0, fold)
         with self._lock:
             if g not in self._last:
                 self._last.clear()
@@ -188,7 +232,7 @@ class _Walk:
         grid, outcomes = self.grid, list(self.outcomes)
         if clock.expired:
             return self
-        contests, table = grid.contests(self.kernel)
+        contests, table = grid.contests(self.kernel, self.folds[0][1])
         climbs = [Climb(svm, table, self.folds, grid.settings) for svm in contests]
         for C in grid.Cs[len(outcomes) :]:
             try:

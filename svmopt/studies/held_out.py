@@ -49,7 +49,7 @@ class _Answer(NamedTuple):
 
 def leaves_few_out(fold: Fold, n: int) -> bool:
     """Return whether a fold of n rows should start from the answer on all of them."""
-    only_drops_rows = not fold.counts.any()
+    only_drops_rows = not fold.counts.any() and fold.class_factors is None
     return only_drops_rows and len(fold.changed) <= max(_FEW * n, 1)
 
 

@@ -28,18 +28,26 @@ class Scorer:
     """Scores the outcome on some of the rows of X, whose `truth` is a class's number or a target.
 
     `scoring` is a scorer's name, or a function ``(estimator, X, y)``. A regression has no `labels`.
-    `needs_values` says whether it reads more than the predicted classes.
+    `needs_values` says whether it reads more than the predicted classes. `positive` is for a
+    scorer of two classes such as "f1": the number of the class to take for the positive one.
     """
 
     def __init__(
-        self, scoring: Any, X: Matrix, truth: NDArray[Any], weights: Floats,
+        self,
+        scoring: Any,
+        X: Matrix,
+        truth: NDArray[Any],
+        weights: Floats,
         labels: NDArray[Any] | None,
-    ) -> None:  # fmt: skip
-        self.X, self.truth, self.weights, self.labels = X, truth, weights, labels
+        positive: int | None = None,
+    ) -> None:
+        self.X, self.truth, self.weights = X, truth, weights
+        self.labels = labels if positive is None else np.arange(2)
+        self._swaps_classes = positive == 0
         self._is_weighted = bool(np.ptp(weights[weights > 0]))
         self._is_named, self.needs_values = isinstance(scoring, str), True
         self._scorer = _named(scoring, labels is None) if self._is_named else scoring
-        self._name = shown(getattr(scoring, "__name__", scoring))
+        self.name = shown(getattr(scoring, "__name__", scoring))
         # scikit-learn spends a millisecond a call on checking its input, as long as a small fit.
         self._quick = _QUICK.get(scoring) if self._is_named else None
         if self._is_named:
@@ -49,6 +57,9 @@ class Scorer:
 
     def __call__(self, test: Indices, outcome: Outcome) -> float:
         truth, weights = self.truth[test], self.weights[test]
+        if self._swaps_classes:
+            values = None if outcome.values is None else -outcome.values
+            truth, outcome = 1 - truth, Outcome(1 - outcome.predicted, values)
         if self._quick:
             return self._quick(truth, outcome.predicted, weights)
         echo = self._echo(test if self._is_named else self.X[test], outcome)
@@ -56,7 +67,7 @@ class Scorer:
             return self._score(echo, truth, weights)
         except ValueError as error:
             raise ValueError(
-                f"scoring={self._name} cannot judge a fold: {clipped(str(error)).rstrip('.')}. "
+                f"scoring={self.name} cannot judge a fold: {clipped(str(error)).rstrip('.')}. "
                 "Use another scoring, or other folds."
             ) from error
 
@@ -67,7 +78,7 @@ class Scorer:
         options = {"sample_weight": weights} if self._is_weighted else {}
         y = truth if self.labels is None else self.labels[truth]
         if not isinstance(score := self._scorer(echo, echo.X, y, **options), SupportsFloat):
-            raise TypeError(f"scoring={self._name} must return one number, not {shown(score)}.")
+            raise TypeError(f"scoring={self.name} must return one number, not {shown(score)}.")
         return float(score)
 
     def _reads_values(self, name: str) -> bool:
@@ -131,7 +142,7 @@ _QUICK = {"accuracy": _accuracy, "balanced_accuracy": _balanced_accuracy}
 
 
 class _Echo(BaseEstimator):
-    """What a scorer takes for a fitted model. It knows the outcome on X, and on no other rows."""
+    """A stand-in estimator that returns the stored predictions for X, and refuses other rows."""
 
     def __init__(self, X: Any, outcome: Outcome, labels: Any) -> None:
         self.X, self.outcome, self.labels, self.gave_values = X, outcome, labels, False

@@ -2,15 +2,16 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from svmopt.data import inputs
-from svmopt.data.arrays import Floats, Immutable
+from svmopt.data.arrays import Floats, Immutable, Indices
 from svmopt.data.kernels import RBF, Kernel, Polynomial, kernel_name
 from svmopt.display.progress import progress
 from svmopt.display.tables import Table, Tabular
@@ -24,8 +25,8 @@ from svmopt.problems.svr import SVR
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.driver import as_seconds, best_answer
 from svmopt.studies.classes import fit_contests
-from svmopt.studies.folds import as_folds, folds_of, shuffled
-from svmopt.studies.grid import SEARCH_SHARE, Classes, Grid, best_point, search
+from svmopt.studies.folds import Fold, folds_of
+from svmopt.studies.grid import SEARCH_SHARE, Classes, FoldFeatures, Grid, best_point, search
 from svmopt.studies.held_out import Settings
 from svmopt.studies.path import as_Cs, as_values
 from svmopt.studies.scoring import Scorer
@@ -68,16 +69,38 @@ class CrossValidation(Immutable, Tabular):
         return score_table(self, self.solution.svm.summary())
 
 
+class Search(NamedTuple):
+    """The result of a grid search, before the final solve on all the rows.
+
+    `scores` has shape (gammas, Cs, folds), in the order given. `C` and `kernel` are the best point.
+    There, `hits` counts the held-out rows of each class that were predicted correctly.
+    """
+
+    scores: Floats
+    C: float
+    kernel: Kernel
+    best_score: float
+    hits: Indices
+    warnings: Sequence[str]
+
+
 class Scores(NamedTuple):
-    """A `CrossValidation` before its final solve, with the `kernel` at the best gamma."""
+    """The fields of a `CrossValidation`, without its solution."""
 
     Cs: Floats
     scores: Floats
     scoring: str
     best_C: float
-    kernel: Kernel
     gammas: Floats | None
     best_gamma: float | None
+
+    @staticmethod
+    def of(found: Search, Cs: Floats, gammas: Floats | None, scoring: str) -> "Scores":
+        """Return the scores of a search over these values."""
+        if gammas is None:
+            return Scores(Cs, found.scores[0], scoring, found.C, None, None)
+        best_gamma = getattr(found.kernel, "gamma", None)
+        return Scores(Cs, found.scores, scoring, found.C, gammas, best_gamma)
 
 
 def score_table(found: CrossValidation | Scores, summary: str) -> Table:
@@ -85,14 +108,16 @@ def score_table(found: CrossValidation | Scores, summary: str) -> Table:
     means, is_best = found.scores.mean(axis=-1), found.Cs == found.best_C
     title = f"{found.scores.shape[-1]}-fold cross-validation ({summary})"
     notes = _at_an_end("C", found.Cs, found.best_C, means)
+    largest = np.nanmax(abs(means))
+    style = "%.4f" if largest == 0 or 0.01 <= largest < 1e6 else "%.4e"  # errors in any unit
     if found.gammas is None:
         rows = [
-            (f"{C:g}", f"{row.mean():.4f}", f"{row.std():.4f}", "best" * bool(best))
+            (f"{C:g}", style % row.mean(), style % row.std(), "best" if best else "")
             for C, row, best in zip(found.Cs, found.scores, is_best, strict=True)
         ]
         return Table(title, rows, ("C", found.scoring, "std", ""), notes)
     stars = np.where(np.outer(is_best, found.gammas == found.best_gamma), "*", "")
-    cells = np.char.add(np.char.mod("%.4f", means.T), stars).tolist()
+    cells = np.char.add(np.char.mod(style, means.T), stars).tolist()
     grid = [(f"{C:.3g}", *row) for C, row in zip(found.Cs, cells, strict=True)]
     header = ("C \\ gamma", *(f"{gamma:.3g}" for gamma in found.gammas))
     notes += _at_an_end("gamma", found.gammas, found.best_gamma, means)
@@ -124,6 +149,7 @@ def cross_validate(
     seed: int = 0,
     time_limit: float | None = None,
     n_jobs: int | None = None,
+    groups: ArrayLike | None = None,
 ) -> CrossValidation:
     """Score each C, and each gamma, on held-out rows, and solve the whole problem at the best.
 
@@ -148,6 +174,9 @@ def cross_validate(
     n_jobs : int, optional
         How many folds run at once, in threads; -1 is one for each core. ``joblib.parallel_config``
         sets the default and the backend. Neither changes the result.
+    groups : array_like of shape (n,), optional
+        Rows with the same entry, such as those of one patient, are never on both sides of a fold.
+        A count of folds then means ``StratifiedGroupKFold``, or ``GroupKFold`` in a regression.
 
     Examples
     --------
@@ -160,9 +189,8 @@ def cross_validate(
     svm = svm.loaded("cross_validate")
     clock, values = Clock(as_seconds(time_limit), 1), as_Cs(svm, Cs)
     widths = None if gammas is None else as_gammas(gammas)
-    kernels, kernel_places = kernels_of(svm, widths)
-    increasing, places = np.unique(values, return_inverse=True)
-    splits = folds_of(svm, folds, seed)
+    kernels, _ = kernels_of(svm, widths)
+    splits = folds_of(svm, folds, seed, groups)
     if scoring is _ACCURACY:
         scoring = "neg_mean_squared_error" if svm.classes is None else "accuracy"
     if not isinstance(scoring, str):
@@ -172,69 +200,70 @@ def cross_validate(
     workers = Workers(n_jobs, clock.part(SEARCH_SHARE * clock.remaining))
 
     with progress("cross_validate") as advance:
-        for kernel in kernels if math.isinf(increasing[-1]) else ():
+        for kernel in kernels if np.isinf(values).any() else ():
             with hard_margin_trial():
                 best_answer(_at(svm, kernel, math.inf), clock=clock)
-        grid = Grid(svm, kernels, increasing, Settings(scorer.needs_values))
-        scores, misses = search(grid, splits, scorer, workers, advance)
-        g, c = best_point(scores, shown(scoring))
-        solution, miss = best_answer(_at(svm, kernels[g], increasing[c]), clock=clock)
-    for text in filter(None, [*misses, miss]):  # here, they meet the caller's own filters
+        settings = Settings(scorer.needs_values)
+        found = search_grid(svm, values, widths, splits, scorer, workers, settings, advance)
+        solution, miss = best_answer(_at(svm, found.kernel, found.C), clock=clock)
+    for text in filter(None, [*found.warnings, miss]):  # here, they meet the caller's own filters
         warnings.warn(text, AccuracyWarning, stacklevel=2)
-    scores, C = scores[kernel_places][:, places], solution.svm.C
-    if widths is None:
-        return CrossValidation(values, scores[0], scoring, C, solution)
-    return CrossValidation(values, scores, scoring, C, solution, widths, solution.svm.kernel.gamma)
+    return CrossValidation(solution=solution, **Scores.of(found, values, widths, scoring)._asdict())
 
 
-def cross_validate_classes(
-    problem: ManyClasses, Cs: Iterable[float], *, gammas: Iterable[float] | None = None,
-    folds: int = 5, scoring: str = "accuracy", seed: int = 0, n_jobs: int | None = None,
-) -> Scores:  # fmt: skip
-    """Score the grid as `cross_validate` does, by the vote of a tournament's contests."""
-    svm, codes, weights = problem.whole, problem.codes, problem.weights
-    values, widths = as_Cs(svm, Cs), None if gammas is None else as_gammas(gammas)
-    splits = as_folds(shuffled(codes, problem.labels, weights, folds, seed), svm.X, codes, weights)
-    scorer = Scorer(scoring, svm.X, codes, weights, problem.labels)
-    workers = Workers(n_jobs, Clock(as_seconds(None), 1))
-    found = search_classes(problem, values, widths, splits, scorer, shown(scoring), workers)
-    for text in found.misses:
-        warnings.warn(text, AccuracyWarning, stacklevel=2)
-    C, kernel = found.best.C, found.best.kernel
-    if widths is None:
-        return Scores(values, found.scores[0], scoring, C, kernel, None, None)
-    return Scores(values, found.scores, scoring, C, kernel, widths, getattr(kernel, "gamma", None))
+def search_grid(
+    svm: SVM | SVR,
+    Cs: Floats,
+    gammas: Floats | None,
+    folds: Sequence[Fold],
+    scorer: Scorer,
+    workers: Workers,
+    settings: Settings,
+    advance: Callable[[float, str], None],
+    classes: Classes | None = None,
+    features: FoldFeatures | None = None,
+) -> Search:
+    """Score checked values of C and gamma, in any order and with any repeats, and find the best.
 
-
-class Search(NamedTuple):
-    """Scores of shape (gammas, Cs, folds) in the order given, and the problem at the best point."""
-
-    scores: Floats
-    best: ManyClasses
-    best_score: float
-    misses: Sequence[str]
+    `advance` reports progress. `classes` and `features` are as in `Grid`.
+    """
+    kernels, kernel_places = kernels_of(svm, gammas)
+    increasing, places = np.unique(Cs, return_inverse=True)
+    grid = Grid(svm, kernels, increasing, settings, classes, features)
+    scores, hits, messages = search(grid, folds, scorer, workers, advance)
+    g, c = best_point(scores, scorer.name)
+    in_given_order = scores[kernel_places][:, places]
+    best_score = float(scores[g, c].mean())
+    return Search(
+        in_given_order, float(increasing[c]), kernels[g], best_score, hits[g, c], messages
+    )
 
 
 def search_classes(
-    problem: ManyClasses, Cs: Floats, gammas: Floats | None, folds: Any, scorer: Scorer,
-    scoring: str, workers: Workers, *, solver: str | None = None, tol: float = 1e-6,
+    problem: ManyClasses,
+    Cs: Floats,
+    gammas: Floats | None,
+    folds: Sequence[Fold],
+    scorer: Scorer,
+    workers: Workers,
+    *,
+    solver: str | None = None,
+    tol: float = 1e-6,
     break_ties: bool = False,
-) -> Search:  # fmt: skip
-    """Score a checked grid by the vote of a tournament's contests. `scoring` is for messages."""
+    features: FoldFeatures | None = None,
+) -> Search:
+    """Do as `search_grid` does, for any number of classes, by the vote of the binary problems."""
     svm, tournament = problem.whole, problem.tournament
-    kernels, kernel_places = kernels_of(svm, gammas)
-    increasing, places = np.unique(Cs, return_inverse=True)
     reads_sizes = tournament.against_rest or (break_ties and tournament.size > 2)
     settings = Settings(scorer.needs_values or reads_sizes, solver, tol)
-    grid = Grid(svm, kernels, increasing, settings, Classes(tournament, problem.codes, break_ties))
-    for kernel in kernels if math.isinf(increasing[-1]) else ():
+    for kernel in kernels_of(svm, gammas)[0] if np.isinf(Cs).any() else ():
         with hard_margin_trial():
             fit_contests(replace(problem, kernel=kernel, C=math.inf), solver, tol, workers)
+    classes = Classes(tournament, problem.codes, break_ties)
     with progress("search") as advance:
-        scores, misses = search(grid, folds, scorer, workers, advance)
-    g, c = best_point(scores, scoring)
-    best = replace(problem, kernel=kernels[g], C=float(increasing[c]))
-    return Search(scores[kernel_places][:, places], best, float(scores[g, c].mean()), misses)
+        return search_grid(
+            svm, Cs, gammas, folds, scorer, workers, settings, advance, classes, features
+        )
 
 
 def as_gammas(gammas: Iterable[float]) -> Floats:

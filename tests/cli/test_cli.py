@@ -196,7 +196,8 @@ def test_a_model_from_python_works_on_libsvm_text(svmopt):
     svmopt("check m train.txt")
     svmopt("check m zero.txt")
     Path("row.txt").write_text("1 1:2\n")
-    scores = [svmopt(f"predict m row.txt --json {flag}").scores[0] for flag in ("", "--zero-based")]
+    flags = "--no-zero-based", "--zero-based"
+    scores = [svmopt(f"predict m row.txt --json {flag}").scores[0] for flag in flags]
     assert scores == pytest.approx(solution.decision_function([[2, 0, 0, 0], [0, 2, 0, 0]]))
 
 

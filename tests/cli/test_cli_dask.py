@@ -9,6 +9,7 @@ from cases.chunked import overlapping
 from distributed import LocalCluster
 
 from svmopt import SVM, load, solve
+from svmopt.readers import Layout
 
 X, y = overlapping(600)
 TABLE = pd.DataFrame(X * [1, 10, 100, 1], columns=list("abcd")).assign(
@@ -51,7 +52,8 @@ def test_fit_predict_and_check(command, on_dask, options):
     ours = on_dask(f"fit parts -o many.json {options} --json")
     assert ours.report["primal_objective"] == pytest.approx(theirs.report["primal_objective"], 1e-9)
     assert ours.notes == theirs.notes
-    assert load("many.json").reading == load("one.json").reading
+    layouts = [Layout.from_json(load(name).reading["layout"]) for name in ("many.json", "one.json")]
+    assert layouts[0] == layouts[1]
     command("check many.json parts.parquet")
     on_dask("check one.json parts")
     ours, theirs = (
@@ -94,9 +96,8 @@ def test_labels_are_merged_and_booleans_are_numbers(command, on_dask):
         ({"b": np.where(np.arange(600) == 412, np.nan, 1.5)}, "", "NaN in row 412, column 1 ('b')"),
         ({"label": [*TABLE.label[:-1], None]}, "", "In row 599, counting from 0, column 6"),
         ({"s": np.where(np.arange(600) == 400, -1, 1)}, "--weight s", "In row 400"),
-        ({"s": list("pq" * 300)}, "", "Store it as numbers, or pass --ignore 5"),
-        ({"s": ["1", "2"] * 300}, "", "Store it as numbers"),
-        ({"label": np.arange(600) % 3}, "", "more than two classes needs X in memory"),
+        ({"s": list("pq" * 300)}, "", "Pass --ignore 5, or store numbers"),
+        ({"s": ["1", "2"] * 300}, "", "store numbers"),
         ({}, "--kernel rbf", "--kernel rbf does not apply to Parquet files on Dask"),
         ({}, "--solver osqp", "--solver osqp does not apply"),
         ({}, "--cv", "--cv does not apply"),

@@ -10,7 +10,8 @@ from sklearn.datasets import dump_svmlight_file, load_iris
 from sklearn.metrics import confusion_matrix, mean_absolute_error, r2_score
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.preprocessing import scale
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from svmopt import SVM, ElasticNet, Solution, SVMClassifier, load, solve, verify
 from svmopt.storage import files
@@ -115,8 +116,9 @@ def test_a_search_of_C_and_gamma_scores_as_scikit_learn_does(run, name, first):
     line = f"fit {name} -o m --kernel rbf --standardise --cv 3 --grid 10,0.1 --json"
     found = run(f"{line} --gamma 1,0.01 --seed 2").cross_validation
     folds = StratifiedKFold(3, shuffle=True, random_state=2)
-    search = GridSearchCV(tight(kernel="rbf"), {"C": [10, 0.1], "gamma": [1, 0.01]}, cv=folds)
-    means = search.fit(scale(X[first:]), y[first:]).cv_results_["mean_test_score"]
+    pipeline = make_pipeline(StandardScaler(), tight(kernel="rbf"))
+    search = GridSearchCV(pipeline, {"svc__C": [10, 0.1], "svc__gamma": [1, 0.01]}, cv=folds)
+    means = search.fit(X[first:], y[first:]).cv_results_["mean_test_score"]
     assert np.mean(found["scores"], axis=2).T.ravel() == pytest.approx(means)
     assert (load("m").C, load("m").kernel.gamma) == (found["best_C"], found["best_gamma"])
     assert pytest.approx(1 / 4) in run(f"{line} --gamma search").cross_validation["gammas"]
@@ -206,15 +208,16 @@ def test_a_precomputed_kernel_and_a_wider_file_with_three_classes(run):
         ("--class-weight setosa", "LABEL=WEIGHT"),
         ("--class-weight setosa=2 --class-weight SETOSA=3", "twice"),
         ("--class-weight setosa=2 --class-weight balanced", "alone"),
-        ("--cv 25", "Use --cv 20"),
+        ("--cv 60", "Use --cv 40"),
         ("--label a", "--task regression"),
         ("-C inf --ignore c --ignore d", "'versicolor', 'virginica' are not separable"),
     ],
 )
 def test_what_does_not_go_together_is_refused_and_the_model_stays(run, options, reason):
-    Path("m").write_text("old")
+    run("fit iris.csv -o m")
+    old = Path("m").read_text()
     assert reason in run(f"fit iris.csv -o m {options}", 2).err
-    assert Path("m").read_text() == "old"
+    assert Path("m").read_text() == old
 
 
 @pytest.mark.parametrize("spell", [int, "kind {}".format])

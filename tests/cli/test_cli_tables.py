@@ -59,17 +59,22 @@ def test_every_format_gives_the_same_model(svmopt):
     TABLE.to_parquet("t.parquet")
     for kind in ("csv", "txt", "xlsx", "parquet"):
         svmopt(f"fit t.{kind} -o {kind}")
-        assert Path(kind).read_text() == Path("csv").read_text()
+        model, first = load(kind), load("csv")
+        assert (model.w.tolist(), model.b) == (first.w.tolist(), first.b)
+        assert model.feature_names == first.feature_names
         assert svmopt(f"check csv t.{kind}")["ok"]
 
 
-def test_only_a_model_with_an_encoding_needs_version_2(svmopt):
+def test_every_model_of_a_table_has_an_encoding(svmopt):
     svmopt("fit t.csv -o raw")
     TABLE[["x", "kind"]].dropna().to_csv("plain.csv", index=False)
     svmopt("fit plain.csv -o plain")
     raw, plain = (json.loads(Path(name).read_text()) for name in ("raw", "plain"))
-    assert (raw["version"], raw["requires"], plain["version"]) == (2, ["encoding"], 1)
-    assert len(plain["reading"]["layout"]) == 7  # release 0.1.0 refuses any other key
+    assert (
+        (raw["version"], raw["requires"])
+        == (plain["version"], plain["requires"])
+        == (2, ["encoding"])
+    )
     assert load("raw").feature_names[1:4] == ("colour=blue", "colour=red", "colour=?")
 
 

@@ -15,7 +15,6 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from svmopt import SVM, solve
 from svmopt.models.encoding import Encoding
-from svmopt.models.preparation import Preparation
 from svmopt.models.scaling import standardising
 from svmopt.storage.values import Member
 
@@ -38,7 +37,9 @@ def test_a_fold_is_prepared_as_scikit_learn_would(rows):
         (OneHotEncoder(handle_unknown="ignore", sparse_output=False), ["colour"]),
     )
     expected = make_pipeline(columns, StandardScaler()).fit(TABLE.iloc[rows]).transform(TABLE)
-    ours = Preparation.learn(TABLE.iloc[rows], scale=standardising).apply(TABLE)
+    weights = np.bincount(np.arange(len(TABLE))[rows], minlength=len(TABLE)).astype(float)
+    encoded = Encoding.learn(TABLE, weights).apply(TABLE)
+    ours = standardising(encoded, weights).apply(encoded)
     assert ours == pytest.approx(expected)
 
 
@@ -80,7 +81,7 @@ def test_other_rows_are_refused(rows, says):
 
 def test_many_levels_stay_sparse():
     table = pd.DataFrame({"code": [f"c{k:03}" for k in range(300)]})
-    X = Preparation.learn(table).apply(table)
+    X = Encoding.learn(table, np.ones(len(table))).apply(table)
     assert (sparse.eye_array(300) != X).nnz == 0
 
 

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import issparse
 
-from svmopt.models.preparation import Preparation
+from svmopt.models.encoding import Encoding
 from svmopt.readers import DataFileError, Layout, read, read_like
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
@@ -77,7 +77,9 @@ def test_any_bytes_give_data_or_a_clear_error(save, content, layout, options):
     n, d = data.X.shape
     assert n == len(data.lines) > 0
     assert d >= data.layout.n_features > 0
-    X = Preparation.learn(data.X).apply(data.X)
+    X = data.X
+    if hasattr(X, "columns"):
+        X = Encoding.learn(X, np.ones(len(X))).apply(X)
     assert np.isfinite(X.data if issparse(X) else X).all()
     assert layout if data.labels is None else len(data.labels) == n
     assert Layout.from_json(data.layout.to_json()) == data.layout

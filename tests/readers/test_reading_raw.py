@@ -146,7 +146,7 @@ def test_numbers_with_a_word_or_a_unit_are_no_categories_unless_asked(save, refu
 
 
 def test_ordinals_and_spellings_are_levels(save):
-    data = read(save(column(["5th", "6th", "7th", "5TH", " 6th"])))
+    data = read(save(column(["5th", "6th", "7th", "5TH", " 6th"])), letter_case="merge")
     assert data.X.v.tolist() == ["5th", "6th", "7th", "5th", "6th"]
     assert "'5th' = '5TH'" in " ".join(data.notes)
 
@@ -187,17 +187,25 @@ def test_one_class_has_no_labels(save, refusal, text):
     assert "--ignore" in refusal(text, task="one-class", label=1).problem
 
 
-def test_the_largest_sheet_is_read_and_the_others_are_named(save):
-    with pd.ExcelWriter(buffer := io.BytesIO()) as book:
-        for name, frame in {"Blank": pd.DataFrame(), "Old": FRAME[:2], "Fruit": FRAME}.items():
-            frame.to_excel(book, sheet_name=name, index=False)
-    data = read(save(buffer.getvalue()))
-    assert len(data.X) == 6
-    assert "Read 'Fruit', the largest sheet, and not 'Old'." in data.notes[0]
+def test_the_one_sheet_with_a_table_is_read_and_two_are_a_question(save, refusal):
+    def book(**sheets):
+        with pd.ExcelWriter(buffer := io.BytesIO()) as writer:
+            for name, frame in sheets.items():
+                frame.to_excel(writer, sheet_name=name, index=False)
+        return buffer.getvalue()
+
+    cover = pd.DataFrame({"About": ["words"] * 50})
+    data = read(save(book(Blank=pd.DataFrame(), Cover=cover, Fruit=FRAME)))
+    assert (len(data.X), data.notes[0]) == (6, "Read the sheet 'Fruit', and not 'Cover'.")
+    both = book(Old=FRAME[:4], Fruit=FRAME)
+    assert "'Old', 'Fruit' all hold data. Choose one with --sheet" in refusal(both).problem
+    assert len(read(save(both), sheet="old").X) == 4
+    assert "one of 'Old', 'Fruit'" in refusal(both, sheet="New").problem
+    assert "Drop --sheet" in refusal("1,a\n2,b", sheet="Old").problem
 
 
 @pytest.mark.parametrize("format", ["excel", "parquet"])
-def test_dates_are_the_levels_that_a_text_file_gives(save, format):
+def test_dates_are_those_that_a_text_file_gives(save, format):
     frame = FRAME.assign(city=pd.to_datetime(["2024-01-05", "2024-02-06"] * 3))
     assert read(save(FORMATS[format](frame))).X.equals(read(save(FORMATS["csv"](frame))).X)
 
@@ -218,7 +226,7 @@ def test_a_binary_table_is_refused_with_its_cause(refusal, monkeypatch, format, 
     content = FORMATS[format](FRAME)
     assert "cut short" in refusal(content[:-30]).problem
     assert "Drop --delimiter" in refusal(content, delimiter=",").problem
-    monkeypatch.setattr(limits, "CELLS", 10)
+    monkeypatch.setattr(limits, "SHEET_CELLS" if format == "excel" else "CELLS", 10)
     assert "limit" in refusal(content).problem
     monkeypatch.setitem(sys.modules, library, None)
     assert f"svmopt[{format}]" in refusal(content).problem

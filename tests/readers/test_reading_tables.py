@@ -185,12 +185,9 @@ def test_the_row_names_of_pandas_and_r_are_skipped_with_a_note(save, header, row
 @pytest.mark.parametrize(
     ("name", "numbers", "is_noted"),
     [
-        ("No.", range(1, 7), True),
         ("case", [3, 0, 5, 1, 4, 2], True),
         ("case", [f"{k:e}" for k in range(6)], True),
-        ("ticket", range(1000, 9000, 170), True),
-        ("Patient ID", [7, 7, 9, 9], True),
-        ("", [0, 1, 0, 1], True),  # two frames, joined
+        ("ticket", range(9000, 1000, -170), True),
         (None, range(6), True),
         ("age", [31, 45, 27, 60, 52, 38], False),
         ("age", [*range(40), 7], False),
@@ -203,6 +200,30 @@ def test_what_may_number_the_rows_stays_a_feature_with_a_note(save, name, number
     assert data.X[:, 0].tolist() == list(map(float, numbers))
     assert any(note.endswith("--ignore 1.") for note in data.notes) == is_noted
     assert not any("--ignore" in note for note in read(path, ignore=1).notes)
+
+
+@pytest.mark.parametrize("name", ["No.", "id", "patient_id", "PassengerId", "ID Patient", "index"])
+def test_a_named_identifier_is_skipped_unless_it_is_called_numeric(save, name):
+    path = save(numbered(f"{name},x,label", "{0},{1},{2}", [7, 3, 90, 12]))
+    assert read(path).feature_names == ("x",)
+    assert read(path, numeric=1).X[:, 0].tolist() == [7, 3, 90, 12]
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers"),
+    [
+        ("Patient ID", [7, 7, 9, 9]),
+        ("", [0, 1, 0, 1]),  # two frames, joined
+        ("ticket", range(1000, 9000, 170)),
+        ("case", [7 * k % 40 for k in range(40)]),
+    ],
+)
+def test_what_may_identify_rows_or_subjects_is_a_question(save, refusal, name, numbers):
+    text = numbered(f"{name},x,label", "{0},{1},{2}", numbers)
+    assert all(f"--{flag} 1" in refusal(text).problem for flag in ("ignore", "group", "numeric"))
+    assert read(save(text), numeric=1).X[:, 0].tolist() == list(numbers)
+    grouped = read(save(text), group=1)
+    assert (grouped.feature_names, len(set(grouped.groups))) == (("x",), len(set(numbers)))
 
 
 @pytest.mark.parametrize("comment", ["# Made in 2024\n", "# Made by hand\n\n"])

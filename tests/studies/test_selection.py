@@ -185,7 +185,7 @@ def test_the_result_is_frozen_and_prints():
         ({"folds": [[0.5, 1]]}, r"Fold 0 must be a \(train, test\) pair"),
         ({"folds": [(np.flatnonzero(y > 0), [0])]}, "Fold 0 trains on no row of class -1"),
         ({"folds": []}, "No fold holds out a row"),
-        ({"folds": GroupKFold(2)}, r"Pass list\(splitter.split"),
+        ({"folds": GroupKFold(2)}, r"Pass groups="),
         ({"folds": KFold(3), "seed": 1}, "its own random_state"),
         ({"gammas": [1]}, "needs an RBF or polynomial kernel"),
         ({"gammas": [1, 0]}, r"gammas\[1\] must be a finite number above 0"),

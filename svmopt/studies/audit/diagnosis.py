@@ -103,6 +103,8 @@ def _of_liblinear(model: Trained, optimum: Solution, constant: float, tol: float
             "Training stopped early, or had other rows or parameters, which its file cannot show. "
             "Train with a smaller -e, or standardise X."
         )
+    if model.tol is None and by_training < -max(least, by_design / 2):
+        return f"The objective is below what a penalised intercept allows, as after -R. {training}"
     causes = sorted([(by_design, design), (by_training, training)], reverse=True)
     return " ".join(sentence for share, sentence in causes if share >= least)
 

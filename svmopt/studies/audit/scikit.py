@@ -109,7 +109,9 @@ def _unwrap(model: Any) -> tuple[list[Any], Any]:
         *steps, last = (step for _, step in model.steps)
         later, model = _unwrap(last)
         return [step for step in steps if step not in (None, "passthrough")] + later, model
-    if hasattr(model, "refit") and hasattr(model, "estimator"):
+    # A search, unlike a wrapper that tunes a threshold, names what it tries.
+    is_search = hasattr(model, "param_grid") or hasattr(model, "param_distributions")
+    if is_search or hasattr(model, "best_estimator_"):
         advice = "Fit it with refit=True before audit."
         check_is_fitted(model, "best_estimator_", msg=f"This %(name)s is not fitted. {advice}")
         return _unwrap(model.best_estimator_)

@@ -1,0 +1,180 @@
+"""``predict`` applies the schema of the training file, and answers every row."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from cases.tables import (
+    WEEKS,
+    command,
+    csv,
+    fit,
+    predict,
+    python,
+    text,
+)
+from sklearn.datasets import dump_svmlight_file
+
+import svmopt
+from svmopt import (
+    SVM,
+    solve,
+)
+
+pytestmark = pytest.mark.usefixtures("empty_folder")
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        (["amount", "9.000", "2.000"], "decimal"),
+        (["amount\tlabel", "9.000\thigh", "2.000\tlow"], "decimal"),
+        (["amount;label", "9.000;high", "2.000;low"], None),
+    ],
+    ids=["one column", "tabs", "semicolons"],
+)
+def test_predict_remembers_the_decimal_mark(lines, cause):
+    """Expects after training on 1.200,00, the cell 9.000 is 9000, and so "high"."""
+    rows = [f"{k}.200,00;{'high' if k > 5 else 'low'}" for k in range(1, 11)]
+    fit(text("train.csv", "amount;label", *rows), "--scale")
+    if result := predict(text("test.csv", *lines), or_refusal=cause):
+        assert result["labels"] == ["high", "low"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        (["a,1,1", ",,", "b,9,2"], None),
+        (["a,1,1", '"# 1",9,1', "b,9,2"], None),
+        (["a,1,1", "# 1,9,1", "b,9,2"], "line 3"),
+        (["# 1,9,1", "a,1,1", "b,9,2"], "line 2"),
+        (["-,-,-", "a,1,1", "b,9,2"], "line 2"),
+    ],
+    ids=["gaps", "quoted hash", "hash", "hash first", "dashes first"],
+)
+def test_predict_answers_every_row(rows, cause):
+    """Expects 3 labels for 3 rows, as the row NA,NA,NA gets; or a refusal of a doubtful line."""
+    train = [
+        f"{['a', 'b'][k % 2]},{k},{'' if k == 3 else k % 3},{'high' if k > 5 else 'low'}"
+        for k in range(1, 11)
+    ]
+    fit(text("train.csv", "tag,x,z,label", *train))
+    if result := predict(text("test.csv", "tag,x,z", *rows), or_refusal=cause):
+        assert len(result["labels"]) == 3
+        assert result["labels"][2] == "high"
+
+
+def dated(name, spelling="%Y-%m-%d", repeats=3, days_later=0):
+    """Write a table in which only the date tells the label."""
+    days = WEEKS.repeat(repeats)
+    spelt = (days + pd.Timedelta(days=days_later)).strftime(spelling)
+    labels = np.where(days > WEEKS[19], "late", "early")
+    return csv(name, day=spelt, x=np.resize([0.5, 1.5, 2.5, 3.5, 4.5], len(days)), label=labels)
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_a_date_is_a_time(repeats):
+    """Expects about 100% on the following days, as for the same dates spelt 20210101."""
+    fit(dated("train.csv", repeats=repeats), "--scale")
+    assert predict(dated("test.csv", repeats=repeats, days_later=1))["accuracy"] >= 0.9
+
+
+@pytest.mark.parametrize(
+    "spelling", ["%Y/%m/%d", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y", "%Y-%m-%dT%H:%M:%S", "%Y%m%d"]
+)
+def test_the_spelling_of_a_date_does_not_change_a_prediction(spelling):
+    """Expects the scores of the ISO dates. Days past the 12th settle the order of the parts."""
+    fit(dated("train.csv"), "--scale")
+    clean, respelt = predict("train.csv"), predict(dated("test.csv", spelling))
+    assert respelt["accuracy"] == clean["accuracy"] >= 0.9
+    assert respelt["scores"] == pytest.approx(clean["scores"])
+
+
+def test_python_and_the_shell_read_a_date_alike():
+    """Expects a loaded model scores a frame with parsed dates as `svmopt predict` does the file."""
+    fit(dated("train.csv"), "--scale")
+    shell = predict("train.csv")
+    frame = pd.read_csv("train.csv", parse_dates=["day"])[["day", "x"]]
+    model = svmopt.load("model.json")
+    assert np.mean(model.predict(frame) == shell["labels"]) == 1
+    assert model.decision_function(frame) == pytest.approx(shell["scores"])
+
+
+def test_genotypes_are_different_levels():
+    """Expects 100%, since aa alone is affected; or a refusal that names the spellings."""
+    genotypes = np.resize(["AA", "Aa", "aa"], 30)
+    labels = np.where(genotypes == "aa", "affected", "healthy")
+    data = csv("train.csv", genotype=genotypes, x=np.resize([0.5, 1.5], 30), label=labels)
+    if fit(data, or_refusal=r"\bAa\b"):
+        assert predict(data)["accuracy"] == 1
+
+
+def test_a_label_keeps_its_leading_zeros():
+    """Expects predict prints the codes 007 and 012, so that they join with their source."""
+    fit(csv("train.csv", x=np.arange(10) + 0.5, label=np.repeat(["007", "012"], 5)))
+    done = python("-m", "svmopt", "predict", "model.json", csv("test.csv", x=[0.5, 9.5]))
+    assert done.stdout.split() == ["007", "012"]
+
+
+def test_a_renamed_header_is_not_predicted_as_a_row():
+    """Expects 3 labels, or the refusal for a missing column that a table of numbers gets."""
+    colours, sizes = np.resize(["red", "blue"], 12), np.resize(["big", "small", "mid"], 12)
+    fit(csv("train.csv", colour=colours, size=sizes, label=np.resize(["yes", "no"], 12)))
+    test = text("test.csv", "color,size", "red,big", "blue,small", "red,mid")
+    if result := predict(test, or_refusal="colou?r|header"):
+        assert result["labels"] == ["yes", "no", "yes"]
+
+
+def test_an_identifier_in_last_place_is_skipped_as_in_first():
+    """Expects 1 feature, as when the same column comes first."""
+    k = np.arange(30)
+    customers, labels = [f"C{j:03}x" for j in k], np.resize(["yes", "no"], 30)
+    data = csv("train.csv", x=k + 0.5, label=labels, customer=customers)
+    assert fit(data)["problem"]["features"] == 1
+
+
+def test_predict_fills_a_gap_in_a_column_that_had_none():
+    """Expects the score at the training median, 1, as if any other column had had a gap."""
+    k = np.arange(21)
+    fit(csv("train.csv", x=k + 0.5, z=k % 3, label=np.where(k < 10, "a", "b")))
+    clean = predict(text("clean.csv", "x,z", "1,2", "18,1"))
+    result = predict(text("test.csv", "x,z", "1,2", "18,"))
+    assert result["scores"] == pytest.approx(clean["scores"])
+
+
+def test_an_identifier_in_a_file_sorted_by_label_is_no_feature():
+    """Expects a, a, a, as with --ignore patient_id; or a refusal that names the column."""
+    rows = "1,-1,a", "2,-2,a", "3,-1,a", "4,1,b", "5,2,b", "6,1,b"
+    train = text("train.csv", "patient_id,x,label", *rows)
+    if command("fit", train, "-o", "model.json", "--scale", or_refusal="patient_id"):
+        test = text("test.csv", "patient_id,x", "7,-1", "8,-2", "9,-1")
+        assert command("predict", "model.json", test)["labels"] == ["a", "a", "a"]
+
+
+def test_a_file_that_fits_either_first_index_is_not_read_one_column_off():
+    """Expects the labels [1, -1] of two training rows, or a refusal that names --zero-based."""
+    X, y = np.eye(3), [-1, 1, -1]
+    solve(SVM(X, y, C=100)).save("model.json")
+    dump_svmlight_file(X[1:], y[1:], "test.txt")
+    if result := command("predict", "model.json", "test.txt", or_refusal="zero-based"):
+        assert result["labels"] == [1, -1]
+
+
+def test_another_delimiter_does_not_drop_the_stored_decimal_mark():
+    """Expects after fit --decimal , the cell 9.000 is 9000, and so "high"; or a refusal."""
+    rows = "1,5;1;low", "2,5;1;low", "8000,5;2;high", "9000,5;1;high"
+    options = "--decimal", ",", "--delimiter", ";", "--scale"
+    command("fit", text("train.csv", "x;z;label", *rows), "-o", "model.json", *options)
+    test = text("test.csv", "x\tz", "9.000\t1")
+    if result := command("predict", "model.json", test, or_refusal="decimal|delimiter"):
+        assert result["labels"] == ["high"]
+
+
+def test_another_delimiter_does_not_drop_the_stored_encoding():
+    """Expects a, b, as the levels were in training; or a refusal."""
+    rows = ["да,1,a", "нет,1,b"] * 2
+    options = "--encoding", "cp1251", "--delimiter", ",", "--label", "label"
+    train = text("train.csv", "c,x,label", *rows, encoding="cp1251")
+    command("fit", train, "-o", "model.json", *options)
+    test = text("test.csv", "c;x", "да;1", "нет;1", encoding="cp1251")
+    if result := command("predict", "model.json", test, or_refusal="encoding|delimiter"):
+        assert result["labels"] == ["a", "b"]

@@ -1,0 +1,109 @@
+"""``fit --cv`` gives a useful model, and its folds learn nothing from their held-out rows."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from cases.tables import (
+    csv,
+    fit,
+    predict,
+    python,
+    subjects,
+)
+from sklearn.datasets import make_friedman1
+
+pytestmark = pytest.mark.usefixtures("empty_folder")
+
+
+def rare(n, every, shift):
+    """Return two features, and whether each row is of the rare class."""
+    is_rare = np.arange(n) % every == 0
+    a, b = np.random.default_rng(0).normal(size=(n, 2)).T + shift * is_rare
+    return {"a": a, "b": b}, is_rare
+
+
+@pytest.mark.parametrize("scoring", ["recall", "f1"])
+def test_a_score_does_not_depend_on_the_alphabet(scoring):
+    """Expects one best score whether the common class is "ok" or "clean", or a refusal."""
+    features, is_rare = rare(300, 10, 1.2)
+    best = []
+    for common in ("ok", "clean"):
+        data = csv("train.csv", **features, label=np.where(is_rare, "fraud", common))
+        if not (result := fit(data, "--cv", "--scoring", scoring, or_refusal="positive")):
+            return
+        best.append(np.mean(result["cross_validation"]["scores"], axis=-1).max())
+    assert best[0] == pytest.approx(best[1], abs=0.02)
+
+
+RECIPE = "--scale", "--kernel", "rbf", "--cv"  # as in the README
+
+
+def friedman(unit=1):
+    X, y = make_friedman1(300, 5, noise=1, random_state=0)
+    frame = pd.DataFrame(X, columns=list("abcde")).assign(target=y * unit)
+    frame[:150].to_csv("train.csv", index=False)
+    frame[150:].to_csv("test.csv", index=False)
+
+
+@pytest.mark.parametrize("unit", [1e4, 1e-3])
+def test_the_recipe_does_not_depend_on_the_unit_of_the_target(unit):
+    """Expects the same R² on a test file in any unit of the target."""
+    r2 = []
+    for factor in (1, unit):
+        friedman(factor)
+        fit("train.csv", "--task", "regression", *RECIPE)
+        r2.append(predict("test.csv")["r2"])
+    assert r2[1] == pytest.approx(r2[0], abs=0.03)
+    assert min(r2) > 0.85
+
+
+def regression_report():
+    friedman()
+    done = python("-m", "svmopt", "fit", "train.csv", "-o", "m.json", "--task=regression", *RECIPE)
+    assert done.returncode == 0, done.stderr
+    return done.stdout + done.stderr
+
+
+def test_a_regression_reports_no_misclassified_rows():
+    """Expects no count of misclassified rows, since there are no classes."""
+    assert "misclassified" not in regression_report()
+
+
+def test_a_cross_validated_regression_reports_r2():
+    """Expects R², which can be judged without knowing the target's variance."""
+    assert re.search(r"R²|R\^2|\br2\b", regression_report(), re.IGNORECASE)
+
+
+def test_the_recipe_does_not_give_up_a_rare_class():
+    """Expects many of the 20 frauds found, as --class-weight balanced does; or a refusal."""
+    features, is_rare = rare(400, 20, 1)
+    data = csv("train.csv", **features, label=np.where(is_rare, "fraud", "ok"))
+    if fit(data, *RECIPE, or_refusal="fraud.*--class-weight|--class-weight.*fraud"):
+        found = np.array(predict(data)["labels"])[is_rare] == "fraud"
+        assert found.sum() >= 5
+
+
+def test_a_held_out_row_does_not_shape_the_scaling_of_its_fold():
+    """Expects the fold that holds out the one far row scores 1, as in a scikit-learn pipeline."""
+    labels = (np.arange(40) % 4 == 3).astype(int)
+    x = 2 * labels - 1 + np.random.default_rng(0).normal(size=40) / 10
+    x[0] = -1e4
+    options = "--scale", "--cv", "--grid", "1", "--scoring", "accuracy"
+    result = fit(csv("train.csv", x=x, label=labels), *options)
+    assert np.max(result["cross_validation"]["scores"]) == 1
+
+
+def test_the_shell_keeps_groups_together():
+    """Expects noise to score about 0.5 when --group names the column of subjects."""
+    X, y, groups = subjects()
+    data = csv("train.csv", subject=groups, **dict(zip("abcde", X.T, strict=True)), label=y)
+    result = fit(data, *RECIPE, "--group", "subject")
+    assert np.mean(result["cross_validation"]["scores"], axis=-1).max() < 0.75
+
+
+def test_cv_takes_a_class_with_fewer_rows_than_folds():
+    """Expects a model of all three classes, as GridSearchCV gives."""
+    data = csv("train.csv", x=np.arange(23) + 0.5, label=np.repeat(list("abc"), [10, 10, 3]))
+    assert fit(data, "--cv")["classes"] == ["a", "b", "c"]

@@ -1,0 +1,56 @@
+"""What columns and labels mean is read rightly, or asked."""
+
+import numpy as np
+import pytest
+from cases.tables import (
+    content,
+    csv,
+    or_refusal,
+    text,
+)
+
+from svmopt.readers import read
+
+pytestmark = pytest.mark.usefixtures("empty_folder")
+
+
+@pytest.mark.parametrize(("gap", "classes"), [("NA", ["no", "yes"]), ("None", ["0", "1"])])
+def test_a_missing_label_is_no_class(gap, classes):
+    """Expects two classes, or the refusal that an empty label gets."""
+    rows = [f"{k}.5,{gap if k in (7, 30) else classes[k // 20]}" for k in range(40)]
+    with or_refusal(rf"\b{gap}\b"):
+        assert sorted(set(map(str, read(text("t.csv", "x,label", *rows)).labels))) == classes
+
+
+def test_genotypes_are_different_classes():
+    """Expects the classes AA, Aa and aa, or a refusal that names the spellings."""
+    data = csv("t.csv", x=np.arange(30) + 0.5, label=np.repeat(["AA", "Aa", "aa"], 10))
+    with or_refusal(r"\bAa\b"):
+        assert set(read(data).labels.tolist()) == {"AA", "Aa", "aa"}
+
+
+def test_an_outcome_in_first_place_has_as_good_a_claim_to_be_the_label():
+    """Expects the 0/1 column "survived" is the label, or a refusal asks for --label."""
+    k = np.arange(30)
+    data = csv("t.csv", survived=k % 2, age=k + 20.5, fare=k * 3 % 17 + 0.25, deck=k % 3 + 1)
+    with or_refusal("--label"):
+        assert read(data).labels.tolist() == (k % 2).tolist()
+
+
+@pytest.mark.parametrize("mark", [".", "None"])
+def test_the_gap_marks_of_sas_and_python_are_gaps_among_numbers(mark):
+    """Expects the table that an empty cell gives."""
+
+    def table(name, gap):
+        rows = [f"{k}.5,{gap if k == 4 else k % 3},{'ab'[k // 10]}" for k in range(20)]
+        return content(text(name, "x,z,label", *rows))
+
+    assert table("marked.csv", mark) == table("clean.csv", "")
+
+
+def test_an_identifier_after_the_label_column_is_skipped(tmp_path):
+    """Expects text that never repeats is skipped, as it is before the label column."""
+    rows = [f"{k % 3}.5,{k % 4}.25,{['no', 'yes'][k % 2]},T{1000 + 7 * k}\n" for k in range(12)]
+    path = tmp_path / "data.csv"
+    path.write_text("a,b,class,ticket\n" + "".join(rows))
+    assert list(read(path).feature_names) == ["a", "b"]

@@ -19,7 +19,6 @@ from svmopt.builders.loss import Cones
 from svmopt.builders.printing.rows import Rows
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Matrix, dense, scale_rows
-from svmopt.data.chunks import require_in_memory
 from svmopt.display.sheets import Typeset
 from svmopt.errors import SolverError
 from svmopt.kkt.conditions import verify
@@ -318,14 +317,13 @@ def cost_parameter(svm: Statement) -> cp.Parameter:
 
 def statement(caller: str, X: Any, y: Any, defaults: dict[str, Any], **given: Any) -> Statement:
     """Return the SVM that a builder was called with, as one value or in parts."""
-    require_in_memory(X.X if isinstance(X, Statement) else X, caller)
     if y is not None and not isinstance(X, Statement):
-        return SVM(X, y, **given)
+        return SVM(X, y, **given).loaded(caller)
     if not isinstance(X, Statement) and not hasattr(X, "svm"):
         raise TypeError(f"{caller} needs the labels: call {caller}(X, y) or {caller}(svm).")
     require_statement(X, caller)
     require_no_options(caller, X, y, defaults, given)
-    return X
+    return X.loaded(caller)
 
 
 def require_no_options(

@@ -14,7 +14,6 @@ from svmopt.builders.printing.hyperplanes import perceptron, zero_one
 from svmopt.builders.printing.rows import Rows
 from svmopt.data import inputs
 from svmopt.data.arrays import Indices, scale_rows
-from svmopt.data.chunks import require_in_memory
 from svmopt.display.sheets import Sheet, Typeset
 from svmopt.errors import AccuracyWarning
 from svmopt.problems.svm import SVM
@@ -107,8 +106,7 @@ def build_perceptron(X: Any, y: Any) -> Hyperplane:
     >>> build_perceptron([[0], [1], [2]], [1, -1, 1]).solve()
     inf
     """
-    require_in_memory(X, "build_perceptron")
-    return Hyperplane(SVM(X, y), None)
+    return Hyperplane(SVM(X, y).loaded("build_perceptron"), None)
 
 
 def build_zero_one(X: Any, y: Any, *, bound: float) -> Hyperplane:
@@ -123,5 +121,4 @@ def build_zero_one(X: Any, y: Any, *, bound: float) -> Hyperplane:
     >>> build_zero_one([[0], [1], [2]], [1, -1, 1], bound=10).solve()
     1.0
     """
-    require_in_memory(X, "build_zero_one")
-    return Hyperplane(SVM(X, y), inputs.as_positive(bound, "bound"))
+    return Hyperplane(SVM(X, y).loaded("build_zero_one"), inputs.as_positive(bound, "bound"))

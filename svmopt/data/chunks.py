@@ -253,10 +253,3 @@ def _combined(X: Matrix, v: Floats) -> Floats:
 
 def _taken(X: Matrix, rows: Indices | slice) -> Matrix:
     return X[rows]
-
-
-def require_in_memory(X: Any, subject: str) -> None:
-    """Refuse Dask data, for a `subject` that cannot work in passes."""
-    if isinstance(X, Chunked) or is_dask(X):
-        cause = f"{subject} needs X in memory, and this X is in chunks on Dask."
-        raise ValueError(Message(cause, Remedy.IN_MEMORY))

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from svmopt.data import arrays, inputs, precomputed
 from svmopt.data.arrays import Floats, Matrix
-from svmopt.data.chunks import Chunked, require_in_memory
+from svmopt.data.chunks import Chunked, in_memory
 from svmopt.data.functions import Function, as_samples
 from svmopt.data.gram import KernelMatrix, require_dense_fits
 from svmopt.data.kernels import RBF, Kernel, Polynomial, Precomputed, diagonal
@@ -37,7 +37,7 @@ def checked(X: Any, kernel: Kernel) -> Matrix:
             f"function k(A, B), not {shown(kernel)}."
         )
     if kernel is not None:
-        require_in_memory(X, "A kernel")
+        X = in_memory(X, "A kernel")
     if inputs.is_dask(X):
         X = Chunked(X)
     elif not isinstance(X, Chunked):

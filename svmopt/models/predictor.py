@@ -78,7 +78,7 @@ def in_training_order(X: Any, trained: tuple[str, ...] | None) -> Any:
         raise ValueError(f"X lacks the training columns {listing(missing)}.")
     if extra := sorted(set(names) - set(trained)):
         raise ValueError(f"X has columns that training did not: {listing(extra)}. Drop them.")
-    return X[list(trained)]
+    return inputs.select_columns(X, trained)
 
 
 def require_width(X: Matrix, width: int, kernel: Kernel) -> None:

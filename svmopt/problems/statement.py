@@ -12,7 +12,7 @@ from scipy import sparse
 
 from svmopt.data import arrays, inputs
 from svmopt.data.arrays import Floats, Immutable, Indices, Matrix, cached_property
-from svmopt.data.chunks import Chunked, require_in_memory
+from svmopt.data.chunks import Chunked, in_memory
 from svmopt.data.embedding import checked, samples_of
 from svmopt.data.given import kept_of
 from svmopt.data.kernels import Kernel, Precomputed, kernel_name
@@ -41,9 +41,9 @@ class Statement(Immutable, Tabular, ABC):
     classes: NDArray[Any] | None = arrays.frozen(np.array([-1, 1]))
 
     def __init__(self, X: Any, kernel: Kernel) -> None:
-        if not self.takes_chunks:
-            require_in_memory(X, type(self).__name__)
         names = None if isinstance(kernel, Precomputed) else inputs.feature_names(X)
+        if not self.takes_chunks:
+            X = in_memory(X, type(self).__name__)
         X = checked(X, kernel)
         self._fill(X=X, kernel=kernel, feature_names=names, samples=samples_of(X, kernel))
 

@@ -73,6 +73,7 @@ class SVR(Statement):
         penalty: ElasticNet | None = None,
         intercept: bool = True,
     ) -> None:
+        inputs.require_same_order(X, y=y)
         super().__init__(X, kernel)
         self._fill(y=inputs.as_vector(y, "y", self.X.shape[0]))
         epsilon = None if nu is not None and epsilon is _DEFAULT_EPSILON else epsilon

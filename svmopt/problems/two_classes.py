@@ -22,6 +22,7 @@ class TwoClasses(Statement):
     classes: NDArray[Any]
 
     def __init__(self, X: Any, y: Any, kernel: Kernel) -> None:
+        inputs.require_same_order(X, y=y)
         super().__init__(X, kernel)
         classes, signs = inputs.as_labels(y, self.X.shape[0])
         self._fill(classes=classes, y=signs)

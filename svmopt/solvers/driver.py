@@ -13,7 +13,7 @@ import numpy as np
 
 from svmopt.builders.verification import is_problem
 from svmopt.data import inputs
-from svmopt.data.chunks import Chunked, require_in_memory
+from svmopt.data.chunks import Chunked
 from svmopt.data.gram import require_dense_fits
 from svmopt.display.progress import progress
 from svmopt.display.words import listing, shown
@@ -134,7 +134,7 @@ def best_answer(
     name, options = None if solver is None else solver.lower(), dict(options or {})
     forms = _forms(svm, name, form)
     if name not in (None, NATIVE) or form is not None:
-        require_in_memory(svm.X, "A cvxpy backend")
+        svm = svm.loaded("A cvxpy backend")
     _check_costs(svm.form)
     if unstated := primal is not None and primal.unstated:
         name = _conic_solver(unstated, name, form)

@@ -142,10 +142,17 @@ def test_data_that_changes_is_an_error(change):
         lambda D: svmopt.compare(SVM(D, y), ["native"]),
     ],
 )
-def test_what_needs_memory_is_refused_with_a_way_out_that_works(call):
+def test_what_needs_memory_loads_small_data_and_refuses_more(call, monkeypatch):
+    assert type(call(in_chunks(X))) is type(call(X))
+    monkeypatch.setattr(chunks, "MOST_LOADED", X.nbytes - 1)
     with pytest.raises(ValueError, match=r"needs X in memory.*X.compute\(\) if it fits"):
         call(in_chunks(X))
     assert call(in_chunks(X).compute()) is not None
+
+
+def test_a_huge_array_is_refused_without_a_pass():
+    with pytest.raises(ValueError, match="limit of 1 GiB"):
+        OneClassSVM(da.zeros((10**9, 1000), chunks=(10**7, 1000)))
 
 
 def test_small_data_is_loaded_for_a_study_and_large_data_is_not(monkeypatch):
@@ -186,7 +193,7 @@ def test_labels_that_may_come_in_another_order_are_refused(how, method):
     other = [dd.from_pandas(pd.DataFrame({"k": range(10)}), 3)] if how == "merge" else ["k"]
     with dask.config.set({"dataframe.shuffle.method": method}):
         mixed = getattr(frame, how)(*other)
-        with pytest.raises(ValueError, match=r"y comes from a Dask shuffle.*frame.persist\(\)"):
+        with pytest.raises(ValueError, match=r"X comes from a Dask shuffle.*frame.persist\(\)"):
             SVM(mixed[list("abcd")], mixed.y)
         mixed = mixed.persist()
     assert solve(SVM(mixed[list("abcd")], mixed.y)).w == pytest.approx(BEST.w)

@@ -15,7 +15,6 @@ from svmopt.builders.edited import is_conic
 from svmopt.builders.primal import Primal
 from svmopt.builders.verification import is_problem
 from svmopt.data import inputs
-from svmopt.data.chunks import require_in_memory
 from svmopt.display.progress import progress
 from svmopt.display.words import listing, shown
 from svmopt.problems.statement import Statement, require_statement
@@ -97,27 +96,28 @@ def compare(
 def _named(problems: Any) -> dict[Hashable, Any]:
     """Return the problems by name, once each is known to be one that can be judged."""
     if not isinstance(problems, Mapping):
-        _require_problem(problems)
-        return {None: problems}
+        return {None: _checked_problem(problems)}
     if not problems:
         raise ValueError('problems is empty. Give at least one, as in {"first": SVM(X, y)}.')
+    checked = {}
     for name, problem in problems.items():
         try:
-            _require_problem(problem)
+            checked[name] = _checked_problem(problem)
         except (TypeError, ValueError) as error:
             error.args = (f"Problem {shown(name)}: {error}",)
             raise
-    return dict(problems)
+    return checked
 
 
-def _require_problem(problem: Any) -> None:
+def _checked_problem(problem: Any) -> Any:
     if is_problem(problem) and is_conic(problem):
         Conic(problem)  # one that cannot be judged is refused once, and not in every row
     elif isinstance(problem, list | tuple) and any(isinstance(p, Statement) for p in problem):
         raise TypeError("Several problems need names. Pass dict(enumerate(problems)), or the like.")
     elif not isinstance(problem, Primal):
         require_statement(problem, "compare")
-        require_in_memory(problem.X, "compare")
+        return problem.loaded("compare")
+    return problem
 
 
 def _forms(forms: Iterable[str], problems: Iterable[Any]) -> list[str]:

@@ -10,12 +10,18 @@ from sklearn.datasets import load_svmlight_file
 
 from svmopt.readers import read
 
+FILES = {
+    "a9a (LIBSVM)": "a9a",
+    "magic04 (CSV)": "magic04.data",
+    "adult (CSV with text and gaps)": "adult-train.csv",
+}
+
 
 def measure(folder):
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
         once, tenfold = Path(scratch, "once"), Path(scratch, "tenfold")
-        for name, source in (("a9a (LIBSVM)", "a9a"), ("magic04 (CSV)", "magic04.data")):
+        for name, source in FILES.items():
             with opened(folder, source) as file:
                 text = file.read().rstrip() + b"\n"
             once.write_bytes(text)

@@ -1,7 +1,6 @@
 """The classes of a training file, and what ``--class-weight`` makes each of them count."""
 
 from argparse import Namespace
-from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from svmopt.data.arrays import Floats, Indices
 from svmopt.display.words import listing, shown
 from svmopt.readers import Dataset
-from svmopt.readers.labels import class_key, find_label
+from svmopt.readers.labels import find_label
 
 # Up to the first count labels pass for classes, and past the second they do not without a word.
 _FEW_CLASSES, _MANY_CLASSES = 20, 100
@@ -24,18 +23,11 @@ class Classes(NamedTuple):
     factors: Floats
 
     def notes(self) -> list[str]:
-        """Name the classes that look like slips of the pen, among more than two."""
-        labels = self.labels.tolist()
-        keys, sizes = [class_key(str(label)) for label in labels], np.bincount(self.codes)
-        spellings = Counter(keys)
-        odd = [
-            x for x, key, n in zip(labels, keys, sizes, strict=True) if n == 1 or spellings[key] > 1
-        ]
-        note = (
-            f"These classes have one row, or differ only in a full stop: {listing(odd)}. "
-            "Check their spelling."
-        )
-        return [note] if odd and len(labels) > 2 else []
+        """Return a note on the classes of one row, which may be typing errors."""
+        single = self.labels[np.bincount(self.codes) == 1].tolist()
+        if not single or len(self.labels) == 2:
+            return []
+        return [f"These classes have one row: {listing(single)}. Check their spelling."]
 
 
 def classes_of(args: Namespace, data: Dataset, weights: Floats) -> Classes:

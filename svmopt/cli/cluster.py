@@ -5,7 +5,7 @@ import signal
 import threading
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
 from svmopt.cli.arguments import refuse
 from svmopt.display.words import shown
@@ -28,21 +28,20 @@ def cluster_for(args: Namespace) -> Iterator[None]:
         return
     _refuse_options(args)
     try:
-        from distributed import Client, LocalCluster
+        import dask
+        from distributed import Client
     except ImportError:
         raise ValueError(
             "A folder or pattern of Parquet files is read with Dask, which is absent. Run "
             "pip install 'svmopt[dask]', or give DATA as one file."
         ) from None
-    cluster = nullcontext()
     if args.scheduler is None:
         # Dask serves HTTP even with no dashboard, so it gets a free port on this machine alone.
-        cluster = LocalCluster(
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-            silence_logs=logging.CRITICAL,
-        )
-        client = Client(cluster)
+        http = {"dashboard_address": "127.0.0.1:0"}
+        with dask.config.set({"scheduler-address": None}):  # only --scheduler sends data elsewhere
+            client = Client(
+                dashboard_address=None, scheduler_kwargs=http, silence_logs=logging.CRITICAL
+            )
         # A terminal sends Ctrl-C to the workers too, and each would print its stack.
         client.run(_leave_ctrl_c_to_the_client)
     else:
@@ -54,7 +53,7 @@ def cluster_for(args: Namespace) -> Iterator[None]:
                 "printed, as tcp://HOST:PORT, or drop --scheduler to work on this machine."
             ) from None
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # it reports each cancelled wait
-    with cluster, client:
+    with client:
         yield
 
 

@@ -119,6 +119,18 @@ def level_of(cell: str, keep_case: bool = False) -> str | None:
     return clean(cell) if keep_case else clean(cell).casefold()
 
 
+def loose_level(level: str | None) -> str | None:
+    """Return a level without a final full stop, and with full-width letters as plain ones.
+
+    >>> loose_level("ｒｅｄ."), loose_level("u.s.")
+    ('red', 'u.s')
+    """
+    if level is None:
+        return None
+    plain = unicodedata.normalize("NFKC", level)
+    return plain.removesuffix(".") or plain
+
+
 def name_key(cell: str) -> str:
     """Return what two spellings of one column name have in common."""
     # numpy.savetxt writes "# " before the first name.

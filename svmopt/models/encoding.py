@@ -13,7 +13,7 @@ from scipy import sparse
 
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Indices, Matrix
-from svmopt.data.cells import is_missing_number, level_of, plain_number, readings
+from svmopt.data.cells import is_missing_number, level_of, loose_level, plain_number, readings
 from svmopt.data.chunks import Chunked
 from svmopt.data.dates import fitting_formats, order_of, parse_date
 from svmopt.display.words import counted, listing, shown
@@ -108,11 +108,14 @@ class Date:
 class OneHot:
     """A column that becomes a feature of 0 or 1 for each level. The level None is a gap.
 
-    The levels are case-folded, unless `keeps_case` says that some differ only in their case.
+    The levels are case-folded, unless `keeps_case` says that some differ only in their case. With
+    `matches_loosely`, an entry that is no level takes the only one, if there is one, that differs
+    from it in case, in the width of its letters or in a final full stop.
     """
 
     levels: tuple[str | None, ...]
     keeps_case: bool = False
+    matches_loosely: bool = False
 
     @property
     def width(self) -> int:
@@ -128,17 +131,17 @@ class OneHot:
         cased = {level_of(cell, keep_case=True) for cell in present}
         keeps_case = column.dtype == "category" and len(cased) > len(folded)
         levels = sorted(cased if keeps_case else folded, key=lambda level: (level is None, level))
-        return OneHot(tuple(levels), keeps_case)
+        return OneHot(tuple(levels), keeps_case, matches_loosely=True)
 
     def entries(self, column: Series, name: str) -> Entries:
         """Return the level of each row. A new level sets no feature."""
         codes, cells = _factorised(column)
         place = {level: k for k, level in enumerate(self.levels)}
-        folded = [level and level.casefold() for level in self.levels]
-        counts = Counter(folded)
-        any_case = {level: k for k, level in enumerate(folded) if counts[level] == 1}
+        loose = [loose_level(level and level.casefold()) for level in self.levels]
+        counts = Counter(loose if self.matches_loosely else ())
+        nearest = {level: k for k, level in enumerate(loose) if counts[level] == 1}
         found = [
-            place.get(level_of(cell, self.keeps_case), any_case.get(level_of(cell), -1))
+            place.get(level_of(cell, self.keeps_case), nearest.get(loose_level(level_of(cell)), -1))
             for cell in cells
         ]
         features = np.array(found)[codes]
@@ -151,7 +154,8 @@ class OneHot:
 
     def to_json(self) -> dict[str, object]:
         """Return the rule as the model file holds it."""
-        return {"levels": list(self.levels)} | ({"keeps_case": True} if self.keeps_case else {})
+        flags = {"keeps_case": self.keeps_case, "matches_loosely": self.matches_loosely}
+        return {"levels": list(self.levels)} | {name: True for name in flags if flags[name]}
 
 
 Rule = Numeric | Date | OneHot
@@ -231,7 +235,10 @@ class Encoding:
         used = {
             "encoding": True,
             "dates": any(isinstance(rule, Date) for rule in self.rules),
-            "letter-case": any(isinstance(rule, OneHot) and rule.keeps_case for rule in self.rules),
+            "spellings": any(
+                isinstance(rule, OneHot) and (rule.keeps_case or rule.matches_loosely)
+                for rule in self.rules
+            ),
         }
         return [name for name, is_used in used.items() if is_used]
 
@@ -343,7 +350,7 @@ def _read_rule(rule: Member) -> Rule:
     if "levels" in rule.value:
         levels = rule["levels"].items({str, type(None)}, None, "strings")
         rule["levels"].require(0 < len(levels) == len(set(levels)), "some different levels")
-        return OneHot(tuple(levels), rule.flag("keeps_case"))
+        return OneHot(tuple(levels), rule.flag("keeps_case"), rule.flag("matches_loosely"))
     fill = rule["fill"].number()
     if "date_format" in rule.value:
         stored = rule["date_format"]

@@ -9,7 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from svmopt.data.cells import FAULTS, clean, is_missing, is_missing_number, plain_number
+from svmopt.data.cells import (
+    FAULTS,
+    clean,
+    is_missing,
+    is_missing_number,
+    loose_level,
+    plain_number,
+)
 from svmopt.display.words import counted, listing
 from svmopt.readers import limits
 from svmopt.readers.errors import DataFileError, quoted
@@ -34,8 +41,8 @@ def label_key(spelling: str, decimal: str | None = None, below: float = 2**53) -
 
 
 def class_key(spelling: str, decimal: str | None = None) -> float | str:
-    """Return `label_key` without a final full stop, which the test files of C4.5 add."""
-    return label_key(spelling.strip().removesuffix(".") or spelling, decimal)
+    """Return `label_key` of plain letters, without the final full stop that C4.5's files add."""
+    return label_key(loose_level(spelling.strip()) or spelling, decimal)
 
 
 def find_label(spelling: str, labels: list[Any]) -> int | None:
@@ -66,7 +73,7 @@ class LabelColumn:
         """
         groups: dict[float | str, list[str]] = {}
         for spelling, _ in Counter(self.spellings).most_common():
-            key = label_key(spelling, self.decimal)
+            key = class_key(spelling, self.decimal)
             if letter_case == "keep" and isinstance(key, str):
                 key = clean(spelling)
             groups.setdefault(key, []).append(spelling)

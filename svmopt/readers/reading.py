@@ -281,13 +281,18 @@ def _content(
 def _with_every_row(table: Table, roles: Roles, layout: Layout) -> Table:
     """Return the table with its rows of empty cells, so that no later prediction shifts.
 
-    Beside rows with labels, or where gaps cannot be filled, such a row is refused. At the end of
-    the file it shifts nothing, and is then left out.
+    In a workbook or at the end of a file such a row may be mere padding, and is refused. Beside
+    rows with labels, or where gaps cannot be filled, it is no sample: it is then left out at the
+    end, and refused elsewhere.
     """
     has_labels = roles.label is not None and not all(map(is_missing, table.values(roles.label)))
+    inner, trailing = np.split(table.empty_lines, [table.empty_lines.searchsorted(table.lines[-1])])
     if layout.is_raw and not has_labels:
+        doubtful = trailing if table.delimiter else table.empty_lines
+        if doubtful.size:
+            problem = "The empty row may be padding or a row of gaps. Delete it, or write NA in it."
+            raise DataFileError(problem, int(doubtful[0]))
         return table.with_empty_rows()
-    inner = table.empty_lines[table.empty_lines < table.lines[-1]]
     if inner.size:
         problem = "The row is empty, and skipping it would shift the later predictions. Delete it"
         if layout.is_raw and roles.label is not None:

@@ -18,6 +18,7 @@ from svmopt.data.cells import (
     is_missing_number,
     is_number,
     level_of,
+    loose_level,
     plain_number,
     readings,
 )
@@ -133,10 +134,11 @@ def _levels(table: Table, j: int, letter_case: str | None, notes: list[str]) -> 
             "if they are different levels, or --letter-case merge if they are one.",
         )
     first: dict[str | None, str | None] = {None: None}
-    levels = [
-        first.setdefault(level_of(entry, keep_case=letter_case == "keep"), clean(entry))
-        for entry in entries
-    ]
+    if letter_case == "keep":
+        keys = [level_of(entry, keep_case=True) for entry in entries]
+    else:
+        keys = [loose_level(level_of(entry)) for entry in entries]
+    levels = [first.setdefault(key, clean(entry)) for key, entry in zip(keys, entries, strict=True)]
     pairs = zip(levels, map(clean, entries), strict=True)
     if merged := [f"{quoted(a)} = {quoted(b)}" for a, b in pairs if a and a != b]:
         notes.append(f"Merged spellings in {table.describe(j)}: {listing(merged, str)}.")

@@ -22,7 +22,7 @@ _Model = TypeVar("_Model")
 
 FORMAT, VERSION = "svmopt-model", 2
 #: The names that a file may list under "requires", each of which changes what its members mean.
-EXTENSIONS = frozenset({"encoding", "dates", "letter-case", "voting"})
+EXTENSIONS = frozenset({"encoding", "dates", "spellings", "voting"})
 _HEAD = 4096  # bytes that tell what kind of file this is
 _FIRST_KEYS = {"svm_type": "LIBSVM", "solver_type": "LIBLINEAR"}
 _RESTORE = "Copy it again, or train the model again."

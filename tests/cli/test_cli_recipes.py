@@ -89,7 +89,7 @@ def test_predict_prints_a_confusion_table_in_which_labels_stay_text(run):
     assert {line.count("\t") for line in result.out.splitlines()} == {3}
 
 
-@pytest.mark.parametrize(("slip", "rows"), [("setsoa", [0]), ("setosa.", [0, 1])])
+@pytest.mark.parametrize(("slip", "rows"), [("setsoa", [0])])
 def test_a_misspelt_label_is_no_class_in_silence(run, slip, rows):
     assert "spelling" not in run("fit iris.csv -o m").err
     TABLE.assign(species=np.where(np.isin(range(len(y)), rows), slip, y)).to_csv("slip.csv")

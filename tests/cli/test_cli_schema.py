@@ -1,5 +1,8 @@
 """``predict`` applies the schema of the training file, and answers every row."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +16,9 @@ from cases.tables import (
     text,
 )
 from sklearn.datasets import dump_svmlight_file
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 import svmopt
 from svmopt import (
@@ -178,3 +184,122 @@ def test_another_delimiter_does_not_drop_the_stored_encoding():
     test = text("test.csv", "c;x", "да;1", "нет;1", encoding="cp1251")
     if result := command("predict", "model.json", test, or_refusal="encoding|delimiter"):
         assert result["labels"] == ["a", "b"]
+
+
+def sales(n, seed):
+    """Return a table with dates, text, decimals and a gap."""
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "day": pd.Timestamp("2023-01-01") + pd.to_timedelta(random.integers(0, 700, n), "D"),
+            "city": np.resize(["Köln", "New York", "Paris"], n),
+            "amount": (3000 * random.random(n)).round(2),
+            "rate": (1 + random.random(n)).round(3),
+        }
+    )
+    frame.loc[2, "amount"] = np.nan
+    return frame.assign(label=np.where((frame.day.dt.year == 2024) ^ (frame.rate > 1.8), "a", "b"))
+
+
+def write(frame, name, style):
+    if style == "excel":
+        with open(name, "wb") as file:
+            frame.to_excel(file, index=False)
+    elif style == "parquet":
+        frame.to_parquet(name)
+    else:
+        frame.to_csv(name, index=False, **STYLES[style])
+    return name
+
+
+STYLES = {
+    "plain": {},
+    "german": {"sep": ";", "decimal": ",", "date_format": "%d.%m.%Y", "encoding": "cp1252"},
+    "american": {"sep": "\t", "date_format": "%m/%d/%Y", "encoding": "utf-16"},
+    "named months": {"date_format": "%b %d, %Y", "na_rep": "None"},
+    "compact": {"date_format": "%Y%m%d", "na_rep": "."},
+    "excel": None,
+    "parquet": None,
+}
+
+
+@pytest.mark.parametrize("trained", STYLES)
+def test_every_pair_of_spellings_predicts_as_svc_does_on_the_numbers(trained):
+    train, test = sales(40, 0), sales(20, 1)
+
+    def numbers(frame):
+        days = (frame.day - pd.Timestamp("1970-01-01")).dt.days
+        filled = frame.assign(day=days).fillna({"amount": train.amount.median()})
+        return pd.get_dummies(filled.drop(columns="label"))
+
+    reference = make_pipeline(StandardScaler(), SVC(kernel="linear", tol=1e-9))
+    expected = reference.fit(numbers(train), train.label).decision_function(numbers(test))
+    fit(write(train, "train", trained), "--standardise", "--tol", 1e-9)
+    for style in STYLES:
+        assert predict(write(test, "test", style))["scores"] == pytest.approx(expected, abs=1e-4)
+        assert command("check", "model.json", write(train, "again", style))["ok"]
+    assert svmopt.load("model.json").decision_function(test) == pytest.approx(expected, abs=1e-4)
+
+
+def test_python_reads_text_by_the_conventions_of_training():
+    fit(write(sales(40, 0), "train", "german"), "--scale")
+    model = svmopt.load("model.json")
+    as_text = [["01.02.2024", "PARIS", "1.200", "1,5"]]
+    as_values = [[pd.Timestamp("2024-02-01"), "Paris", 1200, 1.5]]
+    assert model.decision_function(as_text) == model.decision_function(as_values)
+    with pytest.raises(ValueError, match="'01/02/2024' in row 0 of 'day'"):
+        model.predict([["01/02/2024", "Paris", 1, 1]])
+
+
+def test_an_ambiguous_date_follows_training_or_is_a_question():
+    fit(write(sales(40, 0), "train", "american"), "--scale")
+
+    def scores(day, *options, **expected):
+        data = text("test", "day,city,amount,rate", f"{day},Paris,1,1")
+        result = command("predict", "model.json", data, *options, **expected)
+        return result and result["scores"]
+
+    assert scores("01/02/2024") == scores("2024-01-02") != scores("2024-02-01")
+    assert scores("01.02.2024", or_refusal="--date-order dmy or --date-order mdy") is None
+    assert scores("01.02.2024", "--date-order", "dmy") == scores("2024-02-01")
+
+
+def test_a_number_in_a_workbook_does_not_take_the_decimal_mark_of_training():
+    fit(text("train", "x;label", "1,5;low", "2,5;low", "900,5;high"), "--decimal", ",", "--scale")
+    assert predict(write(pd.DataFrame({"x": [1.234]}), "test", "excel"))["labels"] == ["low"]
+
+
+def test_levels_and_classes_keep_their_case_when_asked():
+    genotypes = np.resize(["AA", "Aa", "aa"], 30)
+    fit(csv("t.csv", gene=genotypes, x=[0.5, 1.5] * 15, label=genotypes), "--letter-case", "keep")
+    assert predict("t.csv")["labels"] == genotypes.tolist()
+    assert svmopt.load("model.json").feature_names[:3] == ("gene=AA", "gene=Aa", "gene=aa")
+    assert "spellings" in json.loads(Path("model.json").read_text())["requires"]
+
+
+def test_an_empty_row_is_answered_refused_or_skipped_as_the_command_needs():
+    fit(text("train", "x,z,label", "1,1,a", ",,", "2,1,a", "8,2,b", "9,2,b"))
+    assert command("check", "model.json", "train")["ok"]
+    assert predict("train", or_refusal="line 3.*--ignore 3") is None
+    assert len(command("predict", "model.json", "train", "--ignore", 3)["labels"]) == 5
+    assert predict(text("test", "x,z", "1,1", ","), or_refusal="line 3.*padding") is None
+    rows = pd.DataFrame({"x": [1, None, 9], "z": [1, None, 2]})
+    assert predict(write(rows, "test", "excel"), or_refusal="line 3.*padding") is None
+    for style in ("plain", "parquet"):
+        assert predict(write(rows, "test", style))["labels"][::2] == ["a", "b"]
+
+
+def test_a_blank_line_in_a_single_column_is_a_question():
+    fit(text("train", "x,label", "1,a", "2,a", "8,b", "9,b"))
+    assert predict(text("test", "x", "1", "", "9"), or_refusal="line 3") is None
+    assert len(predict(text("test", "x", "1", '""', "9"))["labels"]) == 3
+
+
+def test_a_full_stop_or_full_width_letters_make_no_new_level_or_class():
+    rows = ["red,1,yes", "blue,1,no"] * 3
+    fit(text("clean.csv", "colour,x,label", *rows))
+    expected = predict("clean.csv")["scores"]
+    data = text("typed.csv", "colour,x,label", *rows[:4], "ｒｅｄ,1,yes.", "blue.,1,ｎｏ")
+    assert predict(data)["scores"] == expected
+    assert fit(data)["classes"] == ["no", "yes"]
+    assert predict("clean.csv")["scores"] == expected

@@ -13,6 +13,13 @@ from cases.tables import (
     subjects,
 )
 from sklearn.datasets import make_friedman1
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+import svmopt
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -107,3 +114,51 @@ def test_cv_takes_a_class_with_fewer_rows_than_folds():
     """Expects a model of all three classes, as GridSearchCV gives."""
     data = csv("train.csv", x=np.arange(23) + 0.5, label=np.repeat(list("abc"), [10, 10, 3]))
     assert fit(data, "--cv")["classes"] == ["a", "b", "c"]
+
+
+def test_each_fold_scores_as_a_pipeline_with_its_own_medians_scaling_and_weights():
+    random = np.random.default_rng(0)
+    y = (np.arange(60) % 3 == 0).astype(int)
+    X = random.lognormal(y[:, None] / 2, 1.5, size=(60, 2))
+    X[random.random(60) < 0.3, 0] = np.nan
+    options = "--standardise --cv 4 --grid 0.5 --class-weight balanced --scoring roc_auc --jobs 2"
+    found = fit(
+        csv("t.csv", a=X[:, 0], b=X[:, 1], label=y), "--kernel=rbf", "--gamma=1", *options.split()
+    )
+    svc = SVC(C=0.5, gamma=1, class_weight="balanced", tol=1e-9)
+    pipeline = make_pipeline(SimpleImputer(strategy="median"), StandardScaler(), svc)
+    folds = StratifiedKFold(4, shuffle=True, random_state=0)
+    expected = cross_val_score(pipeline, X, y, cv=folds, scoring="roc_auc")
+    assert found["cross_validation"]["scores"][0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("scoring", ["recall", "average_precision"])
+def test_the_positive_class_is_the_one_that_is_named(scoring):
+    features, is_rare = rare(100, 4, 1.2)
+    options = "--cv", "--grid", 1, "--scoring", scoring
+    expected = fit(csv("t.csv", **features, label=1 * is_rare), *options)["cross_validation"]
+    for common in ("ok", "clean"):
+        data = csv("t.csv", **features, label=np.where(is_rare, "fraud", common))
+        found = fit(data, *options, "--positive", "fraud")["cross_validation"]
+        assert found["scores"][0] == pytest.approx(expected["scores"][0])
+
+
+def test_class_weights_are_added_only_where_a_class_is_given_up():
+    def is_weighted(shift, *options):
+        features, is_rare = rare(200, 10, shift)
+        fit(csv("t.csv", **features, label=1 * is_rare), "--cv", *options)
+        return np.ptp(svmopt.load("model.json").sample_weight) > 0
+
+    assert is_weighted(0.8)
+    assert not is_weighted(0.8, "--class-weight", "none")
+    assert not is_weighted(4)
+
+
+@pytest.mark.parametrize("options", ["-p 2", "--nu 0.5", "--penalty l1"])
+def test_the_predictions_of_a_searched_regression_follow_the_unit(options):
+    predictions = []
+    for unit in (1, 1e5):
+        friedman(unit)
+        fit("train.csv", "--task", "regression", "--scale", "--cv", 3, *options.split())
+        predictions.append(np.array(predict("test.csv")["scores"]) / unit)
+    assert predictions[1] == pytest.approx(predictions[0], abs=1e-3)

@@ -70,11 +70,8 @@ def test_every_model_of_a_table_has_an_encoding(svmopt):
     TABLE[["x", "kind"]].dropna().to_csv("plain.csv", index=False)
     svmopt("fit plain.csv -o plain")
     raw, plain = (json.loads(Path(name).read_text()) for name in ("raw", "plain"))
-    assert (
-        (raw["version"], raw["requires"])
-        == (plain["version"], plain["requires"])
-        == (2, ["encoding"])
-    )
+    assert (raw["version"], raw["requires"]) == (2, ["encoding", "spellings"])
+    assert (plain["version"], plain["requires"]) == (2, ["encoding"])
     assert load("raw").feature_names[1:4] == ("colour=blue", "colour=red", "colour=?")
 
 

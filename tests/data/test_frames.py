@@ -134,3 +134,10 @@ def test_a_small_dask_array_is_loaded_where_passes_will_not_do(call):
     frame = plane(60)
     X, y = frame[["a", "b"]].to_numpy(), frame.label.to_numpy()
     assert call(da.from_array(X, chunks=(20, 2)), y) == pytest.approx(call(X, y), rel=1e-5)
+
+
+def test_a_persisted_shuffle_is_not_paired_with_labels_in_the_old_order():
+    _, lazy = dask_frame()
+    X = lazy.shuffle("key", shuffle_method="tasks").persist()[["a", "b"]]
+    with pytest.raises(ValueError, match="same index in different orders"):
+        SVM(X, lazy.label)

@@ -2,6 +2,8 @@
 
 import bz2
 import lzma
+import re
+import zipfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -188,3 +190,51 @@ def test_a_sparse_arff_file_is_not_misread(tmp_path):
     X[range(6), columns] = values
     lines = [f"{{{j} {v},3 {c}}}" for j, v, c in zip(columns, values, labels, strict=True)]
     assert_refused_as_arff(arff(tmp_path, 3, lines))
+
+
+def test_a_formula_with_a_saved_value_is_read_unless_that_value_is_a_placeholder():
+    def with_formula(value, is_computed):
+        book = workbook(ROWS)
+        book.active["B2"] = "=A2*2"
+        book.calculation.fullCalcOnLoad = None if is_computed else True
+        with zipfile.ZipFile(saved(book)) as old, zipfile.ZipFile("new.xlsx", "w") as new:
+            for name in old.namelist():
+                new.writestr(name, re.sub(rb"<v ?/>|<v></v>", b"<v>%d</v>" % value, old.read(name)))
+        return "new.xlsx"
+
+    assert read(with_formula(0, is_computed=True)).X[0, 1] == 0
+    assert read(with_formula(1, is_computed=False)).X[0, 1] == 1
+    with pytest.raises(DataFileError, match=r"line 2, column 2.*formula"):
+        read(with_formula(0, is_computed=False))
+    assert read("new.xlsx", ignore="z").feature_names == ("x",)
+
+
+def test_an_old_workbook_shows_what_a_new_one_does():
+    xlwt = pytest.importorskip("xlwt")
+    book = xlwt.Workbook()
+    hidden, sheet = book.add_sheet("old"), book.add_sheet("data")
+    hidden.visibility = 1
+    for i, row in enumerate(ROWS):
+        for j, value in enumerate(row):
+            hidden.write(i, j, 7)
+            if j < 2 or i == 0:
+                sheet.write(i, j, value)
+    sheet.write_merge(1, 5, 2, 2, "a")
+    sheet.write_merge(6, 10, 2, 2, "b")
+    assert content(saved(book, "book.xls")) == content(saved(workbook(ROWS)))
+
+
+def test_a_last_row_of_sums_is_refused_in_any_language():
+    rows = [f"{'nw'[k % 2]},{k}.5,{k * k}" for k in range(6)]
+    with pytest.raises(DataFileError, match=r"line 8.*total"):
+        read(text("t.csv", "shop,x,y", *rows, "Gesamt,18,55"), task="regression")
+    assert len(read(text("t.csv", "shop,x,y", *rows, "n,17,55"), task="regression").X) == 7
+
+
+@pytest.mark.parametrize("packer", [bz2, lzma], ids=["bz2", "xz"])
+def test_streams_longer_than_a_block_are_read_whole(packer, monkeypatch):
+    monkeypatch.setattr("svmopt.readers.source._BLOCK", 7)
+    rows = [f"{k}.5,{'ab'[k % 2]}\n".encode() for k in range(60)]
+    parts = (packer.compress(b"".join(rows[k : k + 20])) for k in (0, 20, 40))
+    Path("data").write_bytes(b"".join(parts) + bytes(8))
+    assert read("data").X[:, 0].tolist() == [k + 0.5 for k in range(60)]

@@ -9,7 +9,7 @@ from cases.tables import (
     text,
 )
 
-from svmopt.readers import read
+from svmopt.readers import DataFileError, read
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -54,3 +54,16 @@ def test_an_identifier_after_the_label_column_is_skipped(tmp_path):
     path = tmp_path / "data.csv"
     path.write_text("a,b,class,ticket\n" + "".join(rows))
     assert list(read(path).feature_names) == ["a", "b"]
+
+
+@pytest.mark.parametrize("labels", [["NA", "EU"], ["None", "Mild", "Severe"], ["1", "2", "3+"]])
+def test_a_doubtful_label_is_a_class_once_the_user_says_so(labels):
+    data = csv("t.csv", x=np.arange(6) + 0.5, kind=np.resize(labels, 6))
+    with pytest.raises(DataFileError, match="--label 2 --categorical 2"):
+        read(data)
+    assert set(read(data, label=2, categorical=2).labels) == set(labels)
+
+
+def test_ordinary_words_in_another_case_are_one_level():
+    data = read(csv("t.csv", ripe=["Yes", "yes", "NO", "no"], x=[1.5, 2, 3, 4], label=list("abab")))
+    assert data.X.ripe.tolist() == ["Yes", "Yes", "NO", "NO"]

@@ -115,6 +115,12 @@ def parser() -> ArgumentParser:
     add("-C", type=_positive, help="the C of its training, which the file lacks")
     add("--epsilon", type=_offset, help="likewise the -p of an epsilon-SVR")
     add("--nu", type=_positive, help="likewise -n, if the alphas do not show it")
+    add(
+        "--numeric",
+        metavar="COLUMN",
+        action="append",
+        help="a feature that looks like an identifier",
+    )
     _add_reading(check, for_model=True)
 
     for child in (fit, predict, check):

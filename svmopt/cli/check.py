@@ -39,7 +39,11 @@ def run(args: Namespace) -> Outcome:
 
 def _certify(args: Namespace) -> Outcome:
     model = load(args.model)
-    refuse(args, "-C --nu --epsilon", "to an svmopt model, whose file states its problem. Drop it.")
+    refuse(
+        args,
+        "-C --nu --epsilon --numeric",
+        "to an svmopt model, whose file states its problem. Drop it.",
+    )
     chosen, data, tol = _chosen_contest(model, args), read_for(model, args), args.tol or 1e-6
     X, y, codes = _training_data(model, data, args.data)
     if isinstance(model, MulticlassModel):

@@ -94,6 +94,8 @@ def spell(value: object) -> str:
     """
     if isinstance(value, str):
         return value
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "backslashreplace")
     text = str(value)
     if not isinstance(value, float):
         return text.removesuffix(" 00:00:00")
@@ -134,7 +136,12 @@ def loose_level(level: str | None) -> str | None:
 def name_key(cell: str) -> str:
     """Return what two spellings of one column name have in common."""
     # numpy.savetxt writes "# " before the first name.
-    return clean(cell).casefold().removeprefix("# ")
+    return unpadded(clean(cell)).casefold().removeprefix("# ")
+
+
+def unpadded(cell: str) -> str:
+    """Return a cell without the zero that `spell` adds to a number such as 1.234."""
+    return cell[:-1] if cell.endswith("0") and re.fullmatch(r"-?\d+\.\d{4}", cell) else cell
 
 
 def is_label_name(cell: str) -> bool:

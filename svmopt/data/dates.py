@@ -16,7 +16,8 @@ ORDERS = ("dmy", "mdy", "ymd")
 
 _TIME = r"(?:(?:T|,? )(?P<time>\d\d?:\d\d.*))?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_MONTH = r"[^\W\d_]{3,10}\.?"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_WORD = r"[^\W\d_]{3,10}\.?"  # a month in another language, which is refused and not made a level
 _DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
 _YEAR = r"(?:\d{4}|\d\d)"
 # Each way to write a date, with the order of its parts. None means that the order is not shown.
@@ -26,9 +27,10 @@ _SHAPES = {
     r"\d\d?(?P<mark>\.) ?\d\d?\. ?\d{4}": None,
     r"\d\d(?P<mark>\.)\d\d\.\d\d": None,  # two digits each, unlike a version such as 1.2.10
     rf"{_DAY}[-/ ]{_MONTH},?[-/ ]{_YEAR}": "dmy",
+    rf"{_DAY} {_WORD} (?:19|20)\d\d": "dmy",
     rf"{_MONTH} {_DAY},? \d{{4}}": "mdy",
     r"(?:19|20)\d\d-(?:0[1-9]|1[0-2])": "ym",
-    r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[- ]\d{4}": "my",
+    rf"{_MONTH}[- ]\d{{4}}": "my",
 }
 _PATTERNS = {
     re.compile(rf"{_WEEKDAY}(?P<date>{shape}){_TIME}", re.IGNORECASE): order

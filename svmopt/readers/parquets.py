@@ -91,7 +91,7 @@ def _columns(schema: Any) -> dict[int, Any]:
     for j, field in sorted(enumerate(schema), key=lambda item: item[1].name not in index):
         kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
         if _is_text(kind):
-            kind = pa.large_string()
+            kind = pa.large_string() if "string" in str(kind) else pa.large_binary()
         elif pa.types.is_decimal(kind):
             kind = pa.float64()
         if not (field.name in index and field.name.startswith("__")):

@@ -12,7 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmopt.data.arrays import Indices
-from svmopt.data.cells import clean, is_label_name, is_missing_number, is_number, name_key, readings
+from svmopt.data.cells import (
+    clean,
+    is_label_name,
+    is_missing_number,
+    is_number,
+    name_key,
+    readings,
+    unpadded,
+)
 from svmopt.data.dates import is_compact_date, looks_like_date
 from svmopt.display.words import counted, listing
 from svmopt.readers.errors import DataFileError, quoted
@@ -115,6 +123,8 @@ def find_table(
     names = [""] * width
     if at is not None:
         names = [*map(clean, rows[at].cells), *names][:width]
+        if grid.source is None and not grid.has_names:
+            names = list(map(unpadded, names))
         if not grid.has_names:
             notes.append(f"Read line {rows[at].line} as the header.")
 

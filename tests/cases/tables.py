@@ -97,3 +97,18 @@ def subjects():
     random, groups = np.random.default_rng(0), np.repeat(np.arange(40), 5)
     X = random.normal(size=(40, 5))[groups] + random.normal(size=(200, 5)) / 100
     return X, groups % 2, groups
+
+
+ROWS = [["x", "z", "label"], *([k + 0.5, 2 * k + 1, "ab"[k // 5]] for k in range(10))]
+
+
+def workbook(rows):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row in rows:
+        book.active.append(row)
+    return book
+
+
+def saved(book, name="book.xlsx"):
+    book.save(name)
+    return name

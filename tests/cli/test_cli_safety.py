@@ -9,12 +9,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cases.tables import (
+    ROWS,
     command,
     csv,
     fit,
     plane,
     posix,
+    saved,
     text,
+    workbook,
 )
 
 import svmopt
@@ -36,21 +39,6 @@ def test_fit_does_not_overwrite_a_file_that_is_no_model():
 
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
-
-
-ROWS = [["x", "z", "label"], *([k + 0.5, 2 * k + 1, "ab"[k // 5]] for k in range(10))]
-
-
-def workbook(rows):
-    book = pytest.importorskip("openpyxl").Workbook()
-    for row in rows:
-        book.active.append(row)
-    return book
-
-
-def saved(book, name="book.xlsx"):
-    book.save(name)
-    return name
 
 
 def fit_in_2_gib(data, **options):

@@ -303,3 +303,12 @@ def test_a_full_stop_or_full_width_letters_make_no_new_level_or_class():
     assert predict(data)["scores"] == expected
     assert fit(data)["classes"] == ["no", "yes"]
     assert predict("clean.csv")["scores"] == expected
+
+
+def test_a_model_from_before_dates_and_identifiers_were_known_predicts_as_it_did():
+    """Release e5f6e7e wrote the file, with levels for its dates, and printed these scores."""
+    model = Path(__file__).parents[1] / "fixtures" / "model-v2-table.json"
+    rows = "2021-01-01;5;RED;1.200", "2021-01-03;6;red.;", "2021-01-02;7;blue;2"
+    result = command("predict", model, text("test.csv", "day;patient_id;colour;x", *rows))
+    expected = [-1.0757870903845557, 0.4279447544044997, 1.4760019577607866]
+    assert result["scores"] == pytest.approx(expected, rel=1e-12)

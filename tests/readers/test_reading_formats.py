@@ -11,28 +11,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases.tables import (
+    ROWS,
     content,
     or_refusal,
+    saved,
     text,
+    workbook,
 )
 
 from svmopt.readers import DataFileError, read
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
-
-ROWS = [["x", "z", "label"], *([k + 0.5, 2 * k + 1, "ab"[k // 5]] for k in range(10))]
-
-
-def workbook(rows):
-    book = pytest.importorskip("openpyxl").Workbook()
-    for row in rows:
-        book.active.append(row)
-    return book
-
-
-def saved(book, name="book.xlsx"):
-    book.save(name)
-    return name
 
 
 def test_a_hidden_sheet_is_not_read_in_the_place_of_the_visible_one():
@@ -238,3 +227,13 @@ def test_streams_longer_than_a_block_are_read_whole(packer, monkeypatch):
     parts = (packer.compress(b"".join(rows[k : k + 20])) for k in (0, 20, 40))
     Path("data").write_bytes(b"".join(parts) + bytes(8))
     assert read("data").X[:, 0].tolist() == [k + 0.5 for k in range(60)]
+
+
+def test_a_number_that_names_a_column_is_spelt_as_in_text():
+    path = saved(workbook([[400.125, 400.25, "label"], *ROWS[1:]]))
+    assert read(path).feature_names == ("400.125", "400.25")
+
+
+def test_bytes_that_are_no_text_can_be_left_out(tmp_path):
+    path = write_parquet(tmp_path / "t.parquet", blob=[b"\xff"] * 6, size=SIZES, label=LABELS)
+    assert read(path, ignore="blob").X[:, 0].tolist() == SIZES

@@ -257,10 +257,13 @@ def _seldom_repeats(table: Table, j: int) -> bool:
 def _distinct_whole_numbers(table: Table, j: int) -> list[float]:
     """Return a column's numbers if all are whole and differ, and otherwise an empty list."""
     numbers: dict[float, None] = {}
-    for number in map(plain_number, table.cells[:, j]):
-        if number is None or not number.is_integer() or number in numbers:
-            return []
-        numbers[number] = None
+    try:
+        for number in map(float, table.cells[:, j]):
+            if not number.is_integer() or number in numbers:
+                return []
+            numbers[number] = None
+    except ValueError:
+        return []
     return [] if j in table.date_columns else list(numbers)
 
 

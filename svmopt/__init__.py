@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from svmopt.builders.dual import Dual, build_dual
     from svmopt.builders.primal import Primal, build_primal
     from svmopt.builders.reference import build_perceptron, build_zero_one
-    from svmopt.builders.verification import verify
     from svmopt.data.kernels import RBF, Polynomial, Precomputed
     from svmopt.errors import AccuracyWarning, InfeasibleError, NotSeparableError, SolverError
     from svmopt.estimators.classifier import SVMClassifier
@@ -32,12 +31,13 @@ if TYPE_CHECKING:
     from svmopt.problems.penalty import ElasticNet
     from svmopt.problems.svm import SVM
     from svmopt.problems.svr import SVR
-    from svmopt.solvers.driver import solve
     from svmopt.solvers.exact.driver import solve_exact
+    from svmopt.solving import solve
     from svmopt.studies.audit.verdict import Audit, audit
     from svmopt.studies.comparison import Comparison, compare
     from svmopt.studies.path import solve_path
     from svmopt.studies.validation import CrossValidation, cross_validate
+    from svmopt.verification import verify
 
 __version__ = "0.2.0"
 __all__ = [
@@ -85,7 +85,6 @@ _LAZY = {
     "builders.dual": ("Dual", "build_dual"),
     "builders.primal": ("Primal", "build_primal"),
     "builders.reference": ("build_perceptron", "build_zero_one"),
-    "builders.verification": ("verify",),
     "data.kernels": ("RBF", "Polynomial", "Precomputed"),
     "errors": ("AccuracyWarning", "InfeasibleError", "NotSeparableError", "SolverError"),
     "estimators.classifier": ("SVMClassifier",),
@@ -101,12 +100,13 @@ _LAZY = {
     "problems.penalty": ("ElasticNet",),
     "problems.svm": ("SVM",),
     "problems.svr": ("SVR",),
-    "solvers.driver": ("solve",),
     "solvers.exact.driver": ("solve_exact",),
+    "solving": ("solve",),
     "studies.audit.verdict": ("Audit", "audit"),
     "studies.comparison": ("Comparison", "compare"),
     "studies.path": ("solve_path",),
     "studies.validation": ("CrossValidation", "cross_validate"),
+    "verification": ("verify",),
 }
 
 

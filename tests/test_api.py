@@ -21,7 +21,7 @@ SIGNATURES = {
     "RBF": "(gamma)",
     "Polynomial": "(degree, gamma=1.0, coef0=1.0)",
     "Precomputed": "()",
-    "Solution": "(svm, *, alpha=None, b=None, w=None)",
+    "Solution": "(svm, *, alpha=None, b=None, w=None, values=None)",
     "build_primal": f"(X, y=None, *, C=1.0, p=1.0, {OPTIONS})",
     "build_dual": f"(X, y=None, *, C=1.0, p=1.0, kernel=None, {OPTIONS})",
     "build_perceptron": "(X, y)",

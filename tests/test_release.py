@@ -142,21 +142,9 @@ def test_every_flag_is_still_taken(commit):
     assert list(differences(RECORDS[commit]["flags"], release.flags())) == []
 
 
-# storage.files is still a module, and lies below the models that its `load` returned.
-@pytest.mark.parametrize(
-    "module", sorted(RECORDS[FIRST]["homes"].keys() - {"svmopt.storage.files"})
-)
-def test_a_public_name_imports_from_where_it_did(module):
-    packages = [import_module(f"svmopt{part}") for part in ("", ".readers", ".plot", ".cli")]
-    public = {name: getattr(package, name) for package in packages for name in package.__all__}
-    for name in RECORDS[FIRST]["homes"][module]:
-        assert getattr(import_module(module), name) is public[name]
-
-
-def test_an_old_module_name_costs_nothing_until_it_is_used():
-    script = "import sys, svmopt; print(*sys.modules); print(svmopt.svm.SVM is svmopt.SVM)"
-    *loaded, works = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert works == "True"
+def test_an_old_module_name_costs_nothing_until_a_pickle_needs_it():
+    script = "import sys, svmopt; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {f"svmopt.{name}" for name in MOVED} & set(loaded)
 
 

@@ -21,7 +21,7 @@ from svmopt.problems.svr import SVR
 from svmopt.readers import Dataset
 from svmopt.readers.labels import find_label, label_key
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.driver import as_seconds
+from svmopt.solving import as_seconds
 from svmopt.studies.folds import Fold, as_folds, balanced, folds_of, require_both_classes, shuffled
 from svmopt.studies.grid import FoldFeatures
 from svmopt.studies.held_out import Settings

@@ -34,9 +34,12 @@ def supporting(plane: Plane) -> Floats:
     form = plane.form
     best, lower, upper = form.repaired(np.zeros(len(form))), -math.inf, math.inf
     flat = Plane(form, 0 * plane.w, 0 * plane.b).at_best_intercepts()
-    for alpha, nearby in _ascent(plane if plane.objective < flat.objective else flat):
+    start = plane if plane.objective < flat.objective or form.added else flat
+    for alpha, nearby in _ascent(start):
         alpha, D = _feasible(form, alpha)
-        upper, rounding = min(upper, nearby.objective), _ROUNDING * abs(D)
+        rounding = _ROUNDING * abs(D)
+        if not nearby.slacks(nearby.shortfalls[form.own.stop :]).any():  # it meets any added rows
+            upper = min(upper, nearby.objective)
         if D + rounding >= lower:
             best, lower = alpha, D
         if upper - lower + rounding <= _SHARE * min(plane.objective - lower, abs(lower)):

@@ -13,11 +13,11 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from svmopt.data.arrays import Floats
 from svmopt.display.words import shown
-from svmopt.kkt.conditions import verify
 from svmopt.models.solution import Solution
 from svmopt.plot import canvas
 from svmopt.plot.canvas import BLUE, GREEN, GREY, INK, RED
 from svmopt.problems.two_classes import TwoClasses
+from svmopt.verification import verify
 
 if TYPE_CHECKING:
     from svmopt.studies.validation import CrossValidation
@@ -54,7 +54,7 @@ def path(
         "w": ("weight", _draw_weights),
         "alpha": ("α", _draw_multipliers),
     }
-    if show not in tuple(views):
+    if not isinstance(show, str) or show not in views:
         raise ValueError(f'show must be "support", "w" or "alpha", not {shown(show)}.')
     if show == "w" and svm.kernel is not None:
         raise ValueError('With a kernel there is no w to draw. Use show="support" or "alpha".')

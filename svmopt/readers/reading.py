@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
@@ -111,9 +112,17 @@ def read(
     >>> data.X.tolist(), data.labels.tolist(), data.feature_names
     ([[1.5, 2.0], [0.5, 3.0]], ['pear', 'plum'], ('mass', 'width'))
     """
-    named = Columns(label, weight, _listed(ignore), _listed(categorical), _listed(numeric), group)
+    named = Columns(
+        label,
+        weight,
+        _listed(ignore, "ignore"),
+        _listed(categorical, "categorical"),
+        _listed(numeric, "numeric"),
+        group,
+    )
     options = _FileOptions(format, delimiter, header, encoding, sheet)
     given = Conventions(decimal, date_order, letter_case)
+    _require_types(path, task=task, **options._asdict(), **given._asdict())
     notes: list[str] = []
     groups, is_label_categorical = None, False
     with naming(os.fspath(path)):
@@ -196,9 +205,10 @@ def read_like(
     [[0.5, 3.0]]
     """
     known = np.ravel([] if classes is None else classes)
-    named = Columns(label, weight, _listed(ignore))
+    named = Columns(label, weight, _listed(ignore, "ignore"))
     options = _FileOptions(format, delimiter, header, encoding, sheet)
     given = Conventions(decimal, date_order, "keep")  # the model matches each spelling to a level
+    _require_types(path, **options._asdict(), **given._asdict())
     trained = layout if isinstance(layout, Layout) else Layout("csv", 1)
     notes: list[str] = []
     with naming(os.fspath(path)):
@@ -309,8 +319,24 @@ def _refuse_blank_lines(lines: list[str], rows: Indices, filler: str, top: int =
             raise DataFileError(problem, number)
 
 
-def _listed(columns: Column | Sequence[Column]) -> list[Column]:
-    return [columns] if isinstance(columns, str | int) else list(columns)
+def _listed(columns: Column | Sequence[Column], name: str) -> list[Column]:
+    """Return one column or several as a list. `name` is the option's, for a message."""
+    if isinstance(columns, str | Integral):
+        return [columns]
+    if not np.iterable(columns):
+        raise TypeError(f"{name} must be a column or a list of columns, not {shown(columns)}.")
+    return list(columns)
+
+
+def _require_types(path: FilePath, header: bool | None, **texts: object) -> None:
+    """Raise TypeError for a path, a `header` or an option of text that has another type."""
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"path must name a file, not {shown(path)}.")
+    if not isinstance(header, bool | None):
+        raise TypeError(f"header must be True, False or None, not {shown(header)}.")
+    for name, value in texts.items():
+        if not isinstance(value, str | None):
+            raise TypeError(f"{name} must be a string, not {shown(value)}.")
 
 
 def _require_conventions(given: Conventions) -> None:

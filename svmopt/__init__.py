@@ -11,33 +11,33 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from svmopt import released
-from svmopt.data.kernels import RBF, Polynomial, Precomputed
-from svmopt.errors import AccuracyWarning, InfeasibleError, NotSeparableError, SolverError
-from svmopt.kkt.proofs.certificate import Certificate
-from svmopt.kkt.proofs.certification import certify
-from svmopt.kkt.report import Report
-from svmopt.models.document import load
-from svmopt.models.solution import Solution
-from svmopt.problems.nu_svm import NuSVM
-from svmopt.problems.one_class import OneClassSVM
-from svmopt.problems.penalty import ElasticNet
-from svmopt.problems.svm import SVM
-from svmopt.problems.svr import SVR
-from svmopt.verification import verify
 
 if TYPE_CHECKING:
     from svmopt.builders.dual import Dual, build_dual
     from svmopt.builders.primal import Primal, build_primal
     from svmopt.builders.reference import build_perceptron, build_zero_one
+    from svmopt.data.kernels import RBF, Polynomial, Precomputed
+    from svmopt.errors import AccuracyWarning, InfeasibleError, NotSeparableError, SolverError
     from svmopt.estimators.classifier import SVMClassifier
     from svmopt.estimators.regressor import SVMRegressor
     from svmopt.estimators.search import SVMClassifierCV
+    from svmopt.kkt.proofs.certificate import Certificate
+    from svmopt.kkt.proofs.certification import certify
+    from svmopt.kkt.report import Report
+    from svmopt.models.document import load
+    from svmopt.models.solution import Solution
+    from svmopt.problems.nu_svm import NuSVM
+    from svmopt.problems.one_class import OneClassSVM
+    from svmopt.problems.penalty import ElasticNet
+    from svmopt.problems.svm import SVM
+    from svmopt.problems.svr import SVR
     from svmopt.solvers.exact.driver import solve_exact
     from svmopt.solving import solve
     from svmopt.studies.audit.verdict import Audit, audit
     from svmopt.studies.comparison import Comparison, compare
     from svmopt.studies.path import solve_path
     from svmopt.studies.validation import CrossValidation, cross_validate
+    from svmopt.verification import verify
 
 __version__ = "0.2.0"
 __all__ = [
@@ -79,20 +79,34 @@ __all__ = [
     "verify",
 ]
 
-# cvxpy, scikit-learn and matplotlib are slow to import, so each waits until it is needed.
+# Each name is imported when it is first used. So cvxpy and scikit-learn, which are slow to load,
+# wait until they are needed, and the command line can catch Ctrl-C before NumPy loads.
 _LAZY = {
     "builders.dual": ("Dual", "build_dual"),
     "builders.primal": ("Primal", "build_primal"),
     "builders.reference": ("build_perceptron", "build_zero_one"),
+    "data.kernels": ("RBF", "Polynomial", "Precomputed"),
+    "errors": ("AccuracyWarning", "InfeasibleError", "NotSeparableError", "SolverError"),
     "estimators.classifier": ("SVMClassifier",),
     "estimators.regressor": ("SVMRegressor",),
     "estimators.search": ("SVMClassifierCV",),
-    "solving": ("solve",),
+    "kkt.proofs.certificate": ("Certificate",),
+    "kkt.proofs.certification": ("certify",),
+    "kkt.report": ("Report",),
+    "models.document": ("load",),
+    "models.solution": ("Solution",),
+    "problems.nu_svm": ("NuSVM",),
+    "problems.one_class": ("OneClassSVM",),
+    "problems.penalty": ("ElasticNet",),
+    "problems.svm": ("SVM",),
+    "problems.svr": ("SVR",),
     "solvers.exact.driver": ("solve_exact",),
+    "solving": ("solve",),
     "studies.audit.verdict": ("Audit", "audit"),
     "studies.comparison": ("Comparison", "compare"),
     "studies.path": ("solve_path",),
     "studies.validation": ("CrossValidation", "cross_validate"),
+    "verification": ("verify",),
 }
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from svmopt.data import inputs
-from svmopt.data.chunks import Chunked, require_in_memory
+from svmopt.data.chunks import Chunked
 from svmopt.data.gram import require_dense_fits
 from svmopt.display.progress import progress
 from svmopt.display.words import listing, shown
@@ -128,7 +128,7 @@ def best_answer(
     name, options = None if solver is None else solver.lower(), dict(options or {})
     forms = _forms(svm, name, form)
     if name not in (None, NATIVE) or form is not None:
-        require_in_memory(svm.X, "A cvxpy backend")
+        svm = svm.loaded("A cvxpy backend")
     _check_costs(svm.form)
     is_conic = primal is not None and primal.edits.is_conic
     if primal is not None and is_conic:

@@ -85,6 +85,7 @@ CALLS = [
 #: The values of `BAD` that are sound for an argument of this name.
 SOUND = {
     "X": {"renamed"},
+    "groups": {"words", "NumPy words as objects", "two words", "NumPy words"},
     "y": {"words", "two words", "NumPy words", "NumPy words as objects"},
     "b": {"NumPy number"},
     "Cs": {"numbers"},
@@ -97,17 +98,6 @@ SOUND = {
 KNOWN_FAULTS = {
     "fit": {"X", "kernel"},
     "VotingClassifier.predict": {"X"},
-    "read": {
-        "path",
-        "ignore",
-        "categorical",
-        "task",
-        "format",
-        "delimiter",
-        "decimal",
-        "header",
-        "encoding",
-    },
 }
 
 

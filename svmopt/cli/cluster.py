@@ -28,6 +28,7 @@ def cluster_for(args: Namespace) -> Iterator[None]:
         return
     _refuse_options(args)
     try:
+        import dask
         from distributed import Client
     except ImportError:
         raise ValueError(
@@ -35,7 +36,12 @@ def cluster_for(args: Namespace) -> Iterator[None]:
             "pip install 'svmopt[dask]', or give DATA as one file."
         ) from None
     if args.scheduler is None:
-        client = Client(dashboard_address=None, silence_logs=logging.CRITICAL)
+        # Dask serves HTTP even with no dashboard, so it gets a free port on this machine alone.
+        http = {"dashboard_address": "127.0.0.1:0"}
+        with dask.config.set({"scheduler-address": None}):  # only --scheduler sends data elsewhere
+            client = Client(
+                dashboard_address=None, scheduler_kwargs=http, silence_logs=logging.CRITICAL
+            )
         # A terminal sends Ctrl-C to the workers too, and each would print its stack.
         client.run(_leave_ctrl_c_to_the_client)
     else:
@@ -57,7 +63,9 @@ def _leave_ctrl_c_to_the_client() -> None:
 
 
 def _refuse_options(args: Namespace) -> None:
-    refuse(args, "--delimiter --decimal --encoding", "to Parquet files. Drop it.")
+    refuse(
+        args, "--delimiter --decimal --encoding --sheet --date-order", "to Parquet files. Drop it."
+    )
     refused = {"--format libsvm": args.format == "libsvm", "--no-header": args.header is False}
     if args.command == "fit":
         refused |= {

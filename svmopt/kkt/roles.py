@@ -22,6 +22,8 @@ _SAFETY = 10
 # A row further than this share of a margin from its threshold is never on it. That is the root of
 # the default tolerance, and so about the error of a score that barely passes.
 _WIDEST = 1e-3
+_NEARLY_EXACT = 1e-8  # the native solver's alpha is right to about this share
+_FEW_ROWS = 200
 _ALPHA_ROUNDING = 1024 * EPSILON  # of the largest multiplier
 
 
@@ -39,8 +41,15 @@ def optimal_roles(conditions: Conditions) -> Roles:
     """
     plane, alpha = conditions.plane, conditions.alpha
     given = _Complementarity(plane, alpha, plane.shortfalls)
-    if isinstance(plane.form.samples.X, Chunked) or (given.is_exact and _is_stationary(conditions)):
+    if isinstance(plane.form.samples.X, Chunked):
         return given.roles()
+    error = _error_of_alpha(conditions)
+    if given.is_exact and error <= _NEARLY_EXACT:
+        roles = given.roles(least_alpha=_SAFETY * error)
+        # An alpha within that error is worth a solve only if the equations are few.
+        has_many = np.count_nonzero(roles.on_margin) > _FEW_ROWS
+        if has_many or np.array_equal(roles.on_margin, given.roles().on_margin):
+            return roles
     exact = nearest_optimum(plane, alpha, conditions.gap_in_w)
     if exact is None:
         return given.roles()
@@ -57,14 +66,15 @@ def nearest_optimum(plane: Plane, alpha: Floats, gap: float) -> tuple[Plane, Flo
     return None
 
 
-def _is_stationary(conditions: Conditions) -> bool:
-    """Return whether w and w(alpha) give the same margins, to within what counts as zero."""
+def _error_of_alpha(conditions: Conditions) -> float:
+    """Return the relative distance from w to w(alpha), or 0 if rounding explains it."""
     plane, form, distance = conditions.plane, conditions.form, conditions.distance_from_sum()
-    if _SAFETY * distance <= RESOLUTION * np.sqrt(plane.squared_norm):
-        return True
+    norm = np.sqrt(plane.squared_norm)
+    if norm > 0 and distance <= _NEARLY_EXACT * norm:
+        return float(distance / norm)
     errors = distance * np.sqrt(form.by_row(form.samples.diagonal))
-    allowed = plane.least_shortfall / _SAFETY + sum_rounding(form, conditions.alpha)
-    return bool(np.all(errors <= allowed))
+    is_rounding = np.all(errors <= plane.rounding + sum_rounding(form, conditions.alpha))
+    return 0.0 if is_rounding else np.inf
 
 
 def roles_as_given(plane: Plane, alpha: Floats, u: Floats) -> Roles:
@@ -124,14 +134,17 @@ class _Complementarity:
         """Whether every row meets complementary slackness with an error that counts as zero."""
         return _SAFETY * self.residual <= 1
 
-    def roles(self) -> Roles:
-        """Return the roles, taking for zero whatever this answer's own residual explains."""
+    def roles(self, least_alpha: float = 0.0) -> Roles:
+        """Return the roles, taking for zero whatever this answer's own residual explains.
+
+        So is any alpha under the share `least_alpha` of its usual size.
+        """
         zero = max(min(_SAFETY * self.residual, self.widest), 1.0)
         is_soft = np.isfinite(self.loss.C)
 
         def masks(at: slice) -> tuple[Mask, Mask]:
             alpha, room, u = self._scaled(at)
-            is_support = alpha > np.maximum(-u, zero)
+            is_support = alpha > np.maximum(-u, max(zero, least_alpha / RESOLUTION))
             is_inside = (u > max(self.widest, 1.0)) | (u > np.maximum(room, zero))
             if self.loss.is_smooth:  # alpha is positive exactly where the slack is
                 is_inside = (u > zero) | (is_support & (u >= -zero))

@@ -10,7 +10,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from svmopt import released
+from svmopt import released  # noqa: F401  (installs the import hook for old pickles)
 
 if TYPE_CHECKING:
     from svmopt.builders.dual import Dual, build_dual
@@ -21,8 +21,7 @@ if TYPE_CHECKING:
     from svmopt.estimators.classifier import SVMClassifier
     from svmopt.estimators.regressor import SVMRegressor
     from svmopt.estimators.search import SVMClassifierCV
-    from svmopt.kkt.proofs.certificate import Certificate
-    from svmopt.kkt.proofs.certification import certify
+    from svmopt.kkt.proofs.certificate import Certificate, certify
     from svmopt.kkt.report import Report
     from svmopt.models.document import load
     from svmopt.models.solution import Solution
@@ -90,8 +89,7 @@ _LAZY = {
     "estimators.classifier": ("SVMClassifier",),
     "estimators.regressor": ("SVMRegressor",),
     "estimators.search": ("SVMClassifierCV",),
-    "kkt.proofs.certificate": ("Certificate",),
-    "kkt.proofs.certification": ("certify",),
+    "kkt.proofs.certificate": ("Certificate", "certify"),
     "kkt.report": ("Report",),
     "models.document": ("load",),
     "models.solution": ("Solution",),
@@ -109,10 +107,26 @@ _LAZY = {
     "verification": ("verify",),
 }
 
+# Types that functions return or raise, and users do not construct. Pickles find them here.
+_RESULT_TYPES = {
+    "ConicReport": "kkt.confirmation",
+    "Encoding": "models.encoding",
+    "ExactSolution": "solvers.exact.answer",
+    "Hyperplane": "builders.reference",
+    "Message": "errors",
+    "Model": "models.model",
+    "MulticlassModel": "models.multiclass",
+    "RowError": "errors",
+    "Scaling": "models.scaling",
+    "UnsuitableSolverError": "builders.backends",
+}
+
 
 def __getattr__(name: str) -> Any:
-    if name == "plot" or name in released.MOVED:
-        return import_module(f"svmopt.{name}")
+    if name == "plot":
+        return import_module("svmopt.plot")
+    if name in _RESULT_TYPES:
+        return getattr(import_module(f"svmopt.{_RESULT_TYPES[name]}"), name)
     for module, names in _LAZY.items():
         if name in names:
             return getattr(import_module(f"svmopt.{module}"), name)

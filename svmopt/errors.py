@@ -6,15 +6,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from svmopt.pickling import public
 
+
+@public
 class SolverError(RuntimeError):
     """A solver gave no answer at all."""
 
 
+@public
 class AccuracyWarning(UserWarning):
     """The answer returned is the best one found, and it misses the tolerance asked for."""
 
 
+@public
 class RowError(ValueError):
     """A fault in one row. Its arguments are the text before the row's number, it, and the rest."""
 
@@ -27,10 +32,12 @@ class RowError(ValueError):
         return type(self)(before, start + row, after)
 
 
+@public
 class InfeasibleError(ValueError):
     """The constraints that were added to a problem cannot be met."""
 
 
+@public
 class NotSeparableError(ValueError):
     """No hard margin exists, because the convex hulls of the two classes meet.
 
@@ -76,6 +83,7 @@ class Remedy(Enum):
     TRAINING_OPTION = "Pass what {trainer} was given with {flag}, by default {name}={default}."
 
 
+@public
 class Message(str):
     """The text of an error or a warning, in parts, so that another interface can word its own.
 
@@ -90,13 +98,15 @@ class Message(str):
     remedy: Remedy
     facts: dict[str, Any]
 
-    def __new__(cls, cause: str, remedy: Remedy, facts: dict[str, Any] | None = None) -> Self:
+    def __new__(cls, cause: str, remedy: Remedy | str, facts: dict[str, Any] | None = None) -> Self:
+        if isinstance(remedy, str):  # a pickle holds the remedy's name
+            remedy = Remedy[remedy]
         self = super().__new__(cls, f"{cause} {remedy.value.format_map(facts or {})}")
         self.cause, self.remedy, self.facts = cause, remedy, facts or {}
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.cause, self.remedy, self.facts)
+        return type(self), (self.cause, self.remedy.name, self.facts)
 
 
 def message_of(error: BaseException | str) -> str:

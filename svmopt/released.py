@@ -1,106 +1,294 @@
-"""What release 0.1.0 left in programs and pickles: its module names, and its objects' state."""
+"""Loading the pickles of earlier releases, which named inner classes and their modules.
+
+Two things make such a pickle load:
+
+- An import hook supplies each class that the pickle names and that has since moved or gone. A
+  public class is supplied as itself, and any other as an `OldPart`, which only holds its state.
+- `MIGRATIONS` converts the old state of each public class to the plain data of today.
+
+The first release is commit 2413e43, and the second is commit e5f6e7e.
+"""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
-from importlib.machinery import ModuleSpec
-from types import ModuleType, SimpleNamespace
-from typing import Any
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import ModuleType
+from typing import Any, Self, TypeAlias
 
-#: Each module that has moved, and where its classes and functions are.
-MOVED = {
-    "auditing": "studies.audit.verdict",
-    "auditing.trained": "studies.audit.trained",
-    "auditing.verdict": "studies.audit.verdict",
-    "comparison": "studies.comparison",
-    "estimator": "estimators.classifier",
-    "gram": "data.gram",
-    "kernels": "data.kernels",
-    "kkt.verification": "verification",
-    "predictor": "models.predictor",
-    "readers.features": "readers.dataset",
-    "selection": "studies.path studies.validation",
-    "selection.path": "studies.path",
-    "selection.validation": "studies.validation",
-    "solution": "released models.solution",
-    "storage.model": "models.model",
-    "storage.scaling": "models.scaling",
-    "svm": "problems.svm",
+State: TypeAlias = dict[str, Any]
+
+#: Each module that an old pickle imports, and the names that it takes from that module.
+OLD_NAMES = {
+    "_core": "",
+    "_core.threads": "parallel_map",
+    "auditing": "",
+    "auditing.trained": "Trained",
+    "auditing.verdict": "Audit",
+    "builders.affine": "Affine",
+    "builders.backends": "UnsuitableSolverError",
+    "builders.dual": "Dual",
+    "builders.primal": "Primal",
+    "builders.reference": "Hyperplane",
+    "comparison": "Comparison Row",
+    "data.chunks": "Chunked",
+    "data.gram": "KernelMatrix",
+    "data.kernels": "Polynomial Precomputed RBF",
+    "estimator": "SVMClassifier",
+    "estimators.classifier": "SVMClassifier",
+    "estimators.regressor": "SVMRegressor",
+    "estimators.search": "SVMClassifierCV",
+    "gram": "KernelMatrix",
+    "kernels": "Polynomial Precomputed RBF",
+    "kkt.confirmation": "ConicReport",
+    "kkt.ledger": "Ledger",
+    "kkt.proofs.balls": "Ball",
+    "kkt.proofs.bounds": "Bounds Multipliers",
+    "kkt.proofs.certificate": "Certificate",
+    "kkt.proofs.loss": "Loss",
+    "kkt.proofs.scores": "OptimalScores",
+    "kkt.proofs.spaces": "ChunkedSpace FeatureSpace InputSpace MatrixSpace",
+    "kkt.report": "Report",
+    "models.committee": "Committee",
+    "models.edit": "Edit Evidence",
+    "models.encoding": "Encoding Numeric OneHot",
+    "models.model": "Model Training",
+    "models.multiclass": "MulticlassModel",
+    "models.predictor": "Predictor",
+    "models.scaling": "Scaling",
+    "models.solution": "Solution",
+    "predictor": "Predictor",
+    "problems.form": "Constraints",
+    "problems.loss": "Hinge Power",
+    "problems.many_classes": "Tournament",
+    "problems.nu_svm": "NuSVM",
+    "problems.one_class": "OneClassSVM",
+    "problems.penalty": "ElasticNet",
+    "problems.svm": "SVM",
+    "problems.svr": "SVR",
+    "readers.dataset": "Dataset Features Layout",
+    "readers.errors": "DataFileError",
+    "readers.features": "Features",
+    "selection": "",
+    "selection.validation": "CrossValidation",
+    "solution": "SideConstraints Solution",
+    "solvers.exact.answer": "ExactSolution",
+    "storage.model": "Model Training",
+    "storage.scaling": "Scaling",
+    "studies.audit": "",
+    "studies.audit.trained": "Trained",
+    "studies.audit.verdict": "Audit",
+    "studies.comparison": "",
+    "studies.comparison.results": "Comparison",
+    "studies.comparison.row": "Row",
+    "studies.validation": "CrossValidation",
+    "svm": "SVM",
+}
+
+#: The old inner classes that must load as working objects, and where each one is today.
+_WORKING_CLASSES = {
+    "Affine": "svmopt.builders.affine.Affine",  # an argument of Dual's constructor
+    "Chunked": "svmopt.data.chunks.Chunked",  # the X of a statement on Dask data
+    "Constraints": "svmopt.problems.form.Constraints",  # a part of Affine
+    "Predictor": "svmopt.models.predictor.Predictor",
+    "Training": "svmopt.models.model.Training",
 }
 
 
-class _OldModules:
-    """The finder and loader of the modules in `MOVED`."""
+class OldPart(tuple[Any, ...]):
+    """A stand-in for an inner object of an old pickle.
 
-    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
-        package, _, old = name.partition(".")
-        is_moved = package == "svmopt" and old in MOVED
-        loader: Any = self  # importlib.abc, which has the base class, is slow to import
-        return ModuleSpec(name, loader, is_package=True) if is_moved else None
+    Its items are the constructor's arguments, which for a named tuple are the fields. Its
+    attributes are the pickled state.
+    """
+
+    def __new__(cls, *arguments: object) -> Self:
+        return super().__new__(cls, arguments)
+
+
+def _old_class(module: str, name: str) -> type:
+    """Return the class that loads in the place of ``module.name`` of an old pickle."""
+    if name not in OLD_NAMES[module.removeprefix("svmopt.")].split():
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    if name in _WORKING_CLASSES:
+        home, _, name = _WORKING_CLASSES[name].rpartition(".")
+    else:
+        home = "svmopt.readers" if module.startswith("svmopt.readers.") else "svmopt"
+    return getattr(import_module(home), name, OldPart)
+
+
+class _OldNamesLoader(SourceFileLoader):
+    """Loads a module that also answers to its `OLD_NAMES`. It is empty if it has no file."""
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
-        return ModuleType(spec.name)
+        module = ModuleType(spec.name)
+        vars(module)["__getattr__"] = partial(_old_class, spec.name)
+        return module
 
     def exec_module(self, module: ModuleType) -> None:
-        for home in MOVED[module.__name__.removeprefix("svmopt.")].split():
-            members = vars(import_module(f"svmopt.{home}"))
-            vars(module).update({name: members[name] for name in members if name[0] != "_"})
+        if self.path:
+            super().exec_module(module)
 
 
-# In first place, since a checkout keeps the folder of a moved package for its __pycache__.
-sys.meta_path.insert(0, _OldModules())
+class _OldNamesFinder:
+    """The import hook that gives each module in `OLD_NAMES` to `_OldNamesLoader`."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        package, _, module = name.partition(".")
+        if package != "svmopt" or module not in OLD_NAMES:
+            return None
+        spec = PathFinder.find_spec(name, path)
+        # A checkout keeps the folder of a deleted package for its __pycache__. That has no origin.
+        if spec is None or spec.origin is None:
+            return ModuleSpec(name, _OldNamesLoader(name, ""), is_package=True)
+        if isinstance(spec.loader, SourceFileLoader):
+            spec.loader = _OldNamesLoader(name, spec.origin)
+        return spec
 
 
-class SideConstraints(SimpleNamespace):
-    """``g = G @ w + h * b + e <= 0`` at a solution, or 0 if `is_equality`, with `multipliers`."""
+sys.meta_path.insert(0, _OldNamesFinder())
 
 
-def svm_state(old: dict[str, Any]) -> dict[str, Any]:
-    """Return the state of an `SVM` as it is now, with nothing cached."""
-    kept = {name: value for name, value in old.items() if name[0] != "_"}
-    return kept | {"feature_names": old["_feature_names"]}
+# Each migration takes a pickled state of any release, and returns today's.
 
 
-def solution_state(old: dict[str, Any]) -> dict[str, Any]:
-    """Return the state of a `Solution` as it is now, with nothing cached."""
+def _svm(state: State) -> State:
+    """Migrate an `SVM`. The first release kept its caches and its feature names in private keys."""
+    if "_feature_names" not in state:
+        return state
+    arguments = {name: value for name, value in state.items() if not name.startswith("_")}
+    return arguments | {"feature_names": state["_feature_names"]}
+
+
+def _solution(state: State) -> State:
+    """Migrate a `Solution`. The second release kept an edit in a named tuple and a text."""
+    if "multipliers" not in state:
+        state = _first_solution(state)
+    text = state.pop("unstated", None)
+    if not (text or isinstance(state.get("edit"), tuple)):
+        return state
+    multipliers, variables, slacks, evidence = state.get("edit", ((), (), None, None))[:4]
+    if evidence is not None:
+        names = ("objective", "bound", "bound_error", "size", "violation", "violated")
+        evidence = dict(zip((*names, "multipliers"), evidence, strict=False))
+    edit = {
+        "multipliers": multipliers,
+        "variables": variables,
+        "slacks": slacks,
+        "evidence": evidence,
+        "text": text,
+    }
+    return state | {"edit": edit}
+
+
+def _first_solution(old: State) -> State:
+    """Convert a `Solution` of the first release to the state of the second.
+
+    Its ``_added`` is None, the text of a constraint that is not affine, or the affine constraints
+    ``g = G @ w + h * b + e <= 0`` (``== 0`` where ``is_equality``) with their multipliers.
+    """
+    # Imported here, because ``import svmopt`` loads this module and must not load NumPy.
     import numpy as np
     from scipy import sparse
 
-    svm, alpha, w, b, side = old["svm"], old["alpha"], old["w"], old["b"], old.get("_added")
-    state = {"svm": svm, "w": alpha * svm.y if w is None else w, "b": np.array([b])}
-    state |= {"multipliers": alpha, "solver": old.get("solver"), "added": None, "unstated": side}
-    if not isinstance(side, SideConstraints):
-        return state
+    svm, alpha, w, b = old["svm"], old["alpha"], old["w"], old["b"]
+    added = old.get("_added")
+    state = {
+        "svm": svm,
+        "w": alpha * svm.y if w is None else w,
+        "b": np.array([b]),
+        "multipliers": alpha,
+        "solver": old.get("solver"),
+        "added": None,
+    }
+    if isinstance(added, str | None):
+        return state | {"unstated": added}
     # Each becomes a row -g >= 0 unless its bound is infinite, and an equality a row g >= 0 too.
-    e = side.g - side.G @ w - side.h * b
+    e = added.g - added.G @ w - added.h * b
     identity = sparse.eye_array(len(e), format="csr")
-    signs = sparse.vstack([-identity[e > -np.inf], identity[side.is_equality]], format="csr")
+    signs = sparse.vstack([-identity[e > -np.inf], identity[added.is_equality]], format="csr")
     return state | {
-        "added": (signs @ side.G, signs @ side.h[:, None], -signs @ e),
-        "multipliers": np.r_[alpha, np.maximum(-signs @ side.multipliers, 0)],
-        "unstated": None,
+        "added": (signs @ added.G, signs @ added.h[:, None], -signs @ e),
+        "multipliers": np.r_[alpha, np.maximum(-signs @ added.multipliers, 0)],
     }
 
 
-def classifier_state(old: dict[str, Any], tournament: Callable[[int], Any]) -> dict[str, Any]:
-    """Return the state of an `SVMClassifier`, which knew only pairs, and held a function apart."""
+def _report(state: State) -> State:
+    """Migrate a `Report`. The second release kept its figures for each row in a named tuple."""
+    ledger = state.pop("ledger", None)
+    if ledger is None:
+        return state
+    rows, loss, margin, shortfall, alpha, abs_alpha, shares, slacks, other_shares = ledger
+    row_report = {
+        "rows": rows,
+        "C": loss.C,
+        "p": loss.p,
+        "weights": loss.weights,
+        "margin": margin,
+        "shortfall": shortfall,
+        "alpha": alpha,
+        "abs_alpha": abs_alpha,
+        "gap_shares": shares,
+        "slacks": slacks,
+        "other_gap_shares": other_shares,
+    }
+    return state | {"row_report": row_report}
+
+
+def _certificate(state: State) -> State:
+    """Migrate a `Certificate`. Its enclosure of the optimal scores is dropped, and proved again."""
+    if "_candidate" not in state:
+        return state
+    candidate = state["_candidate"]
+    results = {name: value for name, value in state.items() if not name.startswith("_")}
+    return results | {"candidate": candidate, "multipliers": candidate.multipliers}
+
+
+def _audit(state: State) -> State:
+    """Migrate an `Audit`, which kept the audited model in an object."""
+    if "_model" in state:
+        state["model"] = vars(state.pop("_model"))
+    return state
+
+
+def _comparison(state: State) -> State:
+    """Migrate a `Comparison`, which kept each row in an object."""
+    rows = [row if isinstance(row, dict) else vars(row) for row in state["rows"]]
+    return state | {"rows": rows}
+
+
+def _encoding(state: State) -> State:
+    """Migrate an `Encoding`, which kept the rule for each column in an object."""
+    rules = []
+    for rule in state["rules"]:
+        if not isinstance(rule, dict):
+            rule = {"kind": "one-hot" if hasattr(rule, "levels") else "numeric", **vars(rule)}
+        rules.append(rule)
+    return state | {"rules": rules}
+
+
+def _classifier(old: State) -> State:
+    """Migrate an `SVMClassifier`, which knew only pairs, and held a function apart."""
     if "reports_" not in old:  # it is of a later release, or its fit did not end
         return {k: v for k, v in old.items() if k != "fit_status_" or "_reports" in old}
+    tournament = import_module("svmopt.problems.many_classes").Tournament
     state = {k: v for k, v in old.items() if k not in ("reports_", "_coef", "_function")}
     coef, kernel = old["_coef"], old.get("_function") or old["_kernel"]
     state |= {"_reports": old["reports_"], "_tournament": tournament(len(old["classes_"]))}
     return state | {"_kernel": kernel, "_normals": None if coef is None else coef.T.copy()}
 
 
-def optimal_scores_state(old: dict[str, Any]) -> dict[str, Any]:
-    """Return the state of a certificate's `OptimalScores` as it is now."""
-    import numpy as np
-
-    space, loss, bounds, ball = old["space"], old["loss"], old["bounds"], type(old["shift"])
-    if is_linear := hasattr(space, "w"):
-        space.w = ball(space.w)
-    with np.errstate(all="ignore"):
-        score = (space.centre_score if is_linear else space.b) * ball(bounds.stretch) + old["shift"]
-    alpha, rows = old["alpha"].nonzero()
-    state = {"space": space, "bounds": bounds, "centre_score": score, "b": old["b"]}
-    return state | {"v": alpha.signed(loss.y[rows]), "support": loss.rows[rows]}
+#: The migration of each public class whose state has changed, by the name of the class.
+MIGRATIONS: dict[str, Callable[[State], State]] = {
+    "Audit": _audit,
+    "Certificate": _certificate,
+    "Comparison": _comparison,
+    "Encoding": _encoding,
+    "Report": _report,
+    "SVM": _svm,
+    "SVMClassifier": _classifier,
+    "Solution": _solution,
+}

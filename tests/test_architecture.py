@@ -13,7 +13,9 @@ import svmopt
 
 ROOT = Path(svmopt.__file__).parent
 LAYERS = [
-    "_core errors released",
+    "released",
+    "pickling",
+    "_core errors",
     "display",
     "data",
     "problems storage readers",

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import pickletools
 import subprocess
 import sys
 import tarfile
@@ -16,7 +17,7 @@ from fixtures import release
 
 import svmopt
 from svmopt import Solution, certify, solve, verify
-from svmopt.released import MOVED
+from svmopt.released import OLD_NAMES
 
 # scikit-learn warns of any pickle from another of its versions.
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -70,6 +71,23 @@ def test_a_pickle_answers_as_it_did(commit, name, way):
     for copy in (pickle.loads(pickle.dumps(value)), value):
         assert list(differences(old, release.observed(copy))) == []
         assert repr(copy)
+
+
+def named_in(data):
+    """Return each (module, name) of svmopt that a pickle of protocol 3 imports."""
+    imports = [arg.split() for op, arg, _ in pickletools.genops(data) if op.name == "GLOBAL"]
+    return {(module, name) for module, name in imports if module.split(".")[0] == "svmopt"}
+
+
+@pytest.mark.parametrize(("commit", "name"), PICKLES)
+def test_a_new_pickle_names_no_inner_module(commit, name):
+    if name.startswith(("model", "classifier", "regressor")):
+        return
+    value = unpickled(commit, name)
+    release.observed(value)  # which fills its caches
+    modules = {module for module, _ in named_in(pickle.dumps(value, protocol=3))}
+    assert modules
+    assert modules <= {"svmopt", "svmopt.readers"}
 
 
 @pytest.mark.parametrize(("commit", "name"), SOLVED)
@@ -145,7 +163,7 @@ def test_every_flag_is_still_taken(commit):
 def test_an_old_module_name_costs_nothing_until_a_pickle_needs_it():
     script = "import sys, svmopt; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {f"svmopt.{name}" for name in MOVED} & set(loaded)
+    assert not {f"svmopt.{name}" for name in OLD_NAMES} & set(loaded)
 
 
 def test_a_module_that_never_was_is_not_found():

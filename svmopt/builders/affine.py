@@ -18,6 +18,7 @@ from svmopt.duality.snapshot import frozen_copies
 from svmopt.errors import InfeasibleError
 from svmopt.models.edit import Edit
 from svmopt.models.solution import Solution
+from svmopt.pickling import State
 from svmopt.problems.form import Constraints
 from svmopt.problems.statement import Statement
 
@@ -126,6 +127,16 @@ class Affine:
         h, is_equality = self.entries.h, np.repeat(self.are_equalities, self._sizes)
         identity = sparse.eye_array(len(h), format="csr")
         return sparse.vstack([identity[h > -math.inf], -identity[is_equality]], format="csr")
+
+    def to_state(self) -> State:
+        """Return these constraints as plain data for a pickle."""
+        entries = tuple(self.entries)
+        return {"entries": entries, "shapes": self.shapes, "are_equalities": self.are_equalities}
+
+    @staticmethod
+    def from_state(state: State) -> Affine:
+        """Return the constraints that `to_state` described."""
+        return Affine(Constraints(*state["entries"]), state["shapes"], state["are_equalities"])
 
 
 def _coefficients(

@@ -12,6 +12,7 @@ from svmopt.builders.loss import Cones, cones_for
 from svmopt.display.words import shown
 from svmopt.duality.reference import SHORT_STEPS
 from svmopt.errors import Message, Remedy
+from svmopt.pickling import public
 
 Options: TypeAlias = dict[str, Any]  # a backend's own, whose types only it knows
 
@@ -21,6 +22,7 @@ Options: TypeAlias = dict[str, Any]  # a backend's own, whose types only it know
 _SHARE_OF_TOL, _USUAL, _TIGHT = 0.01, 1e-8, 1e-12
 
 
+@public
 class UnsuitableSolverError(ValueError, cp.SolverError):
     """The solver is unknown, not installed, or cannot take the problem."""
 

@@ -11,8 +11,7 @@ hard margin it is 0 with no bound. The relatives of the SVM differ only in their
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import overload
+from typing import Any, overload
 
 import cvxpy as cp
 import numpy as np
@@ -32,6 +31,7 @@ from svmopt.duality.evaluation import Evaluation
 from svmopt.duality.internals import Result, Values
 from svmopt.duality.snapshot import Snapshot
 from svmopt.models.solution import Solution
+from svmopt.pickling import State, public
 from svmopt.problems.penalty import ElasticNet, Penalty
 from svmopt.problems.statement import Statement
 
@@ -154,6 +154,7 @@ def build_dual(
     return conic_dual
 
 
+@public
 class Dual(Program):
     """The dual as an ordinary cvxpy problem, in the user's units. See `build_dual`.
 
@@ -267,5 +268,13 @@ class Dual(Program):
         multipliers = {constraint.id: np.zeros(constraint.shape) for constraint in self.constraints}
         return values, multipliers | {constraint.id: value for constraint, value in pairs}
 
-    def __reduce__(self) -> tuple[Callable[..., Program], tuple[object, ...]]:
-        return Dual, (self.svm, None, self._affine)
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._affine is None:
+            return super().__reduce__()
+        return object.__new__, (Dual,), {"svm": self.svm, "added": self._affine.to_state()}
+
+    def __setstate__(self, state: State) -> None:
+        Dual.__init__(self, state["svm"], None, Affine.from_state(state["added"]))
+
+    def __copy__(self) -> Dual:
+        return Dual(self.svm, None, self._affine)

@@ -32,6 +32,7 @@ from svmopt.display.sheets import Sheet
 from svmopt.duality.internals import Result, Values
 from svmopt.duality.runs import Run
 from svmopt.models.solution import Solution, Vector
+from svmopt.pickling import public
 from svmopt.problems.penalty import ElasticNet, Penalty
 from svmopt.problems.statement import Statement
 
@@ -102,6 +103,7 @@ def build_primal(
     return Primal(statement(build_primal, X, y, options))
 
 
+@public
 class Primal(Program):
     """The primal as an ordinary cvxpy problem, in the user's units. See `build_primal`.
 

@@ -18,9 +18,11 @@ from svmopt.display.sheets import Sheet, Typeset
 from svmopt.duality import internals
 from svmopt.duality.runs import Runnable
 from svmopt.errors import AccuracyWarning
+from svmopt.pickling import public
 from svmopt.problems.svm import SVM
 
 
+@public
 class Hyperplane(Typeset, Runnable):
     """A cvxpy problem over a hyperplane (`w`, `b`), solved by HiGHS unless another is named."""
 

@@ -14,7 +14,7 @@ from svmopt.cli.outcome import Outcome, attributes, checked, report_table
 from svmopt.data.arrays import Indices, Matrix
 from svmopt.display.progress import progress
 from svmopt.display.words import listing
-from svmopt.kkt.proofs.certification import certify
+from svmopt.kkt.proofs.certificate import certify
 from svmopt.models.document import load
 from svmopt.models.model import Model, not_trained_on
 from svmopt.models.multiclass import MulticlassModel

@@ -16,10 +16,12 @@ from svmopt.data.arrays import Floats, Indices, Matrix, squared_norms
 from svmopt.data.functions import Function, evaluate
 from svmopt.data.given import kept_of
 from svmopt.display.words import clipped, shown
+from svmopt.pickling import public
 
 _BLOCK = 32  # samples in a call for the diagonal, of which all else is thrown away
 
 
+@public
 @dataclass(frozen=True)
 class RBF:
     """The Gaussian kernel ``exp(-gamma * |x - z|**2)``, for gamma > 0.
@@ -37,6 +39,7 @@ class RBF:
         return f"RBF(gamma={self.gamma:g})"
 
 
+@public
 @dataclass(frozen=True)
 class Polynomial:
     """The kernel ``(gamma * x @ z + coef0)**degree``.
@@ -76,6 +79,7 @@ class Polynomial:
         return f"Polynomial({self.degree}{changed})"
 
 
+@public
 @dataclass(frozen=True)
 class Precomputed:
     """Says that X is the kernel matrix: (n, n) in training, (m, n) for m new points."""

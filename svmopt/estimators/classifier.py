@@ -5,13 +5,13 @@ from typing import Any, Self
 
 from svmopt.display.words import short_refusals
 from svmopt.estimators.voting import VotingClassifier
-from svmopt.problems.many_classes import Tournament
+from svmopt.pickling import public
 from svmopt.problems.penalty import ElasticNet
-from svmopt.released import classifier_state
 from svmopt.solvers.clock import Clock
 from svmopt.solving import as_seconds
 
 
+@public
 @dataclass(kw_only=True, eq=False, repr=False)
 class SVMClassifier(VotingClassifier):
     """A support-vector classifier that takes the place of ``SVC`` and checks every fit.
@@ -92,6 +92,3 @@ class SVMClassifier(VotingClassifier):
         clock = Clock(as_seconds(self.time_limit), 1)
         self._fit(self._stated(X, y, sample_weight, self.C, self.gamma), clock)
         return self
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(classifier_state(state, Tournament))

@@ -18,12 +18,14 @@ from svmopt.kkt.trimming import trimmed
 from svmopt.models import document
 from svmopt.models.export import is_libsvm, save_libsvm
 from svmopt.models.outline import holds_no_code
+from svmopt.pickling import public
 from svmopt.problems.penalty import ElasticNet
 from svmopt.problems.svr import SVR
 from svmopt.solving import best_answer
 from svmopt.storage.files import FilePath
 
 
+@public
 @dataclass(kw_only=True, eq=False, repr=False)
 class SVMRegressor(RegressorMixin, KernelEstimator):
     """A support-vector regressor that takes the place of scikit-learn's ``SVR`` and checks its fit.

@@ -14,6 +14,7 @@ from svmopt.data.kernels import RBF, Polynomial
 from svmopt.display.words import short_refusals, shown
 from svmopt.estimators.base import as_sample_weights
 from svmopt.estimators.voting import VotingClassifier
+from svmopt.pickling import public
 from svmopt.problems.penalty import ElasticNet
 from svmopt.solvers.clock import Clock
 from svmopt.solving import as_seconds
@@ -30,6 +31,7 @@ _MOST_VALUES = 1000
 _DEFAULT_FOLDS = 5
 
 
+@public
 @dataclass(kw_only=True, eq=False, repr=False)
 class SVMClassifierCV(VotingClassifier):
     """`SVMClassifier`, at the C and gamma that cross-validation finds best.

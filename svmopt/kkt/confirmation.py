@@ -11,6 +11,7 @@ import numpy as np
 from svmopt.display.tables import Table
 from svmopt.kkt.report import NO_ROWS, Report, ratio
 from svmopt.models.edit import Evidence
+from svmopt.pickling import public
 
 _SCOPE = (
     "Judged: the objective and every constraint, against a dual point of cvxpy's conic form.",
@@ -23,6 +24,7 @@ _NEEDS_SCALE = (
 )
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class ConicReport(Report):
     """Whether a dual point confirms an answer. A failure means "not confirmed", and not "wrong".

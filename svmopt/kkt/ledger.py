@@ -9,7 +9,8 @@ import numpy as np
 
 from svmopt.data.arrays import Floats, Indices, Mask
 from svmopt.models.solution import Solution
-from svmopt.problems.loss import Loss
+from svmopt.pickling import State
+from svmopt.problems.loss import Loss, loss_of
 
 
 class Ledger(NamedTuple):
@@ -38,6 +39,37 @@ class Ledger(NamedTuple):
         xi, beta = self.slacks or (xi, beta)
         found = {"margin": self.margin, "xi": xi, "alpha": self.alpha, "beta": beta}
         return found | {"gap_share": self.shares}
+
+    def to_state(self) -> State:
+        """Return these figures as plain data for a pickle."""
+        return {
+            "rows": self.rows,
+            "C": self.loss.C,
+            "p": self.loss.p,
+            "weights": self.loss.weights,
+            "margin": self.margin,
+            "shortfall": self.u,
+            "alpha": self.alpha,
+            "abs_alpha": self.pull,
+            "gap_shares": self.shares,
+            "slacks": self.slacks,
+            "other_gap_shares": self.elsewhere,
+        }
+
+    @staticmethod
+    def from_state(state: State) -> Ledger:
+        """Return the figures that `to_state` described."""
+        return Ledger(
+            state["rows"],
+            loss_of(state["C"], state["weights"], state["p"]),
+            state["margin"],
+            state["shortfall"],
+            state["alpha"],
+            state["abs_alpha"],
+            state["gap_shares"],
+            state["slacks"],
+            state["other_gap_shares"],
+        )
 
 
 def ledger_of(solution: Solution, alpha: Floats, shares: Floats, mismatch: float) -> Ledger:

@@ -11,6 +11,7 @@ import numpy as np
 from svmopt.data.arrays import Indices, frozen
 from svmopt.display.tables import Table, Tabular, data_frame, percent
 from svmopt.kkt.ledger import Ledger
+from svmopt.pickling import State, public
 
 _MEANINGS = {
     "stationarity": "w is not sum(alpha y x)",
@@ -26,6 +27,7 @@ NO_ROWS: Indices = frozen(np.zeros(0, np.intp))
 _SETS = ("support", "on_margin", "outliers", "misclassified")
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class Report(Tabular):
     """How well a candidate meets the KKT conditions. It is true if they all hold within `tol`.
@@ -204,6 +206,15 @@ class Report(Tabular):
             return "ok"
         rows = ", ".join(map(str, self.worst_rows.get(name, ())))
         return f"FAILED: {_MEANINGS[name]}" + (f"; worst rows {rows}" if rows else "")
+
+    def __getstate__(self) -> State:
+        state = dict(vars(self))
+        ledger = state.pop("ledger", None)
+        return state | {"row_report": None if ledger is None else ledger.to_state()}
+
+    def __setstate__(self, state: State) -> None:
+        rows = state.pop("row_report", None)
+        vars(self).update(state, ledger=None if rows is None else Ledger.from_state(rows))
 
 
 def ratio(part: float, whole: float) -> float:

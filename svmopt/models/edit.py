@@ -6,6 +6,7 @@ import math
 from typing import Any, NamedTuple, Protocol
 
 from svmopt.data.arrays import Floats
+from svmopt.pickling import State
 
 
 class Evidence(NamedTuple):
@@ -80,8 +81,21 @@ class Edit(NamedTuple):
             )
         return self.stored._replace(size=max(self.stored.size, scale))
 
-    def without_problem(self) -> Edit:
-        """Return this edit in plain numbers, for a pickle."""
-        if self.candidate is None:
-            return self
-        return self._replace(stored=self.candidate.evidence(), candidate=None)
+    def to_state(self) -> State:
+        """Return this edit as plain data for a pickle, with its evidence but not its problem."""
+        evidence = self.stored if self.candidate is None else self.candidate.evidence()
+        return {
+            "multipliers": self.multipliers,
+            "variables": self.variables,
+            "slacks": self.slacks,
+            "evidence": None if evidence is None else evidence._asdict(),
+            "text": self.text,
+        }
+
+    @staticmethod
+    def from_state(state: State) -> Edit:
+        """Return the edit that `to_state` described."""
+        stored = None if state["evidence"] is None else Evidence(**state["evidence"])
+        return Edit(
+            state["multipliers"], state["variables"], state["slacks"], stored, state["text"]
+        )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from svmopt.data.cells import is_missing_number, level_of, loose_level, plain_nu
 from svmopt.data.chunks import Chunked
 from svmopt.data.dates import fitting_formats, order_of, parse_date
 from svmopt.display.words import counted, listing, shown
+from svmopt.pickling import State, public
 from svmopt.storage.values import Member
 
 if TYPE_CHECKING:
@@ -160,7 +161,10 @@ class OneHot:
 
 Rule = Numeric | Date | OneHot
 
+_PICKLED_RULES = {"numeric": Numeric, "date": Date, "one-hot": OneHot}
 
+
+@public
 @dataclass(frozen=True)
 class Encoding:
     """A rule for each column of a raw table, and the columns' names if they have any.
@@ -344,6 +348,15 @@ class Encoding:
             )
         for j, (_, column) in enumerate(pd.DataFrame(X).items()):
             yield self.rules[j], column, self._name(j)
+
+    def __getstate__(self) -> State:
+        kinds = {rule_type: kind for kind, rule_type in _PICKLED_RULES.items()}
+        rules = [{"kind": kinds[type(rule)], **asdict(rule)} for rule in self.rules]
+        return {"rules": rules, "names": self.names}
+
+    def __setstate__(self, state: State) -> None:
+        rules = [_PICKLED_RULES[rule.pop("kind")](**rule) for rule in state["rules"]]
+        vars(self).update(rules=tuple(rules), names=state["names"])
 
 
 def _read_rule(rule: Member) -> Rule:

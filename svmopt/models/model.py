@@ -27,6 +27,7 @@ from svmopt.models.outline import outline
 from svmopt.models.predictor import Predictor, in_training_order
 from svmopt.models.preparation import Preparation
 from svmopt.models.scaling import Scaling
+from svmopt.pickling import public
 from svmopt.problems.many_classes import ManyClasses
 from svmopt.problems.statement import Statement
 from svmopt.problems.svm import SVM
@@ -149,6 +150,7 @@ class Trained(Tabular, ABC):
         return facts
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class Model(Trained):
     """What `load` returns: it predicts alone, and `Solution.from_model` rejoins it to its data.

@@ -22,6 +22,7 @@ from svmopt.models.model import CONSTANT, Trained, Training, altered, not_traine
 from svmopt.models.outline import outline
 from svmopt.models.predictor import in_training_order, require_width
 from svmopt.models.scaling import Scaling
+from svmopt.pickling import public
 from svmopt.problems.many_classes import ManyClasses, Tournament
 from svmopt.problems.nu_svm import NuSVM
 from svmopt.problems.statement import Statement
@@ -29,6 +30,7 @@ from svmopt.problems.svm import SVM
 from svmopt.storage.digests import codes_digest, matrix_digest
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class MulticlassModel(Trained):
     """What `load` returns for more than two classes: a machine for each contest, and their vote.

@@ -10,8 +10,10 @@ from scipy import sparse
 from svmopt.data import arrays
 from svmopt.data.arrays import Floats, Matrix, frozen
 from svmopt.data.chunks import Chunked
+from svmopt.pickling import public
 
 
+@public
 @dataclass(frozen=True, eq=False)
 class Scaling:
     """The map ``x_j -> (x_j - centre_j) / unit_j``, and ``x_j -> 0`` where the unit is 0.

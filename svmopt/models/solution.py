@@ -25,10 +25,10 @@ from svmopt.models.multiclass import MulticlassModel
 from svmopt.models.multipliers import supporting
 from svmopt.models.outline import outline_of
 from svmopt.models.predictor import Predictor
+from svmopt.pickling import public
 from svmopt.problems.form import Constraints, Form
 from svmopt.problems.plane import Plane
 from svmopt.problems.statement import Statement, require_statement
-from svmopt.released import solution_state
 from svmopt.storage import files
 
 Vector: TypeAlias = ArrayLike | Sequence[Fraction]
@@ -46,6 +46,7 @@ class Primal(Protocol):
     ) -> Solution: ...
 
 
+@public
 class Solution(Immutable, Tabular):
     """A candidate ``(w, b, alpha)`` for `svm`, and its predictions. `verify` says how good it is.
 
@@ -376,13 +377,12 @@ class Solution(Immutable, Tabular):
         plane, added = self.plane, self.form.added
         state = {"svm": self.svm, "multipliers": self.multipliers, "solver": self.solver}
         if self.is_edited:
-            state["edit"] = self.edit.without_problem()
+            state["edit"] = self.edit.to_state()
         return state | {"w": plane.w, "b": plane.b, "added": added and tuple(added)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = state if "multipliers" in state else solution_state(state)
-        if text := state.pop("unstated", None):  # earlier releases kept it beside the edit
-            state["edit"] = state.get("edit", Edit())._replace(text=text)
+        if "edit" in state:
+            state["edit"] = Edit.from_state(state["edit"])
         form, added = state["svm"].form, state.pop("added")
         form = form.constrained(Constraints(*added)) if added else form
         self._fill(plane=Plane(form, frozen(state.pop("w")), state.pop("b")), **state)

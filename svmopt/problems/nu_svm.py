@@ -11,11 +11,13 @@ from svmopt.data import inputs
 from svmopt.data.arrays import EPSILON, cached_property
 from svmopt.data.kernels import Kernel
 from svmopt.errors import Remedy
+from svmopt.pickling import public
 from svmopt.problems.form import Form
 from svmopt.problems.loss import loss_of
 from svmopt.problems.two_classes import TwoClasses
 
 
+@public
 class NuSVM(TwoClasses):
     """The problem ``min |w|²/2 - nu rho + sum_i (s_i / S) max(0, rho - y_i f(x_i))``.
 

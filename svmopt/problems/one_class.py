@@ -11,11 +11,13 @@ from svmopt.data import inputs
 from svmopt.data.arrays import cached_property
 from svmopt.data.kernels import Kernel
 from svmopt.errors import Remedy
+from svmopt.pickling import public
 from svmopt.problems.form import Form
 from svmopt.problems.loss import loss_of
 from svmopt.problems.statement import Statement
 
 
+@public
 class OneClassSVM(Statement):
     """The problem ``min |w|²/2 - rho + sum_i s_i / (nu S) max(0, rho - w @ x_i)``.
 

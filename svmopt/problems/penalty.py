@@ -16,6 +16,7 @@ from svmopt.data.arrays import Floats
 from svmopt.data.kernels import Kernel
 from svmopt.data.samples import Samples
 from svmopt.display.words import shown
+from svmopt.pickling import public
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class SquaredNorm:
         return norm / 2, distance / 2
 
 
+@public
 @dataclass(frozen=True)
 class ElasticNet:
     """The penalty ``l1 |w|_1 + l2 |w|² / 2``, for the linear kernel. With l2 = 0 it is pure L1.

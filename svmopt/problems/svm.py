@@ -11,13 +11,14 @@ from svmopt.data import inputs
 from svmopt.data.arrays import cached_property
 from svmopt.data.kernels import Kernel
 from svmopt.errors import Remedy
+from svmopt.pickling import public
 from svmopt.problems.form import Form
 from svmopt.problems.loss import loss_of
 from svmopt.problems.penalty import ElasticNet, SquaredNorm, as_penalty
 from svmopt.problems.two_classes import TwoClasses
-from svmopt.released import svm_state
 
 
+@public
 class SVM(TwoClasses):
     """The problem ``min |w|²/2 + C sum_i s_i xi_i**p`` with ``y_i f(x_i) >= 1 - xi_i``, xi >= 0.
 
@@ -122,9 +123,6 @@ class SVM(TwoClasses):
             self._require_origin()
         self._fill(C=inputs.as_price(C, weights), p=inputs.as_exponent(p), sample_weight=weights)
         self._fill(penalty=as_penalty(penalty, self.kernel), intercept=intercept)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self._fill(**(state if "feature_names" in state else svm_state(state)))
 
 
 def loss_summary(C: float, p: float) -> str:

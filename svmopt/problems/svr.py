@@ -11,6 +11,7 @@ from svmopt.data import inputs
 from svmopt.data.arrays import Floats, cached_property
 from svmopt.data.kernels import Kernel
 from svmopt.errors import Remedy
+from svmopt.pickling import public
 from svmopt.problems.form import Form
 from svmopt.problems.loss import loss_of
 from svmopt.problems.penalty import ElasticNet, SquaredNorm, as_penalty
@@ -20,6 +21,7 @@ from svmopt.problems.svm import loss_summary, options_summary
 _DEFAULT_EPSILON = 0.1  # known by its identity, so that one given beside nu is refused
 
 
+@public
 class SVR(Statement):
     """The problem ``min |w|²/2 + C sum_i s_i max(0, |y_i - f(x_i)| - epsilon)**p``.
 

@@ -6,12 +6,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from svmopt.pickling import public
 from svmopt.readers import limits
 from svmopt.readers.errors import DataFileError
 
 _REQUIRED_KEYS = ("format", "n_features", "zero_based", "names", "label", "weight", "ignored")
 
 
+@public
 @dataclass(frozen=True)
 class Layout:
     """The schema of a training file, which tells how to read another file alike.
@@ -134,6 +136,7 @@ def _require(condition: bool, rule: str) -> None:
         raise DataFileError(f"The layout is not valid: {rule}. Read the training file again.")
 
 
+@public
 @dataclass(frozen=True)
 class Features:
     """Stands in for a `Layout` when only the features are known. The file tells the rest."""
@@ -144,6 +147,7 @@ class Features:
     format: ClassVar[str] = "csv"  # if the content does not tell
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     """The rows of a data file, in the file's order.

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from svmopt.display.words import clipped, printable, shown
+from svmopt.pickling import public
 
 
+@public
 class DataFileError(ValueError):
     """A data file cannot be read as it stands, or can be read in more than one way.
 

@@ -18,6 +18,7 @@ from svmopt.display.tables import Table, Tabular
 from svmopt.display.words import shown
 from svmopt.errors import AccuracyWarning, NotSeparableError
 from svmopt.models.solution import Solution
+from svmopt.pickling import public
 from svmopt.problems.many_classes import ManyClasses
 from svmopt.problems.statement import require_statement
 from svmopt.problems.svm import SVM
@@ -33,6 +34,7 @@ from svmopt.studies.scoring import Scorer
 from svmopt.studies.workers import Workers
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossValidation(Immutable, Tabular):
     """The held-out scores of each C and gamma, and the answer at the best.

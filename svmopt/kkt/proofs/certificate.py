@@ -9,16 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from svmopt.data.arrays import Indices, Mask
+from svmopt.data.arrays import Floats, Indices, Mask
 from svmopt.data.chunks import Chunked
 from svmopt.data.inputs import is_dask
 from svmopt.display.tables import Table, Tabular, brief
+from svmopt.kkt.candidates import Candidate, solutions
+from svmopt.kkt.proofs.certification import prove
 from svmopt.kkt.proofs.kernel_error import is_taken_as_computed
 from svmopt.kkt.proofs.scores import OptimalScores
 from svmopt.models.predictor import in_training_order
 from svmopt.models.solution import Solution
+from svmopt.pickling import State, public
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class Certificate(Tabular):
     """What is proved about the exact optimum, whatever the solver and the rounding did.
@@ -53,7 +57,8 @@ class Certificate(Tabular):
     outliers: Indices
     undecided: Indices
     _candidate: Solution
-    _optimal: OptimalScores
+    _multipliers: Floats
+    _optimal: OptimalScores | None  # None after unpickling, until `proves` needs it
 
     def proves(self, X: Any) -> Mask:
         """Return, for each row of X, whether every optimum gives it the candidate's label.
@@ -70,7 +75,7 @@ class Certificate(Tabular):
             return np.concatenate([self.proves(block) for block in X.blocks()])
         X = predictor.matrix(X)
         with np.errstate(all="ignore"):
-            own, optimal = predictor.products(X) + predictor.b, self._optimal.at(X)
+            own, optimal = predictor.products(X) + predictor.b, self._optimal_scores().at(X)
             return np.isfinite(own) & np.where(own > 0, optimal.low > 0, optimal.high <= 0)
 
     def table(self) -> Table:
@@ -101,6 +106,55 @@ class Certificate(Tabular):
         elif is_taken_as_computed(svm.kernel):
             notes.append("This assumes that the kernel matrix is positive semidefinite.")
         return Table(f"Certificate ({svm.summary()})", rows, notes=notes)
+
+    def _optimal_scores(self) -> OptimalScores:
+        """Return the enclosure of the optimal scores. An unpickled certificate proves it again."""
+        optimal = self._optimal or prove(self._candidate, self._multipliers).optimal_scores
+        vars(self)["_optimal"] = optimal
+        return optimal
+
+    def __getstate__(self) -> State:
+        results = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return results | {"candidate": self._candidate, "multipliers": self._multipliers}
+
+    def __setstate__(self, state: State) -> None:
+        state["_candidate"] = state.pop("candidate")
+        state["_multipliers"] = state.pop("multipliers")
+        vars(self).update(state, _optimal=None)
+
+
+def certify(primal: Candidate, dual: Candidate | None = None) -> Certificate:
+    """Prove what a candidate, good or bad, shows about the exact optimum.
+
+    There is no tolerance: every rounding error is counted, and a worse candidate only proves
+    less. It takes a few products with X, or one pass over the kernel in blocks.
+
+    Parameters
+    ----------
+    primal, dual : Solution, or a solved Primal or Dual
+        Given two, (w, b) comes from the first and alpha from the second.
+
+    Examples
+    --------
+    >>> from svmopt import SVM
+    >>> svm = SVM([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
+    >>> certificate = certify(Solution(svm, alpha=[0.25, 0, 0.25], b=-2))
+    >>> certificate.lower <= 0.25 <= certificate.upper, certificate.on_margin
+    (True, array([0, 2]))
+    >>> certificate.proves([[0, 0], [2, 2]])  # the second point is on the boundary
+    array([ True, False])
+    """
+    first, second = solutions(primal, dual)
+    if first.edit.is_conic:
+        raise ValueError(
+            f"certify takes added constraints only if they are affine in w and b, and "
+            f"{first.edit.text} is no such constraint. Use verify."
+        )
+    results = prove(first, second.multipliers)._asdict()
+    optimal = results.pop("optimal_scores")
+    return Certificate(
+        **results, _candidate=first, _multipliers=second.multipliers, _optimal=optimal
+    )
 
 
 def _count(rows: Indices) -> str:

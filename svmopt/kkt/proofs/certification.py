@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from svmopt.data.arrays import Floats, Indices, Mask, frozen
-from svmopt.kkt.candidates import Candidate, solutions
 from svmopt.kkt.proofs.balls import Ball
 from svmopt.kkt.proofs.bounds import duality_bounds
-from svmopt.kkt.proofs.certificate import Certificate
 from svmopt.kkt.proofs.dual_point import Multipliers, feasible
 from svmopt.kkt.proofs.intercept import optimal_intercepts
 from svmopt.kkt.proofs.problem import Problem
@@ -19,38 +19,23 @@ from svmopt.kkt.proofs.spaces import MatrixSpace, space_of
 from svmopt.models.solution import Solution
 
 
-def certify(primal: Candidate, dual: Candidate | None = None) -> Certificate:
-    """Prove what a candidate, good or bad, shows about the exact optimum.
+class Proof(NamedTuple):
+    """The results that a `Certificate` shows, and the enclosure of the optimal scores."""
 
-    There is no tolerance: every rounding error is counted, and a worse candidate only proves
-    less. It takes a few products with X, or one pass over the kernel in blocks.
-
-    Parameters
-    ----------
-    primal, dual : Solution, or a solved Primal or Dual
-        Given two, (w, b) comes from the first and alpha from the second.
-
-    Examples
-    --------
-    >>> from svmopt import SVM
-    >>> svm = SVM([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
-    >>> certificate = certify(Solution(svm, alpha=[0.25, 0, 0.25], b=-2))
-    >>> certificate.lower <= 0.25 <= certificate.upper, certificate.on_margin
-    (True, array([0, 2]))
-    >>> certificate.proves([[0, 0], [2, 2]])  # the second point is on the boundary
-    array([ True, False])
-    """
-    first, second = solutions(primal, dual)
-    if first.edit.is_conic:
-        raise ValueError(
-            f"certify takes added constraints only if they are affine in w and b, and "
-            f"{first.edit.text} is no such constraint. Use verify."
-        )
-    with np.errstate(all="ignore"):  # what overflows becomes an infinite bound
-        return _certificate(first, second.multipliers)
+    lower: float
+    upper: float
+    w_error: float
+    b_interval: tuple[float, float]
+    not_support: Indices
+    on_margin: Indices
+    outliers: Indices
+    undecided: Indices
+    optimal_scores: OptimalScores
 
 
-def _certificate(candidate: Solution, given: Floats) -> Certificate:
+@np.errstate(all="ignore")  # what overflows becomes an infinite bound
+def prove(candidate: Solution, given: Floats) -> Proof:
+    """Bound the optimum from the candidate's (w, b) and the `given` multipliers."""
     problem = Problem(candidate.form)
     loss, space = problem.loss, space_of(candidate, problem)
 
@@ -84,7 +69,7 @@ def _certificate(candidate: Solution, given: Floats) -> Certificate:
 
     is_outlier, may_pull = has_row(low > 0), has_row(high >= 0)
     is_undecided = has_row((high >= 0) & ~is_free) & ~is_outlier
-    return Certificate(
+    return Proof(
         lower=bounds.lower,
         upper=bounds.upper,
         w_error=bounds.w_error,
@@ -93,8 +78,9 @@ def _certificate(candidate: Solution, given: Floats) -> Certificate:
         on_margin=_numbers(may_pull & ~is_outlier & ~is_undecided),
         outliers=_numbers(is_outlier),
         undecided=_numbers(is_undecided),
-        _candidate=candidate,
-        _optimal=OptimalScores(space, bounds, centre_score, b if k else Ball(0.0), v, support),
+        optimal_scores=OptimalScores(
+            space, bounds, centre_score, b if k else Ball(0.0), v, support
+        ),
     )
 
 

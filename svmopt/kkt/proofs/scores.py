@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 from svmopt.data.arrays import Floats, Indices, Matrix
 from svmopt.kkt.proofs.balls import Ball
 from svmopt.kkt.proofs.bounds import Bounds
 from svmopt.kkt.proofs.rounding import up
 from svmopt.kkt.proofs.spaces import FeatureSpace, Space
-from svmopt.released import optimal_scores_state
 
 
 def optimal_products(products: Ball, lengths: Floats | float, bounds: Bounds) -> Ball:
@@ -39,6 +37,3 @@ class OptimalScores:
             return space.expansion(X, self.v, self.support) + self.b
         products = optimal_products(space.products(X), space.lengths(X), self.bounds)
         return products + self.centre_score
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state if "support" in state else optimal_scores_state(state))

@@ -10,12 +10,14 @@ from svmopt.display.tables import Table, Tabular, brief
 from svmopt.errors import Message
 from svmopt.models.model import CONSTANT
 from svmopt.models.solution import Solution
+from svmopt.pickling import public
 from svmopt.problems.statement import Statement
 
 _LONGEST = 10**12  # a fraction of longer integers is shown by its first digits
 _MOST_SHOWN = 8  # entries of a vector
 
 
+@public
 @dataclass(frozen=True, repr=False)
 class ExactSolution(Tabular):
     """An optimum that meets the KKT conditions exactly.

@@ -13,6 +13,7 @@ from svmopt.data.arrays import Immutable, Indices, Mask
 from svmopt.display.tables import Table, Tabular, brief
 from svmopt.display.words import listing, shown
 from svmopt.models.solution import Solution
+from svmopt.pickling import State, public
 from svmopt.problems.plane import Plane
 from svmopt.problems.two_classes import TwoClasses
 from svmopt.solving import solve
@@ -29,6 +30,7 @@ from svmopt.verification import verify
 _NOTICEABLE = 0.01
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class Audit(Immutable, Tabular):
     """How far a model is from the optimum of its own problem. It is true if ``excess <= tol``.
@@ -101,6 +103,15 @@ class Audit(Immutable, Tabular):
             notes.append("The optimum is constant: w = 0, so it gives every point the same score.")
         verdict = "passed" if self else "FAILED"
         return Table(f"Audit of {model.name} {verdict} at tol={self.tol:g}", rows, notes=notes)
+
+    def __getstate__(self) -> State:
+        state = dict(vars(self))
+        state["model"] = vars(state.pop("_model"))
+        return state
+
+    def __setstate__(self, state: State) -> None:
+        model = Trained(**state.pop("model"))
+        self._fill(_model=model, **state)
 
 
 def machine_name(classes: list[Any]) -> str:

@@ -9,6 +9,7 @@ from typing import Any, overload
 from svmopt.builders.primal import Primal
 from svmopt.display.tables import Table, Tabular, data_frame, with_plain_text
 from svmopt.display.words import counted
+from svmopt.pickling import State, public
 from svmopt.problems.statement import Statement
 from svmopt.studies.comparison import scores
 from svmopt.studies.comparison.row import Row, short
@@ -16,6 +17,7 @@ from svmopt.studies.comparison.row import Row, short
 _MOST_LINES, _MOST_ERRORS = 30, 8  # together they fill a screen
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Tabular, Sequence[Row]):
     """The rows of `compare`, as a sequence, with the `svm` and the `tol` they were judged by.
@@ -95,3 +97,9 @@ class Comparison(Tabular, Sequence[Row]):
         """Return each solver's reasons for no answer, once, with the crashes first."""
         rows = sorted((row for row in self if row.error), key=lambda row: row.status != "error")
         return list(dict.fromkeys(f"{short(row.solver)}: {row.error}" for row in rows))
+
+    def __getstate__(self) -> State:
+        return vars(self) | {"rows": [vars(row) for row in self.rows]}
+
+    def __setstate__(self, state: State) -> None:
+        vars(self).update(state, rows=tuple(Row(**row) for row in state["rows"]))

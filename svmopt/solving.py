@@ -165,7 +165,7 @@ def _deserves_fallback(search: Search) -> bool:
     svm = search.svm
     if isinstance(svm.X, Chunked):
         return False
-    entries = svm.X.size if svm.kernel is None else len(svm.form.loss.live) ** 2
+    entries = svm.X.size if svm.kernel is None else len(svm.form.loss.weighted_rows) ** 2
     has_failed = search.best is None or search.best[1].residual > max(search.tol, _ROUNDING)
     return has_failed and entries <= _FALLBACK_ENTRIES and not search.clock.expired
 
@@ -181,7 +181,7 @@ def _by_backend(
     if clock.remaining < math.inf:
         running.require_time_limit(backend)
     if svm.kernel is not None:
-        require_dense_fits(len(svm.form.loss.live), f"With a kernel, {name}")
+        require_dense_fits(len(svm.form.loss.weighted_rows), f"With a kernel, {name}")
     if is_idle(svm.form):
         yield search.at_zero(name)
         return
@@ -235,7 +235,7 @@ def _check_costs(form: Form) -> None:
     loss = form.loss
     if not loss.C or loss.costs.min() >= sys.float_info.min:
         return
-    for sign in np.unique(form.y[loss.live]):
+    for sign in np.unique(form.y[loss.weighted_rows]):
         if loss.costs[form.y == sign].max() < sys.float_info.min:
             raise ValueError(
                 f"C={loss.C:g} times the weights underflows on a whole class, which leaves nothing "

@@ -74,7 +74,7 @@ class Affine:
 
     def answer(self, svm: Statement, found: Solution) -> Solution:
         """Return an answer to ``constrain(svm)`` with the multipliers in the user's own terms."""
-        flat = self._signs.T @ found.multipliers[found.form.own.stop :]
+        flat = self._signs.T @ found.multipliers[found.form.data_rows.stop :]
         shaped = (frozen(part) if part.ndim else part.item() for part in self._shaped(flat))
         return found.with_edit(svm, Edit(tuple(shaped)))
 

@@ -244,24 +244,24 @@ class Dual(Program):
         return solution_from(svm, w, b, alpha, self._affine)
 
     def _values_of(self, solution: Solution) -> tuple[Values, Values]:
-        svm, plane, form = self.svm, solution.plane, solution.form
-        values = {self._alpha.id: solution.multipliers[form.own].copy()}
+        svm, point, form = self.svm, solution.point, solution.form
+        values = {self._alpha.id: solution.multipliers[form.data_rows].copy()}
         for variable, value in zip(self.multipliers, solution.edit.multipliers, strict=True):
             values[variable.id] = np.array(value)
 
         # The multipliers of the dual are the primal's variables, and the slacks of its constraints.
-        u = plane.shortfalls[form.own]
-        b = np.linalg.solve(svm.basis, [svm.samples.centre_score(plane.w, b) for b in plane.b])
+        u = point.shortfalls[form.data_rows]
+        b = np.linalg.solve(svm.basis, [svm.samples.centre_score(point.w, b) for b in point.b])
         excesses = [np.maximum(-u, 0)]
         if self._affine is not None:
-            excesses += self._affine.slacks(plane.w, plane.b)
+            excesses += self._affine.slacks(point.w, point.b)
         pairs = list(zip(self._parts.balances, b, strict=True))
         pairs += zip(self._signs, excesses, strict=False)
         if form.loss.p == 1 and math.isfinite(form.loss.C):
-            pairs.append((self._parts.bounds[0], plane.slacks(u)))
+            pairs.append((self._parts.bounds[0], point.slacks(u)))
 
         if (z := self._conjugate.z) is not None:
-            l1, w = form.penalty.l1, plane.w
+            l1, w = form.penalty.l1, point.w
             values[z.id] = np.clip(Evaluation(values)(self._parts.v) / l1, -1, 1)
             of_box = [l1 * np.maximum(w, 0), l1 * np.maximum(-w, 0), w]
             pairs += zip(self._conjugate.constraints, of_box, strict=False)

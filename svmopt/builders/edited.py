@@ -106,8 +106,8 @@ def _proposal(primal: Primal, outcome: Run, tol: float, clock: Clock) -> Solutio
 
     # A solver leaves its tolerance in a w that should be 0, and with it a margin of 1e12.
     report = verdict(solution, tol, clock.remaining)
-    if not report or solution.plane.squared_norm / 2 > report.gap:
+    if not report or solution.point.squared_norm / 2 > report.gap:
         return solution
-    constant = primal.edits.with_w(primal.svm, solution, np.zeros_like(solution.plane.w))
+    constant = primal.edits.with_w(primal.svm, solution, np.zeros_like(solution.point.w))
     is_as_good = constant.objective <= solution.objective + report.gap
     return constant if is_as_good and verdict(constant, tol, clock.remaining) else solution

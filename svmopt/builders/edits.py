@@ -25,7 +25,7 @@ from svmopt.duality.snapshot import Snapshot, is_discrete, require_convex
 from svmopt.kkt.sensitivity import reach_if_hidden, without_far_loss
 from svmopt.models.edit import Edit
 from svmopt.models.solution import Solution, Vector
-from svmopt.problems.plane import Plane
+from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement
 
 
@@ -135,7 +135,7 @@ class Edits:
             variables=tuple((v.name(), frozen(values[v.id])) for v in added),
             slacks=slacks,
             text=self.conic_text,
-            candidate=candidate or _candidate(snapshot, values, found.plane),
+            candidate=candidate or _candidate(snapshot, values, found.point),
         )
         return found.with_edit(svm, edit)
 
@@ -144,8 +144,8 @@ class Edits:
 
         The solution is one of the standard form, so any edits are affine constraints.
         """
-        parts, alpha = self.parts, solution.multipliers[solution.form.own]
-        values = self._values_at(svm, solution.plane)
+        parts, alpha = self.parts, solution.multipliers[solution.form.data_rows]
+        values = self._values_at(svm, solution.point)
         multipliers = {parts.margins.id: alpha[parts.stated_rows]}
         if parts.slack is not None:
             slopes = svm.form.loss.take(parts.soft_rows).slope(values[parts.slack.id])
@@ -167,7 +167,7 @@ class Edits:
         if affine := self.affine(svm):
             return affine.answer(svm, Solution(affine.constrain(svm), b=b, w=w))
 
-        plane = Solution(svm, b=b, w=w).plane
+        plane = Solution(svm, b=b, w=w).point
         point = self._values_at(svm, plane) | given
         if missing := [v.name() for v in snapshot.variables if v.id not in point]:
             raise ValueError(f"The edit needs a value for {listing(missing)}. Give it in values.")
@@ -181,14 +181,14 @@ class Edits:
         candidate = solution.edit.candidate
         assert isinstance(candidate, Candidate)
         candidate = candidate.moved_to({**candidate.values, self.parts.w.id: w})
-        moved = solution.with_plane(Plane(solution.form, w, solution.plane.b))
+        moved = solution.with_point(Point(solution.form, w, solution.point.b))
         return moved.with_edit(svm, solution.edit._replace(candidate=candidate))
 
     def _beyond_the_form(self) -> list[cp.Expression | cp.Constraint]:
         variables = [self.parts.w, *self.parts.b]
         return [*self.terms, *(c for c in self.constraints if not is_affine(c, variables))]
 
-    def _values_at(self, svm: Statement, plane: Plane) -> dict[int, Floats]:
+    def _values_at(self, svm: Statement, plane: Point) -> dict[int, Floats]:
         """Return w, the intercepts and the least slacks of a plane, by the variables' ids."""
         parts = self.parts
         intercepts = np.linalg.solve(svm.basis, plane.b)
@@ -217,11 +217,11 @@ class Edits:
         return by_id
 
 
-def _candidate(snapshot: Snapshot, values: Values, plane: Plane) -> Candidate:
+def _candidate(snapshot: Snapshot, values: Values, plane: Point) -> Candidate:
     """Return values for the check in conic form, which must not let constant loss hide w."""
     loss = plane.form.loss
     slopes = loss.slope(np.full(len(plane.form), plane.scale))
-    largest_alpha = np.where(loss.prices > 0, slopes, 0)
+    largest_alpha = np.where(loss.finite_costs > 0, slopes, 0)
     near = without_far_loss(plane)
     size = math.inf if near is None else near[0]
     if reach := reach_if_hidden(plane, largest_alpha, min(size, abs(plane.objective))):

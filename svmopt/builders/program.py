@@ -37,7 +37,7 @@ from svmopt.kkt.boundary import with_boundary_inside
 from svmopt.kkt.report import ratio
 from svmopt.kkt.verdict import verdict
 from svmopt.models.solution import Solution
-from svmopt.problems.plane import Plane
+from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement, require_statement
 from svmopt.problems.svm import SVM
 from svmopt.solvers.clock import Clock
@@ -263,7 +263,7 @@ def solution_from(
     form = (affine.constrain(svm) if affine else svm).form
     # Only a kernel matrix that is not semidefinite as given has a centre here.
     b = np.array([svm.samples.centre_score(-w, intercept) for intercept in b])
-    solution = Solution.of(svm, Plane(form, w, b), alpha, None)
+    solution = Solution.of(svm, Point(form, w, b), alpha, None)
     return affine.answer(svm, solution) if affine else solution
 
 

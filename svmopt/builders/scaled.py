@@ -36,7 +36,7 @@ from svmopt.models.solution import Solution
 from svmopt.problems.form import Form
 from svmopt.problems.loss import loss_of
 from svmopt.problems.penalty import ElasticNet
-from svmopt.problems.plane import Plane
+from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement
 from svmopt.solvers.answers import assemble
 from svmopt.solvers.clock import Clock
@@ -107,7 +107,7 @@ def proposals(
         with np.errstate(over="ignore", invalid="ignore"):
             answer = problem.restored(svm, w, b, alpha, backend.name)
             coefficients = problem.form.combine(alpha) if w is None else w
-            objective = abs(Plane.about_centre(problem.form, coefficients, b).objective)
+            objective = abs(Point.about_centre(problem.form, coefficients, b).objective)
         yield answer
         # Even a poor answer hints at the optimum's size.
         if 0 < objective < sizes.get("primal", math.inf):
@@ -220,7 +220,7 @@ class _Normalised:
             length = np.sqrt(np.where(squares > 0, squares, 1 / self.by_size))
             alpha = np.minimum(alpha, objective * np.quantile(length, _SHORT) / length)
             return Units(objective, None, power_of_two(alpha))
-        low, high = column_range(take_rows(form.samples.X, np.unique(form.index[form.own])))
+        low, high = column_range(take_rows(form.samples.X, np.unique(form.index[form.data_rows])))
         # w_j can neither move a score by much more than 1, nor outweigh the objective.
         w = 1 / np.maximum(np.maximum(high, -low), 1 / math.sqrt(objective))
         if form.is_hard_margin:
@@ -233,7 +233,7 @@ class _Normalised:
         """Return a point of this problem as a solution of the original one."""
         form, b = svm.form, self.zoom * b
         alpha = np.zeros(len(form))
-        alpha[form.loss.live] = self.zoom * multipliers
+        alpha[form.loss.weighted_rows] = self.zoom * multipliers
         if w is not None:
             w = self.zoom * w
             if self.hides_w and form.loss.is_smooth:  # alpha is then far better known than w
@@ -255,14 +255,14 @@ def _normalised(original: Form) -> _Normalised:
         reach = _REACH * float(largest_alpha @ lengths * lengths.max() / np.float64(penalty.l2))
     hides_w = 0 < reach < form.scale
 
-    scores = (form.y * form.h)[form.own]
+    scores = (form.y * form.h)[form.data_rows]
     origin = np.full(len(form.q), (scores.max() + scores.min()) / 2)
     zoom, limit = float(power_of_two(form.scale)), math.inf
     if hides_w and not loss.is_smooth:
         # About the best constant, a row out of reach of its margin stays on its side however near
         # it is moved. That takes out the constant loss, which would swamp w.
         kinks = zip(form.e.T, form.q, strict=True)
-        origin = np.array([loss.nearest_kink(form.h, e, q) for e, q in kinks])
+        origin = np.array([loss.nearest_best_shift(form.h, e, q) for e, q in kinks])
         zoom = limit = float(power_of_two(reach))
     h = np.clip(form.h - form.e @ origin, -limit, limit) / zoom
     loss = loss_of(loss.C * zoom ** (loss.p - 2), loss.weights, loss.p)
@@ -270,9 +270,9 @@ def _normalised(original: Form) -> _Normalised:
         penalty = ElasticNet(penalty.l1 / zoom, penalty.l2)
     form = replace(form, h=h, q=form.q / zoom, loss=loss, penalty=penalty)
 
-    squares = squares[form.own]
+    squares = squares[form.data_rows]
     by_size = 1 / float(np.quantile(squares[squares > 0], _SHORT)) if squares.any() else 1.0
-    by_cost = float(np.median(loss.costs[form.own])) or by_size
+    by_cost = float(np.median(loss.costs[form.data_rows])) or by_size
     if by_cost >= (math.inf if form.samples.kernel is None else _SEPARATING * by_size):
         by_cost = by_size
     return _Normalised(form, mean, origin, zoom, hides_w, by_size, by_cost)
@@ -280,7 +280,7 @@ def _normalised(original: Form) -> _Normalised:
 
 def _live(form: Form) -> Form:
     """Return the form without its weightless rows, and the samples that only they have."""
-    rows = form.loss.live
+    rows = form.loss.weighted_rows
     points, index = np.unique(form.index[rows], return_inverse=True)
     samples, loss = form.samples.take(points), form.loss.take(rows)
     y, e, h = form.y[rows], form.e[rows], form.h[rows]
@@ -293,8 +293,8 @@ def _centred(form: Form) -> tuple[Form, Floats]:
     if form.samples.kernel is not None:
         return form, mean
     if form.q.size and not form.q.sum() and not sparse.issparse(X):
-        n = form.index[form.own].max() + 1
+        n = form.index[form.data_rows].max() + 1
         mean = X[:n].mean(axis=0)
         # An added constraint follows the centre only as far as it involves the intercepts.
-        X = X - np.outer(np.r_[np.ones(n), form.e[form.own.stop :].sum(axis=1)], mean)
+        X = X - np.outer(np.r_[np.ones(n), form.e[form.data_rows.stop :].sum(axis=1)], mean)
     return replace(form, samples=LinearSamples(X)), mean

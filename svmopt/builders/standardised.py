@@ -63,15 +63,15 @@ def find_separator(svm: SVM, solve: Solve) -> Answer:
         # Any positive margin can be stretched to 1, so each row may have a scale of its own.
         row_scale = power_of_two(dense(abs(A).max(axis=1)).ravel())
         A = scale_rows(A, 1 / row_scale)
-        plane = cp.Variable(A.shape[1])
-        problem = Runnable(cp.Minimize(0), [A @ plane >= 1])
+        point = cp.Variable(A.shape[1])
+        problem = Runnable(cp.Minimize(0), [A @ point >= 1])
         try:
             solve(problem)
         except (cp.SolverError, ValueError) as error:  # a narrow gap can make a solver fail too
             failure = error
-        if plane.value is not None:
-            w = transform @ plane.value[:-1]
-            b = arrays.score_at(centre, -w, plane.value[-1])
+        if point.value is not None:
+            w = transform @ point.value[:-1]
+            b = arrays.score_at(centre, -w, point.value[-1])
             least = _margins(svm, w, b).min()
             # A power of two stretches the computed margins exactly.
             stretch = 2 * power_of_two(1 / least) if 0 < least < 1 - _FEASIBILITY else 1.0
@@ -179,7 +179,7 @@ def _nearest_witness(A: sparse.csr_array) -> Floats:
 def _is_witness(svm: SVM, weights: Floats) -> bool:
     """Return whether the weights average both classes to one point."""
     try:
-        check_witness(svm.form.at_cost(loss_of(np.inf, svm.sample_weight, 1)), weights)
+        check_witness(svm.form.with_loss(loss_of(np.inf, svm.sample_weight, 1)), weights)
     except NotSeparableError:
         return True
     return False

@@ -23,7 +23,7 @@ from svmopt.data.arrays import EPSILON, Floats, Indices, Mask, dense, scale_rows
 from svmopt.problems.form import Form
 from svmopt.problems.loss import Loss
 from svmopt.problems.penalty import ElasticNet
-from svmopt.problems.plane import Plane
+from svmopt.problems.point import Point
 
 #: The most rows whose Gram matrix is formed (72 MB).
 MOST_UNDECIDED = 3000
@@ -40,36 +40,38 @@ _NEGLIGIBLE = 0.03  # of the least shortfall that counts
 _SUM_ROUNDING = 64 * EPSILON
 
 
-def refinements(plane: Plane, alpha: Floats, gap: float) -> Iterator[tuple[Plane, Floats]]:
+def refinements(point: Point, alpha: Floats, gap: float) -> Iterator[tuple[Point, Floats]]:
     """Yield a plane and multipliers after each solve of the KKT equations on the undecided rows.
 
     The given pair is feasible, and has that `gap`. The caller stops once a pair is exact. The
     sequence ends early if the equations are too large to solve quickly.
     """
-    form, loss = plane.form, plane.form.loss
-    if _suits_primal_newton(plane) and (exact := _by_primal_newton(plane)):
+    form, loss = point.form, point.form.loss
+    if _suits_primal_newton(point) and (exact := _by_primal_newton(point)):
         yield exact, loss.slope(np.maximum(exact.shortfalls, 0))
 
     lengths = np.sqrt(form.by_row(form.samples.diagonal))
-    radius = np.sqrt(2 * gap / _with_curvature(plane)[0].l2)
+    radius = np.sqrt(2 * gap / _with_curvature(point)[0].l2)
     # The intercept follows the support vectors, so it can move as far as their scores do.
-    reach = radius * (lengths + lengths[alpha > 0].max(initial=0)) + plane.least_shortfall
+    reach = radius * (lengths + lengths[alpha > 0].max(initial=0)) + point.least_shortfall
     is_undecided = np.zeros(len(form), bool)
-    is_undecided[loss.live[abs(plane.shortfalls[loss.live]).argmin()]] = True  # one row at least
+    is_undecided[loss.weighted_rows[abs(point.shortfalls[loss.weighted_rows]).argmin()]] = (
+        True  # one row at least
+    )
     work = 0.0
     for _ in range(_MOST_ROUNDS):
-        u = plane.shortfalls
+        u = point.shortfalls
         is_undecided |= u >= -reach if loss.is_smooth else abs(u) <= reach
         is_undecided[loss.hard] |= u[loss.hard] > 0
         is_undecided &= loss.weights > 0
         rows = np.flatnonzero(is_undecided)
         if len(rows) > MOST_UNDECIDED:
             return
-        alpha = np.where(is_undecided, alpha, np.where(u > 0, loss.prices, 0.0))
+        alpha = np.where(is_undecided, alpha, np.where(u > 0, loss.finite_costs, 0.0))
 
-        penalty, shift = _with_curvature(plane)
+        penalty, shift = _with_curvature(point)
         w = penalty.minimiser(form.combine(alpha) + shift)
-        start = Plane.about_centre(form, w, plane.centred_b)
+        start = Point.about_centre(form, w, point.centred_b)
         program = _reduced_program(start, alpha, rows, penalty)
         solved = program.solve(_initial_bounds(program, u[rows]), _MOST_WORK - work)
         if solved is None:
@@ -80,9 +82,9 @@ def refinements(plane: Plane, alpha: Floats, gap: float) -> Iterator[tuple[Plane
             return
 
         w = penalty.minimiser(form.combine(alpha) + shift)
-        plane = Plane.about_centre(form, w, plane.centred_b + b_step)
-        yield plane, alpha
-        is_undecided |= (plane.shortfalls > 0) != (u > 0)
+        point = Point.about_centre(form, w, point.centred_b + b_step)
+        yield point, alpha
+        is_undecided |= (point.shortfalls > 0) != (u > 0)
 
 
 def sum_rounding(form: Form, alpha: Floats) -> Floats:
@@ -94,23 +96,23 @@ def sum_rounding(form: Form, alpha: Floats) -> Floats:
     return 4 * EPSILON * terms / (form.penalty.l2 or np.inf) * (lengths + typical)
 
 
-def _suits_primal_newton(plane: Plane) -> bool:
+def _suits_primal_newton(point: Point) -> bool:
     """Return whether the primal is smooth, and has fewer variables than rows with a slack."""
-    form = plane.form
+    form = point.form
     is_smooth = form.loss.is_smooth and not form.loss.hard.size and not form.penalty.l1
     if form.samples.kernel is not None or not is_smooth:
         return False
-    return len(plane.w) < min(int((plane.shortfalls > 0).sum()), MOST_UNDECIDED)
+    return len(point.w) < min(int((point.shortfalls > 0).sum()), MOST_UNDECIDED)
 
 
-def _by_primal_newton(plane: Plane) -> Plane | None:
+def _by_primal_newton(point: Point) -> Point | None:
     """Return the optimum of a smooth primal near this plane, or None if Newton's method fails."""
-    form, loss, d = plane.form, plane.form.loss, len(plane.w)
-    ridge = np.r_[np.full(d, form.penalty.l2), np.zeros(len(plane.b))]
+    form, loss, d = point.form, point.form.loss, len(point.w)
+    ridge = np.r_[np.full(d, form.penalty.l2), np.zeros(len(point.b))]
     for _ in range(_MOST_ROUNDS):
-        u = plane.shortfalls
+        u = point.shortfalls
         alpha = loss.slope(np.maximum(u, 0))
-        gradient = np.r_[form.penalty.l2 * plane.w - form.combine(alpha), form.q - alpha @ form.e]
+        gradient = np.r_[form.penalty.l2 * point.w - form.combine(alpha), form.q - alpha @ form.e]
 
         rows = np.flatnonzero(alpha)
         roots = np.sqrt((loss.p - 1) * alpha[rows] / u[rows])  # of the loss's second derivative
@@ -124,19 +126,19 @@ def _by_primal_newton(plane: Plane) -> Plane | None:
         if not np.isfinite(step).all():
             return None
 
-        plane = Plane.about_centre(form, plane.w + step[:d], plane.centred_b + step[d:])
-        if abs(plane.shortfalls - u).max() <= plane.least_shortfall:
-            return plane
+        point = Point.about_centre(form, point.w + step[:d], point.centred_b + step[d:])
+        if abs(point.shortfalls - u).max() <= point.least_shortfall:
+            return point
     return None
 
 
-def _with_curvature(plane: Plane) -> tuple[ElasticNet, Floats | float]:
+def _with_curvature(point: Point) -> tuple[ElasticNet, Floats | float]:
     """Return a strictly convex penalty, and what to add to v so that it has the same optimum."""
-    penalty = plane.form.penalty
+    penalty = point.form.penalty
     if penalty.l2:
         return ElasticNet(penalty.l1, penalty.l2), 0.0
-    curvature = penalty.l1 / (_L1_STEP * (abs(plane.w).max() or 1.0))
-    return ElasticNet(penalty.l1, curvature), curvature * plane.w
+    curvature = penalty.l1 / (_L1_STEP * (abs(point.w).max() or 1.0))
+    return ElasticNet(penalty.l1, curvature), curvature * point.w
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,18 +209,18 @@ class _Program:
         return solution[: len(free)], solution[len(free) :]
 
 
-def _reduced_program(plane: Plane, alpha: Floats, rows: Indices, penalty: ElasticNet) -> _Program:
+def _reduced_program(point: Point, alpha: Floats, rows: Indices, penalty: ElasticNet) -> _Program:
     """Return the dual on these rows, to second order about alpha. The plane's w is w(alpha)."""
-    form, loss = plane.form, plane.form.loss.take(rows)
-    Q = _gram(form, rows, plane.w != 0 if penalty.l1 else None) / penalty.l2
+    form, loss = point.form, point.form.loss.take(rows)
+    Q = _gram(form, rows, point.w != 0 if penalty.l1 else None) / penalty.l2
     diagonal = Q.diagonal().copy()
     diagonal[diagonal <= 0] = diagonal.mean() or 1.0
-    u = plane.shortfalls[rows]
+    u = point.shortfalls[rows]
     Q[np.diag_indices_from(Q)] += _RIDGE * diagonal + _curvature(loss, alpha[rows], u)
     gradient = u - loss.slack(alpha[rows])
     imbalance = form.q - alpha @ form.e
-    negligible = _NEGLIGIBLE * (plane.least_shortfall + sum_rounding(form, alpha)[rows])
-    return _Program(Q, gradient, alpha[rows], loss.ceiling, form.e[rows], imbalance, negligible)
+    negligible = _NEGLIGIBLE * (point.least_shortfall + sum_rounding(form, alpha)[rows])
+    return _Program(Q, gradient, alpha[rows], loss.alpha_max, form.e[rows], imbalance, negligible)
 
 
 def _gram(form: Form, rows: Indices, columns: Mask | None) -> Floats:

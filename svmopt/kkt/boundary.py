@@ -14,7 +14,7 @@ from svmopt.kkt.proofs.balls import Ball, most_terms, product
 from svmopt.kkt.proofs.kernel_error import is_taken_as_computed, kernel_product
 from svmopt.models.solution import Solution
 from svmopt.problems.one_class import OneClassSVM
-from svmopt.problems.plane import Plane
+from svmopt.problems.point import Point
 
 # A multiplier is below its upper bound if it lacks this share of a typical multiplier. Backends
 # leave those of outliers slightly below their bounds too.
@@ -35,44 +35,47 @@ def with_boundary_inside(solution: Solution) -> Solution:
     Any other solution is returned as it is. So is one with w = 0, which has no boundary, and one
     with an edit that may involve rho.
     """
-    plane, form = solution.plane, solution.form
+    point, form = solution.point, solution.form
     if not isinstance(solution.svm, OneClassSVM) or solution.is_constant:
         return solution
     if solution.edit.is_conic or (form.added is not None and form.added.g.any()):
         return solution
     if not np.isfinite(solution.objective):
         return solution
-    loss, alpha = form.loss.take(form.own), form.repaired(solution.multipliers)[form.own]
-    products = plane.products[form.own]
+    loss, alpha = (
+        form.loss.take(form.data_rows),
+        form.repaired(solution.multipliers)[form.data_rows],
+    )
+    products = point.products[form.data_rows]
 
     # For this w, the largest optimal rho is the nu-quantile of the products.
-    least_b, _ = loss.best_moves(-products, np.ones(len(alpha)), form.q[0])
+    least_b, _ = loss.best_shifts(-products, np.ones(len(alpha)), form.q[0])
     rho = min(solution.rho, -least_b)
     # The multipliers sum to 1, so alpha @ alpha is their weighted mean.
     is_below_bound = loss.costs - alpha > _BELOW_BOUND * (alpha @ alpha)
     error = rho - products.min(where=is_below_bound, initial=rho)
 
-    rounding = score_rounding(_at_threshold(plane, rho))
+    rounding = score_rounding(_at_threshold(point, rho))
     is_inside = products >= rho - _ERROR_MULTIPLE * error - rounding
     rho = min(rho, products.min(where=is_inside, initial=np.inf) - rounding)
-    return solution.with_plane(_at_threshold(plane, rho))
+    return solution.with_point(_at_threshold(point, rho))
 
 
 @np.errstate(all="ignore")
-def score_rounding(plane: Plane) -> float:
+def score_rounding(point: Point) -> float:
     """Return how far two evaluations of a one-class score near the boundary can differ.
 
     Each is within the error bound that `certify` uses, whatever the order of its sums.
     """
-    samples = plane.form.samples
-    distances = abs(plane.shortfalls[plane.form.own])
-    X = samples.X[np.flatnonzero(distances <= distances.min() + _NEAR * plane.scale)]
+    samples = point.form.samples
+    distances = abs(point.shortfalls[point.form.data_rows])
+    X = samples.X[np.flatnonzero(distances <= distances.min() + _NEAR * point.scale)]
     if samples.kernel is None:
         # Two more roundings are for adding the intercept, and for rescaling it in an export.
-        products = product(X, Ball(plane.w), most_terms(X) + 2)
+        products = product(X, Ball(point.w), most_terms(X) + 2)
     else:
-        support = np.flatnonzero(plane.w)
-        weights = plane.w[support, None]
+        support = np.flatnonzero(point.w)
+        weights = point.w[support, None]
         # The values of a user's kernel may differ in their last digits when they are recomputed.
         kernel_error = DOUBLE_ERROR if is_taken_as_computed(samples.kernel) else 0.0
         Z = landmarks(samples.kernel, samples.X, support)
@@ -80,5 +83,5 @@ def score_rounding(plane: Plane) -> float:
     return 2 * float(products.radius.max(where=np.isfinite(products.radius), initial=0))
 
 
-def _at_threshold(plane: Plane, rho: float) -> Plane:
-    return Plane(plane.form, plane.w, np.array([-rho])).knowing(plane.products)
+def _at_threshold(point: Point, rho: float) -> Point:
+    return Point(point.form, point.w, np.array([-rho])).with_products(point.products)

@@ -25,7 +25,7 @@ from svmopt.kkt.sensitivity import (
     zero_unit,
 )
 from svmopt.problems.loss import Loss
-from svmopt.problems.plane import Plane
+from svmopt.problems.point import Point
 
 #: What a long sum loses to rounding, relative to the size of its terms.
 SUM_ERROR = 64 * EPSILON
@@ -52,7 +52,7 @@ class Conditions:
 
     Parameters
     ----------
-    plane : Plane
+    plane : Point
     given : ndarray, shape (m,)
         The multipliers, before they are made feasible.
     least_unit : float
@@ -70,16 +70,16 @@ class Conditions:
     """
 
     @may_overflow
-    def __init__(self, plane: Plane, given: Floats, least_unit: float = 0.0) -> None:
-        form, penalty = plane.form, plane.form.penalty
-        self.plane, self.form, self.given = plane, form, given
+    def __init__(self, point: Point, given: Floats, least_unit: float = 0.0) -> None:
+        form, penalty = point.form, point.form.penalty
+        self.point, self.form, self.given = point, form, given
 
-        w, products, self.u = plane.w, plane.products, plane.shortfalls
-        self.is_stretched = 0 < plane.attained < 1
+        w, products, self.u = point.w, point.products, point.shortfalls
+        self.is_stretched = 0 < point.margin_ratio < 1
         if self.is_stretched:  # (w, b) is scaled up until a hard margin holds
-            w = w / plane.attained
-            products = products / plane.attained
-            self.u = form.h - plane.margins / plane.attained
+            w = w / point.margin_ratio
+            products = products / point.margin_ratio
+            self.u = form.h - point.margins / point.margin_ratio
 
         self.alpha = form.repaired(given)
         self.v = form.combine(self.alpha)
@@ -90,21 +90,21 @@ class Conditions:
 
         self.phi = form.loss.conjugate(self.alpha)
         conjugate, self.mismatch = penalty.dual_terms(form.samples, w, products, self.v)
-        self.P = plane.objective
+        self.P = point.objective
         self.D = float(form.h @ self.alpha - self.phi.sum()) - conjugate
-        self.shares = gap_shares(form.loss, self.alpha, self.phi, self.u, plane.rounding)
+        self.shares = gap_shares(form.loss, self.alpha, self.phi, self.u, point.rounding)
         self.gap = self._gap()
 
-        self.penalty = penalty.value(form.samples, plane.w, plane.products)
+        self.penalty = penalty.value(form.samples, point.w, point.products)
         self.unit = max(self._objective_size(), least_unit)
         self.w_gap, self.w_unit, largest_w = 0.0, self.unit, math.sqrt(2 * self.unit)
         if form.loss.C and not least_unit:
             self.w_gap, self.w_unit, largest_w = self._gap_without_constant_loss()
 
-        self.row_units = row_units(plane, largest_w)
+        self.row_units = row_units(point, largest_w)
         hard = form.loss.hard
         self.violations = np.zeros(len(form))
-        self.violations[hard] = plane.slacks(plane.shortfalls[hard]) / self.row_units[hard]
+        self.violations[hard] = point.slacks(point.shortfalls[hard]) / self.row_units[hard]
 
     @property
     def gap_in_w(self) -> float:
@@ -117,7 +117,7 @@ class Conditions:
         if not penalty.l1:
             return math.sqrt(2 * self.mismatch / penalty.l2)
         return (
-            float(np.linalg.norm(self.plane.w - penalty.minimiser(self.v))) if penalty.l2 else 0.0
+            float(np.linalg.norm(self.point.w - penalty.minimiser(self.v))) if penalty.l2 else 0.0
         )
 
     @may_overflow
@@ -131,7 +131,7 @@ class Conditions:
         """Return the share of alpha that had to be moved, or that is still out of balance."""
         form, units = self.form, self.row_units
         mass = max(float(abs(self.given) @ units), float(self.alpha @ units))
-        imbalance = self.plane.scale * float(abs(self.alpha @ form.e - form.q).sum())
+        imbalance = self.point.scale * float(abs(self.alpha @ form.e - form.q).sum())
         moved = float(self.repairs().sum()) + max(imbalance - SUM_ERROR * mass, 0)
         return ratio(moved, mass if form.loss.C else max(mass, 1.0))
 
@@ -163,17 +163,17 @@ class Conditions:
         summed = self.mismatch + float(self.shares.sum())
         if not P + summed < math.inf:
             return math.inf
-        margins = abs(self.form.h).max() + abs(self.plane.centred_b).sum()
+        margins = abs(self.form.h).max() + abs(self.point.centred_b).sum()
         rounding = SUM_ERROR * float(abs(P) + abs(D) + self.alpha.sum() * margins)
         return max(summed, abs(P - D) - rounding)
 
     def _objective_size(self) -> float:
-        form, plane = self.form, self.plane
+        form, point = self.form, self.point
         # An optimum may be negative, or missing, so the penalty is a floor on its size.
-        size = max(abs(self.P if plane.attained > 0 else self.D), self.penalty)
+        size = max(abs(self.P if point.margin_ratio > 0 else self.D), self.penalty)
         if form.loss.C == 0:  # the optimum is 0, unless an added constraint holds w away from 0
             return max(size, 1.0) if form.added else 1.0
-        if size or plane.w.any():
+        if size or point.w.any():
             return size
         return zero_unit(form, self.alpha)
 
@@ -183,15 +183,15 @@ class Conditions:
         Returns that relative gap, the size of that part, and the largest |w| that it allows. The
         relative gap is 0 on ordinary problems, where the whole objective depends on w.
         """
-        plane, loss = self.plane, self.form.loss
+        point, loss = self.point, self.form.loss
         unit, furthest = self.unit, math.inf
-        if near := without_far_loss(plane):
+        if near := without_far_loss(point):
             unit, furthest = near
 
-        reach = reach_if_hidden(plane, self.alpha, unit)
+        reach = reach_if_hidden(point, self.alpha, unit)
         if reach is None and unit == self.unit:
             return 0.0, unit, math.sqrt(2 * unit)
-        u = self.u if self.is_stretched else rounded_off(plane)
+        u = self.u if self.is_stretched else rounded_off(point)
         u = np.clip(u, -furthest, furthest)
         shares = gap_shares(loss, self.alpha, self.phi, u)
         if reach is None:

@@ -7,37 +7,37 @@ import math
 import numpy as np
 
 from svmopt.data.arrays import EPSILON, Floats, Matrix, column_range, dense, take_rows
-from svmopt.problems.plane import Plane
+from svmopt.problems.point import Point
 
 # What a weighted sum of rows loses to rounding, and the far larger share of its terms that the
 # sum of their thresholds must keep, so that an equality given twice is no conflict.
 _ROUNDING, _CLEAR = 128 * EPSILON, 1e-10
 
 
-def row_units(plane: Plane, largest_w: float) -> Floats:
+def row_units(point: Point, largest_w: float) -> Floats:
     """Return the natural size of each row's margin, shape (m,).
 
     That of an added constraint is the sum of its terms, about the origin or about the middle of
     the samples, whichever is less. An entry of w that is near 0 counts as the one that would move
     a score by a whole margin, or as `largest_w` if that is less.
     """
-    form = plane.form
-    own = np.broadcast_to(plane.scale, form.own.stop)
+    form = point.form
+    own = np.broadcast_to(point.scale, form.data_rows.stop)
     if form.added is None:
         return own
     G, g, h = form.added
-    points = np.unique(form.index[form.loss.take(form.own).live])
+    points = np.unique(form.index[form.loss.take(form.data_rows).weighted_rows])
     low, high = column_range(take_rows(form.samples.X, points))
     with np.errstate(divide="ignore"):
-        felt = np.minimum(plane.scale / ((high - low) / 2), largest_w or math.inf)
-    w = np.maximum(abs(plane.w), np.where(felt < math.inf, felt, 0))
-    sizes = abs(G) @ w + abs(g) @ np.maximum(abs(plane.b), plane.scale) + abs(h)
+        felt = np.minimum(point.scale / ((high - low) / 2), largest_w or math.inf)
+    w = np.maximum(abs(point.w), np.where(felt < math.inf, felt, 0))
+    sizes = abs(G) @ w + abs(g) @ np.maximum(abs(point.b), point.scale) + abs(h)
 
     # Far from the origin, w @ x and b are both large and cancel in every score.
     middle = (low + high) / 2
     rows = np.flatnonzero(g.any(axis=1))
     centred_G = dense(G[rows]) - np.outer(g[rows].sum(axis=1), middle + form.samples.centre)
-    centred_b = np.maximum(abs(plane.centred_b + plane.w @ middle), plane.scale)
+    centred_b = np.maximum(abs(point.centred_b + point.w @ middle), point.scale)
     centred_sizes = abs(centred_G) @ w + abs(g[rows]) @ centred_b + abs(h[rows])
     sizes[rows] = np.minimum(sizes[rows], centred_sizes)
     return np.r_[own, np.where(sizes > 0, sizes, 1)]

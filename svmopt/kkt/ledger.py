@@ -74,11 +74,11 @@ class Ledger(NamedTuple):
 
 def ledger_of(solution: Solution, alpha: Floats, shares: Floats, mismatch: float) -> Ledger:
     """Return the ledger of a plane, from the multipliers and the shares of its form's rows."""
-    form, plane, n = solution.form, solution.plane, len(solution.svm.samples)
-    own, loss = form.own, solution.svm.form.loss.take(slice(n))
-    index, y, u, alpha = form.index[own], form.y[own], plane.shortfalls[own], alpha[own]
+    form, point, n = solution.form, solution.point, len(solution.svm.samples)
+    own, loss = form.data_rows, solution.svm.form.loss.take(slice(n))
+    index, y, u, alpha = form.index[own], form.y[own], point.shortfalls[own], alpha[own]
     if len(index) == n:
-        margin = plane.scores[:n]
+        margin = point.scores[:n]
         margin *= y
         columns = margin, u, alpha, alpha, shares[own]
     else:  # a regression has a row for each side of its tube

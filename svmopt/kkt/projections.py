@@ -43,7 +43,7 @@ class Projections:
         self.P = self.squared_norms / 2 + self._sums(loss.value(np.maximum(u, 0)))
         self.mass = self._sums(alpha)
         self.gaps = self._sums(gap_shares(loss, alpha, loss.conjugate(alpha), u))
-        is_feasible = self._sums((alpha < 0) | (alpha > loss.ceiling)) == 0
+        is_feasible = self._sums((alpha < 0) | (alpha > loss.alpha_max)) == 0
         if b is not None:
             is_feasible &= abs(self._sums(alpha * y)) <= _IMBALANCE * self.mass
         self.gaps[~is_feasible] = math.inf

@@ -15,7 +15,7 @@ from svmopt.data.arrays import EPSILON, Floats, Mask, blocks, in_blocks
 from svmopt.data.chunks import Chunked
 from svmopt.kkt.active_set import refinements, sum_rounding
 from svmopt.kkt.conditions import Conditions
-from svmopt.problems.plane import RESOLUTION, Plane
+from svmopt.problems.point import RESOLUTION, Point
 
 # A residual of the KKT conditions can stand for an error this many times as large.
 _SAFETY = 10
@@ -39,9 +39,9 @@ def optimal_roles(conditions: Conditions) -> Roles:
 
     If the KKT equations are too large to solve, they are the roles in the answer as it is.
     """
-    plane, alpha = conditions.plane, conditions.alpha
-    given = _Complementarity(plane, alpha, plane.shortfalls)
-    if isinstance(plane.form.samples.X, Chunked):
+    point, alpha = conditions.point, conditions.alpha
+    given = _Complementarity(point, alpha, point.shortfalls)
+    if isinstance(point.form.samples.X, Chunked):
         return given.roles()
     error = _error_of_alpha(conditions)
     if given.is_exact and error <= _NEARLY_EXACT:
@@ -50,17 +50,17 @@ def optimal_roles(conditions: Conditions) -> Roles:
         has_many = np.count_nonzero(roles.on_margin) > _FEW_ROWS
         if has_many or np.array_equal(roles.on_margin, given.roles().on_margin):
             return roles
-    exact = nearest_optimum(plane, alpha, conditions.gap_in_w)
+    exact = nearest_optimum(point, alpha, conditions.gap_in_w)
     if exact is None:
         return given.roles()
-    plane, alpha = exact
-    return _Complementarity(plane, alpha, plane.shortfalls, is_summed=True).roles()
+    point, alpha = exact
+    return _Complementarity(point, alpha, point.shortfalls, is_summed=True).roles()
 
 
 @np.errstate(all="ignore")
-def nearest_optimum(plane: Plane, alpha: Floats, gap: float) -> tuple[Plane, Floats] | None:
+def nearest_optimum(point: Point, alpha: Floats, gap: float) -> tuple[Point, Floats] | None:
     """Return the exact optimum near a feasible answer, or None if it is not found quickly."""
-    for refined, multipliers in refinements(plane, alpha, gap):
+    for refined, multipliers in refinements(point, alpha, gap):
         if _Complementarity(refined, multipliers, refined.shortfalls, is_summed=True).is_exact:
             return refined, multipliers
     return None
@@ -68,35 +68,35 @@ def nearest_optimum(plane: Plane, alpha: Floats, gap: float) -> tuple[Plane, Flo
 
 def _error_of_alpha(conditions: Conditions) -> float:
     """Return the relative distance from w to w(alpha), or 0 if rounding explains it."""
-    plane, form, distance = conditions.plane, conditions.form, conditions.distance_from_sum()
-    norm = np.sqrt(plane.squared_norm)
+    point, form, distance = conditions.point, conditions.form, conditions.distance_from_sum()
+    norm = np.sqrt(point.squared_norm)
     if norm > 0 and distance <= _NEARLY_EXACT * norm:
         return float(distance / norm)
     errors = distance * np.sqrt(form.by_row(form.samples.diagonal))
-    is_rounding = np.all(errors <= plane.rounding + sum_rounding(form, conditions.alpha))
+    is_rounding = np.all(errors <= point.rounding + sum_rounding(form, conditions.alpha))
     return 0.0 if is_rounding else np.inf
 
 
-def roles_as_given(plane: Plane, alpha: Floats, u: Floats) -> Roles:
+def roles_as_given(point: Point, alpha: Floats, u: Floats) -> Roles:
     """Return the roles in an answer that need not be optimal, from its alpha and shortfalls u."""
-    return _Complementarity(plane, alpha, u).roles()
+    return _Complementarity(point, alpha, u).roles()
 
 
-def edited_roles(plane: Plane, alpha: Floats, slacks: tuple[Floats, Floats] | None) -> Roles:
+def edited_roles(point: Point, alpha: Floats, slacks: tuple[Floats, Floats] | None) -> Roles:
     """Return the roles after an edit that may constrain the slacks, given as xi and beta.
 
     The multipliers of all constraints that push a slack up sum to the loss's slope less beta. Where
     that exceeds alpha, an added constraint is the one that makes the row a support vector.
     """
-    form, u = plane.form, plane.shortfalls
+    form, u = point.form, point.shortfalls
     if slacks is None:
-        return roles_as_given(plane, alpha, u)
+        return roles_as_given(point, alpha, u)
     xi, beta = slacks
     slope = form.loss.slope(form.by_row(xi))
     added = form.by_row(form.by_sample(slope - alpha) - beta)
     is_pushed = added > _WIDEST**2 * _SAFETY * slope
-    alpha = np.where(is_pushed, np.minimum(alpha + added, form.loss.ceiling), alpha)
-    return roles_as_given(plane, alpha, np.where(is_pushed, form.by_row(xi), u))
+    alpha = np.where(is_pushed, np.minimum(alpha + added, form.loss.alpha_max), alpha)
+    return roles_as_given(point, alpha, np.where(is_pushed, form.by_row(xi), u))
 
 
 class _Complementarity:
@@ -106,11 +106,11 @@ class _Complementarity:
     then carry the rounding of that sum.
     """
 
-    def __init__(self, plane: Plane, alpha: Floats, u: Floats, *, is_summed: bool = False) -> None:
-        form = plane.form
-        self.loss, self.alpha, self.u, self.own = form.loss, alpha, u, form.own
+    def __init__(self, point: Point, alpha: Floats, u: Floats, *, is_summed: bool = False) -> None:
+        form = point.form
+        self.loss, self.alpha, self.u, self.own = form.loss, alpha, u, form.data_rows
 
-        self.least_u = np.broadcast_to(plane.least_shortfall, len(form))
+        self.least_u = np.broadcast_to(point.least_shortfall, len(form))
         if is_summed or form.samples.kernel is not None:
             self.least_u = self.least_u + sum_rounding(form, alpha)
 
@@ -122,11 +122,11 @@ class _Complementarity:
         # At a large C, the alphas on the margin are far smaller than those of the outliers. They
         # then have about the size that they would have under a hard margin.
         largest = max((alpha[at] * lengths[at]).max() for at in blocks(len(form)))
-        penalty = form.penalty.value(form.samples, plane.w, plane.products)
-        share = min(penalty / plane.margin_unit / (alpha.max() or 1.0), 1.0)
+        penalty = form.penalty.value(form.samples, point.w, point.products)
+        share = min(penalty / point.margin_unit / (alpha.max() or 1.0), 1.0)
         self.least_term = (RESOLUTION * share + _ALPHA_ROUNDING) * largest
         self.lengths = lengths
-        self.widest = _WIDEST * plane.margin_unit / plane.least_shortfall
+        self.widest = _WIDEST * point.margin_unit / point.least_shortfall
         self.residual = max(self._residual(at) for at in blocks(len(form)))
 
     @property
@@ -156,7 +156,7 @@ class _Complementarity:
     @np.errstate(all="ignore")
     def _scaled(self, at: slice) -> tuple[Floats, Floats, Floats]:
         """Return alpha, its distance from its upper bound, and u, for a block of rows."""
-        alpha, ceiling = self.alpha[at], self.loss.ceiling[at]
+        alpha, ceiling = self.alpha[at], self.loss.alpha_max[at]
         least = np.fmin(self.least_term / self.lengths[at], RESOLUTION * self.loss.costs[at])
         scaled_alpha = np.where(alpha > 0, alpha / least, 0.0)
         room = np.where(alpha < ceiling, (ceiling - alpha) / least, 0.0)

@@ -20,7 +20,7 @@ from svmopt.data.arrays import EPSILON, Floats, blocks
 from svmopt.kkt.boundary import score_rounding
 from svmopt.kkt.report import ratio
 from svmopt.problems.form import Form
-from svmopt.problems.plane import Plane
+from svmopt.problems.point import Point
 
 # A regression's row is far from its tube beyond this many times the usual range of the targets.
 _FAR = 4
@@ -39,13 +39,13 @@ class Reach(NamedTuple):
     margins: Floats
 
 
-def reach_if_hidden(plane: Plane, alpha: Floats, unit: float) -> Reach | None:
+def reach_if_hidden(point: Point, alpha: Floats, unit: float) -> Reach | None:
     """Return the reach of w if U² is below `unit`, the size of the objective, and else None."""
-    form, mass, l2 = plane.form, float(alpha.sum()), plane.form.penalty.l2
+    form, mass, l2 = point.form, float(alpha.sum()), point.form.penalty.l2
     if not (0 < mass < math.inf and unit < math.inf and l2):
         return None  # without curvature, no gap says anything of w
     # An intercept absorbs any common shift of the points, so they are measured from their mean.
-    shares, products = form.e.dot(np.ones(len(form.q))), form.by_row(plane.products)
+    shares, products = form.e.dot(np.ones(len(form.q))), form.by_row(point.products)
     shares *= form.y
     parts = [(alpha[at], shares[at], products[at]) for at in blocks(len(form))]
     total = sum(float((a * s) @ s) for a, s, _ in parts) or 1.0
@@ -53,11 +53,11 @@ def reach_if_hidden(plane: Plane, alpha: Floats, unit: float) -> Reach | None:
     # The spread of the scores bounds U from below, which settles most problems with no new pass.
     middle = sum(float((a * s / total) @ t) for a, s, t in parts)
     spread = sum(float(a @ abs(t - s * middle)) for a, s, t in parts)
-    if spread * spread >= l2 * unit * plane.squared_norm > 0:
+    if spread * spread >= l2 * unit * point.squared_norm > 0:
         return None
 
     distances = _distances(form, shares, alpha * shares / total)
-    if not distances[form.loss.live].any():
+    if not distances[form.loss.weighted_rows].any():
         return None  # all points are one, and no score depends on w
     typical = float(np.median(distances[(distances > 0) & (form.loss.weights > 0)]))
     mean = float(alpha @ distances) / mass
@@ -67,19 +67,19 @@ def reach_if_hidden(plane: Plane, alpha: Floats, unit: float) -> Reach | None:
     return Reach(size, energy, size * (distances + mean)) if energy < unit else None
 
 
-def without_far_loss(plane: Plane) -> tuple[float, float] | None:
+def without_far_loss(point: Point) -> tuple[float, float] | None:
     """Return the objective with a regression's far targets moved near, and how near that is.
 
     Under the hinge loss, a far target pulls on w no harder than one that is just outside the tube,
     so moving it leaves the optimum as it is. Returns None unless that halves the objective.
     """
-    form, furthest = plane.form, _FAR * plane.form.scale
-    if form.loss.is_smooth or not np.ptp(form.h[form.own]) > furthest:
+    form, furthest = point.form, _FAR * point.form.scale
+    if form.loss.is_smooth or not np.ptp(form.h[form.data_rows]) > furthest:
         return None
-    loss = form.loss.value(np.minimum(plane.slacks(plane.shortfalls), furthest)).sum()
-    penalty = form.penalty.value(form.samples, plane.w, plane.products)
-    objective = penalty + abs(float(form.q @ plane.b + loss))
-    return (objective, furthest) if 0 < objective < abs(plane.objective) / 2 else None
+    loss = form.loss.value(np.minimum(point.slacks(point.shortfalls), furthest)).sum()
+    penalty = form.penalty.value(form.samples, point.w, point.products)
+    objective = penalty + abs(float(form.q @ point.b + loss))
+    return (objective, furthest) if 0 < objective < abs(point.objective) / 2 else None
 
 
 def zero_unit(form: Form, alpha: Floats) -> float:
@@ -106,20 +106,20 @@ def _uncancelled(form: Form, alpha: Floats) -> Any:
     return abs(alpha) @ np.sqrt(form.by_row(form.samples.diagonal))
 
 
-def rounded_off(plane: Plane) -> Floats:
+def rounded_off(point: Point) -> Floats:
     """Return the shortfalls at the best b that rounds to the plane's own.
 
     Where the scores spread by less than the last digit of b, no float can place the margin among
     them, and that is no fault of w.
     """
-    form = plane.form
-    rest, products = form.h - form.e.dot(plane.centred_b), form.y * form.by_row(plane.products)
-    roundings = 2 * EPSILON * np.maximum(abs(plane.b), abs(plane.centred_b))
+    form = point.form
+    rest, products = form.h - form.e.dot(point.centred_b), form.y * form.by_row(point.products)
+    roundings = 2 * EPSILON * np.maximum(abs(point.b), abs(point.centred_b))
     if form.q.sum():  # one class, whose rho is lowered on purpose by the rounding of a score
-        roundings += 2 * score_rounding(plane)
+        roundings += 2 * score_rounding(point)
     # The products may be lost beside that digit, so a second move follows once it is gone.
     for e, q, most in [*zip(form.e.T, form.q, roundings, strict=True)] * 2:
-        rest -= e * np.clip(form.loss.nearest_kink(rest - products, e, q), -most, most)
+        rest -= e * np.clip(form.loss.nearest_best_shift(rest - products, e, q), -most, most)
     return rest - products
 
 

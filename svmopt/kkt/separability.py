@@ -22,7 +22,7 @@ def check_witness(form: Form, weights: Floats) -> None:
     Weights v >= 0 with ``v @ e = 0`` and ``v @ h = 2`` bound every margin by ``|sum v z| / 2``.
     """
     if form.added:  # a witness speaks of the classes alone
-        form, weights = form.unconstrained(), weights[form.own]
+        form, weights = form.unconstrained(), weights[form.data_rows]
     witness = form.repaired(weights)
     if not 0 < (total := float(witness @ form.h)) < math.inf:
         return

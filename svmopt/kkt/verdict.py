@@ -23,7 +23,7 @@ from svmopt.models.completion import DUAL_COEF
 from svmopt.models.model import CONSTANT
 from svmopt.models.solution import Solution
 from svmopt.problems.form import Form
-from svmopt.problems.plane import Plane
+from svmopt.problems.point import Point
 
 # A row with less than this share of the worst row's residual is not worth naming.
 _NEGLIGIBLE = 1e-6
@@ -57,11 +57,11 @@ def full_report(
     """
     given = solution.multipliers if multipliers is None else multipliers
     conditions, report = _judged(solution, given, tol)
-    plane, alpha = solution.plane, conditions.alpha
+    point, alpha = solution.point, conditions.alpha
     if report and refine:
         roles = optimal_roles(conditions)
     else:
-        roles = roles_as_given(plane, alpha, conditions.u)
+        roles = roles_as_given(point, alpha, conditions.u)
 
     residuals = {
         "complementarity": lambda: conditions.shares,
@@ -86,7 +86,7 @@ def full_report(
 def with_edited_roles(report: Report, solution: Solution) -> Report:
     """Return the report on an edit beyond affine constraints, with the roles of its rows."""
     alpha = np.maximum(solution.multipliers, 0)
-    roles = edited_roles(solution.plane, alpha, solution.edit.slacks)
+    roles = edited_roles(solution.point, alpha, solution.edit.slacks)
     ledger = ledger_of(solution, alpha, math.nan * alpha, math.nan)
     return replace(_with_roles(report, solution, roles), ledger=ledger)
 
@@ -96,15 +96,15 @@ def exactly_constant(solution: Solution, report: Report) -> tuple[Solution, Repo
 
     A solver leaves rounding or its tolerance in a w that should be 0, and with it a margin of 1e16.
     """
-    form, plane = solution.form, solution.plane
+    form, point = solution.form, solution.point
     uncertainty = report.gap + _NORM_ERROR * abs(solution.objective)
-    penalty = form.penalty.value(form.samples, plane.w, plane.products)
-    if not uncertainty < math.inf or (report and not (plane.w.any() and penalty <= uncertainty)):
+    penalty = form.penalty.value(form.samples, point.w, point.products)
+    if not uncertainty < math.inf or (report and not (point.w.any() and penalty <= uncertainty)):
         return None
     constant = _constant_near(solution, report.gap)
     if constant is None:
         return None
-    found = _report(Conditions(constant.plane, constant.multipliers), report.tol)
+    found = _report(Conditions(constant.point, constant.multipliers), report.tol)
     ours, theirs = (max(r.relative_gap, r.w_gap) for r in (found, report))
     is_no_worse = ours <= theirs + _SAME_GAP or not constant.objective
     return (constant, found) if found.residual <= report.tol and is_no_worse else None
@@ -112,13 +112,13 @@ def exactly_constant(solution: Solution, report: Report) -> tuple[Solution, Repo
 
 def _constant_near(solution: Solution, gap: float) -> Solution | None:
     """Return the answer with w = 0 and the nearest best b, unless that costs more than the gap."""
-    form, plane = solution.form, solution.plane
-    b = plane.centred_b.copy()
+    form, point = solution.form, solution.point
+    b = point.centred_b.copy()
     for _ in range(2):  # the second move takes out the rounding of the first
         for j, e in enumerate(form.e.T):
-            b[j] += form.loss.nearest_kink(form.h - form.e.dot(b), e, form.q[j])
-    flat = Plane(form, np.zeros_like(plane.w), b)
-    if not flat.objective <= plane.objective + gap + SUM_ERROR * abs(plane.objective):
+            b[j] += form.loss.nearest_best_shift(form.h - form.e.dot(b), e, form.q[j])
+    flat = Point(form, np.zeros_like(point.w), b)
+    if not flat.objective <= point.objective + gap + SUM_ERROR * abs(point.objective):
         return None
     alpha = solution.multipliers
     if not (flat.objective or form.q.any()):  # with no loss, no row needs a multiplier
@@ -133,15 +133,15 @@ def _judged(solution: Solution, multipliers: Floats, tol: float) -> tuple[Condit
     answer shows that w = 0 attains 0, its gap is measured against the size that w can have.
     """
     form = solution.form
-    conditions = Conditions(solution.plane, multipliers)
+    conditions = Conditions(solution.point, multipliers)
     report = _report(conditions, tol)
-    if report or form.h[form.own].min() > 0:  # a positive threshold always has a cost
+    if report or form.h[form.data_rows].min() > 0:  # a positive threshold always has a cost
         return conditions, report
-    answer = Solution.of(solution.svm, solution.plane, multipliers, None)
+    answer = Solution.of(solution.svm, solution.point, multipliers, None)
     constant = exactly_constant(answer, report)
     if constant is None or constant[0].objective:
         return conditions, report
-    conditions = Conditions(solution.plane, multipliers, unit_beside_zero(form, multipliers))
+    conditions = Conditions(solution.point, multipliers, unit_beside_zero(form, multipliers))
     return conditions, _report(conditions, tol)
 
 
@@ -177,7 +177,7 @@ def _with_roles(report: Report, solution: Solution, roles: Roles) -> Report:
         support=support,
         on_margin=_samples(form, roles.on_margin),
         outliers=outliers,
-        misclassified=frozen(svm.misclassified(solution.plane.scores[: len(svm.samples)])),
+        misclassified=frozen(svm.misclassified(solution.point.scores[: len(svm.samples)])),
     )
 
 
@@ -188,6 +188,6 @@ def _samples(form: Form, rows: Mask) -> Indices:
 
 
 def _worst_rows(form: Form, residuals: Floats) -> Indices:
-    rows = np.argsort(-residuals[form.own], kind="stable")[:_MOST_NAMED]
+    rows = np.argsort(-residuals[form.data_rows], kind="stable")[:_MOST_NAMED]
     is_worth_naming = residuals[rows] > _NEGLIGIBLE * min(residuals.max(), 1e300)
     return frozen(form.index[rows[is_worth_naming]])

@@ -10,7 +10,7 @@ import numpy as np
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, dense, frozen
 from svmopt.problems.form import Form
-from svmopt.problems.plane import Plane
+from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement
 
 #: The way out for a caller who took scikit-learn's coefficients for alpha.
@@ -20,7 +20,7 @@ DUAL_COEF = (
 )
 
 
-def completed(svm: Statement, alpha: Any, b: Any, w: Any) -> tuple[Plane, Floats | None]:
+def completed(svm: Statement, alpha: Any, b: Any, w: Any) -> tuple[Point, Floats | None]:
     """Return the plane, with w or b worked out if it is None, and any multipliers given."""
     form = svm.form
     if w is not None and svm.kernel is not None:
@@ -34,9 +34,9 @@ def completed(svm: Statement, alpha: Any, b: Any, w: Any) -> tuple[Plane, Floats
     w = _implied_w(form, alpha) if w is None else w
     if svm.kernel is None:
         w = inputs.as_vector(_unpacked(_by_name(svm, w)), "w", svm.X.shape[1], "columns")
-    plane = Plane(form, frozen(w), intercepts)
-    plane = plane.at_best_intercepts() if b is None else plane.at_best_width()
-    return plane, alpha
+    point = Point(form, frozen(w), intercepts)
+    point = point.at_best_intercepts() if b is None else point.at_best_width()
+    return point, alpha
 
 
 def _as_multipliers(svm: Statement, alpha: Any) -> Floats:

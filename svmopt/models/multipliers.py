@@ -19,7 +19,7 @@ import numpy as np
 from svmopt.data.arrays import EPSILON, Floats
 from svmopt.models.proximal import Step, column_squares
 from svmopt.problems.form import Form
-from svmopt.problems.plane import Plane
+from svmopt.problems.point import Point
 
 _MOST_ROUNDS = 30  # 4 to 10 are usual
 _ENOUGH = 2  # rounds in a row that move nothing, or that run out of steps
@@ -29,20 +29,22 @@ _ROUNDING = 16 * EPSILON  # of a sum, relative to its terms
 
 
 @np.errstate(all="ignore")  # a wild plane overflows, and is then no place to start from
-def supporting(plane: Plane) -> Floats:
+def supporting(point: Point) -> Floats:
     """Return the feasible multipliers that leave a plane of a linear problem the least gap."""
-    form = plane.form
+    form = point.form
     best, lower, upper = form.repaired(np.zeros(len(form))), -math.inf, math.inf
-    flat = Plane(form, 0 * plane.w, 0 * plane.b).at_best_intercepts()
-    start = plane if plane.objective < flat.objective or form.added else flat
+    flat = Point(form, 0 * point.w, 0 * point.b).at_best_intercepts()
+    start = point if point.objective < flat.objective or form.added else flat
     for alpha, nearby in _ascent(start):
         alpha, D = _feasible(form, alpha)
         rounding = _ROUNDING * abs(D)
-        if not nearby.slacks(nearby.shortfalls[form.own.stop :]).any():  # it meets any added rows
+        if not nearby.slacks(
+            nearby.shortfalls[form.data_rows.stop :]
+        ).any():  # it meets any added rows
             upper = min(upper, nearby.objective)
         if D + rounding >= lower:
             best, lower = alpha, D
-        if upper - lower + rounding <= _SHARE * min(plane.objective - lower, abs(lower)):
+        if upper - lower + rounding <= _SHARE * min(point.objective - lower, abs(lower)):
             break
     return best
 
@@ -56,24 +58,24 @@ def _feasible(form: Form, alpha: Floats) -> tuple[Floats, float]:
     return alpha, float(D)
 
 
-def _ascent(plane: Plane) -> Iterator[tuple[Floats, Plane]]:
+def _ascent(point: Point) -> Iterator[tuple[Floats, Point]]:
     """Yield alpha after each proximal step, with the plane at which it was found."""
-    form, penalty = plane.form, plane.form.penalty
+    form, penalty = point.form, point.form.penalty
     squares = column_squares(form.samples.X)
     # The first step can reach the size that the penalty, or else the objective, gives alpha.
     length = math.sqrt(form.samples.diagonal.mean()) or 1.0
-    sigma = penalty.l2 / length**2 + penalty.l1 / length / plane.scale
-    if form.scale and plane.objective < math.inf:
-        sigma = max(sigma, plane.objective / len(form) / form.scale**2)
+    sigma = penalty.l2 / length**2 + penalty.l1 / length / point.scale
+    if form.scale and point.objective < math.inf:
+        sigma = max(sigma, point.objective / len(form) / form.scale**2)
 
-    first = Step(plane, np.zeros(len(form)), penalty.l1 * np.sign(plane.w), sigma, squares)
+    first = Step(point, np.zeros(len(form)), penalty.l1 * np.sign(point.w), sigma, squares)
     step, still, unsolved = first, 0, 0
     for _ in range(_MOST_ROUNDS):
         last, (step, is_solved) = step, step.taken()
-        yield step.alpha, step.plane
+        yield step.alpha, step.point
         # A move over sigma is a misfit of the margins, which ends at their rounding.
         misfit = abs(last.moves(step.alpha, step.s)).max() / last.sigma
-        still = 0 if misfit > _ROUNDING * step.plane.scale else still + 1
+        still = 0 if misfit > _ROUNDING * step.point.scale else still + 1
         unsolved = 0 if is_solved else unsolved + 1
         if still == _ENOUGH:
             return
@@ -83,4 +85,4 @@ def _ascent(plane: Plane) -> Iterator[tuple[Floats, Plane]]:
     # the plane, and so meets few: it suits a plane whose error is about 1 / sigma.
     for leap in _LEAPS:
         step, _ = replace(first, sigma=leap * sigma).taken()
-        yield step.alpha, step.plane
+        yield step.alpha, step.point

@@ -18,7 +18,7 @@ from svmopt._core.loss import prox
 from svmopt.data.arrays import EPSILON, Floats, Matrix, in_blocks
 from svmopt.data.chunks import Chunked
 from svmopt.models.equations import linearised
-from svmopt.problems.plane import Plane
+from svmopt.problems.point import Point
 from svmopt.problems.roots import zero_of
 
 _GROWTH = 10  # of sigma
@@ -42,7 +42,7 @@ def _squares(X: Matrix) -> Floats:
 class Step:
     """One step from alpha, and from the s with ``l1 |w|_1 = max s @ w`` over ``|s| <= l1``."""
 
-    plane: Plane
+    point: Point
     alpha: Floats
     s: Floats
     sigma: float
@@ -50,11 +50,11 @@ class Step:
 
     def taken(self, is_late: Callable[[], bool] = bool) -> tuple[Step, bool]:
         """Return the next step, and whether its plane is stationary for its alpha and s."""
-        form, sigma, w, b = self.plane.form, self.sigma, self.plane.w, self.plane.centred_b
+        form, sigma, w, b = self.point.form, self.sigma, self.point.w, self.point.centred_b
         l1, l2, tau = form.penalty.l1, form.penalty.l2, sigma * self.squares
         sizes = np.r_[np.sqrt(self.squares / len(form.samples)), np.ones(len(b))]
         # These are moved and never recomputed, since sigma would magnify the rounding of u.
-        z, r = self.alpha + sigma * self.plane.shortfalls, self.s + tau * w
+        z, r = self.alpha + sigma * self.point.shortfalls, self.s + tau * w
 
         def derivative(t: float) -> float:
             pull = self._prox(z - t * sigma * dt)[0] - alpha
@@ -77,7 +77,7 @@ class Step:
             gained = np.sum(self.moves(alpha, s) ** 2) / sigma
             if (is_solved := not (t and descent @ step > _SOLVED * gained)) or is_late():
                 break
-        point = Plane.about_centre(form, w, b), self._prox(z)[0], np.clip(r, -l1, l1)
+        point = Point.about_centre(form, w, b), self._prox(z)[0], np.clip(r, -l1, l1)
         return Step(*point, _GROWTH * sigma, self.squares), is_solved
 
     def moves(self, alpha: Floats, s: Floats) -> Floats:
@@ -85,6 +85,6 @@ class Step:
         return np.r_[alpha - self.alpha, (s - self.s) / np.sqrt(self.squares)]
 
     def _prox(self, z: Floats) -> tuple[Floats, Floats]:
-        loss = self.plane.form.loss
+        loss = self.point.form.loss
         sigma = np.broadcast_to(self.sigma, z.shape)
         return in_blocks(lambda at: prox(z[at], sigma[at], loss.costs[at], loss.p), len(z))

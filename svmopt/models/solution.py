@@ -27,7 +27,7 @@ from svmopt.models.outline import outline_of
 from svmopt.models.predictor import Predictor
 from svmopt.pickling import public
 from svmopt.problems.form import Constraints, Form
-from svmopt.problems.plane import Plane
+from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement, require_statement
 from svmopt.storage import files
 
@@ -92,7 +92,7 @@ class Solution(Immutable, Tabular):
     svm: Any  # a Statement; its users know which
     solver: str | None
     # The same answer in the terms of the standard form, which is what checks and solvers read.
-    plane: Plane
+    point: Point
     edit: Edit = Edit()
 
     def __init__(
@@ -110,45 +110,45 @@ class Solution(Immutable, Tabular):
         require_statement(svm, "Solution")
         if values is not None:
             raise TypeError("values is for the variables of an edited primal. Leave it out.")
-        plane, multipliers = completed(svm, alpha, b, w)
-        self._fill(svm=svm, plane=plane, solver=None)
+        point, multipliers = completed(svm, alpha, b, w)
+        self._fill(svm=svm, point=point, solver=None)
         if multipliers is not None:
             self._fill(multipliers=multipliers)
 
     @classmethod
-    def of(cls, svm: Statement, plane: Plane, multipliers: Floats, solver: str | None) -> Solution:
+    def of(cls, svm: Statement, point: Point, multipliers: Floats, solver: str | None) -> Solution:
         """Return a solver's finite point of ``svm.form``, or of that with constraints added."""
         self = object.__new__(cls)
-        self._fill(svm=svm, plane=plane, multipliers=multipliers, solver=solver)
+        self._fill(svm=svm, point=point, multipliers=multipliers, solver=solver)
         return self
 
     def found_by(self, solver: str | None) -> Solution:
         """Return this answer under another solver's name."""
-        other = Solution.of(self.svm, self.plane, self.multipliers, solver)
+        other = Solution.of(self.svm, self.point, self.multipliers, solver)
         other._fill(edit=self.edit)
         return other
 
-    def with_plane(self, plane: Plane) -> Solution:
+    def with_point(self, point: Point) -> Solution:
         """Return this answer with another w and b."""
         other = self.found_by(self.solver)
-        other._fill(plane=plane)
+        other._fill(point=point)
         return other
 
     def with_edit(self, svm: Statement, edit: Edit) -> Solution:
         """Return this answer as one to `svm` with an edit."""
-        other = Solution.of(svm.under_edit(), self.plane, self.multipliers, self.solver)
+        other = Solution.of(svm.under_edit(), self.point, self.multipliers, self.solver)
         other._fill(edit=edit)
         return other
 
     @cached_property
     def multipliers(self) -> Floats:
         """Alpha for each row of the form. If none was given, it is found when it is first read."""
-        return frozen(supporting(self.plane))
+        return frozen(supporting(self.point))
 
     @property
     def form(self) -> Form:
         """The standard form of the problem, with any constraints that were added."""
-        return self.plane.form
+        return self.point.form
 
     @property
     def is_edited(self) -> bool:
@@ -170,15 +170,15 @@ class Solution(Immutable, Tabular):
 
     @cached_property
     def alpha(self) -> Floats:
-        return frozen(self.svm.by_sample(self.multipliers[self.form.own], signed=True))
+        return frozen(self.svm.by_sample(self.multipliers[self.form.data_rows], signed=True))
 
     @property
     def w(self) -> Floats | None:
-        return frozen(self.plane.w) if self.svm.kernel is None else None
+        return frozen(self.point.w) if self.svm.kernel is None else None
 
     @property
     def b(self) -> float:
-        return float(self.plane.b.mean()) if self.plane.b.size else 0.0
+        return float(self.point.b.mean()) if self.point.b.size else 0.0
 
     @property
     def rho(self) -> float:
@@ -199,8 +199,8 @@ class Solution(Immutable, Tabular):
         """
         if self.edit.slacks:  # an edit may ask for more slack than the margins do
             return self.edit.slacks[0]
-        u = self.plane.shortfalls[self.form.own]
-        return frozen(self.svm.by_sample(np.where(u <= self.plane.least_shortfall, 0.0, u)))
+        u = self.point.shortfalls[self.form.data_rows]
+        return frozen(self.svm.by_sample(np.where(u <= self.point.least_shortfall, 0.0, u)))
 
     @cached_property
     def beta(self) -> Floats:
@@ -208,7 +208,7 @@ class Solution(Immutable, Tabular):
         if self.edit.slacks:
             return self.edit.slacks[1]
         loss = self.svm.form.loss.take(slice(len(self.xi)))
-        alpha = self.svm.by_sample(self.multipliers[self.form.own])
+        alpha = self.svm.by_sample(self.multipliers[self.form.data_rows])
         return frozen(np.where(math.isinf(loss.C), 0.0, loss.slope(self.xi) - alpha))
 
     @property
@@ -220,7 +220,7 @@ class Solution(Immutable, Tabular):
         constraints, it is the edited objective at the solver's point.
         """
         edited = self.edit.objective
-        return self.plane.objective if edited is None else edited
+        return self.point.objective if edited is None else edited
 
     @property
     def margin(self) -> float:
@@ -229,7 +229,7 @@ class Solution(Immutable, Tabular):
 
     @property
     def _per_score(self) -> float:
-        return 1 / math.sqrt(self.plane.squared_norm) if self.plane.squared_norm > 0 else math.inf
+        return 1 / math.sqrt(self.point.squared_norm) if self.point.squared_norm > 0 else math.inf
 
     @property
     def _chosen(self) -> dict[str, float]:
@@ -238,8 +238,8 @@ class Solution(Immutable, Tabular):
     @property
     def is_constant(self) -> bool:
         """Whether w is exactly 0, so that every point gets the score b."""
-        plane = self.plane
-        return not plane.w.any() or not (plane.squared_norm or plane.products.any())
+        point = self.point
+        return not point.w.any() or not (point.squared_norm or point.products.any())
 
     def decision_function(self, X: Any) -> Floats:
         """Return the score f(x) of each row of X, shape (m,).
@@ -306,8 +306,8 @@ class Solution(Immutable, Tabular):
             )
         svm = model.problem(X, y)
         given = cls(svm, alpha=model.alpha, b=model.b, w=model.w)
-        w = 0 * given.plane.w if model.is_constant else given.plane.w
-        return cls.of(svm, Plane(svm.form, w, model.intercepts), given.multipliers, model.solver)
+        w = 0 * given.point.w if model.is_constant else given.point.w
+        return cls.of(svm, Point(svm.form, w, model.intercepts), given.multipliers, model.solver)
 
     @classmethod
     def from_contests(
@@ -328,16 +328,16 @@ class Solution(Immutable, Tabular):
             rows, svm = problem.statement(k)
             beta = np.bincount(model.support[member.rows], member.beta, len(problem.codes))[rows]
             given = cls(svm, alpha=svm.y * beta, b=member.b, w=member.w)
-            w = 0 * given.plane.w if k in model.constants else given.plane.w
-            b = given.plane.b if model.rhos is None else svm.basis @ [member.b, model.rhos[k]]
-            return rows, cls.of(svm, Plane(svm.form, w, b), given.multipliers, None)
+            w = 0 * given.point.w if k in model.constants else given.point.w
+            b = given.point.b if model.rhos is None else svm.basis @ [member.b, model.rhos[k]]
+            return rows, cls.of(svm, Point(svm.form, w, b), given.multipliers, None)
 
         return (rejoined(k, member) for k, member in enumerate(model.committee.members()))
 
     def to_model(self, raw: Matrix = None) -> Model:
         """Return what a model file holds. `raw` is X before scaling, if it was scaled."""
         svm, form, outline = self.svm, self.form, outline_of(self.svm)
-        rows = np.unique(form.index[np.flatnonzero(self.multipliers[form.own])])
+        rows = np.unique(form.index[np.flatnonzero(self.multipliers[form.data_rows])])
         support = rows, self.alpha[rows], form.y[rows]
         training = Training.of(svm, raw, self.is_edited)
         answer = self._per_score, self.solver, self.predictor
@@ -346,7 +346,7 @@ class Solution(Immutable, Tabular):
     @cached_property
     def predictor(self) -> Predictor:
         """What prediction needs of this answer."""
-        svm, weights, points = self.svm, self.plane.w, None
+        svm, weights, points = self.svm, self.point.w, None
         if svm.kernel is not None:
             rows = np.unique(self.form.index[self.multipliers != 0])
             weights, points = weights[rows], landmarks(svm.kernel, svm.X, rows)
@@ -369,20 +369,20 @@ class Solution(Immutable, Tabular):
         """Return one of the textbook's variables beside w."""
         if name not in (names := list(self.svm.intercepts)):
             raise AttributeError(f"A solution of {type(self.svm).__name__} has no {name}.")
-        value = float(np.linalg.solve(self.svm.basis, self.plane.b)[names.index(name)])
+        value = float(np.linalg.solve(self.svm.basis, self.point.b)[names.index(name)])
         return max(value, 0.0) if name == "epsilon" else value  # a closed tube has rounding left
 
     def __getstate__(self) -> dict[str, Any]:
         """Return the answer alone, in plain arrays: no pickle need know the form's layout."""
-        plane, added = self.plane, self.form.added
+        point, added = self.point, self.form.added
         state = {"svm": self.svm, "multipliers": self.multipliers, "solver": self.solver}
         if self.is_edited:
             state["edit"] = self.edit.to_state()
-        return state | {"w": plane.w, "b": plane.b, "added": added and tuple(added)}
+        return state | {"w": point.w, "b": point.b, "added": added and tuple(added)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "edit" in state:
             state["edit"] = Edit.from_state(state["edit"])
         form, added = state["svm"].form, state.pop("added")
         form = form.constrained(Constraints(*added)) if added else form
-        self._fill(plane=Plane(form, frozen(state.pop("w")), state.pop("b")), **state)
+        self._fill(point=Point(form, frozen(state.pop("w")), state.pop("b")), **state)

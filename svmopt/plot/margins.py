@@ -33,7 +33,7 @@ def multipliers(solution: Candidate, *, ax: Axes | None = None) -> Axes:
     """
     solution = as_solution(solution)
     report = verify(solution)
-    svm, scores = solution.svm, solution.plane.scores[: len(solution.alpha)]
+    svm, scores = solution.svm, solution.point.scores[: len(solution.alpha)]
     live, level = np.flatnonzero(svm.sample_weight), canvas.margin_level(solution)
     if svm.classes is None:
         t, name = svm.y - scores, "residual y - f(x)"

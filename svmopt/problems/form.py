@@ -80,14 +80,14 @@ class Form:
         return len(self.h)
 
     @property
-    def own(self) -> slice:
+    def data_rows(self) -> slice:
         """The rows of the statement itself."""
         return slice(len(self) - (len(self.added.h) if self.added else 0))
 
     @cached_property
     def is_hard_margin(self) -> bool:
         """Whether no slack is allowed, and stretching (w, b) removes it from a separating plane."""
-        return math.isinf(self.loss.C) and self.h[self.own].min() > 0 and not self.q.any()
+        return math.isinf(self.loss.C) and self.h[self.data_rows].min() > 0 and not self.q.any()
 
     @cached_property
     def scale(self) -> float:
@@ -95,10 +95,10 @@ class Form:
 
         A few far targets, such as fill values, do not count.
         """
-        asked = (self.y * self.h)[self.own]
-        if not np.ptp(self.h[self.own]):
+        asked = (self.y * self.h)[self.data_rows]
+        if not np.ptp(self.h[self.data_rows]):
             return float(np.ptp(asked)) / 2
-        asked = asked[self.loss.weights[self.own] > 0]
+        asked = asked[self.loss.weights[self.data_rows] > 0]
         away = abs(asked - np.median(asked))
         away = away[away > 0]
         if not away.size:
@@ -113,7 +113,7 @@ class Form:
         rows, weights = np.arange(len(self)), self.loss.weights
         key = 2 * self.by_row(self.samples.copies) + (self.y > 0)
         firsts = np.full(2 * len(self.samples), len(self) - 1)
-        np.minimum.at(firsts, key[self.loss.live], self.loss.live)
+        np.minimum.at(firsts, key[self.loss.weighted_rows], self.loss.weighted_rows)
         first = firsts[key]
         is_same = (weights > 0) & (weights + weights[first] < math.inf)
         for column in (self.h, *self.e.T):
@@ -151,14 +151,14 @@ class Form:
 
     def repaired(self, alpha: Floats) -> Floats:
         """Return alpha within its bounds, and with ``alpha @ e = q`` if the own rows allow that."""
-        ceiling, own = self.loss.ceiling, self.own
+        ceiling, own = self.loss.alpha_max, self.data_rows
         alpha = np.clip(alpha, 0, ceiling)
         for e, q in zip(self.e.T, self.q, strict=True):
             rest = float(alpha[own.stop :] @ e[own.stop :])
             alpha[own] = _balanced(alpha[own], e[own], q - rest, ceiling[own])
         return alpha
 
-    def at_cost(self, loss: Loss) -> Form:
+    def with_loss(self, loss: Loss) -> Form:
         """Return this form with another C or p, and with what it knows of its rows."""
         other = replace(self, loss=loss)
         vars(other).update({name: vars(self)[name] for name in vars(self).keys() & _OF_ROWS})
@@ -181,7 +181,7 @@ class Form:
 
     def unconstrained(self) -> Form:
         """Return this form without its added constraints."""
-        own = self.own
+        own = self.data_rows
         samples = self.samples.take(np.arange(self.index[own].max() + 1))
         rows = self.index[own], self.y[own], self.e[own], self.h[own]
         return Form(samples, *rows, self.q, self.loss.take(own), self.penalty)

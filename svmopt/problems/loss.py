@@ -37,7 +37,7 @@ class Loss(Immutable, ABC):
         self._fill(C=C, weights=weights, p=p, costs=costs)
 
     @cached_property
-    def live(self) -> Indices:
+    def weighted_rows(self) -> Indices:
         """The rows of positive weight."""
         return frozen(np.flatnonzero(self.weights != 0))
 
@@ -47,7 +47,7 @@ class Loss(Immutable, ABC):
         return frozen(np.flatnonzero(self.costs == math.inf))
 
     @cached_property
-    def prices(self) -> Floats:
+    def finite_costs(self) -> Floats:
         """The costs, with 0 for a constraint."""
         if not self.hard.size:
             return self.costs
@@ -55,7 +55,7 @@ class Loss(Immutable, ABC):
 
     @property
     @abstractmethod
-    def ceiling(self) -> Floats:
+    def alpha_max(self) -> Floats:
         """The upper bound on alpha."""
 
     @abstractmethod
@@ -74,7 +74,7 @@ class Loss(Immutable, ABC):
     def slack(self, alpha: Floats) -> Floats:
         """Return ``phi'(alpha)``: the least slack at which the loss has the slope alpha."""
 
-    def nearest_kink(self, u: Floats, e: Floats, q: float) -> float:
+    def nearest_best_shift(self, u: Floats, e: Floats, q: float) -> float:
         """Return the least move s of an intercept that minimises ``q s + loss(u - e s)``.
 
         That is a matter of sorting only where the loss has kinks, so a smooth one answers 0.
@@ -82,25 +82,25 @@ class Loss(Immutable, ABC):
         return 0.0
 
     @abstractmethod
-    def best_moves(self, u: Floats, e: Floats, q: float) -> tuple[float, float]:
+    def best_shifts(self, u: Floats, e: Floats, q: float) -> tuple[float, float]:
         """Return the ends of the interval of s that minimise ``q s + loss(u - e s)``.
 
         Only rows with a price count. An interval that has no end is cut at the last kink.
         """
 
-    def middle_move(self, u: Floats, e: Floats, q: float) -> float:
+    def middle_shift(self, u: Floats, e: Floats, q: float) -> float:
         """Return the middle of the best moves of an intercept, among those that constraints allow.
 
         If they allow none, it is the move that breaks them least.
         """
         low, high = _without_slack(u[self.hard], e[self.hard])
-        if low <= high and e @ (e * self.prices) > 0:
-            low, high = np.clip(self.best_moves(u, e, q), low, high)
+        if low <= high and e @ (e * self.finite_costs) > 0:
+            low, high = np.clip(self.best_shifts(u, e, q), low, high)
         return _middle(low, high)
 
     def is_free(self, alpha: Floats) -> Mask:
         """Return the rows whose alpha is strictly inside its bounds."""
-        return (alpha > 0) & (alpha < self.ceiling)
+        return (alpha > 0) & (alpha < self.alpha_max)
 
     def reweighted(self, weights: Floats) -> Loss:
         """Return the same loss on rows of other weights."""
@@ -118,11 +118,11 @@ class Hinge(Loss):
     is_smooth = False
 
     @property
-    def ceiling(self) -> Floats:
+    def alpha_max(self) -> Floats:
         return self.costs
 
     def value(self, xi: Floats) -> Floats:
-        return self.prices * xi
+        return self.finite_costs * xi
 
     def slope(self, xi: Floats) -> Floats:
         return self.costs
@@ -133,14 +133,14 @@ class Hinge(Loss):
     def slack(self, alpha: Floats) -> Floats:
         return np.zeros_like(alpha)
 
-    def nearest_kink(self, u: Floats, e: Floats, q: float) -> float:
-        return float(np.clip(0.0, *self.best_moves(u, e, q)))
+    def nearest_best_shift(self, u: Floats, e: Floats, q: float) -> float:
+        return float(np.clip(0.0, *self.best_shifts(u, e, q)))
 
-    def best_moves(self, u: Floats, e: Floats, q: float) -> tuple[float, float]:
-        rows = np.flatnonzero((e != 0) & (self.prices > 0))
+    def best_shifts(self, u: Floats, e: Floats, q: float) -> tuple[float, float]:
+        rows = np.flatnonzero((e != 0) & (self.finite_costs > 0))
         if not rows.size:
             return 0.0, 0.0
-        kinks, jumps = u[rows] / e[rows], self.prices[rows] * abs(e[rows])
+        kinks, jumps = u[rows] / e[rows], self.finite_costs[rows] * abs(e[rows])
         order = np.argsort(kinks)
         # Far to the left the derivative is q less the jumps of e > 0, and each kink adds its jump.
         derivative = np.cumsum(jumps[order]) + (q - jumps[e[rows] > 0].sum())
@@ -156,16 +156,16 @@ class Power(Loss):
     is_smooth = True
 
     @cached_property
-    def ceiling(self) -> Floats:
+    def alpha_max(self) -> Floats:
         return frozen(np.where(self.costs > 0, math.inf, 0.0))
 
     @np.errstate(over="ignore")
     def value(self, xi: Floats) -> Floats:
-        return self.prices * self._power(xi, self.p)
+        return self.finite_costs * self._power(xi, self.p)
 
     @np.errstate(over="ignore")
     def slope(self, xi: Floats) -> Floats:
-        slope = self.p * self.prices * self._power(xi, self.p - 1)
+        slope = self.p * self.finite_costs * self._power(xi, self.p - 1)
         slope[self.hard] = math.inf
         return slope
 
@@ -177,8 +177,8 @@ class Power(Loss):
     def slack(self, alpha: Floats) -> Floats:
         return self._power(alpha / (self.p * self.costs), 1 / (self.p - 1))
 
-    def best_moves(self, u: Floats, e: Floats, q: float) -> tuple[float, float]:
-        rows = np.flatnonzero((e != 0) & (self.prices > 0))
+    def best_shifts(self, u: Floats, e: Floats, q: float) -> tuple[float, float]:
+        rows = np.flatnonzero((e != 0) & (self.finite_costs > 0))
         u, e, loss = u[rows], e[rows], self.take(rows)
         low, high = _without_slack(u, e)
         if not q and -math.inf < low <= high < math.inf:
@@ -195,7 +195,7 @@ class Power(Loss):
 
     def _power(self, base: Floats, exponent: float) -> Floats:
         """Return ``base**exponent`` on rows that have a price, calling pow only where it must."""
-        rows = np.flatnonzero((base > 0) & (self.prices > 0))
+        rows = np.flatnonzero((base > 0) & (self.finite_costs > 0))
         result = np.zeros_like(base)
         result[rows] = base[rows] ** exponent
         return result

@@ -40,7 +40,7 @@ class NuSVM(TwoClasses):
     """
 
     parameters = ("nu", "sample_weight")
-    if_constant = Remedy.LARGER_NU
+    remedy_if_constant = Remedy.LARGER_NU
     nu: float
 
     def __init__(
@@ -58,7 +58,9 @@ class NuSVM(TwoClasses):
         """A row ``y (w @ x + b_y) >= -xi`` for each sample, with ``b_y = b - y rho``."""
         y, loss = self.y, loss_of(1.0, self.sample_weight / math.fsum(self.sample_weight), 1)
         e, q = np.c_[np.maximum(y, 0), np.minimum(y, 0)], self.nu / 2 * np.array([1, -1])
-        return Form(self.samples.centred_on(loss.live), np.arange(len(y)), y, e, 0 * y, q, loss)
+        return Form(
+            self.samples.centred_on(loss.weighted_rows), np.arange(len(y)), y, e, 0 * y, q, loss
+        )
 
     def model_summary(self) -> str:
         return f"{super().model_summary()}, nu={self.nu:g}"

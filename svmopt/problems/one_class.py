@@ -41,7 +41,7 @@ class OneClassSVM(Statement):
     """
 
     parameters = ("nu", "sample_weight")
-    if_constant = Remedy.OFF_THE_ORIGIN
+    remedy_if_constant = Remedy.OFF_THE_ORIGIN
     nu: float
 
     def __init__(

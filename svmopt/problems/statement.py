@@ -33,7 +33,7 @@ class Statement(Immutable, Tabular, ABC):
     given: Mapping[str, NDArray[Any]] = {}
     #: Whether this is the statement of a solution that has constraints or terms added to it.
     lacks_edit = False
-    if_constant: ClassVar[Remedy] = Remedy.KERNEL
+    remedy_if_constant: ClassVar[Remedy] = Remedy.KERNEL
     takes_chunks: ClassVar[bool] = False
     X: Matrix
     kernel: Kernel
@@ -75,7 +75,7 @@ class Statement(Immutable, Tabular, ABC):
         """What to try when the optimum is w = 0."""
         if self.form.loss.C == 0:
             return Remedy.POSITIVE_C
-        return Remedy.SMALLER_L1 if self.form.penalty.l1 else self.if_constant
+        return Remedy.SMALLER_L1 if self.form.penalty.l1 else self.remedy_if_constant
 
     def q_per_C(self) -> Floats:
         """Return the part of the form's q that grows with C, at C = 1."""

@@ -66,7 +66,7 @@ class SVM(TwoClasses):
 
     parameters = ("C", "p", "sample_weight", "penalty", "intercept")
     exact_arguments = ("X", "C", "p", "sample_weight")
-    if_constant = Remedy.BALANCE
+    remedy_if_constant = Remedy.BALANCE
     takes_chunks = True
     C: float
     p: float
@@ -93,9 +93,9 @@ class SVM(TwoClasses):
     def form(self) -> Form:
         """A row ``y f(x) >= 1 - xi`` for each sample."""
         n, y, loss = len(self.y), self.y, loss_of(self.C, self.sample_weight, self.p)
-        samples = self.samples.centred_on(loss.live) if self.intercept else self.samples
+        samples = self.samples.centred_on(loss.weighted_rows) if self.intercept else self.samples
         e, q = y[:, None][:, : self.intercept], np.zeros(int(self.intercept))
-        index = loss.live if len(loss.live) == n else np.arange(n)
+        index = loss.weighted_rows if len(loss.weighted_rows) == n else np.arange(n)
         return Form(samples, index, y, e, np.ones(n), q, loss, self.penalty or SquaredNorm())
 
     def replace(self, **changes: Any) -> Self:
@@ -105,7 +105,7 @@ class SVM(TwoClasses):
         """
         other = super().replace(**changes)
         if changes.keys() <= {"C", "p"}:  # a path of C hands on what it knows of the rows
-            other._fill(form=self.form.at_cost(loss_of(other.C, other.sample_weight, other.p)))
+            other._fill(form=self.form.with_loss(loss_of(other.C, other.sample_weight, other.p)))
         return other
 
     def model_summary(self) -> str:

@@ -50,7 +50,7 @@ class SVR(Statement):
     """
 
     parameters = ("C", "epsilon", "nu", "p", "sample_weight", "penalty", "intercept")
-    if_constant = Remedy.NARROWER_TUBE
+    remedy_if_constant = Remedy.NARROWER_TUBE
     takes_chunks = True
     classes = None
     y: Floats

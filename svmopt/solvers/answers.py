@@ -9,7 +9,7 @@ import numpy as np
 from svmopt.data.arrays import EPSILON, Floats
 from svmopt.kkt.conditions import SUM_ERROR
 from svmopt.models.solution import Solution
-from svmopt.problems.plane import Plane
+from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement
 
 # A row within this share of its threshold counts as on the margin.
@@ -33,17 +33,17 @@ def assemble(svm: Statement, alpha: Floats, b: Floats, w: Floats | None, solver:
     # Balancing would move a bounded alpha off its bound for the sake of one rounding.
     if abs(feasible - alpha).sum() > SUM_ERROR * feasible.sum() or alpha.min() < 0:
         alpha = feasible
-    alpha = np.minimum(alpha, form.loss.ceiling)
+    alpha = np.minimum(alpha, form.loss.alpha_max)
 
     def stretched(by: float) -> Solution:
         multipliers = by * alpha if w is None else alpha
         normal = form.penalty.minimiser(form.combine(multipliers)) if w is None else by * w
-        return Solution.of(svm, Plane.about_centre(form, normal, by * b), multipliers, solver)
+        return Solution.of(svm, Point.about_centre(form, normal, by * b), multipliers, solver)
 
     solution, loss = stretched(1.0), form.loss
-    plane, objective = solution.plane, solution.objective
-    near = np.flatnonzero((plane.shortfalls > -_TOUCHING * form.h) & (alpha < loss.costs))
-    h, u = form.h[near], plane.shortfalls[near]
+    point, objective = solution.point, solution.objective
+    near = np.flatnonzero((point.shortfalls > -_TOUCHING * form.h) & (alpha < loss.costs))
+    h, u = form.h[near], point.shortfalls[near]
     if not (near.size and np.all((h > 0) & (u < _FAR_SHORT * h)) and 0 < objective < math.inf):
         return solution
     if w is None and np.any((alpha == loss.costs) & (alpha > 0)):
@@ -55,7 +55,7 @@ def assemble(svm: Statement, alpha: Floats, b: Floats, w: Floats | None, solver:
     lack = float((short / h).max())
     if form.is_hard_margin:
         # The objective already counts the stretch that is due; only the safety on top is a cost.
-        at_stake, price, worth = lack, max(1 - plane.attained, _WORTH), 0.0
+        at_stake, price, worth = lack, max(1 - point.margin_ratio, _WORTH), 0.0
     else:
         part, worth = loss.take(near), _WORTH
         at_stake = part.value(short).sum() / objective

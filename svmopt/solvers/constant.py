@@ -15,7 +15,7 @@ from svmopt import _core
 from svmopt.data.arrays import Floats
 from svmopt.data.rows import Rows
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.presolve import Point, Presolved
+from svmopt.solvers.presolve import Iterate, Presolved
 
 _FEW_ROWS = 300  # of the heavier class: on fewer, the general method is as quick
 _ROWS_PER_COLUMN = 4  # with fewer, some direction nearly always tells the classes apart
@@ -26,7 +26,7 @@ _SOLVED = 1e-12  # what is left of each column's sum, relative to the size that 
 _FLAT_ENOUGH = 0.1  # the share of its first slope at which a line search ends
 
 
-def constant_optimum(problem: Presolved, A: Rows, clock: Clock) -> Point | None:
+def constant_optimum(problem: Presolved, A: Rows, clock: Clock) -> Iterate | None:
     """Return the optimum if it is w = 0. None means that it is not, or that this cannot tell."""
     y, loss, h, d = problem.y, problem.loss, problem.h, problem.X.shape[1]
     is_plain = problem.q.tolist() == [0] and problem.tilt is None and h.min() == h.max() > 0
@@ -41,7 +41,7 @@ def constant_optimum(problem: Presolved, A: Rows, clock: Clock) -> Point | None:
         return None
     alpha = loss.costs.copy()
     alpha[heavy] = a
-    return Point(alpha, sign * h[:1], np.zeros(d))
+    return Iterate(alpha, sign * h[:1], np.zeros(d))
 
 
 def _multipliers(Z: Rows, c: Floats, target: Floats, clock: Clock) -> Floats | None:

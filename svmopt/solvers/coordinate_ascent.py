@@ -15,7 +15,7 @@ from svmopt.data.arrays import Floats, Indices
 from svmopt.data.rows import Rows
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.optimality import estimated_gap, violations
-from svmopt.solvers.presolve import Point, Presolved
+from svmopt.solvers.presolve import Iterate, Presolved
 
 _PATIENCE, _PROGRESS = 6, 3  # Newton's method takes over unless six checks cut the gap threefold
 _IMBALANCE_PRICE = 0.01  # beside a typical |x|²; a high one would shorten every step
@@ -25,8 +25,8 @@ _FEW, _MOST_SHORT_PASSES = 0.2, 50  # the share of rows that earns passes of its
 
 
 def ascend(
-    problem: Presolved, A: Rows, start: Point, tol: float, clock: Clock
-) -> tuple[Point, bool]:
+    problem: Presolved, A: Rows, start: Iterate, tol: float, clock: Clock
+) -> tuple[Iterate, bool]:
     """Improve `start` while that goes well. Return the point, and whether its gap is within tol."""
     y, loss, d = problem.y, problem.loss, problem.X.shape[1]
     alpha, support = start.alpha.copy(), np.flatnonzero(start.alpha)
@@ -47,7 +47,7 @@ def ascend(
         gaps.append(gap := estimated_gap(problem, alpha, u))
         clock.report(gap)
         if gap <= tol / 2 or gap > gaps[-1 - _PATIENCE] / _PROGRESS or clock.expired:
-            return Point(alpha, plane[d:], plane[:d]), gap <= tol / 2
+            return Iterate(alpha, plane[d:], plane[:d]), gap <= tol / 2
         working = np.flatnonzero(violations(loss, alpha, u) > -_SHRINKING * largest_move)
         for _ in range(min(2 * len(y) // max(len(working), 1), _MOST_PASSES)):
             order, moves = one_pass(working)

@@ -33,7 +33,7 @@ from svmopt.solvers.answers import assemble
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.hulls import refute_by_hulls
 from svmopt.solvers.newton import linear
-from svmopt.solvers.presolve import ROUNDING, Point, Presolved
+from svmopt.solvers.presolve import ROUNDING, Iterate, Presolved
 
 # With no more columns, holding them all costs less than a second round would: in Newton's method,
 # which needs both parts of each, and in the interior-point method.
@@ -59,10 +59,10 @@ def proposals(
         return
     d = form.samples.X.shape[1]
     # With no start, v is guessed from the rows that w = 0 leaves short, at their full price.
-    guess = form.repaired(form.loss.prices * (form.h > 0))
-    point, is_warm = Point(guess, np.zeros(len(form.q)), np.zeros(d)), False
+    guess = form.repaired(form.loss.finite_costs * (form.h > 0))
+    point, is_warm = Iterate(guess, np.zeros(len(form.q)), np.zeros(d)), False
     if start is not None and start.w is not None and start.form.e.shape == form.e.shape:
-        point = Point(form.repaired(start.multipliers), start.plane.centred_b, start.plane.w)
+        point = Iterate(form.repaired(start.multipliers), start.point.centred_b, start.point.w)
         is_warm = form.loss.is_smooth  # among kinks, a start that is not very near is a hindrance
     # A hard row may need any column before it can hold at all.
     held = _parts(point) | (d <= _FEW_COLUMNS or form.loss.hard.size > 0)
@@ -87,12 +87,12 @@ def _ridge(svm: Statement, tol: float, clock: Clock, solver: str) -> Iterator[So
     loss = loss_of(loss.C / l2, loss.weights, loss.p)
     plain = _stated(svm, replace(form, loss=loss, q=form.q / l2, penalty=SquaredNorm()))
     for found in linear.proposals(Presolved(plain, ""), None, tol, clock):
-        yield assemble(svm, l2 * found.multipliers, found.plane.centred_b, found.plane.w, solver)
+        yield assemble(svm, l2 * found.multipliers, found.point.centred_b, found.point.w, solver)
 
 
 def _rounds(
-    svm: Statement, point: Point, held: Mask, is_warm: bool, clock: Clock
-) -> Iterator[Point]:
+    svm: Statement, point: Iterate, held: Mask, is_warm: bool, clock: Clock
+) -> Iterator[Iterate]:
     """Yield the outcome of each round that finds no part wanting, for as long as they settle."""
     form, (l1, l2) = svm.form, (svm.form.penalty.l1, svm.form.penalty.l2)
     units = np.full(held.shape[1], l2**-0.5) if l2 else _proximal_units(form)
@@ -115,8 +115,8 @@ def _rounds(
 
 
 def _by_interior_point(
-    svm: Statement, point: Point, held: Mask, clock: Clock
-) -> tuple[Point, Mask, bool]:
+    svm: Statement, point: Iterate, held: Mask, clock: Clock
+) -> tuple[Iterate, Mask, bool]:
     """Add columns while few are held. Return a point, its parts, and whether it is near optimal."""
     form, d = svm.form, held.shape[1]
     is_held = held.any(axis=0) | np.full_like(held, d <= _FEW_FOR_INTERIOR)  # by both parts
@@ -137,8 +137,8 @@ def _by_interior_point(
 
 
 def _by_newton(
-    svm: Statement, point: Point, is_warm: bool, held: Mask, units: Floats, clock: Clock
-) -> Point:
+    svm: Statement, point: Iterate, is_warm: bool, held: Mask, units: Floats, clock: Clock
+) -> Iterate:
     """Minimise over the parts that are held, measured in `units` that make the norm ``|u|²``."""
     assert point.w is not None
     form, m = svm.form, len(svm.form)
@@ -157,18 +157,18 @@ def _by_newton(
     problem, start = Presolved(_stated(svm, parts), "", tilt), None
     if is_warm:
         alpha = np.r_[point.alpha, np.maximum(tilt - form.combine(point.alpha) @ S, 0) * (u == 0)]
-        start = problem.reduced(Point(alpha, point.b, u))
+        start = problem.reduced(Iterate(alpha, point.b, u))
     try:
         found = next(linear.proposals(problem, start, ROUNDING, clock))
     except NotSeparableError as error:
         refute_by_hulls(form, clock, error.witness[:m])
         raise FloatingPointError("the native solver's multipliers diverged") from None
-    u = found.plane.w
+    u = found.point.w
     is_zero = (found.multipliers[m:] > 0) | (u < ROUNDING * u.max())
-    return Point(found.multipliers[:m], found.plane.b, S @ np.where(is_zero, 0, u))
+    return Iterate(found.multipliers[:m], found.point.b, S @ np.where(is_zero, 0, u))
 
 
-def _parts(point: Point) -> Mask:
+def _parts(point: Iterate) -> Mask:
     """Return the parts of w that are not 0, shape (2, d)."""
     assert point.w is not None
     return np.array([point.w > 0, point.w < 0])
@@ -187,8 +187,8 @@ def _proximal_units(form: Form) -> Floats:
     """Return the unit of each part in the proximal term, which also evens out the columns."""
     loss, margin, sizes = form.loss, form.scale or 1.0, _column_sizes(form)
     prices = [form.penalty.l1 / np.median(sizes)]
-    if loss.prices.any():
-        prices.append(loss.prices[loss.prices > 0].mean() * margin ** (loss.p - 1))
+    if loss.finite_costs.any():
+        prices.append(loss.finite_costs[loss.finite_costs > 0].mean() * margin ** (loss.p - 1))
     return power_of_two(np.sqrt(margin / (_FIRST_PROXIMITY * min(prices)))) / sizes
 
 

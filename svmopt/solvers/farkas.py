@@ -15,7 +15,7 @@ from svmopt.solvers.hulls import candidates, refute_by_hulls
 
 def refute_constraints(form: Form, clock: Clock) -> None:
     """Raise if the added constraints are found to be impossible. Returning proves nothing."""
-    if _conflict(form, np.arange(form.own.stop, len(form)), clock):
+    if _conflict(form, np.arange(form.data_rows.stop, len(form)), clock):
         raise InfeasibleError(
             "The added constraints cannot be met: they contradict each other. Relax or remove one."
         )

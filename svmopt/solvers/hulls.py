@@ -46,7 +46,7 @@ class DivergenceWatch:
 
 def refute_by_twins(form: Form) -> None:
     """Raise NotSeparableError if one point carries both signs."""
-    live = form.loss.live
+    live = form.loss.weighted_rows
     points, y = form.by_row(form.samples.copies)[live], form.y[live]
     if (both := np.intersect1d(points[y > 0], points[y < 0])).size:
         twins = [live[(points == both[0]) & (y == sign)][0] for sign in (1, -1)]
@@ -60,11 +60,11 @@ def refute_by_hulls(form: Form, clock: Clock, hint: Floats | None = None) -> Non
     of M holds ``(z_r, e_r, h_r)``. A diverging alpha points to one, and is the `hint`.
     """
     if form.added:
-        form, hint = form.unconstrained(), None if hint is None else hint[form.own]
+        form, hint = form.unconstrained(), None if hint is None else hint[form.data_rows]
     kernel = form.samples.kernel
     if isinstance(kernel, RBF):
         return  # only twins can meet
-    rows = form.loss.live if hint is None else np.flatnonzero(hint > 0)
+    rows = form.loss.weighted_rows if hint is None else np.flatnonzero(hint > 0)
     if kernel is not None and len(rows) > _KERNEL_ROWS:
         order = np.arange(len(rows)) if hint is None else np.argsort(-hint[rows], kind="stable")
         by_class = [order[form.y[rows[order]] == sign][: _KERNEL_ROWS // 2] for sign in (1, -1)]

@@ -22,7 +22,7 @@ from svmopt.solvers.clock import Clock
 from svmopt.solvers.hulls import DivergenceWatch
 from svmopt.solvers.newton.expansions import RowSystem
 from svmopt.solvers.newton.intercepts import Intercepts
-from svmopt.solvers.presolve import Point, Presolved
+from svmopt.solvers.presolve import Iterate, Presolved
 
 _GAP = 1e-8  # relative; it shows the active set, and the equations still have digits to spare
 _MOST_STEPS = 100  # 15 to 40 are usual
@@ -31,7 +31,7 @@ _STALLED = 1e-6  # a step this short shows that the equations have lost their di
 _TO_BOUNDARY = 0.995  # the share of the way there that a step may go
 
 
-def approach(problem: Presolved, clock: Clock) -> tuple[Point, bool]:
+def approach(problem: Presolved, clock: Clock) -> tuple[Iterate, bool]:
     """Return a point with true zeros in w and alpha, and whether it is near the optimum."""
     path, watch = _Path(problem), DivergenceWatch(problem.form, clock)
     x, z, m = path.x, path.z, len(problem.y)
@@ -71,10 +71,10 @@ class _Path:
         self.rows, self.costs = np.arange(m), np.r_[problem.loss.costs, np.full(d, 2 * problem.l1)]
         self.soft = np.flatnonzero(self.costs < np.inf) if problem.loss.hard.size else slice(None)
 
-        e = problem.e * (problem.loss.prices > 0)[:, None]
+        e = problem.e * (problem.loss.finite_costs > 0)[:, None]
         self.plane = np.r_[np.zeros(d), np.linalg.lstsq(e.T @ e, problem.h @ e)[0]]
         # Each alpha starts halfway to its cost, and each pair at about the same product.
-        prices = problem.loss.prices[problem.loss.prices > 0]
+        prices = problem.loss.finite_costs[problem.loss.finite_costs > 0]
         size = problem.diagonal.mean() or 1
         hard = problem.l1 / np.sqrt(size) + problem.form.penalty.l2 / size
         typical = prices.mean() if prices.size else hard
@@ -114,17 +114,17 @@ class _Path:
         """Return the size of the primal objective's terms."""
         problem, w = self.problem, self.plane[: self.d]
         penalty = problem.l1 * abs(w).sum() + problem.form.penalty.l2 * (w @ w) / 2
-        loss = problem.loss.prices @ np.maximum(self.u[: self.m], 0)
+        loss = problem.loss.finite_costs @ np.maximum(self.u[: self.m], 0)
         return penalty + abs(loss + problem.q @ self.plane[self.d :])
 
-    def rounded(self, vanishes: Mask) -> Point:
+    def rounded(self, vanishes: Mask) -> Iterate:
         """Return the iterate, with each x that `vanishes` taken for 0, and each other z."""
         m, d = self.m, self.d
         has_surplus, has_slack = ~vanishes[: m + d], np.zeros(m + d, bool)
         has_slack[self.soft] = ~vanishes[m + d :]
         alpha = np.where(has_slack, self.costs, np.where(has_surplus, 0, self.z[: m + d]))
         w = np.where((has_surplus | has_slack)[m:], self.plane[:d], 0)
-        return Point(alpha[:m], self.plane[d:], w)
+        return Iterate(alpha[:m], self.plane[d:], w)
 
     def _by_columns(self) -> Floats:
         """Return the factor of the normal equations, with the least ridge that rounding needs."""

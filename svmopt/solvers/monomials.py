@@ -28,7 +28,7 @@ def linearised(svm: Statement, capacity: int) -> Statement | None:
         return None
     n, d = svm.X.shape
     count = math.comb(d + kernel.degree, kernel.degree)
-    is_stiff = form.loss.prices.max() * form.samples.diagonal.max() > _STIFF
+    is_stiff = form.loss.finite_costs.max() * form.samples.diagonal.max() > _STIFF
     if not is_stiff or count > min(_MOST_MONOMIALS, n / 2, capacity / (16 * n)):
         return None
     return svm.with_attributes(X=monomials(kernel, dense(svm.X)), kernel=None)

@@ -53,7 +53,7 @@ def _proposals(
         return
     if explicit := linearised(svm, cache_bytes):
         found = next(_proposals(explicit, None, tol, clock, cache_bytes))
-        yield (start := assemble(svm, found.multipliers, found.plane.b, None, NATIVE))
+        yield (start := assemble(svm, found.multipliers, found.point.b, None, NATIVE))
     problem = Presolved(svm, NATIVE)
     for _ in range(_MOST_UNITS):
         for solution in _attempts(problem, start, explicit is None, tol, clock, cache_bytes):

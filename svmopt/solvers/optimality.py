@@ -27,7 +27,7 @@ def free_count(loss: Loss, alpha: Floats) -> int:
 def has_free_row(loss: Loss, alpha: Floats) -> bool:
     """Return whether some alpha is inside its bounds by more than rounding, which fixes b."""
     free = np.flatnonzero(loss.is_free(alpha))
-    inner, top = alpha[free], loss.ceiling[free]
+    inner, top = alpha[free], loss.alpha_max[free]
     noise = ROUNDING * np.minimum(top, alpha.max(initial=0))
     return bool(np.any((inner >= noise) & (inner <= top - noise)))
 
@@ -53,7 +53,7 @@ def snapped(loss: Loss, e: Floats, q: Floats, alpha: Floats, u: Floats) -> tuple
     if loss.is_smooth:
         return alpha, shift
     free = np.flatnonzero(loss.is_free(alpha))
-    alpha, inner, top = alpha.copy(), alpha[free], loss.ceiling[free]
+    alpha, inner, top = alpha.copy(), alpha[free], loss.alpha_max[free]
     noise = ROUNDING * np.minimum(top, alpha.max())
     alpha[free] = np.where(inner > top - noise, top, inner)
     is_tiny, is_inside = inner < noise, (inner >= noise) & (inner <= top - noise)
@@ -63,7 +63,7 @@ def snapped(loss: Loss, e: Floats, q: Floats, alpha: Floats, u: Floats) -> tuple
         if column[free[is_inside]].any():
             continue
         alpha[free[is_tiny & (column[free] != 0)]] = 0
-        rows = np.flatnonzero((column != 0) & (loss.ceiling > 0))
+        rows = np.flatnonzero((column != 0) & (loss.alpha_max > 0))
         kinks = (u - e.dot(shift))[rows] / column[rows]
         is_below = (alpha[rows] == 0) == (column[rows] > 0)
         ends[j] = kinks[is_below].max(initial=-np.inf), kinks[~is_below].min(initial=np.inf)

@@ -24,7 +24,7 @@ _CANCELLING = 16  # scores are typically this much smaller than the terms that t
 
 
 @dataclass
-class Point:
+class Iterate:
     """An iterate. With a kernel, w is None and stands for ``w(alpha)``."""
 
     alpha: Floats
@@ -97,20 +97,20 @@ class Presolved:
 
         At an optimum ``|w|²`` is the alpha-weighted sum of the products.
         """
-        if self.form.h[self.form.own].any() or not (mass := solution.multipliers.sum()):
+        if self.form.h[self.form.data_rows].any() or not (mass := solution.multipliers.sum()):
             return None
-        unit = max(solution.plane.squared_norm / mass, self._unit / _MOST_FINER)
+        unit = max(solution.point.squared_norm / mass, self._unit / _MOST_FINER)
         return float(power_of_two(unit)) if unit < self._unit / _CANCELLING else None
 
-    def point(self, solution: Solution) -> Point:
+    def point(self, solution: Solution) -> Iterate:
         """Return a solution of this problem with a kernel as a point, with its exact products."""
-        products = solution.plane.products[self.form.index[self._rows]] / self._unit
-        b = solution.plane.centred_b / self._unit
-        return Point(self._merge(solution.multipliers), b, None, products)
+        products = solution.point.products[self.form.index[self._rows]] / self._unit
+        b = solution.point.centred_b / self._unit
+        return Iterate(self._merge(solution.multipliers), b, None, products)
 
-    def warm_start(self, start: Solution) -> Point | None:
+    def warm_start(self, start: Solution) -> Iterate | None:
         """Return a solution of a similar problem as a point of this one; None if it is no help."""
-        form, old, plane, ratio = self.form, start.form, start.plane, 1.0
+        form, old, plane, ratio = self.form, start.form, start.point, 1.0
         if old.e.shape != form.e.shape or (self.kernel is None and start.w is None):
             return None
         # Outliers stay outliers as C moves, so their alphas follow it.
@@ -124,7 +124,7 @@ class Presolved:
             return None
 
         if self.kernel is not None:
-            point = Point(self._merge(alpha), plane.centred_b / self._unit)
+            point = Iterate(self._merge(alpha), plane.centred_b / self._unit)
             is_known = start.svm.X is self.svm.X and old.samples.kernel == self.kernel
             is_scaled = abs(alpha * form.y - ratio * old.y * start.multipliers) <= ROUNDING * alpha
             if is_known and is_scaled.all():
@@ -134,7 +134,7 @@ class Presolved:
         if abs(plane.w).max() > _FAR * np.sqrt(alpha.sum() * self._unit):
             return None
         b = np.array([form.samples.centre_score(plane.w, b) for b in plane.b])
-        return self.reduced(Point(alpha, b, plane.w))
+        return self.reduced(Iterate(alpha, b, plane.w))
 
     def expand(self, alpha: Floats) -> Floats:
         """Return alpha on the form's rows. Copies of a row share it as they do its weight."""
@@ -142,15 +142,15 @@ class Presolved:
         whole[self._rows] = alpha * (self._unit / self._sizes)
         if len(alpha) == len(form):
             return whole
-        whole[self._rows[alpha == self.loss.ceiling]] = np.inf  # each copy exactly at its bound
-        return np.fmin(whole[form.copies] * form.shares, form.loss.ceiling)
+        whole[self._rows[alpha == self.loss.alpha_max]] = np.inf  # each copy exactly at its bound
+        return np.fmin(whole[form.copies] * form.shares, form.loss.alpha_max)
 
-    def reduced(self, point: Point) -> Point:
+    def reduced(self, point: Iterate) -> Iterate:
         """Return a point of the form, with b about its centre, as a point of this problem."""
         w = None if point.w is None else point.w[self._columns] / self._unit
-        return Point(self._merge(point.alpha), point.b / self._unit, w)
+        return Iterate(self._merge(point.alpha), point.b / self._unit, w)
 
-    def restored(self, point: Point) -> Point:
+    def restored(self, point: Iterate) -> Iterate:
         """Undo `reduced`."""
         if not all(np.isfinite(x).all() for x in (point.alpha, point.b, point.w) if x is not None):
             raise FloatingPointError("the native solver's iterates overflowed")
@@ -158,9 +158,9 @@ class Presolved:
         if point.w is not None:
             w = np.zeros(self.form.samples.X.shape[1])
             w[self._columns] = self._unit * point.w
-        return Point(self.expand(point.alpha), self._unit * point.b, w)
+        return Iterate(self.expand(point.alpha), self._unit * point.b, w)
 
-    def solution(self, point: Point) -> Solution:
+    def solution(self, point: Iterate) -> Solution:
         """Return `point` as a solution of the statement."""
         whole = self.restored(point)
         return assemble(self.svm, whole.alpha, whole.b, whole.w, self.solver)
@@ -168,12 +168,12 @@ class Presolved:
     def _merge(self, alpha: Floats) -> Floats:
         """Return the form's alpha as this problem's, with bounded rows exactly at their bounds."""
         merged = np.bincount(self.form.copies, alpha)[self._rows] * (self._sizes / self._unit)
-        return np.where(merged > (1 - ROUNDING) * self.loss.ceiling, self.loss.ceiling, merged)
+        return np.where(merged > (1 - ROUNDING) * self.loss.alpha_max, self.loss.alpha_max, merged)
 
 
 def _margin_unit(form: Form) -> float:
     """Return the size of a margin. If no threshold sets one, the dual's equalities do."""
-    size = form.scale or abs(form.h[form.own]).max()
+    size = form.scale or abs(form.h[form.data_rows]).max()
     size = size or abs(form.q).sum() * form.samples.diagonal.mean() / _CANCELLING
     return 1.0 if size == 1 else float(power_of_two(size))
 
@@ -181,6 +181,8 @@ def _margin_unit(form: Form) -> float:
 def _row_sizes(form: Form) -> Floats:
     """Return the size of each added constraint beside a typical row, and 1 for the other rows."""
     squares = form.by_row(form.samples.diagonal)
-    sizes = np.maximum(np.sqrt(squares / (squares[form.own].mean() or 1)), abs(form.e).sum(axis=1))
-    sizes[form.own] = 1
+    sizes = np.maximum(
+        np.sqrt(squares / (squares[form.data_rows].mean() or 1)), abs(form.e).sum(axis=1)
+    )
+    sizes[form.data_rows] = 1
     return power_of_two(sizes)

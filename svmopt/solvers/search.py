@@ -17,7 +17,7 @@ from svmopt.kkt.roles import nearest_optimum
 from svmopt.kkt.verdict import exactly_constant, verdict
 from svmopt.models.solution import Solution
 from svmopt.problems.form import Form
-from svmopt.problems.plane import Plane
+from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement
 from svmopt.solvers import farkas, hulls, native
 from svmopt.solvers.clock import Clock
@@ -142,7 +142,7 @@ class Search:
             return
         solution, report = self.best
         alpha = solution.form.repaired(solution.multipliers)
-        exact = nearest_optimum(solution.plane, alpha, report.gap)
+        exact = nearest_optimum(solution.point, alpha, report.gap)
         if exact is None:
             return
         plane, alpha = exact
@@ -160,7 +160,7 @@ class Search:
     def at_zero(self, name: str) -> Solution:
         """Return the solution at C = 0, where alpha can only be 0 and solvers only add noise."""
         form = self.svm.form
-        plane = Plane(form, form.combine(alpha := np.zeros(len(form))), np.zeros(len(form.q)))
+        plane = Point(form, form.combine(alpha := np.zeros(len(form))), np.zeros(len(form.q)))
         return Solution.of(self.svm, plane, alpha, name)
 
 

@@ -94,7 +94,7 @@ class Climb:
         if self._table is not None and tabulated.suits(C, svm.p, svm.penalty):
             loss = loss_of(C, weights, svm.p)
             if last and isinstance(last.source, Ascent):
-                ascent = last.source.at_cost(loss)
+                ascent = last.source.with_loss(loss)
             else:
                 ascent = Ascent(self._table, self._rows, self._y, loss, svm.intercept)
         self._last = self._answer(ascent, last, C, weights, test, where, clock)
@@ -142,7 +142,7 @@ class Climb:
         start = near.source if near and isinstance(near.source, Solution) else None
         solution, miss = located_answer(svm, solver, tol, start, f"At C={C:g} {where}", clock)
         self.misses += [miss] * bool(miss and not clock.expired)
-        return _Answer(solution.plane.scores[places], abs(solution.alpha[places]), solution)
+        return _Answer(solution.point.scores[places], abs(solution.alpha[places]), solution)
 
     def _stated(self, C: float, weights: Floats) -> tuple[SVM | SVR, Indices | slice]:
         """Return the problem for `solve`, and where the rows are in it."""

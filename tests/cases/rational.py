@@ -15,7 +15,7 @@ import numpy as np
 from cases.optima import exact, exact_kernel, mp, precise
 from svmopt import SVR, NuSVM, OneClassSVM, Solution, certify, solve
 from svmopt.data.arrays import dense
-from svmopt.problems.plane import Plane
+from svmopt.problems.point import Point
 
 FAR = 10**9  # an intercept that is optimal only if all beyond some point are
 
@@ -127,7 +127,7 @@ class Rational:
 
     def _by_newton(self):
         """Return the optimum of a plain linear problem to 60 digits, or None if that fails."""
-        plane, d, p = solve(self.svm).plane, self.Z.shape[1], mp.mpf(self.p)
+        plane, d, p = solve(self.svm).point, self.Z.shape[1], mp.mpf(self.p)
         A, c, h = precise(np.c_[self.Z, self.e]), precise(self.c), precise(self.h)
         x, ridge = precise(np.r_[plane.w, plane.b]), precise(np.arange(A.shape[1]) < d) * mp.one
         for _ in range(8):
@@ -187,14 +187,14 @@ class Answer:
             size = [0, abs(values), abs(values).max(initial=0), 1][rng.integers(4)]
             return values + noise * size * rng.normal(size=values.shape)
 
-        plane = Plane(problem.form, noisy(self.w), noisy(self.intercepts[0]))
+        plane = Point(problem.form, noisy(self.w), noisy(self.intercepts[0]))
         return Solution.of(problem.svm, plane, noisy(self.alpha), None)
 
     def false_claims(self, candidate):
         """Return the names of whatever is untrue in the candidate's certificate."""
         proof, problem = certify(candidate), self.problem
         sets = proof.not_support, proof.on_margin, proof.outliers
-        distance = problem.squared_norm(exact(candidate.plane.w) - self.w)
+        distance = problem.squared_norm(exact(candidate.point.w) - self.w)
         claims = {
             "lower": proof.lower <= self.value,
             "upper": self.value <= proof.upper,

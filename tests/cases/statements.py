@@ -25,7 +25,7 @@ class Stated(Statement):
     def form(self):
         loss, samples = loss_of(self.C, self.weights, self.p), self.samples
         if self.q.size and not self.q.sum():
-            samples = samples.centred_on(np.unique(self.index[loss.live]))
+            samples = samples.centred_on(np.unique(self.index[loss.weighted_rows]))
         return Form(samples, self.index, self.y, self.e, self.h, self.q, loss)
 
 

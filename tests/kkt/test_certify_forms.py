@@ -239,7 +239,7 @@ def test_common_constraints_leave_nothing_open(name, C):
 def test_constraints_that_cannot_be_met_give_no_upper_bound():
     optimum, G = answer("nu", "linear", 0), np.eye(1, answer("nu", "linear", 0).w.size)
     added = Constraints(sparse.csr_array(np.r_[G, -G]), np.zeros((2, 2)), np.array([1e-300, 0]))
-    plane = optimum.candidate().plane
+    plane = optimum.candidate().point
     plane = type(plane)(plane.form.constrained(added), plane.w, plane.b)
     proof = certify(Solution.of(optimum.problem.svm, plane, np.ones(len(plane.form)), None))
     assert proof.upper == proof.w_error == math.inf

@@ -172,6 +172,6 @@ def test_nothing_that_a_solution_has_cached_is_trusted():
     candidate, n = optimum.candidate(1e-3), len(optimum.svm.y)
     honest = repr(certify(candidate))
     passes = {name: np.ones(n) for name in ("products", "margins", "shortfalls")}
-    vars(candidate.plane).update(passes, objective=0.0, squared_norm=0.0, centred_b=np.zeros(1))
+    vars(candidate.point).update(passes, objective=0.0, squared_norm=0.0, centred_b=np.zeros(1))
     assert candidate.objective == 0
     assert repr(certify(candidate)) == honest

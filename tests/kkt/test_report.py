@@ -65,7 +65,7 @@ def test_the_rows_of_a_relative_agree_with_its_answer_and_add_up(name):
 def test_an_added_constraint_has_no_row_and_keeps_its_share():
     primal = build_primal(*blobs(20))
     found = solve(primal.subject_to(primal.w[0] <= 0.1))
-    shrunk = replace(found.plane, w=found.w / 2)
+    shrunk = replace(found.point, w=found.w / 2)
     report = verify(Solution.of(found.svm, shrunk, found.multipliers, None))
     rest = (rows := report.to_pandas()).attrs["gap_elsewhere"]
     assert len(rows) == 20

@@ -16,7 +16,7 @@ from scipy import sparse
 
 from svmopt import RBF, SVM, Precomputed, Solution, build_dual, build_primal, compare, solve, verify
 from svmopt.problems.form import Constraints
-from svmopt.problems.plane import Plane
+from svmopt.problems.point import Point
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 seeds = st.integers(0, 2**32)
@@ -247,7 +247,7 @@ def test_a_broken_added_constraint_is_measured_by_what_it_does_to_the_scores(C):
 
     def under(sign):
         added = Constraints(sparse.csr_array([[sign, 0.0]]), np.zeros((1, 1)), np.zeros(1))
-        plane = Plane(svm.form.constrained(added), free.w, free.plane.b)
+        plane = Point(svm.form.constrained(added), free.w, free.point.b)
         return verify(Solution.of(svm, plane, np.r_[free.alpha, 0], None))
 
     assert under(+1)

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from svmopt import SVM
 from svmopt.problems.form import Constraints
-from svmopt.problems.plane import Plane
+from svmopt.problems.point import Point
 
 
 def form_of(name, seed=0):
@@ -24,7 +24,7 @@ def form_of(name, seed=0):
 def test_any_alpha_is_repaired_to_a_feasible_one_that_stays(name, seed, size):
     form = form_of(name, seed)
     alpha = form.repaired(size * np.random.default_rng(seed).normal(0.5, 1, len(form)))
-    assert np.all((alpha >= 0) & (alpha <= form.loss.ceiling))
+    assert np.all((alpha >= 0) & (alpha <= form.loss.alpha_max))
     assert_allclose(alpha @ form.e, form.q, atol=1e-14 * alpha.sum())
     assert_allclose(form.repaired(alpha), alpha, atol=1e-14 * alpha.sum())
 
@@ -44,9 +44,9 @@ def test_added_rows_state_their_constraints_about_any_centre(layout, offset):
     plain = SVM(layout(X + offset), y).form
     assert plain.samples.centre.any() == bool(offset)
     w, b = np.array([0.5, -1, 2]), np.array([7.0])
-    plane = Plane(plain.constrained(Constraints(sparse.csr_array(G), g, h)), w, b)
+    plane = Point(plain.constrained(Constraints(sparse.csr_array(G), g, h)), w, b)
     assert_allclose(plane.shortfalls, np.r_[1 - y * ((X + offset) @ w + b), h - G @ w - g @ b])
-    assert plane.objective == pytest.approx(Plane(plain, w, b).objective, rel=1e-13)
+    assert plane.objective == pytest.approx(Point(plain, w, b).objective, rel=1e-13)
 
 
 def test_copies_are_rows_that_ask_the_same():

@@ -40,7 +40,7 @@ def test_fenchel_young_is_tight_at_the_slope(xi, c, p):
 @given(sizes, sizes, sizes, exponents)
 def test_fenchel_young_holds_for_every_feasible_alpha(xi, alpha, c, p):
     loss = loss_of(1.0, c, p)
-    alpha = np.minimum(alpha, loss.ceiling)
+    alpha = np.minimum(alpha, loss.alpha_max)
     assert loss.value(xi) + loss.conjugate(alpha) >= alpha * xi * (1 - 1e-12)
 
 
@@ -48,9 +48,11 @@ def test_fenchel_young_holds_for_every_feasible_alpha(xi, alpha, c, p):
 @pytest.mark.parametrize("C", [0, 3, math.inf])
 def test_weights_of_zero_and_infinity_mean_the_same_at_every_C(C, p):
     loss, far = loss_of(C, np.array([0, math.inf]), p), np.full(2, 1e300)
-    assert loss.costs.tolist() == loss.ceiling.tolist() == loss.slope(far).tolist() == [0, math.inf]
+    assert (
+        loss.costs.tolist() == loss.alpha_max.tolist() == loss.slope(far).tolist() == [0, math.inf]
+    )
     assert loss.value(far).tolist() == loss.conjugate(np.array([0, 7.0])).tolist() == [0, 0]
-    assert (loss.live.tolist(), loss.hard.tolist()) == ([1], [1])
+    assert (loss.weighted_rows.tolist(), loss.hard.tolist()) == ([1], [1])
 
 
 def test_overflow_is_a_quiet_infinity():
@@ -66,4 +68,4 @@ def test_the_nearest_kink_is_the_least_move_to_a_minimum(seed):
     loss, q = loss_of(0.1, rng.integers(1, 3, 9).astype(float), 1), rng.choice([0, 0.05])
     moves = np.arange(-5.0, 6)
     values = np.array([q * s + loss.value(np.maximum(u - e * s, 0)).sum() for s in moves])
-    assert loss.nearest_kink(u, e, q) == min(moves[values <= values.min() + 1e-9], key=abs)
+    assert loss.nearest_best_shift(u, e, q) == min(moves[values <= values.min() + 1e-9], key=abs)

@@ -12,7 +12,7 @@ from svmopt import SVM, solve, verify
 from svmopt.data.rows import Rows
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.coordinate_ascent import ascend
-from svmopt.solvers.presolve import Point, Presolved
+from svmopt.solvers.presolve import Iterate, Presolved
 
 
 def test_a_tiny_C_on_data_that_is_large_both_ways():
@@ -29,7 +29,7 @@ def test_ascent_alone_solves_every_shape(name):
     statement, _ = make(X / 14, y, None, **options)
     problem = Presolved(statement, "ascent")
     A = Rows(problem.X, problem.index, problem.border)
-    point = Point(np.zeros(len(problem.y)), 0 * problem.q, np.zeros(200))
+    point = Iterate(np.zeros(len(problem.y)), 0 * problem.q, np.zeros(200))
     for _ in range(40):  # it gives up when progress is slow
         point, _ = ascend(problem, A, point, 1e-9, Clock(math.inf, 1, print))
     assert verify(problem.solution(point), tol=1e-4)

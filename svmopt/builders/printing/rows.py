@@ -76,7 +76,7 @@ class Rows:
 
     def for_all(self, line: Formula) -> Formula:
         """Return a constraint that holds for every sample."""
-        i, live = symbol("i"), len(self.form.loss.live) // self.sides
+        i, live = symbol("i"), len(self.form.loss.weighted_rows) // self.sides
         noun = "sample" if self.n == len(self.svm.samples) else "row"
         rows = phrase(i, f" runs over {counted(live, noun)}")
         if live < self.n:

@@ -18,7 +18,7 @@ class Loss:
     """The loss on the `rows` whose cost is not zero. Every array here has one entry for each."""
 
     def __init__(self, loss: RoundedLoss) -> None:
-        self.rows = loss.live if loss.C else loss.hard
+        self.rows = loss.weighted_rows if loss.C else loss.hard
         self.C, self.p, self.is_smooth = loss.C, loss.p, loss.is_smooth
         self.weights, costs = loss.weights[self.rows], loss.costs[self.rows]
         self.is_hard = np.isinf(self.weights) | math.isinf(self.C)

@@ -22,7 +22,7 @@ class Problem:
         self.loss, self.penalty = Loss(form.loss), form.penalty
         rows = self.loss.rows
         self.index, self.y, self.e, h = form.index[rows], form.y[rows], form.e[rows], form.h[rows]
-        self.is_own = rows < form.own.stop
+        self.is_own = rows < form.data_rows.stop
         self.h = Ball.rounded(h, H_ROUNDINGS, where=self.is_own & (h != 0))
         self.q = Ball.rounded(form.q, Q_ROUNDINGS, where=form.q != 0)
         #: Whether stretching (w, b) brings a positive margin to its threshold, and breaks no row.

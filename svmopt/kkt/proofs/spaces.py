@@ -86,7 +86,7 @@ class InputSpace:
         # A constraint on b is about the origin, and would be rounded about any other centre.
         self.centre = np.zeros_like(centre) if added and added.g.sum(axis=1).any() else centre
         self.points = shifted(self.svm.X, self.centre)
-        w, b = solution.plane.w, solution.plane.b
+        w, b = solution.point.w, solution.point.b
         self.w, self.moved, self.is_met = Ball(w), 0.0, np.zeros(len(problem.y), bool)
         if added:
             self.points = stacked(self.points, added.G)
@@ -95,7 +95,7 @@ class InputSpace:
             if point is not None:
                 w, b = np.split(point, [len(w)])
                 self.w, self.is_met = enclosed(w), is_held
-                step = self.w - Ball(solution.plane.w)
+                step = self.w - Ball(solution.point.w)
                 self.moved = root_above(Vector(step, step).squared_length())
         scores = np.array([self._centre_score(w, intercept) for intercept in b])
         self.b = Ball(scores, Ball(scores).blurred(1))
@@ -181,7 +181,7 @@ def _meeting(problem: Problem, rows: Indices, solution: Solution) -> Exact | Non
     parts = scale_rows(points, problem.y[rows]), problem.e[rows]
     A = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
     h = np.where(problem.is_own, problem.h.high, problem.h.middle)[rows]
-    return feasible_point(A, h, np.r_[solution.plane.w, solution.plane.b])
+    return feasible_point(A, h, np.r_[solution.point.w, solution.point.b])
 
 
 class FeatureSpace:
@@ -199,8 +199,8 @@ class FeatureSpace:
         return not is_taken_as_computed(self.svm.kernel)
 
     def __init__(self, solution: Solution) -> None:
-        self.svm, self.b = solution.svm, Ball(solution.plane.b)
-        self.coefficients = solution.plane.w
+        self.svm, self.b = solution.svm, Ball(solution.point.b)
+        self.coefficients = solution.point.w
 
     def measure(self, v: Ball, support: Indices) -> Measured:
         middle, radius = np.zeros((2, len(self.coefficients), 2))

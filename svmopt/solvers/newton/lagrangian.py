@@ -50,7 +50,7 @@ def first_sigma(
     span less is rounded off over less. A huge C starts as a moderate one would, and the growth of
     sigma continues from there. A hard row starts as the dearest soft one.
     """
-    c = np.minimum(loss.costs, loss.prices.max() or np.inf)
+    c = np.minimum(loss.costs, loss.finite_costs.max() or np.inf)
     shares = c / c.mean() if c[0] < np.inf else 1
     if _WELL_ROUNDED[0] <= loss.p <= _WELL_ROUNDED[1]:
         c = _SMOOTH_START * c

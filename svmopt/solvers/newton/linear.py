@@ -18,7 +18,7 @@ from svmopt.solvers.newton.features import Features
 from svmopt.solvers.newton.lagrangian import Schedule, first_sigma, rounds
 from svmopt.solvers.newton.semismooth import State
 from svmopt.solvers.optimality import estimated_gap, free_count, snapped, violations
-from svmopt.solvers.presolve import ROUNDING, Point, Presolved
+from svmopt.solvers.presolve import ROUNDING, Iterate, Presolved
 
 _LARGE = 400  # rows and columns, beyond which coordinate ascent goes first
 _CHEAP_FINISH = 1000  # the order of a Newton matrix that is still worth factorising once tol is met
@@ -28,13 +28,13 @@ _W_ERROR = 1e-10  # the relative rounding in w beyond which a restart is due, wh
 
 
 def proposals(
-    problem: Presolved, start: Point | None, tol: float, clock: Clock
+    problem: Presolved, start: Iterate | None, tol: float, clock: Clock
 ) -> Iterator[Solution]:
     """Yield ever more careful solutions."""
     loss, m, d = problem.loss, len(problem.y), problem.X.shape[1]
     A = Rows(problem.X, problem.index, problem.border)
     space, watch = Features(A, clock), DivergenceWatch(problem.form, clock)
-    point = start or Point(np.zeros(m), np.zeros(len(problem.q)), np.zeros(d))
+    point = start or Iterate(np.zeros(m), np.zeros(len(problem.q)), np.zeros(d))
     is_warm = start is not None
     # Whether w = 0 does not depend on C, so a start that is not constant has answered that.
     if not np.any(point.w) and (constant := constant_optimum(problem, A, clock)):
@@ -59,9 +59,9 @@ def proposals(
             if watch.suspects(s.alpha, s.u):
                 watch.refute(problem.expand(s.alpha))
             if is_finish_costly(s.alpha) and estimated_gap(problem, s.alpha, s.u) <= tol:
-                yield problem.solution(Point(s.alpha, b, w))
+                yield problem.solution(Iterate(s.alpha, b, w))
         alpha, shift = snapped(loss, problem.e, problem.q, s.alpha, s.u)
-        point, is_warm = Point(alpha, b + shift, w), True
+        point, is_warm = Iterate(alpha, b + shift, w), True
         # The gap hides an error in w. At a large C, w is a small difference of large terms; and at
         # a tiny one, its scores were rounded beside thresholds of order 1.
         lengths = np.sqrt(problem.diagonal)
@@ -71,12 +71,12 @@ def proposals(
             # With no thresholds P vanishes with w, so a w that is all rounding never passes.
             if not problem.h.any() and np.linalg.norm(w) <= ROUNDING * alpha.sum() * lengths.mean():
                 alpha = np.where(alpha > ROUNDING * alpha.max(), alpha, 0)
-                yield problem.solution(Point(alpha, 0 * b, 0 * w))
+                yield problem.solution(Iterate(alpha, 0 * b, 0 * w))
         if clock.expired:
             return
 
 
-def _state(problem: Presolved, A: Rows, point: Point, is_warm: bool, is_exact: bool) -> State:
+def _state(problem: Presolved, A: Rows, point: Iterate, is_warm: bool, is_exact: bool) -> State:
     """Return the state at `point`, with true residuals, free of the errors that rounds gather."""
     assert point.w is not None
     signed, target = point.alpha * problem.y, np.concatenate([point.w, problem.q])

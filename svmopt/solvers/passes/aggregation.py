@@ -20,7 +20,7 @@ from svmopt.data.samples import LinearSamples
 from svmopt.errors import NotSeparableError
 from svmopt.models.solution import Solution
 from svmopt.problems.form import Form
-from svmopt.problems.plane import Plane
+from svmopt.problems.point import Point
 
 #: What solves a form whose samples are in memory.
 Solver = Callable[[Form], Solution]
@@ -33,12 +33,12 @@ _HELD, _WEIGHTLESS = 4, 5
 class Reduced(NamedTuple):
     """The optimum of a small problem, in the terms of the large one."""
 
-    plane: Plane
+    point: Point
     alpha: Floats
     lower: float
 
 
-def sampled(form: Form, size: int, solve: Solver) -> Plane:
+def sampled(form: Form, size: int, solve: Solver) -> Point:
     """Return the optimal plane of about `size` rows, among which each sign keeps its weight."""
     random = np.random.default_rng(0)
     parts = [_drawn(form.loss.weights * (form.y == sign), size // 2, random) for sign in (-1, 1)]
@@ -50,7 +50,7 @@ def sampled(form: Form, size: int, solve: Solver) -> Plane:
     def expand(alpha: Floats) -> Floats:
         return np.asarray(np.bincount(rows, alpha, len(form)), float)
 
-    return _solved(form, small, solve, expand).plane
+    return _solved(form, small, solve, expand).point
 
 
 def _drawn(weights: Floats, count: int, random: np.random.Generator) -> tuple[Indices, Floats]:
@@ -89,7 +89,7 @@ class Holding:
 
         def expand(alpha: Floats) -> Floats:
             own, shared = np.split(alpha, [len(held)])
-            is_bounded = shared == small.loss.ceiling[len(held) :]  # and so is each row, exactly
+            is_bounded = shared == small.loss.alpha_max[len(held) :]  # and so is each row, exactly
             per_weight = np.zeros(_WEIGHTLESS + 1)
             per_weight[groups] = np.where(is_bounded, form.loss.C, shared / totals)
             whole = per_weight[self.codes]
@@ -99,20 +99,24 @@ class Holding:
 
         return _solved(form, small, solve, expand)
 
-    def sweep(self, plane: Plane, spare: int) -> tuple[Plane, Indices, Matrix | None]:
+    def sweep(self, point: Point, spare: int) -> tuple[Point, Indices, Matrix | None]:
         """Score every row, in one pass.
 
         Return the plane with its products, and the rows on the wrong side of their groups. Their
         points come too, unless some chunk has more than its part of `spare` of them.
         """
         form = self.form
-        offsets = [form.e[np.argmax(form.y == sign)] @ plane.centred_b for sign in (-1, 1)]
-        shared = {"w": plane.w, "offsets": np.array(offsets), "share": spare / len(self.X)}
+        offsets = [form.e[np.argmax(form.y == sign)] @ point.centred_b for sign in (-1, 1)]
+        shared = {"w": point.w, "offsets": np.array(offsets), "share": spare / len(self.X)}
         found = self.X.map(_swept, *self._by_sample(self.codes, form.h), **shared)
         products, is_wrong, points = zip(*found, strict=True)
         wrong = self._in_order(np.flatnonzero(np.concatenate(is_wrong).T))
         has_all = all(part is not None for part in points)
-        return plane.knowing(np.concatenate(products)), wrong, joined(points) if has_all else None
+        return (
+            point.with_products(np.concatenate(products)),
+            wrong,
+            joined(points) if has_all else None,
+        )
 
     def hold(self, rows: Indices, points: Matrix | None) -> None:
         """Take rows out of their groups. Without their points, that takes a pass."""
@@ -171,5 +175,5 @@ def _solved(form: Form, small: Form, solve: Solver, expand: Callable[[Floats], F
         found = solve(small)
     except NotSeparableError as error:  # a mean of means is a mean
         raise NotSeparableError(expand(error.witness), error.margin_bound) from None
-    plane = Plane.about_centre(form, found.plane.w, found.plane.b)
-    return Reduced(plane, expand(found.multipliers), found.objective)
+    point = Point.about_centre(form, found.point.w, found.point.b)
+    return Reduced(point, expand(found.multipliers), found.objective)

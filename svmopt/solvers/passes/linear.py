@@ -20,7 +20,7 @@ from svmopt.kkt.report import ratio
 from svmopt.kkt.verdict import verdict
 from svmopt.models.proximal import Step, column_squares
 from svmopt.models.solution import Solution
-from svmopt.problems.plane import Plane
+from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.native import NATIVE
@@ -41,7 +41,7 @@ _SIGMA_KINKED, _SIGMA_SMOOTH = 10.0, 1e4
 
 def room_for(svm: Statement, cache_bytes: int) -> int:
     """Return how many rows of the form may be held, or refuse a budget that is too small."""
-    X, m = svm.X, len(svm.form.loss.live)
+    X, m = svm.X, len(svm.form.loss.weighted_rows)
     row_bytes = _COPIES * X.nbytes / len(X) + _ROW_BYTES
     room, needed = int(cache_bytes / row_bytes), min(m, _ROWS_PER_COLUMN * (X.shape[1] + 2))
     if room < m and X.shape[1] > MAX_COLUMNS:
@@ -70,7 +70,7 @@ class _Search:
         self.X: Chunked = svm.X
         self.room, self.gap = room, math.inf
         # A sample of s rows places the margin to within a band of m sqrt(d / s) rows.
-        m = len(self.form.loss.live)
+        m = len(self.form.loss.weighted_rows)
         self.size = min(int(((self.X.shape[1] + 1) * m) ** (2 / 3)), room // 2)
         self.holds_all = m <= room and (m <= _FEW * self.size or self.X.shape[1] > MAX_COLUMNS)
 
@@ -78,100 +78,102 @@ class _Search:
         form = self.form
         self._tell()
         if self.holds_all:
-            found = Holding(form, form.loss.live, np.zeros(len(form), bool)).solved(self.solve)
-            yield self._solution(found.plane, found.alpha)
+            found = Holding(form, form.loss.weighted_rows, np.zeros(len(form), bool)).solved(
+                self.solve
+            )
+            yield self._solution(found.point, found.alpha)
             return
-        plane = self._plane_of(start) or sampled(form, self.size, self.solve)
+        point = self._plane_of(start) or sampled(form, self.size, self.solve)
         if self.clock.expired:
-            yield self._solution(plane, form.repaired(self._slopes(plane)))
+            yield self._solution(point, form.repaired(self._slopes(point)))
             return
         # A copy, so that its scores are not kept once they have served.
-        if (yield from self._by_holding(replace(plane))):
+        if (yield from self._by_holding(replace(point))):
             return
-        for step in self._newton_rounds(plane):
-            solution = self._solution(step.plane, form.repaired(step.alpha))
+        for step in self._newton_rounds(point):
+            solution = self._solution(step.point, form.repaired(step.alpha))
             if self.clock.expired:
                 break
-            if (yield from self._by_holding(step.plane)):
+            if (yield from self._by_holding(step.point)):
                 return
             self._tell(gap := verdict(solution, self.aim).relative_gap)
             if gap <= self.aim:
                 yield solution
         yield solution
 
-    def _plane_of(self, start: Solution | None) -> Plane | None:
-        if start is None or start.w is None or start.plane.b.shape != self.form.q.shape:
+    def _plane_of(self, start: Solution | None) -> Point | None:
+        if start is None or start.w is None or start.point.b.shape != self.form.q.shape:
             return None
-        return Plane(self.form, start.plane.w, start.plane.b)
+        return Point(self.form, start.point.w, start.point.b)
 
-    def _holding(self, plane: Plane) -> Holding | None:
+    def _holding(self, point: Point) -> Holding | None:
         """Hold the rows that matter near `plane`, unless they are too many."""
         form, loss, size = self.form, self.form.loss, self.size
         self._tell()
-        u, is_live = plane.shortfalls, loss.weights > 0
+        u, is_live = point.shortfalls, loss.weights > 0
         if loss.is_smooth or form.is_hard_margin:  # only the rows outside can be averaged
             distances, is_inside = -u, np.zeros(len(u), bool)
             size += np.count_nonzero((u > 0) & is_live) * loss.is_smooth
         else:
             distances, is_inside = abs(u), u > 0
-        if (size := min(size, len(loss.live))) > self.room:
+        if (size := min(size, len(loss.weighted_rows))) > self.room:
             return None
         distances[~is_live] = math.inf
         self._tell()
         return Holding(form, _least(distances, size), is_inside)
 
-    def _by_holding(self, plane: Plane) -> Generator[Solution, None, bool]:
+    def _by_holding(self, point: Point) -> Generator[Solution, None, bool]:
         """Yield the answers that holding rows gives. Return whether there is no more to do."""
-        holding, first, upper = self._holding(plane), replace(plane), plane.objective
-        del plane
+        holding, first, upper = self._holding(point), replace(point), point.objective
+        del point
         for _ in range(_MOST_ROUNDS):
             if holding is None:
                 break
-            plane, alpha, lower = holding.solved(self.solve)
+            point, alpha, lower = holding.solved(self.solve)
             self._tell()
-            plane, wrong, points = holding.sweep(plane, spare := self.room - len(holding.held))
-            self._tell(gap := ratio(plane.objective - lower, abs(plane.objective)))
+            point, wrong, points = holding.sweep(point, spare := self.room - len(holding.held))
+            self._tell(gap := ratio(point.objective - lower, abs(point.objective)))
             if not wrong.size or self.clock.expired:
                 del holding  # the check needs the memory
-                is_astray = wrong.size and plane.objective > upper
-                yield self._solution(first if is_astray else plane, alpha)
+                is_astray = wrong.size and point.objective > upper
+                yield self._solution(first if is_astray else point, alpha)
                 return True
             if gap <= self.aim:
-                yield self._solution(plane, alpha)
+                yield self._solution(point, alpha)
             if len(wrong) <= spare:
                 holding.hold(wrong, points)
             else:
-                holding = self._worst_held(plane, alpha, holding.held, wrong)
-            del plane, alpha, points
+                holding = self._worst_held(point, alpha, holding.held, wrong)
+            del point, alpha, points
         return False
 
     def _worst_held(
-        self, plane: Plane, alpha: Floats, held: Indices, wrong: Indices
+        self, point: Point, alpha: Floats, held: Indices, wrong: Indices
     ) -> Holding | None:
         """Under a hard margin, trade the rows that do not pull for the worst of the others."""
         kept = held[alpha[held] > 0]
         if not self.form.is_hard_margin or len(kept) >= self.room - 1:
             return None
-        worst = wrong[_least(-plane.shortfalls[wrong], (self.room - len(kept)) // 2)]
+        worst = wrong[_least(-point.shortfalls[wrong], (self.room - len(kept)) // 2)]
         return Holding(self.form, np.union1d(kept, worst), np.zeros(len(alpha), bool))
 
-    def _newton_rounds(self, plane: Plane) -> Iterator[Step]:
+    def _newton_rounds(self, point: Point) -> Iterator[Step]:
         form, loss = self.form, self.form.loss
-        alpha, squares = self._slopes(plane), column_squares(form.samples.X)
+        alpha, squares = self._slopes(point), column_squares(form.samples.X)
         if form.is_hard_margin:
-            cost = plane.squared_norm or len(self.X) / squares.sum()
+            cost = point.squared_norm or len(self.X) / squares.sum()
         else:
-            cost = loss.costs[loss.live].mean() * plane.scale ** (loss.p - 2)
+            cost = loss.costs[loss.weighted_rows].mean() * point.scale ** (loss.p - 2)
         sigma = cost * _SIGMA_KINKED * (_SIGMA_SMOOTH / _SIGMA_KINKED) ** min(loss.p - 1, 1)
-        step = Step(plane, alpha, form.penalty.l1 * np.sign(plane.w), sigma, squares)
+        step = Step(point, alpha, form.penalty.l1 * np.sign(point.w), sigma, squares)
         for _ in range(_MOST_NEWTON_ROUNDS):
             step, _ = step.taken(self._is_late)
             yield step
 
-    def _slopes(self, plane: Plane) -> Floats:
+    def _slopes(self, point: Point) -> Floats:
         """Return the multipliers that a plane implies for the rows that pay for their slack."""
-        loss, u = self.form.loss, plane.shortfalls
-        return np.where((u > 0) & (loss.prices > 0), loss.slope(np.maximum(u, 0)), 0.0)
+        loss, u = self.form.loss, point.shortfalls
+        return np.where((u > 0) & (loss.finite_costs > 0), loss.slope(np.maximum(u, 0)), 0.0)
 
     def _is_late(self) -> bool:
         self._tell()
@@ -181,8 +183,8 @@ class _Search:
         self.gap = min(self.gap, gap)
         self.clock.report(self.gap, f"pass {self.X.passes + 1}")
 
-    def _solution(self, plane: Plane, alpha: Floats) -> Solution:
-        return Solution.of(self.svm, plane, alpha, NATIVE)
+    def _solution(self, point: Point, alpha: Floats) -> Solution:
+        return Solution.of(self.svm, point, alpha, NATIVE)
 
 
 def _least(values: Floats, count: int) -> Indices:

@@ -51,4 +51,4 @@ def feasible_start(problem: Presolved) -> Floats:
             room = np.minimum(problem.loss.costs, abs(q)) * (e * q > 0)
             room *= max(abs(q) / room.sum(), 1) if room.any() else 0
             alpha += np.clip(abs(q) - (np.cumsum(room) - room), 0, room)
-    return np.minimum(alpha, problem.loss.ceiling)
+    return np.minimum(alpha, problem.loss.alpha_max)

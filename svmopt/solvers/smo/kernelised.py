@@ -19,7 +19,7 @@ from svmopt.solvers.newton.features import MAX_FACTOR
 from svmopt.solvers.newton.lagrangian import Schedule, first_sigma, rounds
 from svmopt.solvers.newton.semismooth import State
 from svmopt.solvers.optimality import free_count, has_free_row, snapped, violations
-from svmopt.solvers.presolve import Point, Presolved
+from svmopt.solvers.presolve import Iterate, Presolved
 from svmopt.solvers.smo.decomposition import feasible_start, improve
 from svmopt.solvers.smo.matrices import Cached, Stored, kernel_matrix
 
@@ -54,13 +54,13 @@ class _Turn(Enum):
 
 
 def proposals(
-    problem: Presolved, start: Point | None, tol: float, clock: Clock, capacity: int
+    problem: Presolved, start: Iterate | None, tol: float, clock: Clock, capacity: int
 ) -> Iterator[Solution]:
     """Yield ever better solutions, holding at most `capacity` bytes of the kernel matrix."""
     loss, watch = problem.loss, DivergenceWatch(problem.form, clock)
     K = kernel_matrix(problem, capacity)
     largest = min(MAX_FACTOR, math.isqrt(capacity // 24))  # Newton's method holds three blocks
-    point = start or Point(feasible_start(problem), np.zeros(len(problem.q)))
+    point = start or Iterate(feasible_start(problem), np.zeros(len(problem.q)))
     if point.products is None:
         point.products = K.products(point.alpha * problem.y, np.arange(len(problem.y)))
 
@@ -113,7 +113,7 @@ def proposals(
             turn = _Turn.FINISH  # rounding is what failed, and Newton's method allows for it
 
 
-def _best_multiple(problem: Presolved, point: Point) -> Point:
+def _best_multiple(problem: Presolved, point: Iterate) -> Iterate:
     """Return the point times 1, 1/2, ... or 0. Part way, a good dual can have a poor primal."""
     assert point.products is not None
     margins, h = problem.h - problem.shortfalls(point.products, point.b), problem.h
@@ -123,10 +123,10 @@ def _best_multiple(problem: Presolved, point: Point) -> Point:
         return t * t * penalty + problem.loss.value(np.maximum(h - t * margins, 0)).sum()
 
     t = min([*0.5 ** np.arange(16), 0], key=primal)
-    return Point(t * point.alpha, t * point.b)
+    return Iterate(t * point.alpha, t * point.b)
 
 
-def _spread(problem: Presolved, point: Point) -> float:
+def _spread(problem: Presolved, point: Iterate) -> float:
     """Return the unit of a violation. At a small C all the products are close together."""
     assert point.products is not None
     # A smooth loss reads the slack off alpha, and so only to the digits of a number of order 1.
@@ -134,7 +134,7 @@ def _spread(problem: Presolved, point: Point) -> float:
     return min(max(float(np.ptp(point.products)), _LEAST_SPREAD * most) or 1, 1)
 
 
-def _assess(problem: Presolved, point: Point) -> tuple[float, float, int]:
+def _assess(problem: Presolved, point: Iterate) -> tuple[float, float, int]:
     """Return the dual objective, the worst violation at a bound, and the rows that have one."""
     assert point.products is not None
     alpha, loss = point.alpha, problem.loss
@@ -144,7 +144,7 @@ def _assess(problem: Presolved, point: Point) -> tuple[float, float, int]:
     return float(dual), float(found.max(initial=0)), len(found)
 
 
-def _is_swamped(problem: Presolved, point: Point, gap: float) -> bool:
+def _is_swamped(problem: Presolved, point: Iterate, gap: float) -> bool:
     """Return whether the rounding of the free rows' margins keeps so small a gap out of reach."""
     lengths, free = np.sqrt(problem.diagonal), problem.loss.is_free(point.alpha)
     errors = EPSILON * (point.alpha @ lengths) * lengths[free]
@@ -152,7 +152,7 @@ def _is_swamped(problem: Presolved, point: Point, gap: float) -> bool:
 
 
 def _decomposition(
-    problem: Presolved, K: Cached | Stored, point: Point, largest: int
+    problem: Presolved, K: Cached | Stored, point: Iterate, largest: int
 ) -> _core.Decomposition:
     """Return SMO's state at `point`, whose products it shares. Its b is a shift of the point's."""
     assert point.products is not None
@@ -207,9 +207,9 @@ def _goal_for(problem: Presolved, alpha: Floats, tol: float) -> float:
 
 
 def _run_newton(
-    problem: Presolved, block: Floats, W: Indices, start: Point, is_warm: bool,
+    problem: Presolved, block: Floats, W: Indices, start: Iterate, is_warm: bool,
     clock: Clock, watch: DivergenceWatch,
-) -> Point:  # fmt: skip
+) -> Iterate:  # fmt: skip
     """Return the optimum when the rows outside W keep their alphas."""
     assert start.products is not None
     y, loss, alpha, b = problem.y[W], problem.loss.take(W), start.alpha.copy(), start.b
@@ -244,10 +244,10 @@ def _run_newton(
     space = Expansions(block, problem.border[W])
     for error in rounds(space, s, Schedule(size, ceiling.max()), clock):
         if not EPSILON * (s.alpha @ diagonal) < 1:  # the margins are now all rounding
-            return Point(alpha, b)
+            return Iterate(alpha, b)
         alpha[W], b = s.alpha, s.plane[len(W) :].copy()
         clock.report(error)
         if watch.suspects(s.alpha, s.u):
             watch.refute(problem.expand(alpha))
     alpha[W], shift = snapped(loss, problem.e[W], problem.q, s.alpha, s.u)
-    return Point(alpha, s.plane[len(W) :] + shift)
+    return Iterate(alpha, s.plane[len(W) :] + shift)

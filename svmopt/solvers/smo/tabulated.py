@@ -86,12 +86,12 @@ class Ascent:
         self._conclude(smo)
         return self.is_exact and self._passes(tol)
 
-    def at_cost(self, loss: Loss) -> Ascent:
+    def with_loss(self, loss: Loss) -> Ascent:
         """Return the problem at a larger C, started from the best multiple of this beta."""
         ratio, alpha = loss.C / self.loss.C, abs(self.beta)
         if loss.is_smooth or alpha.sum() < _SOME_OUTLIERS * (self.beta @ self.products):
             return self._restarted(loss, self.beta.copy(), self.products.copy())
-        beta = np.where(alpha == self.loss.ceiling, self.y * loss.ceiling, ratio * self.beta)
+        beta = np.where(alpha == self.loss.alpha_max, self.y * loss.alpha_max, ratio * self.beta)
         return self._restarted(loss, beta, ratio * self.products)
 
     def without(self, rows: Indices) -> Ascent:
@@ -104,7 +104,7 @@ class Ascent:
             left, beta[i] = beta[i], 0
             nearness = K[self.index[i]][self.index]
             products -= left * nearness
-            ends = np.where(self.y * left > 0, self.y * loss.ceiling, 0)
+            ends = np.where(self.y * left > 0, self.y * loss.alpha_max, 0)
             while left and self.has_intercept:  # support vectors first, as they are near the margin
                 j = np.where(ends == beta, -np.inf, nearness + (beta != 0)).argmax()
                 is_filled = abs(ends[j] - beta[j]) < abs(left)

@@ -116,5 +116,5 @@ def _with_penalised_b(svm: Any, constant: float) -> Solution:
     """
     n = len(svm.y)
     Z = stacked(svm.X.T, np.full((1, n), constant)).T
-    w = solve(svm.replace(X=Z, intercept=False)).plane.w
+    w = solve(svm.replace(X=Z, intercept=False)).point.w
     return Solution(svm, alpha=np.zeros(n), b=constant * w[-1], w=w[:-1])

@@ -188,7 +188,7 @@ def _unmatched(model: ModelFile, k: int) -> ValueError:
 def _confirm_costs(candidate: Solution) -> None:
     """Raise ValueError if alpha shows that training had another C, or other weights."""
     svm, form, alpha = candidate.svm, candidate.form, candidate.multipliers
-    outside = candidate.plane.shortfalls > 0.1 + 2 * rounding(candidate).max()
+    outside = candidate.point.shortfalls > 0.1 + 2 * rounding(candidate).max()
     sides = ["the targets below the fit", "the targets above the fit"]
     if svm.classes is not None:
         sides = [f"class {label}" for label in svm.classes.tolist()]

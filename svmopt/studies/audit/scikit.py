@@ -273,7 +273,7 @@ def _confirm_scores(
     theirs = score(svm.X[rows] if sparse.issparse(model.dual_coef_) else dense(svm.X[rows]))
     if theirs.ndim == 2:
         theirs = machine.sign * theirs[:, machine.index]
-    errors = abs(theirs / unit - candidate.plane.scores[rows])
+    errors = abs(theirs / unit - candidate.point.scores[rows])
     if np.all(errors <= noise[rows] + SINGLE * abs(candidate.b)):
         return
     if model.kernel == "precomputed" and not svm.sample_weight[machine.rows].all():

@@ -17,7 +17,7 @@ from svmopt.models.model import not_trained_on
 from svmopt.models.solution import Solution
 from svmopt.problems.nu_svm import NuSVM
 from svmopt.problems.one_class import OneClassSVM
-from svmopt.problems.plane import Plane
+from svmopt.problems.point import Point
 from svmopt.problems.svm import SVM
 from svmopt.problems.svr import SVR
 
@@ -72,10 +72,10 @@ class Trained:
         return -self.candidate.b if self.is_reversed else self.candidate.b
 
     @property
-    def plane(self) -> Plane:
+    def plane(self) -> Point:
         """What the model predicts with."""
-        plane = self.candidate.plane
-        return Plane(plane.form, -plane.w, -plane.b).at_best_width() if self.is_reversed else plane
+        plane = self.candidate.point
+        return Point(plane.form, -plane.w, -plane.b).at_best_width() if self.is_reversed else plane
 
 
 def restated(svm: Any, signed: Floats, b: float, w: Floats | None = None) -> tuple[Solution, float]:
@@ -89,7 +89,7 @@ def restated(svm: Any, signed: Floats, b: float, w: Floats | None = None) -> tup
     unit = 1.0 if "C" in svm.parameters else float(pulls.sum() / abs(form.q).sum()) or 1.0
     multipliers = np.maximum(pulls / unit, 0)
     alpha = svm.by_sample(multipliers, signed=True)
-    plane = Solution(svm, alpha=alpha, b=b / unit, w=None if w is None else w / unit).plane
+    plane = Solution(svm, alpha=alpha, b=b / unit, w=None if w is None else w / unit).point
     return Solution.of(svm, plane, multipliers, None), unit
 
 
@@ -126,8 +126,8 @@ def not_its_data(evidence: str) -> ValueError:
 def intercept_bounds(solution: Solution) -> tuple[Floats, Floats]:
     """Return the least and the greatest value of each intercept that KKT allows, at p = 1."""
     form, alpha = solution.form, solution.multipliers[:, None]
-    on_margin = solution.plane.b + form.e * solution.plane.shortfalls[:, None]
-    may_rise, may_fall = alpha < form.loss.ceiling[:, None] * (1 - 1e-9), alpha > 0
+    on_margin = solution.point.b + form.e * solution.point.shortfalls[:, None]
+    may_rise, may_fall = alpha < form.loss.alpha_max[:, None] * (1 - 1e-9), alpha > 0
     up, down = form.e > 0, form.e < 0
     return (
         on_margin.max(axis=0, where=up & may_rise | down & may_fall, initial=-np.inf),

@@ -14,7 +14,7 @@ from svmopt.display.tables import Table, Tabular, brief
 from svmopt.display.words import listing, shown
 from svmopt.models.solution import Solution
 from svmopt.pickling import State, public
-from svmopt.problems.plane import Plane
+from svmopt.problems.point import Point
 from svmopt.problems.two_classes import TwoClasses
 from svmopt.solving import solve
 from svmopt.storage.files import FilePath, other_library
@@ -203,9 +203,9 @@ def _measured(trained: Trained, tol: float) -> Audit:
     return Audit(plane.objective, excess, changed, optimum, cause, tol, trained)
 
 
-def _differ(plane: Plane, optimum: Solution) -> Mask:
+def _differ(plane: Point, optimum: Solution) -> Mask:
     """Return the samples for which the plane predicts otherwise than the optimum."""
-    svm, theirs, ours = optimum.svm, plane.scores, optimum.plane.scores
+    svm, theirs, ours = optimum.svm, plane.scores, optimum.point.scores
     if svm.classes is None:
         targets = svm.y[svm.sample_weight > 0]
         return abs(theirs - ours) > _NOTICEABLE * (targets.std() or abs(targets[0]))
@@ -217,11 +217,11 @@ def _differ(plane: Plane, optimum: Solution) -> Mask:
 
 def _with_intercept_near(optimum: Solution, b: float) -> Solution:
     """Return the optimum whose intercept is nearest to b, so that a free choice is no change."""
-    if optimum.form.loss.is_smooth or not optimum.plane.b.size:
+    if optimum.form.loss.is_smooth or not optimum.point.b.size:
         return optimum
-    (low, high), intercepts = intercept_bounds(optimum), optimum.plane.b.copy()
+    (low, high), intercepts = intercept_bounds(optimum), optimum.point.b.copy()
     for j in np.flatnonzero(low < high):  # b is their mean
         wanted = len(intercepts) * b - np.delete(intercepts, j).sum()
         intercepts[j] = np.clip(wanted, low[j], high[j])
-    plane = replace(optimum.plane, b=intercepts)
+    plane = replace(optimum.point, b=intercepts)
     return Solution.of(optimum.svm, plane, optimum.multipliers, optimum.solver)

@@ -16,7 +16,7 @@ from svmopt.data.arrays import frozen
 from svmopt.display.words import shortened, shown
 from svmopt.errors import AccuracyWarning
 from svmopt.models.solution import Solution
-from svmopt.problems.plane import Plane
+from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement
 from svmopt.solving import as_seconds
 from svmopt.studies.comparison.row import BOTH, Row
@@ -111,8 +111,8 @@ def _answer_to(svm: Statement, lent: Statement, answer: Any, solver: str) -> Sol
         raise TypeError(f"returned {shown(answer)}. Return Solution(svm, alpha=..., b=...).")
     if change := "its edits" if answer.is_edited else svm.difference(answer.svm):
         raise ValueError(f"returned a Solution of another problem, which differs in {change}.")
-    plane = answer.plane
+    plane = answer.point
     w, b, alpha = (frozen(part.copy()) for part in (plane.w, plane.b, answer.multipliers))
     if not all(np.isfinite(part).all() for part in (w, b, alpha)):
         raise ValueError("returned a Solution that is not finite.")
-    return Solution.of(svm, Plane(svm.form, w, b), alpha, solver)
+    return Solution.of(svm, Point(svm.form, w, b), alpha, solver)

@@ -10,7 +10,7 @@ from cases.statements import SHAPES
 
 from svmopt import RBF, SVM, AccuracyWarning, solve, verify
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.presolve import Point, Presolved
+from svmopt.solvers.presolve import Iterate, Presolved
 from svmopt.solvers.smo.decomposition import feasible_start, improve
 from svmopt.solvers.smo.kernelised import _decomposition
 from svmopt.solvers.smo.matrices import kernel_matrix
@@ -63,7 +63,9 @@ def test_decomposition_alone_solves_every_shape(name, largest, capacity):
     K, alpha = kernel_matrix(problem, capacity), feasible_start(problem)
     K.use_double()
     assert alpha @ problem.e == pytest.approx(problem.q, abs=1e-12)
-    point = Point(alpha, 0 * problem.q, None, K.products(alpha * problem.y, np.arange(len(alpha))))
+    point = Iterate(
+        alpha, 0 * problem.q, None, K.products(alpha * problem.y, np.arange(len(alpha)))
+    )
     smo = _decomposition(problem, K, point, largest)
     assert improve(smo, K, 1e-8, Clock(math.inf, 1, print))
-    assert verify(problem.solution(Point(abs(smo.iterate[0]), np.array(smo.b))))
+    assert verify(problem.solution(Iterate(abs(smo.iterate[0]), np.array(smo.b))))

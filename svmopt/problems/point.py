@@ -17,7 +17,7 @@ RESOLUTION = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
-class Plane:
+class Point:
     """The coefficients of w over ``form.samples``, and the k intercepts about the user's origin."""
 
     form: Form
@@ -25,12 +25,12 @@ class Plane:
     b: Floats
 
     @staticmethod
-    def about_centre(form: Form, w: Floats, centred_b: Floats) -> Plane:
+    def about_centre(form: Form, w: Floats, centred_b: Floats) -> Point:
         """Return the plane whose intercepts are given about the centre of the samples."""
-        return Plane(form, w, np.array([form.samples.centre_score(-w, b) for b in centred_b]))
+        return Point(form, w, np.array([form.samples.centre_score(-w, b) for b in centred_b]))
 
     @np.errstate(over="ignore", invalid="ignore")
-    def at_best_intercepts(self) -> Plane:
+    def at_best_intercepts(self) -> Point:
         """Return this w with the intercepts that suit it best: the middle, where there is a choice.
 
         No row of a statement has two intercepts, so each is found apart. If the scores overflow
@@ -38,21 +38,21 @@ class Plane:
         """
         form, b = self.form, np.zeros(len(self.b))
         for j, e in [*enumerate(form.e.T)] * 2:  # the second move takes out the first's rounding
-            b[j] += form.loss.middle_move(form.shortfalls(self.products, b), e, form.q[j])
-        return Plane.about_centre(form, self.w, b) if np.isfinite(b).all() else self
+            b[j] += form.loss.middle_shift(form.shortfalls(self.products, b), e, form.q[j])
+        return Point.about_centre(form, self.w, b) if np.isfinite(b).all() else self
 
-    def at_best_width(self) -> Plane:
+    def at_best_width(self) -> Point:
         """Return the plane with two intercepts moved apart or together, as suits it best."""
         form = self.form
         if len(self.b) < 2:
             return self
         apart = np.array([1.0, -1.0])
-        move = form.loss.nearest_kink(self.shortfalls, form.e @ apart, form.q @ apart)
-        return Plane(form, self.w, self.b + move * apart)
+        move = form.loss.nearest_best_shift(self.shortfalls, form.e @ apart, form.q @ apart)
+        return Point(form, self.w, self.b + move * apart)
 
-    def knowing(self, products: Floats) -> Plane:
+    def with_products(self, products: Floats) -> Point:
         """Return this plane with its `products`, where a pass for another purpose gave them."""
-        other = Plane(self.form, self.w, self.b)
+        other = Point(self.form, self.w, self.b)
         vars(other)["products"] = frozen(products)
         return other
 
@@ -130,19 +130,19 @@ class Plane:
         return np.where(u <= self.rounding, 0.0, u)
 
     @cached_property
-    def attained(self) -> float:
+    def margin_ratio(self) -> float:
         """The share of a hard margin that every row attains, at most 1; and 1 for a soft one."""
         form = self.form
         if not form.is_hard_margin:
             return 1.0
-        rows = form.loss.take(form.own).live
+        rows = form.loss.take(form.data_rows).weighted_rows
         return min(float((self.margins[rows] / form.h[rows]).min()), 1.0)
 
     @cached_property
     @np.errstate(over="ignore", invalid="ignore")
     def objective(self) -> float:
         """The primal objective at the least slacks, once a hard margin is stretched to hold."""
-        form, attained = self.form, self.attained
+        form, attained = self.form, self.margin_ratio
         if not attained > 0:
             return math.inf
         penalty = form.penalty.value(form.samples, self.w / attained, self.products / attained)

@@ -89,7 +89,7 @@ OLD_NAMES = {
 #: The old inner classes that must load as working objects, and where each one is today.
 _WORKING_CLASSES = {
     "Affine": "svmopt.builders.affine.Affine",  # an argument of Dual's constructor
-    "Chunked": "svmopt.data.chunks.Chunked",  # the X of a statement on Dask data
+    "Chunked": "svmopt.data.dask.Chunked",  # the X of a statement on Dask data
     "Constraints": "svmopt.problems.form.Constraints",  # a part of Affine
     "Predictor": "svmopt.models.predictor.Predictor",
     "Training": "svmopt.models.model.Training",

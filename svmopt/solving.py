@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from svmopt.data import inputs
-from svmopt.data.chunks import Chunked
+from svmopt.data.dask import Chunked
 from svmopt.data.gram import require_dense_fits
 from svmopt.display.progress import progress
 from svmopt.display.words import listing, shown

@@ -10,7 +10,7 @@ import numpy as np
 from svmopt.builders.printing.cones import conic_dual
 from svmopt.builders.retries import Retried
 from svmopt.data.arrays import Floats
-from svmopt.display.sheets import Sheet, Typeset
+from svmopt.display.sheets import ProblemLayout, Typeset
 from svmopt.duality.snapshot import Snapshot
 from svmopt.kkt.cones import Block, triangle
 
@@ -48,7 +48,7 @@ class ConicDual(Typeset, Retried):
         """Return the problem and its state in a line."""
         return f"Dual of a conic form: {self.status or 'unsolved'}"
 
-    def sheet(self) -> Sheet:
+    def sheet(self) -> ProblemLayout:
         """Return the dual in the matrices of the conic form."""
         return conic_dual(self._primal.compiled.form, self._primal.sign)
 

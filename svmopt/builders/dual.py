@@ -26,7 +26,7 @@ from svmopt.builders.printing import textbook
 from svmopt.builders.program import Program, require_no_options, solution_from, statement
 from svmopt.data.gram import require_dense_fits
 from svmopt.data.kernels import Kernel
-from svmopt.display.sheets import Sheet
+from svmopt.display.sheets import ProblemLayout
 from svmopt.duality.evaluation import Evaluation
 from svmopt.duality.internals import Result, Values
 from svmopt.duality.snapshot import Snapshot
@@ -208,7 +208,7 @@ class Dual(Program):
         """The constraints that were added to the primal, as they stood when this was built."""
         return self._affine
 
-    def sheet(self) -> Sheet:
+    def sheet(self) -> ProblemLayout:
         """Return the textbook's dual, without the variables that only serve to state it."""
         return textbook.dual(self._symbols(), self._affine, self.multipliers)
 

@@ -28,7 +28,7 @@ from svmopt.builders.printing.edits import symbols_of, with_edits
 from svmopt.builders.program import Program, statement
 from svmopt.builders.retries import Retried
 from svmopt.data.arrays import take_rows
-from svmopt.display.sheets import Sheet
+from svmopt.display.sheets import ProblemLayout
 from svmopt.duality.internals import Result, Values
 from svmopt.duality.runs import Run
 from svmopt.models.solution import Solution, Vector
@@ -194,7 +194,7 @@ class Primal(Program):
         """The added constraints as they stand, if the standard form can state every edit."""
         return self.edits.affine(self._svm)
 
-    def sheet(self) -> Sheet:
+    def sheet(self) -> ProblemLayout:
         """Return the textbook's primal, and whatever was added to it."""
         rows, edits = self._symbols(), self.edits
         return with_edits(

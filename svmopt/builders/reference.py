@@ -14,7 +14,7 @@ from svmopt.builders.printing.rows import Rows
 from svmopt.builders.standardised import Answer, fewest_violations, find_separator, violations_of
 from svmopt.data import inputs
 from svmopt.data.arrays import Indices, scale_rows
-from svmopt.display.sheets import Sheet, Typeset
+from svmopt.display.sheets import ProblemLayout, Typeset
 from svmopt.duality import internals
 from svmopt.duality.runs import Runnable
 from svmopt.errors import AccuracyWarning
@@ -112,7 +112,7 @@ class Hyperplane(Typeset, Runnable):
         (n, d), kind = self._svm.X.shape, "Perceptron" if self._bound is None else "Zero-one loss"
         return f"{kind} ({n:,} x {d:,}): {self.status or 'unsolved'}"
 
-    def sheet(self) -> Sheet:
+    def sheet(self) -> ProblemLayout:
         """Return the problem as a textbook writes it."""
         rows = Rows(self._svm)
         return perceptron(rows) if self._bound is None else zero_one(rows, self._bound)

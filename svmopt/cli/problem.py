@@ -10,10 +10,10 @@ from scipy import sparse
 from svmopt.cli.arguments import given, refuse
 from svmopt.cli.classes import Classes, classes_of
 from svmopt.data.arrays import Floats, Matrix
-from svmopt.data.chunks import in_memory
-from svmopt.data.embedding import checked, samples_of
-from svmopt.data.inputs import as_price
+from svmopt.data.dask import in_memory
+from svmopt.data.inputs import as_C
 from svmopt.data.kernels import Kernel, Precomputed, named_kernel, scale_gamma
+from svmopt.data.samples import as_training_data, samples_of
 from svmopt.models.encoding import Encoding
 from svmopt.models.preparation import Preparation
 from svmopt.models.scaling import Scaling, moments, standardising, to_unit_range
@@ -99,7 +99,7 @@ def state(args: Namespace, data: Dataset) -> tuple[Statement | ManyClasses, Prep
 
 def state_classes(args: Namespace, prepared: Prepared, classes: Classes) -> ManyClasses:
     """Return the binary problems of any number of classes."""
-    X = checked(in_memory(prepared.X, "A model of more than two classes"), prepared.kernel)
+    X = as_training_data(in_memory(prepared.X, "A model of more than two classes"), prepared.kernel)
     samples_of(X, prepared.kernel)  # refuses a kernel that is unfit
     weights = prepared.weights * classes.factors[classes.codes]
     return ManyClasses(
@@ -109,7 +109,7 @@ def state_classes(args: Namespace, prepared: Prepared, classes: Classes) -> Many
         weights,
         Tournament(len(classes.labels), args.multi_class == "ovr"),
         prepared.kernel,
-        C=as_price(1.0 if args.C is None else args.C, weights),
+        C=as_C(1.0 if args.C is None else args.C, weights),
         p=args.p or 1.0,
         penalty=_penalty(args),
         intercept=True,

@@ -13,10 +13,17 @@ from scipy.linalg import lapack
 
 from svmopt import _core
 from svmopt._core.threads import parallel_map, slices
-from svmopt.data.arrays import Floats, Matrix, dense, squared_norms
-from svmopt.data.functions import evaluate
-from svmopt.data.kernels import RBF, Kernel, Polynomial, Precomputed
-from svmopt.data.rows import flat_rows
+from svmopt.data.arrays import (
+    Floats,
+    Indices,
+    Matrix,
+    cached_property,
+    dense,
+    shifted,
+    squared_norms,
+)
+from svmopt.data.kernels import RBF, Kernel, Polynomial, Precomputed, evaluate
+from svmopt.data.rows import DesignMatrix, densified, flat_rows
 from svmopt.errors import Message, Remedy
 
 #: The most rows for which svmopt forms a dense kernel matrix (800 MB).
@@ -34,7 +41,7 @@ _SINGLE_REACH, _DOUBLE_REACH = 2.0**8, 2.0**12
 
 
 class KernelMatrix:
-    """The function ``X -> k(X, Z)`` for fixed landmarks Z (see `kernels.landmarks`).
+    """The function ``X -> k(X, Z)`` for fixed landmarks Z (see `kernels.support_vectors`).
 
     With ``single=True`` an RBF kernel is evaluated in single precision, if the data allows it.
     """
@@ -224,3 +231,78 @@ def factor(A: Floats) -> Floats:
     Z = np.zeros((len(A), max(rank, 1)))
     Z[pivots - 1, :rank] = np.tril(L[:, :rank])
     return Z * size[:, None]
+
+
+#: The most rows of a table, and the bytes that a study holds in tables at once (512 MB).
+MAX_GRAM_ROWS = 8000
+MAX_GRAM_BYTES = 8 * MAX_GRAM_ROWS**2
+_BAND_ENTRIES = 2**16  # the values that are finished at a time, within the L2 cache
+
+
+class GramMatrix:
+    """The kernel matrix K of n samples. For the linear kernel, X is the samples themselves."""
+
+    def __init__(self, K: Floats, X: Matrix = None) -> None:
+        self.K, self.diagonal = K, K.diagonal().copy()
+        self.lengths = np.sqrt(np.maximum(self.diagonal, 0))
+        self.numbers, self.ones = np.arange(len(K)), np.ones(len(K))
+        self._rows = (
+            None if X is None else DesignMatrix(densified(X), self.numbers, np.zeros((len(K), 0)))
+        )
+
+    @staticmethod
+    def of(kernel: Kernel, X: Matrix) -> GramMatrix:
+        """Return the table of the samples X."""
+        return GramMatrix(KernelMatrix(kernel, X).block(X), None if kernel else X)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GramMatrix, (self.K, self._rows and self._rows.X)
+
+    @cached_property
+    def diameter(self) -> float:
+        """A bound on the distance between two samples, or between one and the origin."""
+        return math.sqrt(2 * (self.diagonal.max() - min(self.K.min(), 0)))
+
+    def products(self, index: Indices, beta: Floats, at: Indices) -> Floats:
+        """Return ``w @ x`` for the increasing samples `at`, where ``w = sum beta_r x[index_r]``.
+
+        Where w has coordinates they are used, since K loses twice the digits that they do.
+        """
+        if self._rows is None:
+            return _core.block_times(self.K, index, beta, at)
+        return self._rows.take(at).times(self.coef(index, beta))
+
+    def coef(self, index: Indices, beta: Floats) -> Floats:
+        """Return that w, for the linear kernel."""
+        assert self._rows is not None
+        return self._rows.combine(index, beta)
+
+
+class GramFamily:
+    """The kernel matrices of X under kernels that differ in gamma alone.
+
+    They are all functions of one matrix of inner products, which is kept if `shares` is true.
+    """
+
+    def __init__(self, X: Matrix, shares: bool) -> None:
+        self.X, self.shares = X, shares
+        self._inner: Floats | None = None
+
+    def matrix(self, kernel: Kernel) -> Floats:
+        """Return ``k(X, X)``."""
+        K, n = KernelMatrix(kernel, self.X), self.X.shape[0]
+        if not self.shares or K.by_differences:
+            return K.block(self.X)
+        if self._inner is None:
+            Z = self.X if K.centre is None else shifted(K.Z, K.centre)
+            self._inner = KernelMatrix(None, Z).block(Z)
+        inner, result = self._inner, np.empty((n, n))
+
+        def finish(bands: Sequence[slice]) -> None:
+            for rows in bands:
+                result[rows] = inner[rows]
+                K.finish(result[rows], K.half_norms[rows], slice(None))
+
+        bands = slices(n, _BAND_ENTRIES // n)
+        parallel_map(finish, [bands[part] for part in slices(len(bands), 16)])
+        return result

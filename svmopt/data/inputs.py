@@ -65,7 +65,7 @@ def as_flag(value: Any, name: str) -> bool:
     return bool(value)
 
 
-def as_price(value: Any, weights: Floats) -> float:
+def as_C(value: Any, weights: Floats) -> float:
     """Return `value` as C: from 0 to infinity, and with costs that can be summed."""
     C = as_number(value, "C")
     if C < 0:

@@ -23,7 +23,7 @@ _DENSE_SHARE, _DENSE_ENTRIES = 0.25, 2**22
 _SPARSE_SHARE, _MANY_ENTRIES, _SAMPLED_ROWS = 0.15, 2**16, 64
 
 
-class Rows:
+class DesignMatrix:
     """The matrix ``A = [X[index], border]``, of shape (m, d + k).
 
     Attributes
@@ -47,9 +47,9 @@ class Rows:
         else:
             self.loops = _Threaded(self._flat, self.index, self.border, self.length, self.cost)
 
-    def take(self, rows: Indices) -> Rows:
+    def take(self, rows: Indices) -> DesignMatrix:
         """Return ``A[rows]``, which shares X."""
-        return Rows(self.X, self.index[rows], self.border[rows], self._flat)
+        return DesignMatrix(self.X, self.index[rows], self.border[rows], self._flat)
 
     def samples(self, rows: Indices) -> Matrix:
         """Return a copy of these rows, without their border."""
@@ -110,7 +110,7 @@ def flat_rows(X: Matrix, dtype: Any = np.float64) -> Flat:
     return Flat(np.ascontiguousarray(X.indptr, np.intp), columns, values, d)
 
 
-def first_copies(X: Matrix, tags: Floats) -> Indices:
+def first_duplicates(X: Matrix, tags: Floats) -> Indices:
     """Return, for each row, the number of the first row with the same entries and the same tag."""
     return _core.first_copies(flat_rows(X), np.ascontiguousarray(tags, float))
 
@@ -127,21 +127,21 @@ def used_columns(X: Matrix) -> tuple[Matrix, Indices | slice]:
     return X, slice(None)
 
 
-def gathered(X: Matrix, index: Indices) -> tuple[Matrix, Indices]:
+def used_rows(X: Matrix, index: Indices) -> tuple[Matrix, Indices]:
     """Return the rows of X that `index` names, once each, and their new numbers."""
     is_used = np.zeros(X.shape[0], bool)
     is_used[index] = True
     return take_rows(X, np.flatnonzero(is_used)), (np.cumsum(is_used) - 1)[index]
 
 
-def filled(X: Matrix) -> Matrix:
+def densified(X: Matrix) -> Matrix:
     """Return X as a dense array if it is sparse, small and full, and otherwise as it is."""
     entries = X.shape[0] * X.shape[1]
     is_worth_it = sparse.issparse(X) and entries <= min(_DENSE_ENTRIES, X.nnz / _DENSE_SHARE)
     return X.toarray() if is_worth_it else X
 
 
-def thinned(X: Matrix) -> Matrix:
+def sparsified(X: Matrix) -> Matrix:
     """Return X as a sparse matrix if it is dense, large and mostly 0, and otherwise as it is."""
     if sparse.issparse(X) or X.size < _MANY_ENTRIES:
         return X

@@ -7,18 +7,30 @@ the origin unless that would cost accuracy or convexity. Moving it changes only 
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from svmopt.data import arrays
+from svmopt.data import arrays, inputs, precomputed
 from svmopt.data.arrays import EPSILON, Floats, Immutable, Indices, Matrix, cached_property, frozen
-from svmopt.data.chunks import Chunked
-from svmopt.data.gram import KernelMatrix, factor, require_dense_fits
-from svmopt.data.kernels import Kernel, Precomputed, diagonal, landmarks
-from svmopt.data.rows import first_copies
+from svmopt.data.dask import Chunked, in_memory
+from svmopt.data.gram import MAX_DENSE_ROWS, KernelMatrix, factor, require_dense_fits
+from svmopt.data.kernels import (
+    RBF,
+    Function,
+    Kernel,
+    Polynomial,
+    Precomputed,
+    as_samples,
+    diagonal,
+    require_matrix_valued,
+    support_vectors,
+)
+from svmopt.data.rows import first_duplicates
+from svmopt.display.words import shown
 
 
 class Samples(Immutable, ABC):
@@ -51,7 +63,7 @@ class Samples(Immutable, ABC):
     @cached_property
     def copies(self) -> Indices:
         """For each point, the number of the first that equals it."""
-        return frozen(first_copies(self.X, np.zeros(len(self))))
+        return frozen(first_duplicates(self.X, np.zeros(len(self))))
 
     @abstractmethod
     def combine(self, v: Floats) -> Floats:
@@ -80,7 +92,7 @@ class Samples(Immutable, ABC):
     def gram(self) -> Floats:
         """Return ``k(x_i, x_j)``, shape (n, n). It is refused beyond 10,000 points."""
         require_dense_fits(len(self), "The Gram matrix")
-        K = KernelMatrix(self.kernel, self.landmarks(np.arange(len(self)))).block(self.X)
+        K = KernelMatrix(self.kernel, self.support_vectors(np.arange(len(self)))).block(self.X)
         K += K.T  # rounding may differ across the diagonal
         K /= 2
         return K
@@ -90,13 +102,13 @@ class Samples(Immutable, ABC):
         """Whether rounding has left a kernel matrix that was given with a negative eigenvalue."""
         return False
 
-    def doubt(self, w: Floats) -> float:
+    def rounding_error(self, w: Floats) -> float:
         """Return how much of ``|w|²`` may be the rounding of a kernel matrix that was given."""
         return 0.0
 
-    def landmarks(self, rows: Indices) -> Matrix:
+    def support_vectors(self, rows: Indices) -> Matrix:
         """Return what stands for these points as the second argument of the kernel."""
-        return landmarks(self.kernel, self.X, rows)
+        return support_vectors(self.kernel, self.X, rows)
 
     def centre_score(self, w: Floats, b: float) -> float:
         """Return ``w @ centre + b``: the intercept that goes with `times`."""
@@ -191,7 +203,7 @@ class KernelSamples(Samples):
         distance = float(np.square(abs(delta) @ np.sqrt(self.diagonal)))
         if distance > EPSILON * abs(norm):
             rows = np.flatnonzero(delta)
-            K = KernelMatrix(self.kernel, self.landmarks(rows))
+            K = KernelMatrix(self.kernel, self.support_vectors(rows))
             distance = float(delta[rows] @ K.times(self.X[rows], delta[rows]))
         return abs(distance), max(norm - 2 * float(delta @ products) + distance, 0.0)
 
@@ -199,7 +211,7 @@ class KernelSamples(Samples):
     def is_indefinite(self) -> bool:
         return bool(self.ridge.any())
 
-    def doubt(self, w: Floats) -> float:
+    def rounding_error(self, w: Floats) -> float:
         return float(self.ridge @ (w * w))
 
     def factor(self) -> Matrix:
@@ -250,7 +262,7 @@ class PrecomputedSamples(KernelSamples):
         super().__init__(K, Precomputed(), centre, ridge, is_tested=is_tested)
         self._fill(rounding=rounding, copies=np.arange(len(K)) if copies is None else copies)
 
-    def doubt(self, w: Floats) -> float:
+    def rounding_error(self, w: Floats) -> float:
         return float(np.maximum(self.ridge, self.rounding) @ (w * w))
 
     def take(self, rows: Indices) -> PrecomputedSamples:
@@ -261,3 +273,93 @@ class PrecomputedSamples(KernelSamples):
 
     def _matrix_times(self, w: Floats) -> Floats:
         return (sparse.csr_array(w[None]) @ self.X)[0]  # by symmetry, the support's rows suffice
+
+
+# Kernel values up to this leave room to sum them.
+_LARGEST_KERNEL_VALUE = 1e300
+#: A kernel function on at most this many samples is tabulated, and its whole matrix is tested.
+MOST_TABULATED = MAX_DENSE_ROWS
+#: With more samples, the matrix of this many is tested, and the function is called as needed.
+SAMPLE_SIZE = 1000
+
+
+def as_training_data(X: Any, kernel: Kernel) -> Matrix:
+    """Return a caller's X as an array of its own, which is symmetric if it is a kernel's."""
+    is_function = callable(kernel) and not isinstance(kernel, type)
+    if not (is_function or isinstance(kernel, RBF | Polynomial | Precomputed | None)):
+        raise TypeError(
+            "kernel must be None (linear), RBF(gamma), Polynomial(degree), Precomputed() or a "
+            f"function k(A, B), not {shown(kernel)}."
+        )
+    if kernel is not None:
+        X = in_memory(X, "A kernel")
+    if inputs.is_dask(X):
+        X = Chunked(X)
+    elif not isinstance(X, Chunked):
+        X = as_samples(X) if is_function else inputs.as_matrix(X)
+    if X.shape[0] == 0:
+        raise ValueError("X is empty: it has no rows. An SVM needs one of each class.")
+    if not isinstance(kernel, Precomputed):
+        return X
+    if sparse.issparse(X):
+        way_out = "If it fits in memory, pass X.toarray()."
+        require_dense_fits(max(X.shape), "A sparse precomputed kernel", way_out)
+    return precomputed.symmetrised(arrays.dense(X))
+
+
+def samples_of(X: Matrix, kernel: Kernel) -> Samples:
+    """Return the points that a `checked` X stands for, or refuse a kernel that is unfit."""
+    if callable(kernel):
+        return _function_samples(kernel, X)
+    samples = LinearSamples(X) if kernel is None else KernelSamples(X, kernel)
+    if isinstance(X, Chunked):
+        samples = ChunkedSamples(X)
+        if abs(X.ends).max() <= math.sqrt(_LARGEST_KERNEL_VALUE / X.shape[1]):
+            return samples  # with no pass
+    sizes = diagonal(None, X) if isinstance(kernel, RBF) else samples.diagonal
+    if sizes.max() > _LARGEST_KERNEL_VALUE:
+        lower = ", or lower gamma or the degree" if isinstance(kernel, Polynomial) else ""
+        raise ValueError(
+            f"The kernel overflows: row {sizes.argmax()} with itself gives more than "
+            f"{_LARGEST_KERNEL_VALUE:g}. Scale X down{lower}."
+        )
+    if isinstance(kernel, Precomputed):
+        return PrecomputedSamples(*precomputed.semidefinite(X))
+    return samples
+
+
+def _function_samples(function: Function, X: Matrix) -> Samples:
+    """Return the points that a kernel function maps X to.
+
+    Raises ValueError if the tested matrix is not symmetric and positive semidefinite.
+    """
+    require_matrix_valued(function, X)
+    n = X.shape[0]
+    rows = np.linspace(0, n - 1, n if n <= MOST_TABULATED else SAMPLE_SIZE).round()
+    tested = KernelMatrix(function, X[rows.astype(np.intp)])
+    K = tested.block(tested.Z)
+    if skew := precomputed.first_skew(K):
+        i, j = rows[list(skew)].astype(int)
+        raise ValueError(
+            f"The kernel function is not symmetric: it gives {K[skew]:.9g} for samples {i} and "
+            f"{j}, and {K[skew[::-1]]:.9g} for {j} and {i}. A kernel needs k(x, z) = k(z, x)."
+        )
+    # The test is of the symmetric part, which is not the function's matrix if the two differ.
+    is_symmetric = precomputed.first_skew(K, precomputed.DOUBLE_ERROR) is None
+    K /= 2
+    K += K.T
+    found = precomputed.semidefinite(K, "The kernel function's matrix")
+    if len(rows) == n:
+        return PrecomputedSamples(*found, is_tested=is_symmetric)
+
+    centre = np.zeros(n)
+    if found.centre.any():
+        centre = tested.times(X, np.full(len(rows), 1 / len(rows))) - K.mean() / 2
+
+    def by_number(A: Floats, B: Floats) -> Floats:
+        i, j = A[:, 0].astype(np.intp), B[:, 0].astype(np.intp)
+        return KernelMatrix(function, X[j]).block(X[i]) - centre[i, None] - centre[j]
+
+    ridge = found.ridge.max() * math.sqrt(n / len(rows))
+    numbers = np.arange(n, dtype=float)[:, None]
+    return KernelSamples(numbers, by_number, centre, ridge, is_tested=False)

@@ -9,13 +9,13 @@ from svmopt.display.formulas import (
     ELLIPSIS,
     ZERO,
     Formula,
+    as_text,
     definitions_in,
     fill,
     joined,
     phrase,
     words,
 )
-from svmopt.display.latex import as_text
 from svmopt.display.words import printable
 
 _WIDTH = 80  # characters of plain text, beyond which terms and definitions start a new line
@@ -23,7 +23,7 @@ _MOST_DEFINITIONS = 30
 
 
 @dataclass(frozen=True)
-class Sheet:
+class ProblemLayout:
     """A problem as a textbook sets it out. Its symbols bring their own definitions."""
 
     sense: str
@@ -63,7 +63,7 @@ class Typeset:
     def title(self) -> str:
         raise NotImplementedError
 
-    def sheet(self) -> Sheet:
+    def sheet(self) -> ProblemLayout:
         raise NotImplementedError
 
     def to_latex(self) -> str:

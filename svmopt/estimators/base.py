@@ -9,8 +9,7 @@ from sklearn.utils.validation import check_consistent_length, validate_data
 
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Matrix
-from svmopt.data.functions import as_samples
-from svmopt.data.kernels import Kernel, named_kernel, scale_gamma
+from svmopt.data.kernels import Kernel, as_samples, named_kernel, scale_gamma
 from svmopt.data.precomputed import require_square
 from svmopt.display.words import listing, printable, shown
 

@@ -15,8 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Indices, Matrix, dense, frozen
-from svmopt.data.embedding import samples_of
 from svmopt.data.kernels import RBF, Polynomial, Precomputed
+from svmopt.data.samples import samples_of
 from svmopt.display.words import counted, listing, short_refusals, shown
 from svmopt.errors import AccuracyWarning
 from svmopt.estimators.base import KernelEstimator, as_choice
@@ -113,7 +113,7 @@ class VotingClassifier(ClassifierMixin, KernelEstimator):
         self._wants_pairs(tournament := Tournament(len(self.classes_), scheme == "ovr"))
         weights = weights * self.class_weight_[codes] * (codes >= 0)
         return ManyClasses(
-            X, codes, self.classes_, weights, tournament, kernel, inputs.as_price(C, weights),
+            X, codes, self.classes_, weights, tournament, kernel, inputs.as_C(C, weights),
             inputs.as_exponent(self.p), as_penalty(self.penalty, kernel),
             inputs.as_flag(self.fit_intercept, "fit_intercept"),
         )  # fmt: skip

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from svmopt.data.kernels import landmarks
+from svmopt.data.kernels import support_vectors
 from svmopt.data.precomputed import DOUBLE_ERROR
 from svmopt.kkt.proofs.balls import Ball, most_terms, product
 from svmopt.kkt.proofs.kernel_error import is_taken_as_computed, kernel_product
@@ -78,7 +78,7 @@ def score_rounding(point: Point) -> float:
         weights = point.w[support, None]
         # The values of a user's kernel may differ in their last digits when they are recomputed.
         kernel_error = DOUBLE_ERROR if is_taken_as_computed(samples.kernel) else 0.0
-        Z = landmarks(samples.kernel, samples.X, support)
+        Z = support_vectors(samples.kernel, samples.X, support)
         products = kernel_product(samples.kernel, X, Z, Ball(weights, kernel_error * abs(weights)))
     return 2 * float(products.radius.max(where=np.isfinite(products.radius), initial=0))
 

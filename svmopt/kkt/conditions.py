@@ -146,7 +146,7 @@ class Conditions:
         samples = self.form.samples
         if samples.kernel is None:
             return 0.0
-        as_given = min(ratio(samples.doubt(self.v) / 2, self.unit), 1.0) ** 2
+        as_given = min(ratio(samples.rounding_error(self.v) / 2, self.unit), 1.0) ** 2
         if not isinstance(samples.kernel, Polynomial):
             return as_given
         # The power multiplies the relative error of its base by the degree. Errors in different

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmopt.data.arrays import EPSILON, Floats, Mask, blocks, in_blocks
-from svmopt.data.chunks import Chunked
+from svmopt.data.dask import Chunked
 from svmopt.kkt.active_set import refinements, sum_rounding
 from svmopt.kkt.conditions import Conditions
 from svmopt.problems.point import RESOLUTION, Point

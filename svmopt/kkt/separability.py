@@ -45,7 +45,7 @@ def check_witness(form: Form, weights: Floats) -> None:
         meet = not np.ptp(dense(X), axis=0).any() and abs(v.sum()) <= _ROUNDING * abs(v).sum()
         distance = 0.0
     else:
-        K = KernelMatrix(samples.kernel, samples.landmarks(points))
+        K = KernelMatrix(samples.kernel, samples.support_vectors(points))
         distance = math.sqrt(abs(v @ K.times(X, v)))
         # Kernel values hold squared lengths, so a distance is known to half the digits only.
         meet = distance <= math.sqrt(4 * EPSILON) * float(abs(v) @ samples.diagonal[points] ** 0.5)

@@ -43,7 +43,7 @@ class Committee:
     counts : ndarray of int, shape (classes,)
         How many support vectors each class has.
     landmarks : matrix
-        The support vectors, grouped by class. See `kernels.landmarks`.
+        The support vectors, grouped by class. See `kernels.support_vectors`.
     coefficients : ndarray
         Each support vector's beta in a column: against each other class in turn, or else in each
         contest against the rest.

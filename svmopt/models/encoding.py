@@ -14,7 +14,7 @@ from scipy import sparse
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Indices, Matrix
 from svmopt.data.cells import is_missing_number, level_of, loose_level, plain_number, readings
-from svmopt.data.chunks import Chunked
+from svmopt.data.dask import Chunked
 from svmopt.data.dates import fitting_formats, order_of, parse_date
 from svmopt.display.words import counted, listing, shown
 from svmopt.pickling import State, public

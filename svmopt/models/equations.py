@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from svmopt.data.arrays import EPSILON, Floats, Matrix, dense, scale_rows
-from svmopt.data.chunks import Chunked
+from svmopt.data.dask import Chunked
 from svmopt.problems.form import Form
 
 # Up to the first order a factorisation costs nothing, and beyond the second it costs too much.

@@ -16,9 +16,8 @@ from numpy.typing import NDArray
 
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Indices, Matrix, dense, frozen
-from svmopt.data.chunks import Chunked
+from svmopt.data.dask import Chunked, by_rows
 from svmopt.data.kernels import Kernel, Precomputed
-from svmopt.data.lazy import by_rows
 from svmopt.display.tables import Table, Tabular, brief
 from svmopt.display.words import listing, shown
 from svmopt.errors import Message, Remedy

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Indices, Matrix, dense, frozen
-from svmopt.data.embedding import checked
-from svmopt.data.kernels import Kernel, Precomputed, landmarks
+from svmopt.data.kernels import Kernel, Precomputed, support_vectors
+from svmopt.data.samples import as_training_data
 from svmopt.display.tables import Table
 from svmopt.display.words import listing
 from svmopt.errors import Message
@@ -78,7 +78,7 @@ class MulticlassModel(Trained):
         tournament, kernel, X = problem.tournament, problem.kernel, problem.X
         support, counts, coefficients = laid_out(tournament, problem.codes, members)
         committee = Committee(
-            tournament, kernel, counts, landmarks(kernel, X, support), coefficients,
+            tournament, kernel, counts, support_vectors(kernel, X, support), coefficients,
             np.array([member.b for member in members]), normals_of(members), constants_of(members),
         )  # fmt: skip
         kind, parameters = problem.kind
@@ -131,7 +131,7 @@ class MulticlassModel(Trained):
     def problem(self, X: Any, y: Any) -> ManyClasses:
         """Return the problem that this model answers, or refuse data that is not its own."""
         training, raw = self._training, self._training_features(X)
-        X = checked(self.preparation.scaled(raw), self.kernel)
+        X = as_training_data(self.preparation.scaled(raw), self.kernel)
         self._require_features(X, raw)
         if y is None:
             raise ValueError("This model was trained on X and y. Pass y too.")

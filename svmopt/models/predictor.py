@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Matrix, cached_property, frozen
-from svmopt.data.functions import as_samples
+from svmopt.data.dask import by_rows
 from svmopt.data.gram import KernelMatrix
-from svmopt.data.kernels import Kernel, Precomputed
-from svmopt.data.lazy import by_rows
+from svmopt.data.kernels import Kernel, Precomputed, as_samples
 from svmopt.display.words import listing
 from svmopt.errors import RowError
 
@@ -24,7 +23,7 @@ class Predictor:
 
     kernel: Kernel
     weights: Floats  # w, or alpha_j y_j for each landmark
-    landmarks: Matrix | None  # the support vectors (see kernels.landmarks); None if linear
+    landmarks: Matrix | None  # the support vectors (see kernels.support_vectors); None if linear
     b: float
     classes: NDArray[Any] | None  # None in a regression
     width: int  # the number of columns of X

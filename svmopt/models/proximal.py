@@ -16,7 +16,7 @@ import numpy as np
 
 from svmopt._core.loss import prox
 from svmopt.data.arrays import EPSILON, Floats, Matrix, in_blocks
-from svmopt.data.chunks import Chunked
+from svmopt.data.dask import Chunked
 from svmopt.models.equations import linearised
 from svmopt.problems.point import Point
 from svmopt.problems.roots import zero_of

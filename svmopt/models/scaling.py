@@ -9,7 +9,7 @@ from scipy import sparse
 
 from svmopt.data import arrays
 from svmopt.data.arrays import Floats, Matrix, frozen
-from svmopt.data.chunks import Chunked
+from svmopt.data.dask import Chunked
 from svmopt.pickling import public
 
 

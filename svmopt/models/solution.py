@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from svmopt.data.arrays import Floats, Immutable, Indices, Matrix, cached_property, frozen
-from svmopt.data.kernels import landmarks
+from svmopt.data.kernels import support_vectors
 from svmopt.display.tables import Table, Tabular, brief
 from svmopt.display.words import listing, shown
 from svmopt.errors import Message
@@ -349,7 +349,7 @@ class Solution(Immutable, Tabular):
         svm, weights, points = self.svm, self.point.w, None
         if svm.kernel is not None:
             rows = np.unique(self.form.index[self.multipliers != 0])
-            weights, points = weights[rows], landmarks(svm.kernel, svm.X, rows)
+            weights, points = weights[rows], support_vectors(svm.kernel, svm.X, rows)
         return Predictor(
             svm.kernel, weights, points, self.b, svm.classes, svm.X.shape[-1], svm.feature_names
         )

@@ -14,11 +14,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from svmopt.data import given
+from svmopt.data import rationals
 from svmopt.data.arrays import Indices, dense
-from svmopt.data.definiteness import is_semidefinite
 from svmopt.data.kernels import Polynomial, Precomputed, kernel_name
-from svmopt.data.rationals import Integers, Rationals, digits, fraction, require_short
+from svmopt.data.rationals import (
+    Integers,
+    Rationals,
+    digits,
+    fraction,
+    is_semidefinite,
+    require_short,
+)
 from svmopt.problems.statement import Statement
 from svmopt.problems.svm import SVM
 
@@ -93,9 +99,9 @@ def _textbook(svm: Statement) -> SVM:
             f"solve_exact takes p=1, p=2 or a hard margin: at p={_as_given(svm, 'p')} the optimum "
             f"need not be rational. {_WAY_OUT}"
         )
-    if not given.fits(svm.X.shape):
+    if not rationals.is_within_limits(svm.X.shape):
         raise ValueError(
-            f"solve_exact takes up to {given.MAX_ROWS} rows and {given.MAX_COLUMNS} columns, and X "
+            f"solve_exact takes up to {rationals.MAX_ROWS} rows and {rationals.MAX_COLUMNS} columns, and X "
             f"is {svm.X.shape[0]:,} x {svm.X.shape[1]:,}. {_WAY_OUT}"
         )
     return svm

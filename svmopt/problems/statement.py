@@ -12,11 +12,10 @@ from scipy import sparse
 
 from svmopt.data import arrays, inputs
 from svmopt.data.arrays import Floats, Immutable, Indices, Matrix, cached_property
-from svmopt.data.chunks import Chunked, in_memory
-from svmopt.data.embedding import checked, samples_of
-from svmopt.data.given import kept_of
+from svmopt.data.dask import Chunked, in_memory
 from svmopt.data.kernels import Kernel, Precomputed, kernel_name
-from svmopt.data.samples import Samples
+from svmopt.data.rationals import exact_inputs
+from svmopt.data.samples import Samples, as_training_data, samples_of
 from svmopt.display.tables import Table, Tabular
 from svmopt.display.words import listing
 from svmopt.errors import Remedy
@@ -46,7 +45,7 @@ class Statement(Immutable, Tabular, ABC):
         names = None if isinstance(kernel, Precomputed) else inputs.feature_names(X)
         if not self.takes_chunks:
             X = in_memory(X, type(self).__name__)
-        X = checked(X, kernel)
+        X = as_training_data(X, kernel)
         self._fill(X=X, kernel=kernel, feature_names=names, samples=samples_of(X, kernel))
 
     @cached_property
@@ -189,7 +188,9 @@ class Statement(Immutable, Tabular, ABC):
         new = {name: arguments[name] for name in self.exact_arguments if name in arguments}
         if "X" in new and (callable(self.kernel) or isinstance(self.X, Chunked)):
             new["X"] = None  # a function's samples need not be numbers, and chunks are not at hand
-        given = {name: earlier[name] for name in earlier.keys() - new.keys()} | kept_of(new, self)
+        given = {name: earlier[name] for name in earlier.keys() - new.keys()} | exact_inputs(
+            new, self
+        )
         if given or self.given:
             self._fill(given=given)
 

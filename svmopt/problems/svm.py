@@ -121,7 +121,7 @@ class SVM(TwoClasses):
         weights, intercept = self._weights(sample_weight), inputs.as_flag(intercept, "intercept")
         if not intercept:
             self._require_origin()
-        self._fill(C=inputs.as_price(C, weights), p=inputs.as_exponent(p), sample_weight=weights)
+        self._fill(C=inputs.as_C(C, weights), p=inputs.as_exponent(p), sample_weight=weights)
         self._fill(penalty=as_penalty(penalty, self.kernel), intercept=intercept)
 
 

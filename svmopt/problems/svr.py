@@ -140,7 +140,7 @@ class SVR(Statement):
         sample_weight: Any, penalty: Any, intercept: Any,
     ) -> None:  # fmt: skip
         weights, p = self._weights(sample_weight), inputs.as_exponent(p)
-        C, intercept = inputs.as_price(C, weights), inputs.as_flag(intercept, "intercept")
+        C, intercept = inputs.as_C(C, weights), inputs.as_flag(intercept, "intercept")
         if math.isinf(C):
             raise ValueError("C must be finite in a regression. For a hard tube, use a large C.")
         if (nu is None) == (epsilon is None):

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmopt.data.arrays import Floats
-from svmopt.data.chunks import Chunked
+from svmopt.data.dask import Chunked
 from svmopt.display.words import listing
 from svmopt.readers.columns import Column, Columns, Roles, chosen_roles, training_roles
 from svmopt.readers.dataset import Dataset, Features, Layout

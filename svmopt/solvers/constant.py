@@ -13,7 +13,7 @@ import numpy as np
 
 from svmopt import _core
 from svmopt.data.arrays import Floats
-from svmopt.data.rows import Rows
+from svmopt.data.rows import DesignMatrix
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.presolve import Iterate, Presolved
 
@@ -26,7 +26,7 @@ _SOLVED = 1e-12  # what is left of each column's sum, relative to the size that 
 _FLAT_ENOUGH = 0.1  # the share of its first slope at which a line search ends
 
 
-def constant_optimum(problem: Presolved, A: Rows, clock: Clock) -> Iterate | None:
+def constant_optimum(problem: Presolved, A: DesignMatrix, clock: Clock) -> Iterate | None:
     """Return the optimum if it is w = 0. None means that it is not, or that this cannot tell."""
     y, loss, h, d = problem.y, problem.loss, problem.h, problem.X.shape[1]
     is_plain = problem.q.tolist() == [0] and problem.tilt is None and h.min() == h.max() > 0
@@ -44,7 +44,7 @@ def constant_optimum(problem: Presolved, A: Rows, clock: Clock) -> Iterate | Non
     return Iterate(alpha, sign * h[:1], np.zeros(d))
 
 
-def _multipliers(Z: Rows, c: Floats, target: Floats, clock: Clock) -> Floats | None:
+def _multipliers(Z: DesignMatrix, c: Floats, target: Floats, clock: Clock) -> Floats | None:
     rows, share = np.arange(len(c)), target[-1] / c.sum()
     lam, s = np.append(0 * target[:-1], share), np.full(len(c), share)
     g = target - Z.combine(rows, c * share)

@@ -12,7 +12,7 @@ import numpy as np
 
 from svmopt import _core
 from svmopt.data.arrays import Floats, Indices
-from svmopt.data.rows import Rows
+from svmopt.data.rows import DesignMatrix
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.optimality import estimated_gap, violations
 from svmopt.solvers.presolve import Iterate, Presolved
@@ -25,7 +25,7 @@ _FEW, _MOST_SHORT_PASSES = 0.2, 50  # the share of rows that earns passes of its
 
 
 def ascend(
-    problem: Presolved, A: Rows, start: Iterate, tol: float, clock: Clock
+    problem: Presolved, A: DesignMatrix, start: Iterate, tol: float, clock: Clock
 ) -> tuple[Iterate, bool]:
     """Improve `start` while that goes well. Return the point, and whether its gap is within tol."""
     y, loss, d = problem.y, problem.loss, problem.X.shape[1]

@@ -17,7 +17,7 @@ from scipy import sparse
 
 from svmopt import _core
 from svmopt.data.arrays import EPSILON, Floats, Mask, dense
-from svmopt.data.rows import Rows
+from svmopt.data.rows import DesignMatrix
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.hulls import DivergenceWatch
 from svmopt.solvers.newton.expansions import RowSystem
@@ -66,7 +66,7 @@ class _Path:
 
     def __init__(self, problem: Presolved) -> None:
         self.problem = problem
-        self.A = Rows(problem.X, problem.index, problem.border)
+        self.A = DesignMatrix(problem.X, problem.index, problem.border)
         self.m, self.d = m, d = len(problem.y), problem.X.shape[1]
         self.rows, self.costs = np.arange(m), np.r_[problem.loss.costs, np.full(d, 2 * problem.l1)]
         self.soft = np.flatnonzero(self.costs < np.inf) if problem.loss.hard.size else slice(None)

@@ -8,7 +8,7 @@ import numpy as np
 
 from svmopt.data.arrays import Floats, Indices, power_of_two, scale_rows
 from svmopt.data.kernels import Precomputed
-from svmopt.data.rows import filled, gathered, thinned, used_columns
+from svmopt.data.rows import densified, sparsified, used_columns, used_rows
 from svmopt.models.solution import Solution
 from svmopt.problems.form import Form
 from svmopt.problems.loss import loss_of
@@ -81,12 +81,12 @@ class Presolved:
         self.h, self.border = self.h / (unit * self._sizes), self.y[:, None] * self.e
 
         if self.kernel is None:
-            X, self._columns = used_columns(thinned(X))
+            X, self._columns = used_columns(sparsified(X))
         elif not isinstance(self.kernel, Precomputed):
-            X, index = gathered(filled(X), index)
+            X, index = used_rows(densified(X), index)
         self.tilt = None if tilt is None else tilt[self._columns] / unit
         self.l1 = form.penalty.l1 / unit
-        self.X, self.index = filled(X), index
+        self.X, self.index = densified(X), index
 
     def shortfalls(self, products: Floats, b: Floats) -> Floats:
         """Return ``u = h - t``, in the order that keeps every digit of tiny products."""

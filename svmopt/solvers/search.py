@@ -8,7 +8,7 @@ from itertools import islice
 
 import numpy as np
 
-from svmopt.data.chunks import Chunked
+from svmopt.data.dask import Chunked
 from svmopt.data.kernels import Polynomial
 from svmopt.errors import Message, Remedy, SolverError
 from svmopt.kkt.boundary import with_boundary_inside

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from svmopt._core.threads import slices
 from svmopt.data.arrays import Floats, Indices, Matrix
-from svmopt.data.chunks import Chunked
+from svmopt.data.dask import Chunked
 
 _ENTRY = np.dtype([("position", "<u8"), ("value", "<f8")])
 _BLOCK = 2**20  # entries hashed at a time

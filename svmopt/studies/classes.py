@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from svmopt.data.arrays import Indices, frozen
+from svmopt.data.gram import MAX_GRAM_ROWS, GramMatrix
 from svmopt.data.kernels import RBF, Polynomial
-from svmopt.data.tables import MOST_ROWS, Table
 from svmopt.display.progress import progress
 from svmopt.display.words import counted
 from svmopt.errors import NotSeparableError
@@ -80,11 +80,11 @@ def _on_tables(
     if not isinstance(problem.kernel, RBF | Polynomial | None):
         return {}  # a matrix or a function of the user's is tested for each contest
     sizes = np.bincount(problem.codes + 1)[1:].tolist()
-    n, most = sum(sizes), MOST_ROWS if problem.kernel else tabulated.MOST_LINEAR_ROWS
+    n, most = sum(sizes), MAX_GRAM_ROWS if problem.kernel else tabulated.MOST_LINEAR_ROWS
     rows = [n if j == REST else sizes[i] + sizes[j] for i, j in tournament.contests]
     chosen = [k for k, m in enumerate(rows) if m <= most]
     work = sum(rows[k] for k in chosen)
-    if n <= min(MOST_ROWS, _ROWS_PER_USE * work / n):
+    if n <= min(MAX_GRAM_ROWS, _ROWS_PER_USE * work / n):
         shared = _Classes(problem, range(tournament.size))
         count = min(1 + work // _ROWS_PER_TASK, _MOST_TASKS, len(chosen))
         chosen.sort(key=rows.__getitem__, reverse=True)
@@ -107,7 +107,7 @@ class _Classes:
     def __init__(self, problem: ManyClasses, classes: Sequence[int]) -> None:
         rows = [np.flatnonzero(problem.codes == i) for i in classes]
         self.problem, self.order = problem, np.concatenate(rows)
-        self.table = Table.of(problem.kernel, problem.X[self.order])
+        self.table = GramMatrix.of(problem.kernel, problem.X[self.order])
         self.codes, self.weights = problem.codes[self.order], problem.weights[self.order]
 
     def fits(self, contests: Sequence[int], tol: float, clock: Clock) -> dict[int, Fit]:
@@ -121,7 +121,7 @@ class _Classes:
         check, fits = Projections(y, loss, y * beta, products, b, starts), {}
         for k in np.flatnonzero(check.passes(tol, self.table.lengths[index])).tolist():
             a, rows = ascents[k], self.order[ascents[k].index]
-            w = None if problem.kernel else self.table.normal(a.index, a.beta)
+            w = None if problem.kernel else self.table.coef(a.index, a.beta)
             report = partial(_projected_report, check, k, tol, rows)
             fits[contests[k]] = Fit(Member(rows, a.beta, a.b, w), report)
         return fits

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from svmopt._core.threads import slices
-from svmopt.data import tables
+from svmopt.data import gram
 from svmopt.data.arrays import Floats, Indices, Matrix
+from svmopt.data.gram import GramFamily, GramMatrix
 from svmopt.data.kernels import Kernel
 from svmopt.data.samples import KernelSamples, PrecomputedSamples
-from svmopt.data.tables import Family, Table
 from svmopt.display.words import counted
 from svmopt.errors import Message, Remedy, SolverError
 from svmopt.problems.many_classes import Tournament
@@ -84,10 +84,12 @@ def search(
         advance(len(done) / (len(tasks) + 1), f"{len(done)} of {counted(len(tasks), 'path')}")
 
     are_light = is_native(grid.settings.solver) and (grid.svm.kernel is None or grid.is_tabulated)
-    is_tight = grid.is_tabulated and 8 * n * n * (workers.count(are_light) + 2) > tables.MOST_BYTES
+    is_tight = (
+        grid.is_tabulated and 8 * n * n * (workers.count(are_light) + 2) > gram.MAX_GRAM_BYTES
+    )
     batch = None
     if is_tight:  # the folds of one kernel share a matrix, unless each has its own features
-        batch = len(groups) if grid.features is None else max(tables.MOST_BYTES // (8 * n * n), 1)
+        batch = len(groups) if grid.features is None else max(gram.MAX_GRAM_BYTES // (8 * n * n), 1)
     try:
         tasks = workers.finish(tasks, are_light, note, batch)
     finally:
@@ -147,7 +149,7 @@ class Grid:
         self.classes, self._lock, n = classes, allocate_lock(), len(svm.y)
         is_short = svm.kernel is not None or n <= MOST_LINEAR_ROWS * _groups(classes)
         is_given = isinstance(svm.samples, PrecomputedSamples)
-        self.is_tabulated = is_given or (is_short and n <= tables.MOST_ROWS)
+        self.is_tabulated = is_given or (is_short and n <= gram.MAX_GRAM_ROWS)
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -156,10 +158,10 @@ class Grid:
 
     def close(self) -> None:
         """Free the matrices."""
-        shares = len(self.kernels) > 1 and 3 * 8 * len(self.svm.y) ** 2 <= tables.MOST_BYTES
-        self._family, self._last = Family(self.svm.samples.X, shares), dict[int, Any]()
+        shares = len(self.kernels) > 1 and 3 * 8 * len(self.svm.y) ** 2 <= gram.MAX_GRAM_BYTES
+        self._family, self._last = GramFamily(self.svm.samples.X, shares), dict[int, Any]()
 
-    def contests(self, g: int, fold: Fold) -> tuple[list[SVM | SVR], Table | None]:
+    def contests(self, g: int, fold: Fold) -> tuple[list[SVM | SVR], GramMatrix | None]:
         """Return the binary problems of a fold under kernel g, and their kernel matrix."""
         if self.features is not None:
             own = self.svm.with_attributes(X=self.features(fold))
@@ -195,18 +197,18 @@ class Grid:
         """Return a fold's warning with its kernel, if there are several."""
         return f"{self.kernels[g]}: {miss}" if len(self.kernels) > 1 else miss
 
-    def _under(self, kernel: Kernel) -> tuple[SVM | SVR, Table | None]:
+    def _under(self, kernel: Kernel) -> tuple[SVM | SVR, GramMatrix | None]:
         svm = self.svm if kernel is self.svm.kernel else self.svm.with_attributes(kernel=kernel)
         samples = svm.samples
         if not self.is_tabulated:
             return svm, None
         if not isinstance(samples, KernelSamples):
-            return svm, Table.of(None, samples.X)
+            return svm, GramMatrix.of(None, samples.X)
         if not isinstance(samples, PrecomputedSamples):
             samples = samples.tabulated(self._family.matrix(samples.kernel))
         # A rounded or centred matrix needs all that `verify` knows of it.
-        is_plain = not (samples.centre.any() or samples.doubt(np.ones(len(samples))))
-        return svm.with_attributes(samples=samples), Table(samples.X) if is_plain else None
+        is_plain = not (samples.centre.any() or samples.rounding_error(np.ones(len(samples))))
+        return svm.with_attributes(samples=samples), GramMatrix(samples.X) if is_plain else None
 
 
 def _groups(classes: Classes | None) -> float:

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from svmopt.data.arrays import Floats, Indices
+from svmopt.data.gram import GramMatrix
 from svmopt.data.kernels import Precomputed
-from svmopt.data.tables import Table
 from svmopt.models.solution import Solution
 from svmopt.problems.loss import loss_of
 from svmopt.problems.svm import SVM
@@ -60,7 +60,7 @@ class Climb:
     """
 
     def __init__(
-        self, svm: SVM | SVR, table: Table | None, folds: Sequence[tuple[int, Fold]],
+        self, svm: SVM | SVR, table: GramMatrix | None, folds: Sequence[tuple[int, Fold]],
         settings: Settings,
     ) -> None:  # fmt: skip
         self.folds, self.settings, self.misses = folds, settings, list[str]()

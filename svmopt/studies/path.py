@@ -10,7 +10,7 @@ import numpy as np
 from svmopt._core.threads import parallel_map, slices
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats
-from svmopt.data.chunks import Chunked
+from svmopt.data.dask import Chunked
 from svmopt.display.progress import progress
 from svmopt.display.words import shown
 from svmopt.errors import AccuracyWarning, SolverError, located, message_of

@@ -5,8 +5,8 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from svmopt.data import definiteness
-from svmopt.data.definiteness import is_semidefinite
+from svmopt.data import rationals
+from svmopt.data.rationals import is_semidefinite
 
 
 def test_small_matrices_are_semidefinite_when_no_principal_minor_is_negative():
@@ -24,13 +24,13 @@ def test_small_matrices_are_semidefinite_when_no_principal_minor_is_negative():
 @pytest.mark.parametrize("shift", [-1, 0, 1])
 def test_the_last_digit_decides_and_only_a_singular_matrix_needs_elimination(shift, monkeypatch):
     if shift:
-        monkeypatch.delattr(definiteness, "_by_elimination")
+        monkeypatch.delattr(rationals, "_by_elimination")
     X = np.random.default_rng(0).integers(-(10**17), 10**17, (20, 6)).astype(object)
     assert is_semidefinite(X @ X.T + shift * np.eye(20, dtype=object)) == (shift >= 0)
 
 
 def test_an_elimination_that_grows_too_long_is_refused(monkeypatch):
-    monkeypatch.setattr(definiteness, "_MOST_WORK", 10**6)
+    monkeypatch.setattr(rationals, "_MOST_WORK", 10**6)
     X = np.random.default_rng(0).integers(-(10**17), 10**17, (20, 6)).astype(object)
     with pytest.raises(ValueError, match="Pass the features"):
         is_semidefinite(X @ X.T)

@@ -26,7 +26,6 @@ from svmopt import (
     solve,
     verify,
 )
-from svmopt.data import embedding
 
 X, y = blobs(90)
 WORDS, SIDES, SCORES = ["aab", "aaa", "abb", "bbb"], [0, 0, 1, 1], [-1, -3, 1, 3]
@@ -43,8 +42,8 @@ def letters(A, B):
 @pytest.fixture(params=["tabulated", "as needed"])
 def either_way(request, monkeypatch):
     if request.param == "as needed":
-        monkeypatch.setattr(embedding, "MOST_TABULATED", 40)
-        monkeypatch.setattr(embedding, "SAMPLE_SIZE", 20)
+        monkeypatch.setattr("svmopt.data.samples.MOST_TABULATED", 40)
+        monkeypatch.setattr("svmopt.data.samples.SAMPLE_SIZE", 20)
 
 
 @pytest.mark.usefixtures("either_way")
@@ -108,7 +107,7 @@ def test_sets_of_ids_stay_apart_and_may_be_of_any_size(first):
 
 
 def test_beyond_the_limit_no_call_is_for_the_whole_matrix(monkeypatch):
-    monkeypatch.setattr(embedding, "MOST_TABULATED", 2000)
+    monkeypatch.setattr("svmopt.data.samples.MOST_TABULATED", 2000)
     sizes = []
 
     def watched(A, B):
@@ -175,8 +174,8 @@ def test_nothing_is_proved_of_a_function_that_was_not_tested_in_full(
     data = (rows,) if kind is OneClassSVM else (rows, y)
     assert certify(solve(kind(*data, kernel=looked_up(K), **options))).upper < math.inf
     if why == "too large":
-        monkeypatch.setattr(embedding, "MOST_TABULATED", 40)
-        monkeypatch.setattr(embedding, "SAMPLE_SIZE", 20)
+        monkeypatch.setattr("svmopt.data.samples.MOST_TABULATED", 40)
+        monkeypatch.setattr("svmopt.data.samples.SAMPLE_SIZE", 20)
     else:
         K[1, 2] += 1e-7
     proof = certify(solve(kind(*data, kernel=looked_up(K), **options)))

@@ -162,7 +162,7 @@ def test_an_exact_kernel_matrix_is_not_taken_for_a_rounded_one():
 
 def shows_rounding(K):
     samples = given(K, np.arange(len(K)) % 2).samples
-    return samples.doubt(np.ones(len(K))) > 0
+    return samples.rounding_error(np.ones(len(K))) > 0
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -8,7 +8,15 @@ from scipy import sparse
 from svmopt import RBF
 from svmopt.data import rows as module
 from svmopt.data.gram import KernelMatrix
-from svmopt.data.rows import Rows, filled, first_copies, flat_rows, gathered, thinned, used_columns
+from svmopt.data.rows import (
+    DesignMatrix,
+    densified,
+    first_duplicates,
+    flat_rows,
+    sparsified,
+    used_columns,
+    used_rows,
+)
 
 
 def read_only(X):
@@ -40,7 +48,7 @@ def test_products_agree_with_those_of_a_copy(monkeypatch, layout, piece, count):
     monkeypatch.setattr(module, "_GRAM_PIECE", piece)
     rng, rows, gram = np.random.default_rng(1), np.arange(count), np.zeros((8, 8))
     index, border = rng.integers(70, size=100, dtype=np.int32)[::2], rng.normal(size=(2, 50)).T
-    A, copy = Rows(layout(X), index, border), np.c_[X[index], border]
+    A, copy = DesignMatrix(layout(X), index, border), np.c_[X[index], border]
     v, weights = rng.normal(size=8), rng.normal(size=count)
     A.loops.add_gram(rows, weights, gram)
     assert_allclose(A.take(rows).times(v), copy[rows] @ v, atol=1e-12)
@@ -50,7 +58,7 @@ def test_products_agree_with_those_of_a_copy(monkeypatch, layout, piece, count):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_copies_and_kernels_take_any_layout(layout):
-    first = first_copies(layout(X), np.zeros(140, int)[::2])
+    first = first_duplicates(layout(X), np.zeros(140, int)[::2])
     assert first.tolist() == [X.tolist().index(row) for row in X.tolist()]
     expected = np.exp(-np.square(X[:, None] - X).sum(axis=2))
     assert_allclose(KernelMatrix(RBF(1), layout(X)).block(layout(X)), expected, atol=1e-14)
@@ -66,9 +74,9 @@ def test_a_matrix_is_made_compact_only_where_that_pays():
     wide, columns = used_columns(sparse.hstack([sparse.csr_array((70, 99)), X], format="csr"))
     assert columns.tolist() == [0, *range(99, 105)]
     assert_allclose(wide[:, 1:].toarray(), X)
-    assert sparse.issparse(filled(sparse.csr_array(X)))
-    assert_allclose(filled(sparse.csr_array(X + 1)), X + 1)
-    few, index = gathered(X, np.array([5, 2, 5]))
+    assert sparse.issparse(densified(sparse.csr_array(X)))
+    assert_allclose(densified(sparse.csr_array(X + 1)), X + 1)
+    few, index = used_rows(X, np.array([5, 2, 5]))
     assert_allclose(few[index], X[[5, 2, 5]])
     assert len(few) == 2
 
@@ -78,5 +86,5 @@ def test_dense_data_that_is_mostly_zero_is_made_sparse(share, is_thinned):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(700, 100)) * (rng.random((700, 100)) < share)
     X[[0, 9, -1]] = 0
-    assert sparse.issparse(result := thinned(X)) == is_thinned
+    assert sparse.issparse(result := sparsified(X)) == is_thinned
     assert np.array_equal(sparse.csr_array(result).toarray(), X)

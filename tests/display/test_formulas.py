@@ -4,8 +4,7 @@ import math
 
 import pytest
 
-from svmopt.display.formulas import number
-from svmopt.display.latex import as_text
+from svmopt.display.formulas import as_text, number
 
 
 @pytest.mark.parametrize(

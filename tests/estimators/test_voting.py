@@ -97,7 +97,7 @@ def test_pair_scores_and_broken_ties_are_those_of_svc(options):
     "change",
     [
         (classes, "_ROWS_PER_USE", 0),  # no table
-        (classes, "MOST_ROWS", 50),  # one for each pair
+        (classes, "MAX_GRAM_ROWS", 50),  # one for each pair
         (classes, "_ROWS_PER_TASK", 1),  # threads
         (Ascent, "_improve", lambda *arguments: False),  # answers that fail their check
         (committee, "_MANY_ENTRIES", 0),

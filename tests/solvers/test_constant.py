@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from svmopt import SVM, solve, verify
-from svmopt.data.rows import Rows
+from svmopt.data.rows import DesignMatrix
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.constant import constant_optimum
 from svmopt.solvers.newton import linear
@@ -42,7 +42,7 @@ def test_it_finds_a_constant_optimum_exactly_when_there_is_one(seed, shift, C, f
         0 * weights[heavy], None, None, Z[heavy].T, weights[~heavy] @ Z[~heavy], bounds
     )
     problem = Presolved(SVM(form(X), y, C=C, sample_weight=weights), "native")
-    A = Rows(problem.X, problem.index, problem.border)
+    A = DesignMatrix(problem.X, problem.index, problem.border)
     point = constant_optimum(problem, A, Clock(math.inf, 1))
     assert (point is not None) == program.success
     if point:

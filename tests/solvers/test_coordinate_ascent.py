@@ -9,7 +9,7 @@ from cases.problems import blobs
 from cases.statements import SHAPES
 
 from svmopt import SVM, solve, verify
-from svmopt.data.rows import Rows
+from svmopt.data.rows import DesignMatrix
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.coordinate_ascent import ascend
 from svmopt.solvers.presolve import Iterate, Presolved
@@ -28,7 +28,7 @@ def test_ascent_alone_solves_every_shape(name):
     X, y = blobs(30, 200)
     statement, _ = make(X / 14, y, None, **options)
     problem = Presolved(statement, "ascent")
-    A = Rows(problem.X, problem.index, problem.border)
+    A = DesignMatrix(problem.X, problem.index, problem.border)
     point = Iterate(np.zeros(len(problem.y)), 0 * problem.q, np.zeros(200))
     for _ in range(40):  # it gives up when progress is slow
         point, _ = ascend(problem, A, point, 1e-9, Clock(math.inf, 1, print))

@@ -30,7 +30,7 @@ from svmopt import (
     solve_path,
     verify,
 )
-from svmopt.data import tables
+from svmopt.data import gram
 from svmopt.solving import best_answer
 from svmopt.studies import path, validation
 
@@ -134,8 +134,8 @@ def test_the_same_problem_in_another_form_scores_the_same(svm):
 
 
 def test_folds_too_large_to_share_a_kernel_matrix_score_the_same(monkeypatch):
-    monkeypatch.setattr(tables, "MOST_ROWS", len(y) - 1)
-    monkeypatch.setattr(tables.Family, "matrix", None)
+    monkeypatch.setattr(gram, "MAX_GRAM_ROWS", len(y) - 1)
+    monkeypatch.setattr(gram.GramFamily, "matrix", None)
     result = cross_validate(SVM(X, y, kernel=RBF(0.5), sample_weight=WEIGHTS), CS, folds=3)
     assert result.scores == pytest.approx(scores_of_svc(CS, weights=WEIGHTS), abs=1e-12)
 

@@ -17,14 +17,14 @@ from svmopt.display.formulas import (
     symbol,
     words,
 )
-from svmopt.display.sheets import Sheet, left_out
+from svmopt.display.sheets import ProblemLayout, left_out
 from svmopt.kkt.cones import Block
 from svmopt.kkt.conic import ConicForm
 
 _MOST_BLOCKS = 8
 
 
-def conic_dual(form: ConicForm, sign: int) -> Sheet:
+def conic_dual(form: ConicForm, sign: int) -> ProblemLayout:
     """Return ``max d - b @ z - u @ P @ u / 2``, or for a `sign` of -1 the least of its negative."""
     (m, n), K = form.A.shape, symbol("K")
     shapes = {"z": (m,), "u": (n,), "b": (m,), "q": (n,), "A": (m, n), "P": (n, n)}
@@ -36,7 +36,7 @@ def conic_dual(form: ConicForm, sign: int) -> Sheet:
     K = K.defined(relation(K, "=", joined(cones, " x ", r" \times ")))
     constraints = [relation(slope, "=", ZERO), relation(z, "in", fill("%s*", "%s^*", K))]
     sense = "maximize" if sign > 0 else "minimize"
-    return Sheet(sense, [number(sign) * term for term in terms], constraints)
+    return ProblemLayout(sense, [number(sign) * term for term in terms], constraints)
 
 
 def _cones(block: Block) -> Formula:

@@ -11,14 +11,17 @@ import cvxpy as cp
 from svmopt.builders.printing.expressions import Writer
 from svmopt.builders.printing.rows import Rows
 from svmopt.display.formulas import ZERO, Formula, fill, joined, number, symbol
-from svmopt.display.sheets import Sheet, left_out
+from svmopt.display.sheets import ProblemLayout, left_out
 
 _MOST_EDITS = 12  # terms, and as many constraints
 
 
 def with_edits(
-    sheet: Sheet, known: dict[int, Formula], terms: Sequence[Any], constraints: Sequence[Any]
-) -> Sheet:
+    sheet: ProblemLayout,
+    known: dict[int, Formula],
+    terms: Sequence[Any],
+    constraints: Sequence[Any],
+) -> ProblemLayout:
     """Return a sheet with more lines. Their names give way to those that it has already."""
     text = sheet.text()
     writer = Writer(known, re.findall(r"\w+", text) + re.findall(r"[^\W_]+", text))
@@ -29,7 +32,7 @@ def with_edits(
     # A line can break only between terms, so a sum counts as its parts.
     sums = (term.args if isinstance(term, cp.AddExpression) else [term] for term in terms)
     terms = [part for parts in sums for part in parts]
-    return Sheet(
+    return ProblemLayout(
         sheet.sense, [*sheet.terms, *written(terms)], [*sheet.constraints, *written(constraints)]
     )
 

@@ -17,18 +17,18 @@ from svmopt.display.formulas import (
     summed,
     symbol,
 )
-from svmopt.display.sheets import Sheet
+from svmopt.display.sheets import ProblemLayout
 
 
-def perceptron(rows: Rows) -> Sheet:
+def perceptron(rows: Rows) -> ProblemLayout:
     """Return the search for any separator."""
-    return Sheet("find", [joined([rows.w, symbol("b")])], margins(rows, [ZERO]))
+    return ProblemLayout("find", [joined([rows.w, symbol("b")])], margins(rows, [ZERO]))
 
 
-def zero_one(rows: Rows, bound: float) -> Sheet:
+def zero_one(rows: Rows, bound: float) -> ProblemLayout:
     """Return the least count of the rows that are excused from their margin."""
     B, (x, z, M) = constant("B", bound), (symbol(name).sub("i") for name in "xzM")
     M = M.defined(relation(M, "=", ONE + B * (norm(x, ONE) + ONE)))
     binary = rows.for_all(relation(z, "in", Formula("{0, 1}", r"\{0, 1\}")))
     box = [relation(size, "<=", B) for size in (norm(rows.w, INFINITY), absolute(symbol("b")))]
-    return Sheet("minimize", [summed(z)], [*margins(rows, [M * z]), binary, *box])
+    return ProblemLayout("minimize", [summed(z)], [*margins(rows, [M * z]), binary, *box])

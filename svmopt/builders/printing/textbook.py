@@ -29,28 +29,28 @@ from svmopt.display.formulas import (
     summed,
     symbol,
 )
-from svmopt.display.sheets import Sheet, left_out, noted
+from svmopt.display.sheets import ProblemLayout, left_out, noted
 from svmopt.problems.penalty import Penalty
 
 _MOST_MULTIPLIERS = 8
 _X = symbol("x")
 
 
-def primal(rows: Rows) -> Sheet:
+def primal(rows: Rows) -> ProblemLayout:
     """Return ``min penalty(w) + q @ b + sum c xi**p`` with its margins."""
     loss, (l1, l2) = rows.form.loss, _strengths(rows.form.penalty)
     terms = [half(norm(rows.w) ** TWO, l2)] if l2 else []
     terms += [l1 * norm(rows.w, ONE)] if l1 else []
     terms += [q * b for b, _, q in rows.intercepts() if q != ZERO]
     if math.isinf(loss.C):
-        return Sheet("minimize", terms, margins(rows, [ZERO] * rows.sides))
+        return ProblemLayout("minimize", terms, margins(rows, [ZERO] * rows.sides))
     slacks = rows.each("xi")
     terms.append(rows.price * summed(rows.weight * sum((xi**rows.p for xi in slacks), ZERO)))
     constraints = [*margins(rows, slacks), rows.for_all(relation(joined(slacks), ">=", ZERO))]
     if loss.hard.size:
         is_hard = relation(rows.weight, "=", INFINITY)
         constraints.append(noted(relation(joined(slacks), "=", ZERO), "if ", is_hard))
-    return Sheet("minimize", terms, constraints)
+    return ProblemLayout("minimize", terms, constraints)
 
 
 def margins(rows: Rows, slacks: list[Formula]) -> list[Formula]:
@@ -67,7 +67,7 @@ def margins(rows: Rows, slacks: list[Formula]) -> list[Formula]:
     return list(map(rows.for_all, lines))
 
 
-def dual(rows: Rows, affine: Affine | None, multipliers: list[Any]) -> Sheet:
+def dual(rows: Rows, affine: Affine | None, multipliers: list[Any]) -> ProblemLayout:
     """Return ``max h @ alpha - penalty*(v) - sum phi(alpha)``, and a term for what was added."""
     terms, constraints = rows.weighed(rows.thresholds(), "alpha"), []
     v = summed(rows.combined(rows.sign, "alpha") * _X.sub("i"))
@@ -90,7 +90,7 @@ def dual(rows: Rows, affine: Affine | None, multipliers: list[Any]) -> Sheet:
     elif l2:
         shrunk = call("max", absolute(v) - l1, ZERO) if l1 else v
         terms.append(-(ONE / (TWO * l2)) * (norm(shrunk) ** TWO if l1 or affine else _gram(rows)))
-    return Sheet("maximize", [*terms, -phi], constraints)
+    return ProblemLayout("maximize", [*terms, -phi], constraints)
 
 
 def _strengths(penalty: Penalty) -> tuple[Formula | None, Formula | None]:

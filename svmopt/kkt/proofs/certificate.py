@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from svmopt.data.arrays import Floats, Indices, Mask
-from svmopt.data.chunks import Chunked
+from svmopt.data.dask import Chunked
 from svmopt.data.inputs import is_dask
 from svmopt.display.tables import Table, Tabular, brief
 from svmopt.kkt.candidates import Candidate, solutions

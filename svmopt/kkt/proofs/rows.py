@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from svmopt.data.arrays import Floats, Indices
-from svmopt.data.rows import first_copies
+from svmopt.data.rows import first_duplicates
 from svmopt.kkt.proofs.balls import Ball, product
 from svmopt.kkt.proofs.dual_point import Multipliers
 from svmopt.kkt.proofs.problem import Problem
@@ -78,7 +78,7 @@ def _directions(problem: Problem, space: InputSpace, added: Indices) -> Indices:
         return added
     parts = space.points[problem.index[added]], problem.e[added]
     A = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
-    firsts = first_copies(sparse.vstack([A, -A], format="csr"), np.zeros(2 * len(added)))
+    firsts = first_duplicates(sparse.vstack([A, -A], format="csr"), np.zeros(2 * len(added)))
     same, opposite = np.split(firsts, 2)
     numbers = np.arange(len(added))
     return added[(same == numbers) & (opposite > numbers)]

@@ -25,8 +25,8 @@ from svmopt.data.arrays import (
     shifted,
     stacked,
 )
-from svmopt.data.chunks import Chunked
-from svmopt.data.kernels import RBF, Polynomial, diagonal, landmarks
+from svmopt.data.dask import Chunked
+from svmopt.data.kernels import RBF, Polynomial, diagonal, support_vectors
 from svmopt.kkt.proofs.balls import Ball, most_terms, product
 from svmopt.kkt.proofs.kernel_error import (
     is_taken_as_computed,
@@ -214,7 +214,7 @@ class FeatureSpace:
     def images(self, V: Ball, rows: Indices) -> list[Ball]:
         """Return ``K[:, rows] @ v`` for each of the two columns v of V, from one pass."""
         kernel, X = self.svm.kernel, self.svm.X
-        KV = kernel_product(kernel, X, landmarks(kernel, X, rows), V)
+        KV = kernel_product(kernel, X, support_vectors(kernel, X, rows), V)
         return [KV[:, 0], KV[:, 1]]
 
     def products(self, X: Matrix) -> Ball:
@@ -224,7 +224,9 @@ class FeatureSpace:
     def expansion(self, X: Matrix, v: Ball, rows: Indices) -> Ball:
         """Return ``sum_j v_j k(x, x_j)`` over these training rows, for each row x of X."""
         kernel = self.svm.kernel
-        return kernel_product(kernel, X, landmarks(kernel, self.svm.X, rows), v[:, None])[:, 0]
+        return kernel_product(kernel, X, support_vectors(kernel, self.svm.X, rows), v[:, None])[
+            :, 0
+        ]
 
     def lengths(self, X: Matrix | None = None) -> Floats:
         kernel, X = self.svm.kernel, self.svm.X if X is None else X
@@ -239,7 +241,7 @@ class FeatureSpace:
 
     def gram(self, rows: Indices) -> Ball:
         kernel, X = self.svm.kernel, self.svm.X
-        return kernel_block(kernel, X[rows], landmarks(kernel, X, rows))
+        return kernel_block(kernel, X[rows], support_vectors(kernel, X, rows))
 
 
 class MatrixSpace(FeatureSpace):

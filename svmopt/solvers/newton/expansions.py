@@ -7,7 +7,7 @@ from scipy import sparse
 
 from svmopt import _core
 from svmopt.data.arrays import EPSILON, Floats, Indices
-from svmopt.data.rows import Rows
+from svmopt.data.rows import DesignMatrix
 from svmopt.solvers.newton.intercepts import Intercepts
 
 #: A relative change of a weight that is not worth a new factorisation.
@@ -22,7 +22,7 @@ class Expansions:
     def __init__(self, K: Floats, border: Floats) -> None:
         self.K, self.d, self.intercepts = K, len(K), Intercepts(border)
         # In this basis the points themselves are the rows of the identity.
-        self.A = Rows(sparse.eye_array(len(K), format="csr"), np.arange(len(K)), border)
+        self.A = DesignMatrix(sparse.eye_array(len(K), format="csr"), np.arange(len(K)), border)
         self._system: RowSystem | None = None
 
     def covector(self, z: Floats) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 from svmopt import _core
 from svmopt._core.threads import slices
 from svmopt.data.arrays import Floats, Indices, dense
-from svmopt.data.rows import Rows
+from svmopt.data.rows import DesignMatrix
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.newton.expansions import SAME_WEIGHT, RowSystem
 from svmopt.solvers.newton.intercepts import Intercepts
@@ -34,7 +34,7 @@ _CG_TOLERANCE, _CG_STEPS = 1e-3, 1000  # the next Newton step mends what is left
 class Features:
     """The `Space` in which w is a vector of d numbers."""
 
-    def __init__(self, A: Rows, clock: Clock, failed: set[str] | None = None) -> None:
+    def __init__(self, A: DesignMatrix, clock: Clock, failed: set[str] | None = None) -> None:
         self.A, self.clock, self.d, self.intercepts = A, clock, A.X.shape[1], Intercepts(A.border)
         self._failed = set() if failed is None else failed  # methods; shared with every `take`
         self._normal: _core.NormalEquations | None = None
@@ -109,7 +109,11 @@ class Features:
     def _by_cg(self, rows: Indices, weights: Floats) -> Solver:
         """Eliminate db, which centres the rows on their weighted means, and iterate on dw."""
         d, border, everything = self.d, self.A.border[rows], np.arange(len(rows))
-        A, clock, failed = Rows(self.A.samples(rows), everything, border), self.clock, self._failed
+        A, clock, failed = (
+            DesignMatrix(self.A.samples(rows), everything, border),
+            self.clock,
+            self._failed,
+        )
         weighted = border.T * weights
         inverse = np.linalg.pinv(weighted @ border + np.diag(self.intercepts.pins(rows, weights)))
         means = inverse @ (sums := weighted @ A.X)

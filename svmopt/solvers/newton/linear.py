@@ -8,7 +8,7 @@ import numpy as np
 
 from svmopt import _core
 from svmopt.data.arrays import EPSILON, Floats
-from svmopt.data.rows import Rows
+from svmopt.data.rows import DesignMatrix
 from svmopt.models.solution import Solution
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.constant import constant_optimum
@@ -32,7 +32,7 @@ def proposals(
 ) -> Iterator[Solution]:
     """Yield ever more careful solutions."""
     loss, m, d = problem.loss, len(problem.y), problem.X.shape[1]
-    A = Rows(problem.X, problem.index, problem.border)
+    A = DesignMatrix(problem.X, problem.index, problem.border)
     space, watch = Features(A, clock), DivergenceWatch(problem.form, clock)
     point = start or Iterate(np.zeros(m), np.zeros(len(problem.q)), np.zeros(d))
     is_warm = start is not None
@@ -76,7 +76,9 @@ def proposals(
             return
 
 
-def _state(problem: Presolved, A: Rows, point: Iterate, is_warm: bool, is_exact: bool) -> State:
+def _state(
+    problem: Presolved, A: DesignMatrix, point: Iterate, is_warm: bool, is_exact: bool
+) -> State:
     """Return the state at `point`, with true residuals, free of the errors that rounds gather."""
     assert point.w is not None
     signed, target = point.alpha * problem.y, np.concatenate([point.w, problem.q])

@@ -10,7 +10,7 @@ import numpy as np
 
 from svmopt import _core
 from svmopt.data.arrays import Floats, Indices
-from svmopt.data.rows import Rows
+from svmopt.data.rows import DesignMatrix
 from svmopt.problems.loss import Loss
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.newton.intercepts import Intercepts
@@ -28,7 +28,7 @@ class Space(Protocol):
     A vector has the `d` coefficients of w and then b. Row r of A is ``(x_r, border_r)``.
     """
 
-    A: Rows
+    A: DesignMatrix
     d: int
     intercepts: Intercepts
 

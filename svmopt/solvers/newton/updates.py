@@ -16,7 +16,7 @@ import numpy as np
 from scipy import linalg
 
 from svmopt.data.arrays import Floats, Indices, dense
-from svmopt.data.rows import Rows
+from svmopt.data.rows import DesignMatrix
 from svmopt.solvers.newton.expansions import SAME_WEIGHT
 
 _MOST_CHANGED = 1 / 5  # of the order: beyond it, Zᵀ Z costs much of a new factor
@@ -26,7 +26,7 @@ _RESIDUAL = 1e-4  # relative: rows that leave can cancel all the digits of the f
 class Updated:
     """The factor R of the normal equations of these `rows` of A, and the changes since."""
 
-    def __init__(self, A: Rows, R: Floats, rows: Indices, weights: Floats) -> None:
+    def __init__(self, A: DesignMatrix, R: Floats, rows: Indices, weights: Floats) -> None:
         self.A, self.held = A, np.bincount(rows, weights, len(A.index))
         self._solve = partial(linalg.solve_triangular, R.T, lower=True, check_finite=False)
         self._changed, self._Z = np.zeros(0, np.intp), np.zeros((len(R), 0))

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from svmopt.data.arrays import Floats, Indices, Mask, Matrix, dense
-from svmopt.data.chunks import joined
+from svmopt.data.dask import joined
 from svmopt.data.samples import LinearSamples
 from svmopt.errors import NotSeparableError
 from svmopt.models.solution import Solution

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from svmopt.data.arrays import Floats, Indices
-from svmopt.data.chunks import Chunked
+from svmopt.data.dask import Chunked
 from svmopt.kkt.report import ratio
 from svmopt.kkt.verdict import verdict
 from svmopt.models.proximal import Step, column_squares

@@ -13,7 +13,7 @@ import numpy as np
 from svmopt import _core
 from svmopt._core.decomposition import Dual
 from svmopt.data.arrays import Floats, Indices
-from svmopt.data.tables import Table
+from svmopt.data.gram import GramMatrix
 from svmopt.kkt.projections import Projections
 from svmopt.problems.loss import Loss
 from svmopt.solvers.clock import Clock
@@ -52,7 +52,7 @@ class Ascent:
     """
 
     def __init__(
-        self, table: Table, index: Indices, y: Floats, loss: Loss, has_intercept: bool,
+        self, table: GramMatrix, index: Indices, y: Floats, loss: Loss, has_intercept: bool,
         start: tuple[Floats, Floats] | None = None,
     ) -> None:  # fmt: skip
         self.table, self.index, self.y, self.loss = table, index, y, loss

@@ -11,7 +11,7 @@ from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Indices, Matrix, stacked
 from svmopt.data.kernels import Precomputed
 from svmopt.data.precomputed import require_square
-from svmopt.data.rows import first_copies
+from svmopt.data.rows import first_duplicates
 from svmopt.errors import Message, Remedy
 from svmopt.models.model import not_trained_on
 from svmopt.models.solution import Solution
@@ -143,7 +143,7 @@ def _readings(model: ModelFile, points: Matrix, codes: Indices) -> Iterator[_Mat
         for base in bases:
             parts = (stored.data, stored.indices - base, stored.indptr)
             vectors = sparse.csr_array(parts, shape=(stored.shape[0], d))
-            groups = first_copies(stacked(printed, _as_printed(vectors, np.float64)), tags)
+            groups = first_duplicates(stacked(printed, _as_printed(vectors, np.float64)), tags)
             yield _Match(groups[:n], groups[n:], vectors, notes)
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from svmopt import SVM, Precomputed, solve
-from svmopt.data.rows import Rows
+from svmopt.data.rows import DesignMatrix
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.newton import features
 from svmopt.solvers.newton.expansions import Expansions, RowSystem
@@ -56,7 +56,9 @@ def test_every_method_solves_the_newton_equations(seed, d, k, is_sparse, is_flat
     index, weights, border = np.arange(5, 55), rng.uniform(1, 9, 50), rng.normal(size=(50, k))
     if is_flat:  # no row moves along one direction of b
         border = border[:, :1] * [2, -1][:k] * (k - 1)
-    space = features.Features(Rows(sparse.csr_array(X) if is_sparse else X, index, border), CLOCK)
+    space = features.Features(
+        DesignMatrix(sparse.csr_array(X) if is_sparse else X, index, border), CLOCK
+    )
     X, kernel = X[index], Expansions(X[index] @ X[index].T, border)
     for J in (np.arange(40), np.arange(2, 43), np.arange(45, 50)):  # few rows change, then all
         H = newton_matrix(X[J], border[J], weights[J])
@@ -81,7 +83,7 @@ def test_gradients_that_stall_give_way_to_a_factorisation(monkeypatch):
 
     monkeypatch.setattr(features, "_conjugate_gradients", stalling)
     X, rows = sparse.random_array((1500, 3000), density=0.03, rng=0, format="csr"), np.arange(1500)
-    space = features.Features(Rows(X, rows, np.ones((1500, 1))), CLOCK)
+    space = features.Features(DesignMatrix(X, rows, np.ones((1500, 1))), CLOCK)
     space.solve(rows, np.ones(1500), np.ones(3001))
     z = space.take(rows).solve(rows, np.ones(1500), np.ones(3001))
     assert len(calls) == 1
@@ -110,7 +112,7 @@ def test_a_factor_serves_until_many_rows_change_or_its_digits_cancel(monkeypatch
     rng, ones = np.random.default_rng(0), np.ones((200, 1))
     X, g, weights = rng.normal(size=(200, 40)), rng.normal(size=41), rng.uniform(1, 9, 200)
     monkeypatch.setattr(features, "_MANY_FEATURES", 0)
-    space, J = features.Features(Rows(form(X), np.arange(200), ones), CLOCK), np.arange(100)
+    space, J = features.Features(DesignMatrix(form(X), np.arange(200), ones), CLOCK), np.arange(100)
     space.solve(J, weights[J], g)
     for changed, is_kept in [([3, 150], 1), ([3, 7, 151], 1), (range(20), 0), ([199], 1)]:
         updated, J = space._updated, np.setxor1d(J, changed)

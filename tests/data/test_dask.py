@@ -10,8 +10,7 @@ from scipy import sparse
 
 import svmopt
 from svmopt import RBF, SVM, SVR, NuSVM, OneClassSVM, Solution, load, solve, verify
-from svmopt.data import chunks
-from svmopt.data.chunks import Chunked
+from svmopt.data.dask import Chunked
 
 X, y = overlapping(300)
 FRAME = pd.DataFrame(X, columns=list("abcd"))
@@ -144,7 +143,7 @@ def test_data_that_changes_is_an_error(change):
 )
 def test_what_needs_memory_loads_small_data_and_refuses_more(call, monkeypatch):
     assert type(call(in_chunks(X))) is type(call(X))
-    monkeypatch.setattr(chunks, "MOST_LOADED", X.nbytes - 1)
+    monkeypatch.setattr("svmopt.data.dask.MAX_LOADED_BYTES", X.nbytes - 1)
     with pytest.raises(ValueError, match=r"needs X in memory.*X.compute\(\) if it fits"):
         call(in_chunks(X))
     assert call(in_chunks(X).compute()) is not None
@@ -161,7 +160,7 @@ def test_small_data_is_loaded_for_a_study_and_large_data_is_not(monkeypatch):
     assert (ours == theirs).all()
     exact = svmopt.solve_exact(SVM(da.from_array(np.array([[3, 3], [4, 3], [1, 1]])), [1, 1, -1]))
     assert exact.b == -2
-    monkeypatch.setattr(chunks, "MOST_LOADED", X.nbytes - 1)
+    monkeypatch.setattr("svmopt.data.dask.MAX_LOADED_BYTES", X.nbytes - 1)
     with pytest.raises(ValueError, match="cross_validate needs X in memory"):
         svmopt.cross_validate(svm, [1])
 
@@ -224,7 +223,7 @@ def test_other_indices_are_refused():
 
 
 def test_proves_reads_chunks_of_data_that_is_too_large_to_load(monkeypatch):
-    monkeypatch.setattr(chunks, "MOST_LOADED", 0)
+    monkeypatch.setattr("svmopt.data.dask.MAX_LOADED_BYTES", 0)
     rough = svmopt.certify(Solution(BEST.svm, alpha=BEST.alpha, w=BEST.w * 1.1, b=BEST.b))
     assert 0 < rough.proves(X).sum() < len(X)
     assert (rough.proves(in_chunks(X)) == rough.proves(X)).all()

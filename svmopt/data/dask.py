@@ -8,24 +8,25 @@ from __future__ import annotations
 
 import copy
 import warnings
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from svmopt._core.threads import slices
 from svmopt.data import arrays, inputs
 from svmopt.data.arrays import Floats, Indices, Matrix
-from svmopt.data.inputs import is_dask
-from svmopt.data.visits import Step, Visit, surveyed
+from svmopt.data.inputs import as_numbers, is_dask
 from svmopt.display.progress import progress
-from svmopt.errors import Message, Remedy, RowError
+from svmopt.errors import Message, Remedy, RowError, located
 
 #: The most that is loaded, for a call that works in memory alone.
-MOST_LOADED = 2**30
+MAX_LOADED_BYTES = 2**30
 _FAN_IN = 16  # the sums that one task adds up
 _STREAMED = 2**27  # the bytes that are fetched at a time, where every row must reach the client
 
@@ -33,7 +34,7 @@ _STREAMED = 2**27  # the bytes that are fetched at a time, where every row must 
 def in_memory(X: Any, subject: str) -> Any:
     """Return Dask data as a matrix if it is small, for a `subject` that cannot work in passes.
 
-    Any other X is returned as it is. Data past `MOST_LOADED` is refused.
+    Any other X is returned as it is. Data past `MAX_LOADED_BYTES` is refused.
     """
     if is_dask(X):
         if hasattr(X, "chunks") and isinstance(_empty_chunk(X), np.ndarray):
@@ -49,7 +50,7 @@ def _empty_chunk(X: Any) -> Any:
 
 
 def _require_small(nbytes: float, subject: str) -> None:
-    if nbytes > MOST_LOADED:
+    if nbytes > MAX_LOADED_BYTES:
         cause = f"{subject} needs X in memory, and this X on Dask is past the limit of 1 GiB."
         raise ValueError(Message(cause, Remedy.IN_MEMORY))
 
@@ -98,7 +99,7 @@ class Chunked:
         chunks = chunks_of(self.source)
         with progress("checking X") as advance:
             advance(0, "pass 1")
-            found = self._run([delayed(surveyed)(chunk) for chunk in chunks])
+            found = self._run([delayed(chunk_stats)(chunk) for chunk in chunks])
         self._chunks, surveys, starts = [], [], [0]
         for chunk, survey in zip(chunks, found, strict=True):
             if isinstance(survey, RowError):
@@ -112,13 +113,13 @@ class Chunked:
                 self._chunks.append((chunk, survey.fingerprint))
                 surveys.append(survey)
                 starts.append(starts[-1] + survey.rows)
-        if len(widths := {survey.ends.shape[1] for survey in surveys}) > 1:
+        if len(widths := {survey.column_range.shape[1] for survey in surveys}) > 1:
             raise ValueError(
                 f"The chunks of X have {min(widths)} to {max(widths)} columns. Make them equal."
             )
         inputs.warn_of_categories(X)
-        ends = np.vstack([survey.ends for survey in surveys] or [0.0])
-        self.ends = np.array(arrays.column_range(ends))
+        column_range = np.vstack([survey.column_range for survey in surveys] or [0.0])
+        self.ends = np.array(arrays.column_range(column_range))
         self.nbytes, self._starts = sum(survey.nbytes for survey in surveys), np.array(starts)
 
     @property
@@ -223,8 +224,8 @@ class Chunked:
         from dask import delayed
 
         chunk, fingerprint = self._chunks[k]
-        visit = Visit(int(self._starts[k]), fingerprint, self.steps, function, parts, shared)
-        return delayed(Visit.pay, pure=False)(visit, chunk)
+        visit = ChunkTask(int(self._starts[k]), fingerprint, self.steps, function, parts, shared)
+        return delayed(ChunkTask.run, pure=False)(visit, chunk)
 
     def _run(self, tasks: list[Any], is_new_pass: bool = True) -> list[Any]:
         from dask import compute
@@ -253,3 +254,137 @@ def _combined(X: Matrix, v: Floats) -> Floats:
 
 def _taken(X: Matrix, rows: Indices | slice) -> Matrix:
     return X[rows]
+
+
+#: A change that is made to every chunk, such as a shift of its columns.
+Step = Callable[[Matrix], Matrix]
+
+_PROBES = 32  # entries of a vector that are looked at for its common values
+
+
+class ChunkStats(NamedTuple):
+    """What the first pass learns of a chunk that has rows."""
+
+    rows: int
+    nbytes: int
+    fingerprint: int
+    column_range: Floats  # the least and the greatest entry of each column, shape (2, d)
+    names: tuple[Any, ...]
+
+
+def chunk_stats(chunk: Any) -> ChunkStats | RowError | None:
+    """Check a chunk. A fault is returned, since its row is known once all chunks are counted."""
+    if not chunk.shape[0]:
+        return None
+    try:
+        X = inputs.as_numbers(chunk, copy=False)
+    except RowError as error:
+        return error
+    nbytes = sum(part.nbytes for part in _buffers(X))
+    column_range, names = np.array(arrays.column_range(X)), tuple(getattr(chunk, "columns", ()))
+    return ChunkStats(X.shape[0], nbytes, _fingerprint(X), column_range, names)
+
+
+class ChunkTask:
+    """The call ``function(X, *parts, **shared)``, on the chunk that begins at row `start`.
+
+    It is a plain class, since Dask would search a tuple or a data class for tasks.
+    """
+
+    def __init__(
+        self, start: int, fingerprint: int, steps: Sequence[Step],
+        function: Callable[..., Any], parts: Sequence[NDArray[Any]], shared: dict[str, Any],
+    ) -> None:  # fmt: skip
+        self.start, self.fingerprint, self.steps = start, fingerprint, steps
+        self.function, self.parts, self.shared = function, list(map(_Packed, parts)), shared
+
+    def run(self, chunk: Any) -> Any:
+        try:
+            X = inputs.as_numbers(chunk, copy=False)
+        except RowError:
+            X = None
+        if X is None or _fingerprint(X) != self.fingerprint:
+            raise ValueError(
+                f"X has changed since it was first read, in the chunk from row {self.start}. Seed "
+                "whatever is random in it, leave its files alone, and persist() a shuffle or join."
+            )
+        with np.errstate(all="ignore"):  # the client judges what overflows
+            for step in self.steps:
+                X = step(X)
+            return self.function(X, *(part.unpacked() for part in self.parts), **self.shared)
+
+
+class _Packed:
+    """An array on its way to a worker, of which the client and the scheduler hold several copies.
+
+    Weights, thresholds and multipliers are mostly a few values, which then take a byte each.
+    """
+
+    def __init__(self, values: NDArray[Any]) -> None:
+        self.common = np.unique(values.flat[:: 1 + values.size // _PROBES])
+        codes = np.searchsorted(self.common[:-1], values)
+        is_rare = self.common[codes] != values
+        self.codes, self.rare = np.where(is_rare, -1, codes).astype(np.int8), values[is_rare]
+
+    def unpacked(self) -> NDArray[Any]:
+        values = self.common[self.codes]
+        values[self.codes < 0] = self.rare
+        return values
+
+
+def _buffers(X: Matrix) -> tuple[Any, ...]:
+    return (X.data, X.indices, X.indptr) if sparse.issparse(X) else (X,)
+
+
+def _fingerprint(X: Matrix) -> int:
+    value = X.shape[0]
+    for part in _buffers(X):
+        value = zlib.crc32(part, value)
+    return value
+
+
+def by_rows(function: Callable[[Any], Any], X: Any) -> Any:
+    """Return ``function(X)``, which has an entry for each row; for Dask data, as a Dask array."""
+    if isinstance(X, Chunked):
+        return _lazily([as_numbers, *X.steps, function], X.source)
+    return _lazily([function], by_whole_rows(X)) if is_dask(X) else function(X)
+
+
+def _lazily(steps: Sequence[Callable[[Any], Any]], X: Any) -> Any:
+    import dask.array as da
+    from dask import delayed
+
+    chunks, is_frame = chunks_of(X), hasattr(X, "columns")
+    if np.isnan(X.shape[1]):
+        raise ValueError("Dask does not know how many columns X has. Call X.compute_chunk_sizes().")
+    sizes = [np.nan] * len(chunks) if is_frame else X.chunks[0]
+    starts = np.cumsum([0, *sizes])
+    # No rows at all show the type of the result, and any fault in the columns at once.
+    empty = _through(steps, _no_rows(X) if is_frame else np.zeros((0, X.shape[1])))
+    work = delayed(partial(_on_chunk, steps, empty), pure=False, traverse=False)
+    parts = [
+        da.from_delayed(work(chunk, k, starts[k]), (sizes[k], *empty.shape[1:]), meta=empty)
+        for k, chunk in enumerate(chunks)
+    ]
+    return da.concatenate(parts)
+
+
+def _no_rows(frame: Any) -> Any:
+    from dask.dataframe.dispatch import make_meta
+
+    return make_meta(frame)
+
+
+def _on_chunk(steps: Sequence[Any], empty: Any, chunk: Any, k: int, start: float) -> Any:
+    try:
+        return _through(steps, chunk) if chunk.shape[0] else empty
+    except RowError as error:
+        if np.isnan(start):  # only a pass over the chunks before this one could tell
+            raise ValueError(located(f"In chunk {k}", str(error))) from None
+        raise error.moved(int(start)) from None
+
+
+def _through(steps: Sequence[Callable[[Any], Any]], X: Any) -> Any:
+    for step in steps:
+        X = step(X)
+    return X

@@ -10,10 +10,9 @@ except ImportError as error:
         'svmopt.plot needs matplotlib, which the plot extra installs: pip install "svmopt[plot]"'
     ) from error
 
-from svmopt.plot.choice import path, validation_curve
+from svmopt.plot.comparisons import backends, profile
+from svmopt.plot.decision import boundary
 from svmopt.plot.margins import losses, multipliers
-from svmopt.plot.performance import profile
-from svmopt.plot.plane import boundary
-from svmopt.plot.race import backends
+from svmopt.plot.selection import path, validation_curve
 
 __all__ = ["backends", "boundary", "losses", "multipliers", "path", "profile", "validation_curve"]

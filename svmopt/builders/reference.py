@@ -24,12 +24,17 @@ from svmopt.problems.svm import SVM
 
 @public
 class Hyperplane(Typeset, Runnable):
-    """A cvxpy problem over a hyperplane (`w`, `b`), solved by HiGHS unless another is named."""
+    """A cvxpy problem over a hyperplane (`w`, `b`), solved by HiGHS unless another is named.
+
+    `training_set` is an SVM that holds X and y. `bound` limits ``|w_j|`` and ``|b|`` in the
+    zero-one problem, and is None for the perceptron.
+    """
 
     def __init__(self, svm: SVM, bound: float | None) -> None:
         n, d = svm.X.shape
         self.w, self.b = cp.Variable(d, name="w"), cp.Variable(name="b")
-        self._svm, self._bound = svm, bound
+        self.training_set = svm
+        self.bound = bound
         yX = cp.Constant(scale_rows(svm.X, svm.y), name="yX")
         margins = yX @ self.w + cp.Constant(svm.y, name="y") * self.b
         if bound is None:
@@ -56,10 +61,10 @@ class Hyperplane(Typeset, Runnable):
         def run(problem: cp.Problem) -> None:
             problem.solve(*args, **options)
 
-        if self._bound is None:
-            answer = find_separator(self._svm, run)
+        if self.bound is None:
+            answer = find_separator(self.training_set, run)
         else:
-            answer = fewest_violations(self._svm, self._bound, run)
+            answer = fewest_violations(self.training_set, self.bound, run)
         self.unpack(self._result(answer))
         internals.amend(self, solver_stats=answer.problem.solver_stats)
         if answer.w is not None:
@@ -73,11 +78,13 @@ class Hyperplane(Typeset, Runnable):
             return Result(answer.status, answer.value, {}, {}, {})
         values = {self.w.id: answer.w, self.b.id: np.array(answer.b)}
         multipliers = {}
-        if self._bound is None:  # the objective is constant, so no constraint has a price
-            multipliers[self.constraints[0].id] = np.zeros(len(self._svm.y))
+        if self.bound is None:  # the objective is constant, so no constraint has a price
+            multipliers[self.constraints[0].id] = np.zeros(len(self.training_set.y))
         else:
-            rows = violations_of(self._svm, answer.w, answer.b)
-            values[self._excused.id] = np.bincount(rows, minlength=len(self._svm.y)).astype(float)
+            rows = violations_of(self.training_set, answer.w, answer.b)
+            values[self._excused.id] = np.bincount(rows, minlength=len(self.training_set.y)).astype(
+                float
+            )
         return Result(answer.status, answer.value, values, multipliers, {})
 
     def _recount(self, claimed: int) -> None:
@@ -90,8 +97,8 @@ class Hyperplane(Typeset, Runnable):
         else:
             internals.amend(self, status=cp.OPTIMAL_INACCURATE)
             why = "its tolerance or rounding hides them. Centre X, or try another solver"
-            if self._bound is not None:
-                why = f"bound={self._bound:g} magnifies its tolerance. Use a smaller bound"
+            if self.bound is not None:
+                why = f"bound={self.bound:g} magnifies its tolerance. Use a smaller bound"
         warnings.warn(
             f"The solver could not rule out {claimed} violations, but its hyperplane has {count}: "
             f"{why}.",
@@ -105,23 +112,26 @@ class Hyperplane(Typeset, Runnable):
         if self.w.value is None:
             state = f"its status is {self.status!r}" if self.status else "call solve() first"
             raise ValueError(f"This problem has no hyperplane to count violations of: {state}.")
-        return violations_of(self._svm, self.w.value, float(self.b.value))
+        return violations_of(self.training_set, self.w.value, float(self.b.value))
 
     def title(self) -> str:
         """Return the problem and its state in a line."""
-        (n, d), kind = self._svm.X.shape, "Perceptron" if self._bound is None else "Zero-one loss"
+        (n, d), kind = (
+            self.training_set.X.shape,
+            "Perceptron" if self.bound is None else "Zero-one loss",
+        )
         return f"{kind} ({n:,} x {d:,}): {self.status or 'unsolved'}"
 
     def sheet(self) -> ProblemLayout:
         """Return the problem as a textbook writes it."""
-        rows = Rows(self._svm)
-        return perceptron(rows) if self._bound is None else zero_one(rows, self._bound)
+        rows = Rows(self.training_set)
+        return perceptron(rows) if self.bound is None else zero_one(rows, self.bound)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Hyperplane, (self._svm, self._bound)
+        return Hyperplane, (self.training_set, self.bound)
 
     def __copy__(self) -> Hyperplane:
-        return Hyperplane(self._svm, self._bound)
+        return Hyperplane(self.training_set, self.bound)
 
     def __deepcopy__(self, memo: Any) -> Hyperplane:
         return self.__copy__()

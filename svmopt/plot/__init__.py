@@ -1,4 +1,4 @@
-"""Pictures of answers and studies. Each function draws on `ax`, or a new figure, and returns it.
+"""Plots of solutions and studies. Each function draws on `ax` or on new axes, and returns them.
 
 Nothing is shown or saved: call ``matplotlib.pyplot.show()`` or ``ax.figure.savefig(path)``.
 """

@@ -1,4 +1,4 @@
-"""Backends by how long they took and how close they came."""
+"""Plots of a comparison of solvers: gap against time, and the performance profile."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 import textwrap
 from collections import Counter
 from itertools import cycle
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,19 +14,23 @@ from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMe
 
 from svmopt.display.words import clipped, listing
 from svmopt.plot import canvas
-from svmopt.plot.canvas import GREY, INK, MARKERS, PALETTE
+from svmopt.plot.canvas import BLACK, GREY, MARKERS, PALETTE
 
 if TYPE_CHECKING:
     from svmopt.studies.comparison import Comparison
 
-# A logarithmic axis has no place for a gap of 0, and one wild gap would flatten all the rest.
-_FLOOR, _CEILING = 1e-16, 1e4
-_LONGEST_LABEL = 40  # characters
-_CROWD = 40  # points, beyond which they are drawn smaller
+# A logarithmic axis has no place for a gap of 0, and one huge gap would flatten all the rest.
+_MIN_GAP = 1e-16
+_MAX_GAP = 1e4
+_MAX_LABEL_LENGTH = 40
+_MAX_LARGE_MARKERS = 40  # more points than this are drawn smaller
+# A profile runs on by this factor past its last step, to show where each curve ends.
+_PROFILE_OVERRUN = 2
+_MARKERS_PER_CURVE = 4  # they are staggered, so that curves that coincide can all be seen
 
 
-class Style(NamedTuple):
-    """How a solver looks, in every plot of one comparison."""
+class _Style(NamedTuple):
+    """The colour and marker of one solver, which are the same in every plot of a comparison."""
 
     colour: str
     marker: str
@@ -45,9 +49,9 @@ def backends(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
         The result of `compare`.
     ax : matplotlib Axes, optional
     """
-    styles = styles_of(comparison)
+    styles = _solver_styles(comparison)
     points = {
-        row: (row.seconds, min(max(row.report.relative_gap, _FLOOR), _CEILING))
+        row: (row.seconds, min(max(row.report.relative_gap, _MIN_GAP), _MAX_GAP))
         for row in comparison
         if row.report is not None and math.isfinite(row.report.relative_gap)
     }
@@ -56,62 +60,65 @@ def backends(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
             "No backend gave an answer with a finite gap, so there is nothing to draw. "
             "Print the comparison to see why."
         )
-    absent = Counter(entry_name(row.solver, row.form) for row in comparison if row not in points)
-    names = (name + f" ({count})" * (count > 1) for name, count in absent.most_common())
-    note = "\n" + textwrap.fill(f"No finite gap: {listing(names, str, 8)}", 60) if absent else ""
-    keys = dual, fails, tol = "hollow: dual", "fails verify", f"tol = {comparison.tol:g}"
-    width = canvas.width_beside([*map(entry_name, styles), *keys])
-    ax = canvas.axes(ax, comparison.subject, "seconds" + note, "relative gap", width=width)
+    xlabel = "seconds"
+    absent = Counter(_solver_label(row.solver, row.form) for row in comparison if row not in points)
+    if absent:
+        names = [
+            name if count == 1 else f"{name} ({count})" for name, count in absent.most_common()
+        ]
+        xlabel += "\n" + textwrap.fill(f"No finite gap: {listing(names, str, 8)}", 60)
+    dual_label = "hollow: dual"
+    failed_label = "fails verify"
+    tol_label = f"tol = {comparison.tol:g}"
+    labels = [*map(_solver_label, styles), dual_label, failed_label, tol_label]
+    width = canvas.width_with_legend(labels)
+    ax = canvas.labelled_axes(ax, comparison.subject, xlabel, "relative gap", width=width)
 
-    size = 7 if len(points) <= _CROWD else 3.5
+    size = 7 if len(points) <= _MAX_LARGE_MARKERS else 3.5
     for solver, (colour, marker) in styles.items():
         rows = [row for row in points if row.solver == solver]
         for row in rows:
             face = "none" if row.form == "dual" else colour
             ax.plot(*points[row], marker, color=colour, markerfacecolor=face, markersize=size)
         if rows:
-            ax.plot([], [], marker, color=colour, label=canvas.label(entry_name(solver)))
-    ax.plot([], [], "o", color=GREY, markerfacecolor="none", label=dual)
-    if failed := [point for row, point in points.items() if not row.report]:
-        ring: dict[str, Any] = {"mfc": "none", "ms": 2 * size + 1, "mew": size / 9}
-        ax.plot(*zip(*failed, strict=True), "o", color=GREY, label=fails, **ring)
-    ax.axhline(comparison.tol, color=GREY, ls="--", lw=0.9, label=tol)
+            ax.plot([], [], marker, color=colour, label=canvas.legend_label(_solver_label(solver)))
+    ax.plot([], [], "o", color=GREY, markerfacecolor="none", label=dual_label)
+    failed = [point for row, point in points.items() if not row.report]
+    if failed:
+        ring: canvas.Options = {"mfc": "none", "ms": 2 * size + 1, "mew": size / 9}
+        ax.plot(*zip(*failed, strict=True), "o", color=GREY, label=failed_label, **ring)
+    ax.axhline(comparison.tol, color=GREY, ls="--", lw=0.9, label=tol_label)
 
     times = [seconds for seconds, _ in points.values()]
     ax.set_yscale("log")
-    log_x(ax, min(times) / 1.5, max(times) * 1.5)
+    _set_log_x_axis(ax, min(times) / 1.5, max(times) * 1.5)
     canvas.legend_beside(ax)
     return ax
 
 
-def styles_of(comparison: Comparison) -> dict[str, Style]:
-    """Return each solver's style. Seven colours and nine markers pair up in 63 ways."""
+def _solver_styles(comparison: Comparison) -> dict[str, _Style]:
+    """Return the colour and marker of each solver, by its label. The first 63 all differ."""
     from svmopt.studies.comparison import Comparison  # loads cvxpy, which no other plot needs
 
     if not isinstance(comparison, Comparison):
-        raise TypeError(f"This draws the result of compare, not {type(comparison).__name__}.")
+        raise TypeError(f"This plot takes the result of compare, not {type(comparison).__name__}.")
     solvers = dict.fromkeys(row.solver for row in comparison)
-    return dict(zip(solvers, map(Style, cycle((INK, *PALETTE)), cycle(MARKERS)), strict=False))
+    styles = map(_Style, cycle((BLACK, *PALETTE)), cycle(MARKERS))
+    return dict(zip(solvers, styles, strict=False))
 
 
-def entry_name(solver: str, form: str = "both") -> str:
-    """Return ``osqp dual``, or the label alone of a solver that has one row a problem."""
-    return clipped(solver, _LONGEST_LABEL) + f" {form}" * (form != "both")
+def _solver_label(solver: str, form: str = "both") -> str:
+    """Return a legend entry such as "osqp dual". The form "both" is left out."""
+    name = clipped(solver, _MAX_LABEL_LENGTH)
+    return name if form == "both" else f"{name} {form}"
 
 
-def log_x(ax: Axes, low: float, high: float) -> None:
+def _set_log_x_axis(ax: Axes, low: float, high: float) -> None:
     """Give `ax` a logarithmic x axis from `low` to `high`, with ticks in plain numbers."""
     ax.set(xscale="log", xlim=(low, high))
     ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     ax.xaxis.set_minor_formatter(NullFormatter())
-
-
-if TYPE_CHECKING:
-    from svmopt.studies.comparison import Comparison
-
-_BEYOND = 2  # the curves run on this far past the last step, to show where each one ends
-_MARKS = 4  # on each curve, staggered so that curves that coincide can all be seen
 
 
 def profile(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
@@ -129,38 +136,53 @@ def profile(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     """
     from svmopt.studies.comparison import scores  # loads cvxpy, as `compare` has
 
-    styles = styles_of(comparison)
+    styles = _solver_styles(comparison)
     if not any(row.report for row in comparison):
         raise ValueError(
             "No answer passes verify, so there is nothing to draw. "
             "Print the comparison to see why, or compare at a looser tol."
         )
+    # Each dict is keyed by (solver, form). A curve steps up at each of its finite ratios.
     ratios = scores.performance_ratios(comparison)
-    steps = {entry: np.sort(own[np.isfinite(own)]) for entry, own in ratios.items()}
-    end = _BEYOND * max(own.max(initial=1) for own in steps.values())
-    labels = {
-        entry: f"{entry_name(*entry)} ({scores.percent(np.isfinite(own).mean())})"
-        for entry, own in ratios.items()
-    }
-    title = f"{comparison.subject}, verified at tol = {comparison.tol:g}"
-    x, y = "τ: time over the least verified time", "problems solved within τ"
-    ax = canvas.axes(ax, title, x, y, width=canvas.width_beside(labels.values()))
+    steps = {}
+    labels = {}
+    for key, values in ratios.items():
+        is_verified = np.isfinite(values)
+        steps[key] = np.sort(values[is_verified])
+        labels[key] = f"{_solver_label(*key)} ({scores.percent(is_verified.mean())})"
+    end = _PROFILE_OVERRUN * max(values.max(initial=1) for values in steps.values())
+    ax = canvas.labelled_axes(
+        ax,
+        f"{comparison.subject}, verified at tol = {comparison.tol:g}",
+        "τ: time over the least verified time",
+        "problems solved within τ",
+        width=canvas.width_with_legend(labels.values()),
+    )
 
     # The legend lists the curves as they end, from the top down.
-    ranked = sorted(steps, key=lambda entry: (-len(steps[entry]), np.log(steps[entry]).sum()))
-    for k, (solver, form) in enumerate(ranked):
-        own, (colour, marker) = steps[solver, form], styles[solver]
-        marks = end ** ((np.arange(_MARKS) + (k + 0.5) / len(ranked)) / _MARKS)
-        tau = np.unique(np.r_[1, own, marks, end])
-        share = np.searchsorted(own, tau, side="right") / len(ratios[solver, form])
+    ranked = sorted(steps, key=lambda key: (-len(steps[key]), np.log(steps[key]).sum()))
+    for rank, key in enumerate(ranked):
+        solver, form = key
+        colour, marker = styles[solver]
+        stagger = (rank + 0.5) / len(ranked)
+        marked = end ** ((np.arange(_MARKERS_PER_CURVE) + stagger) / _MARKERS_PER_CURVE)
+        tau = np.unique(np.r_[1, steps[key], marked, end])
+        share = np.searchsorted(steps[key], tau, side="right") / len(ratios[key])
         ax.step(
-            tau, share, where="post", color=colour, lw=1.3, ls="--" if form == "dual" else "-",
-            marker=marker, markevery=np.searchsorted(tau, marks).tolist(), markersize=5,
+            tau,
+            share,
+            where="post",
+            color=colour,
+            lw=1.3,
+            ls="--" if form == "dual" else "-",
+            marker=marker,
+            markevery=np.searchsorted(tau, marked).tolist(),
+            markersize=5,
             markerfacecolor="white" if form == "dual" else colour,
-            label=canvas.label(labels[solver, form]),
-        )  # fmt: skip
+            label=canvas.legend_label(labels[key]),
+        )
 
-    log_x(ax, 1, end)
+    _set_log_x_axis(ax, 1, end)
     ax.set_ylim(-0.02, 1.02)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(color="0.93")

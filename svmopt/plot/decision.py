@@ -1,8 +1,8 @@
-"""A model of one or two features, in the plane."""
+"""The decision boundary of a model with one or two features, or its regression function."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,29 +13,32 @@ from svmopt.data.kernels import Precomputed
 from svmopt.kkt.candidates import Candidate, as_solution
 from svmopt.models.solution import Solution
 from svmopt.plot import canvas
-from svmopt.plot.canvas import BLUE, GREEN, GREY, INK, ORANGE
+from svmopt.plot.canvas import BLACK, BLUE, GREEN, GREY, ORANGE, Options
 from svmopt.problems.two_classes import TwoClasses
 from svmopt.verification import verify
 
 if TYPE_CHECKING:
     from svmopt.builders.reference import Hyperplane
 
-_Style = dict[str, Any]  # options of a scatter plot
-
-_GRID = {1: (1000, 2), 2: (250, 250)}  # points across and up, by the number of features
-_PADDING = 0.07
-_HEADROOM = 0.2  # of the height of the data, kept clear for the legend
-_MOST_STRETCH = 8  # beyond this ratio of ranges, equal scales would flatten the data to a line
-_MOST_MARGINS = 2.5  # a score is drawn this far out: a polynomial's would dwarf the margin
-# Each mark's shape, size, line width and layer. Boxes can be thousands, so they go beneath.
-_RING, _BOX = ("o", 4.5, 1.2, 5), ("s", 3, 0.6, 2)
-_MARKS = {"on the margin": _RING, "outliers": _BOX, "violations": _BOX}
+_GRID_SIZE = {1: (1000, 2), 2: (250, 250)}  # points across and up, by the number of features
+_PADDING = 0.07  # on each side, as a share of the range of the data
+_LEGEND_SPACE = 0.2  # above the data, as a share of its range
+_MAX_RANGE_RATIO = 8  # beyond this, equal scales on both axes would flatten the data to a line
+# The view holds scores up to this many times the margin. A polynomial's could dwarf the margin.
+_MAX_SCORE = 2.5
+# The marker, relative size, line width and z-order of each kind of highlighted row.
+# There can be thousands of boxes, so they are drawn beneath the data.
+_HIGHLIGHTS = {
+    "on the margin": ("o", 4.5, 1.2, 5),
+    "outliers": ("s", 3, 0.6, 2),
+    "violations": ("s", 3, 0.6, 2),
+}
 
 
 def boundary(solution: Candidate | Hyperplane, *, ax: Axes | None = None) -> Axes:
     """Draw the data, the boundary f = 0 and the marginal hyperplanes f = ±1.
 
-    A `NuSVM` has them at ±rho, and one class has only its frontier. On one feature the vertical
+    A `NuSVM` has them at ±rho, and a one-class SVM has only f = 0. On one feature the vertical
     axis is the score: f is a curve, and each row stands at the height that its margin asks for. A
     regression on one feature is drawn as its curve and tube, and one on two as the contours of f.
 
@@ -50,7 +53,11 @@ def boundary(solution: Candidate | Hyperplane, *, ax: Axes | None = None) -> Axe
         Of one or two features, with any kernel but a precomputed one.
     ax : matplotlib Axes, optional
     """
-    solution, title, marks = subject_of(solution)
+    # Asked of the class, since the property raises if unsolved. An isinstance would load cvxpy.
+    if hasattr(type(solution), "violations"):
+        solution, title, highlights = _describe_hyperplane(cast("Hyperplane", solution))
+    else:
+        solution, title, highlights = _describe_solution(as_solution(cast(Candidate, solution)))
     svm = solution.svm
     if isinstance(svm.kernel, Precomputed):
         raise ValueError(
@@ -58,179 +65,193 @@ def boundary(solution: Candidate | Hyperplane, *, ax: Axes | None = None) -> Axe
         )
     if svm.X.ndim != 2 or svm.X.dtype != float:
         raise ValueError("These samples are not rows of numbers to draw. Use plot.multipliers.")
-    d, is_regression = svm.X.shape[1], svm.classes is None
+    d = svm.X.shape[1]
     if d > 2:
         raise ValueError(
             f"boundary draws one or two features, and X has {d}. Solve a "
             "problem of two columns, or use plot.multipliers, which takes any number."
         )
+    is_regression = svm.classes is None
     names = svm.feature_names or [f"feature {j}" for j in range(d)]
-    ax = canvas.axes(ax, title, *[*names, "target" if is_regression else "score f(x)"][:2])
-    heights = svm.y if is_regression else svm.form.y * canvas.margin_level(solution)
-    points, live = np.c_[dense(svm.X), heights][:, :2], np.flatnonzero(svm.sample_weight)
-    dots = canvas.dots(len(live))
+    if d == 2:
+        ylabel = names[1]
+        points = dense(svm.X)
+    elif is_regression:
+        ylabel = "target"
+        points = np.c_[dense(svm.X), svm.y]
+    else:
+        ylabel = "score f(x)"
+        points = np.c_[dense(svm.X), svm.form.y * canvas.margin_threshold(solution)]
+    ax = canvas.labelled_axes(ax, title, names[0], ylabel)
 
-    in_view = points[live]
+    shown = np.flatnonzero(svm.sample_weight)
+    in_view = points[shown]
     if d == 1 and not is_regression:
-        in_view = np.r_[in_view, _on_curve(solution, in_view[:, :1])]
-    corners = _frame(ax, in_view, may_be_equal=d == 2)
-    draw = _draw_classes if not is_regression else _draw_tube if d == 1 else _draw_surface
-    draw(ax, solution, corners, points, live, dots | {"lw": 0, "zorder": 3})
-    for name, rows in marks.items():
-        _mark(ax, points[rows], name, dots)
+        in_view = np.r_[in_view, _score_points(solution, in_view[:, :1])]
+    corners = _set_limits(ax, in_view, equal_scales=d == 2)
+
+    style = canvas.scatter_options(len(shown))
+    filled = style | {"lw": 0, "zorder": 3}
+    if not is_regression:
+        _draw_classifier(ax, solution, corners)
+        _draw_labelled_points(ax, solution, points, shown, filled)
+    elif d == 1:
+        _draw_tube(ax, solution, corners)
+        ax.scatter(*points[shown].T, color=BLUE, label="samples", **filled)
+    else:
+        _draw_regression_contours(ax, solution, corners, points[shown], svm.y[shown], filled)
+    for name, rows in highlights.items():
+        _highlight(ax, points[rows], name, style)
     canvas.legend(ax, loc="upper center", ncols=3, columnspacing=1.2, handletextpad=0.5)
     return ax
 
 
-def _mark(ax: Axes, points: Floats, name: str, dots: _Style) -> None:
-    marker, size, width, layer = _MARKS[name]
-    outline: _Style = dots | {"s": size * dots["s"], "lw": width, "zorder": layer}
-    edge, label = INK if len(points) <= 200 else GREY, f"{name} ({len(points):,})"
+def _describe_solution(solution: Solution) -> tuple[Solution, str, dict[str, Indices]]:
+    """Return an SVM's solution, its plot title, and its support vectors by legend entry."""
+    report = verify(solution)
+    highlights = {"on the margin": report.on_margin, "outliers": report.outliers}
+    return solution, canvas.solution_title(solution, report), highlights
+
+
+def _describe_hyperplane(problem: Hyperplane) -> tuple[Solution, str, dict[str, Indices]]:
+    """Return a solved perceptron or zero-one problem as a Solution, a title and rows to highlight.
+
+    Neither problem has support vectors, so only the zero-one problem's violations are highlighted.
+    """
+    if problem.w.value is None:
+        state = f"its status is {problem.status!r}" if problem.status else "call solve() first"
+        message = f"This problem has no hyperplane to draw: {state}."
+        if "infeasible" in (problem.status or ""):
+            message += " Where no hyperplane separates the classes, use build_zero_one or an SVM."
+        raise ValueError(message)
+    svm = problem.training_set
+    solution = Solution(svm, alpha=np.zeros(len(svm.y)), w=problem.w.value, b=problem.b.value)
+    if problem.bound is None:
+        return solution, "perceptron", {}
+    title = f"zero-one, bound={problem.bound:g}"
+    if problem.status != "optimal":
+        title += " (may not be optimal)"
+    return solution, title, {"violations": problem.violations}
+
+
+def _highlight(ax: Axes, points: Floats, name: str, style: Options) -> None:
+    """Draw a ring or a box around each point, under the legend entry `name` with their count."""
+    marker, size, width, zorder = _HIGHLIGHTS[name]
+    outline: Options = style | {"s": size * style["s"], "lw": width, "zorder": zorder}
+    edge = BLACK if len(points) <= 200 else GREY
+    label = f"{name} ({len(points):,})"
     ax.scatter(*points.T, marker=marker, facecolor="none", edgecolor=edge, label=label, **outline)
 
 
-def _on_curve(solution: Solution, x: Floats) -> Floats:
-    """Return the points (x, f(x)) of one feature, with no score far beyond the margin."""
-    reach = _MOST_MARGINS * canvas.margin_level(solution) or np.inf
-    return np.c_[x, solution.decision_function(x).clip(-reach, reach)]
+def _score_points(solution: Solution, x: Floats) -> Floats:
+    """Return the points (x, f(x)) of a model of one feature, with f clipped near the margin."""
+    limit = _MAX_SCORE * canvas.margin_threshold(solution) or np.inf
+    return np.c_[x, solution.decision_function(x).clip(-limit, limit)]
 
 
-def _frame(ax: Axes, X: Floats, may_be_equal: bool) -> Floats:
-    """Set limits that hold the points and the legend, and return the two corners."""
-    low, high = X.min(axis=0), X.max(axis=0)
+def _set_limits(ax: Axes, points: Floats, equal_scales: bool) -> Floats:
+    """Set axis limits that hold the points and the legend, and return the view's two corners.
+
+    With `equal_scales` both axes get the same scale, unless their ranges differ too much.
+    """
+    low = points.min(axis=0)
+    high = points.max(axis=0)
     span = high - low
-    # A constant feature borrows the other's range, or enough of its own size to show in float64.
+    # A constant feature takes the other's range, or enough of its own size to show in float64.
     span = np.where(span > 0, span, np.maximum(span.max() or 1, 1e-9 * abs(low)))
-    centre = (low + high) / 2 + span * [0, _HEADROOM / 2]
-    size = span * [1 + 2 * _PADDING, 1 + 2 * _PADDING + _HEADROOM]
-    if may_be_equal and span.max() <= _MOST_STRETCH * span.min():
-        shape = ax.bbox.size
-        size = shape * (size / shape).max()
+    centre = (low + high) / 2 + span * [0, _LEGEND_SPACE / 2]
+    size = span * [1 + 2 * _PADDING, 1 + 2 * _PADDING + _LEGEND_SPACE]
+    if equal_scales and span.max() <= _MAX_RANGE_RATIO * span.min():
+        pixels = ax.bbox.size
+        size = pixels * (size / pixels).max()
         ax.set_aspect("equal")
-    low, high = centre - size / 2, centre + size / 2
+    low = centre - size / 2
+    high = centre + size / 2
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
     return np.array([low, high])
 
 
-def _draw_classes(
-    ax: Axes,
-    solution: Solution,
-    corners: Floats,
-    points: Floats,
-    live: Indices,
-    dots: _Style,
-) -> None:
-    svm, (u, v, f), names = solution.svm, _scores(solution, corners), ["", "samples"]
-    _draw_levels(ax, u, v, f, canvas.margin_level(solution))
-    if svm.X.shape[1] == 1:
-        ax.axhline(0, color=GREY, lw=0.6)
-        ax.plot(u[0], f[0], color=GREEN, lw=1.5, label="_score")  # the axis names it
-    if isinstance(svm, TwoClasses):
-        names = [canvas.literal(f"class {label}") for label in svm.classes.tolist()]
-    X, signs = points[live], svm.form.y[live]
-    for sign, name, colour, marker in zip((-1, 1), names, (BLUE, ORANGE), "o^", strict=True):
-        if sign in signs:
-            ax.scatter(*X[signs == sign].T, color=colour, marker=marker, label=name, **dots)
-
-
-def _draw_levels(ax: Axes, u: Floats, v: Floats, f: Floats, margin: float) -> None:
-    lines, levels = [([0.0], "f = 0", "-", 1.5)], [0.0]
-    tints = list(map(to_rgba, (BLUE, BLUE, ORANGE, ORANGE), (0.14, 0.05, 0.06, 0.17)))
+def _draw_classifier(ax: Axes, solution: Solution, corners: Floats) -> None:
+    """Shade each side of the boundary, and draw the lines on which f is 0 or on the margin."""
+    u, v, f = _scores_on_grid(solution, corners)
+    margin = canvas.margin_threshold(solution)
+    lines = [([0.0], "f = 0", "-", 1.5)]
     if margin > 0:
         lines.append(([-margin, margin], "f = ±1" if margin == 1 else "f = ±ρ", "--", 0.9))
         levels = [-margin, 0, margin]
-    beyond = 2 * max(abs(f).max(), margin) or 1.0
-    ax.contourf(u, v, f, [-beyond, *levels, beyond], colors=tints if margin > 0 else tints[1::2])
+        tints = [(BLUE, 0.14), (BLUE, 0.05), (ORANGE, 0.06), (ORANGE, 0.17)]
+    else:
+        levels = [0.0]
+        tints = [(BLUE, 0.05), (ORANGE, 0.17)]
+    outermost = 2 * max(abs(f).max(), margin) or 1.0
+    colours = [to_rgba(colour, opacity) for colour, opacity in tints]
+    ax.contourf(u, v, f, [-outermost, *levels, outermost], colors=colours)
+
     for levels, name, dashes, width in lines:
-        if crossed := [level for level in levels if _varies(f) and f.min() < level < f.max()]:
+        crossed = [level for level in levels if f.min() < level < f.max()]
+        if crossed and _varies(f):
             ax.contour(
-                u, v, f, levels=crossed, colors=INK, linestyles=dashes, linewidths=width, zorder=4
+                u, v, f, levels=crossed, colors=BLACK, linestyles=dashes, linewidths=width, zorder=4
             )
-        ax.plot([], [], dashes, color=INK, lw=width, label=name)  # a contour has no legend entry
+        ax.plot([], [], dashes, color=BLACK, lw=width, label=name)  # a contour has no legend entry
+    if solution.svm.X.shape[1] == 1:
+        ax.axhline(0, color=GREY, lw=0.6)
+        ax.plot(u[0], f[0], color=GREEN, lw=1.5, label="_score")  # the axis label names it
 
 
-def _draw_tube(
-    ax: Axes,
-    solution: Solution,
-    corners: Floats,
-    points: Floats,
-    live: Indices,
-    dots: _Style,
+def _draw_labelled_points(
+    ax: Axes, solution: Solution, points: Floats, rows: Indices, style: Options
 ) -> None:
-    (x, _), _, (f, _) = _scores(solution, corners)
+    """Draw ``points[rows]`` with one colour and marker for each class."""
+    svm = solution.svm
+    if isinstance(svm, TwoClasses):
+        names = [canvas.escape_math(f"class {label}") for label in svm.classes.tolist()]
+    else:
+        names = ["", "samples"]
+    signs = svm.form.y[rows]
+    for sign, name, colour, marker in zip((-1, 1), names, (BLUE, ORANGE), "o^", strict=True):
+        if sign in signs:
+            in_class = points[rows[signs == sign]]
+            ax.scatter(*in_class.T, color=colour, marker=marker, label=name, **style)
+
+
+def _draw_tube(ax: Axes, solution: Solution, corners: Floats) -> None:
+    """Draw the regression function of one feature, and its epsilon-tube."""
+    u, _, scores = _scores_on_grid(solution, corners)
+    x = u[0]
+    f = scores[0]
     epsilon = solution.epsilon
-    ax.plot(x, f, color=INK, lw=1.5, label="f", zorder=4)
-    ax.plot(x, f - epsilon, "--", color=INK, lw=0.9, label="f ± ε", zorder=4)
-    ax.plot(x, f + epsilon, "--", color=INK, lw=0.9, zorder=4)
+    ax.plot(x, f, color=BLACK, lw=1.5, label="f", zorder=4)
+    ax.plot(x, f - epsilon, "--", color=BLACK, lw=0.9, label="f ± ε", zorder=4)
+    ax.plot(x, f + epsilon, "--", color=BLACK, lw=0.9, zorder=4)
     ax.fill_between(x, f - epsilon, f + epsilon, color=BLUE, alpha=0.1, lw=0)
-    ax.scatter(*points[live].T, color=BLUE, label="samples", **dots)
 
 
-def _draw_surface(
-    ax: Axes,
-    solution: Solution,
-    corners: Floats,
-    points: Floats,
-    live: Indices,
-    dots: _Style,
+def _draw_regression_contours(
+    ax: Axes, solution: Solution, corners: Floats, X: Floats, targets: Floats, style: Options
 ) -> None:
-    svm, (u, v, f) = solution.svm, _scores(solution, corners)
-    colours = {"cmap": "viridis", "vmin": svm.y[live].min(), "vmax": svm.y[live].max()}
+    """Draw the contours of a regression on two features, and the samples coloured by target."""
+    u, v, f = _scores_on_grid(solution, corners)
+    colours: Options = {"cmap": "viridis", "vmin": targets.min(), "vmax": targets.max()}
     if _varies(f):
-        ax.clabel(ax.contour(u, v, f, linewidths=1, **colours), fontsize="small", colors=INK)
+        ax.clabel(ax.contour(u, v, f, linewidths=1, **colours), fontsize="small", colors=BLACK)
     ax.plot([], [], color=GREY, lw=1, label="levels of f")
-    X = points[live]
-    ax.scatter(X[:, 0], X[:, 1], c=svm.y[live], label="targets, by colour", **colours, **dots)
+    ax.scatter(X[:, 0], X[:, 1], c=targets, label="targets, by colour", **colours, **style)
 
 
-def _scores(solution: Solution, corners: Floats) -> tuple[Floats, Floats, Floats]:
-    """Return a grid between the corners, and f on it. Of one feature, f is the same in each row."""
+def _scores_on_grid(solution: Solution, corners: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the two coordinates of a mesh between the corners, and the decision function on it.
+
+    With one feature, the function depends on the first coordinate only.
+    """
     d = solution.svm.X.shape[1]
-    u, v = np.meshgrid(*map(np.linspace, corners[0], corners[1], _GRID[d]))
-    return u, v, solution.decision_function(np.c_[u.ravel(), v.ravel()][:, :d]).reshape(u.shape)
+    (left, bottom), (right, top) = corners
+    across, up = _GRID_SIZE[d]
+    u, v = np.meshgrid(np.linspace(left, right, across), np.linspace(bottom, top, up))
+    samples = np.c_[u.ravel(), v.ravel()][:, :d]
+    return u, v, solution.decision_function(samples).reshape(u.shape)
 
 
 def _varies(f: Floats) -> bool:
-    """Return False where w is 0 but for rounding, and a contour would trace the noise."""
+    """Return whether the scores f differ by more than rounding, so that contours mean something."""
     return bool(np.ptp(f) > 1e-12 * abs(f).max())
-
-
-if TYPE_CHECKING:
-    from svmopt.builders.reference import Hyperplane
-
-
-class Subject(NamedTuple):
-    """`marks` holds the rows of each kind that the problem has, by the name in the legend."""
-
-    solution: Solution
-    title: str
-    marks: dict[str, Indices]
-
-
-def subject_of(answer: Candidate | Hyperplane) -> Subject:
-    """Return what there is to show of a solution, or of a solved problem."""
-    # Asked of the class, since the property raises if unsolved. An isinstance would load cvxpy.
-    return (_of_hyperplane if hasattr(type(answer), "violations") else _of_candidate)(answer)
-
-
-def _of_candidate(candidate: Any) -> Subject:
-    solution = as_solution(candidate)
-    report = verify(solution)
-    marks = {"on the margin": report.on_margin, "outliers": report.outliers}
-    return Subject(solution, canvas.caption(solution, report), marks)
-
-
-def _of_hyperplane(problem: Any) -> Subject:
-    """Neither the perceptron nor the zero-one problem has support vectors, or a KKT check."""
-    if problem.w.value is None:
-        state = f"its status is {problem.status!r}" if problem.status else "call solve() first"
-        hint = " Where no hyperplane separates the classes, use build_zero_one or an SVM."
-        is_infeasible = "infeasible" in (problem.status or "")
-        raise ValueError(f"This problem has no hyperplane to draw: {state}.{hint * is_infeasible}")
-    _, (svm, bound) = problem.__reduce__()  # the arguments that it was built from
-    solution = Solution(svm, alpha=np.zeros(len(svm.y)), w=problem.w.value, b=problem.b.value)
-    if bound is None:
-        return Subject(solution, "perceptron", {})
-    caution = "" if problem.status == "optimal" else " (may not be optimal)"
-    title = f"zero-one, bound={bound:g}{caution}"
-    return Subject(solution, title, {"violations": problem.violations})

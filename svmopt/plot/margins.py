@@ -1,4 +1,4 @@
-"""Functions of the margin y f(x): the losses, and the multipliers, which are their slopes."""
+"""Plots against the margin y f(x): the losses, and the multipliers, which are their slopes."""
 
 from collections.abc import Iterable
 from itertools import cycle
@@ -11,12 +11,12 @@ from svmopt.data.arrays import Floats
 from svmopt.kkt.candidates import Candidate, as_solution
 from svmopt.models.solution import Solution
 from svmopt.plot import canvas
-from svmopt.plot.canvas import BLUE, GREY, INK, RED
+from svmopt.plot.canvas import BLACK, BLUE, GREY, RED
 from svmopt.problems.loss import loss_of
 from svmopt.problems.two_classes import TwoClasses
 from svmopt.verification import verify
 
-_MARGIN = "functional margin y f(x)"
+_MARGIN_LABEL = "functional margin y f(x)"
 
 
 def multipliers(solution: Candidate, *, ax: Axes | None = None) -> Axes:
@@ -24,7 +24,7 @@ def multipliers(solution: Candidate, *, ax: Axes | None = None) -> Axes:
 
     A point off the curve breaks complementary slackness. Under a soft margin alpha is divided by
     the row's weight, so that one curve serves all rows. Rows of zero weight are left out.
-    One class has its score for a margin, and a regression its residual.
+    A one-class SVM is drawn against its score, and a regression against its residual.
 
     Parameters
     ----------
@@ -33,31 +33,40 @@ def multipliers(solution: Candidate, *, ax: Axes | None = None) -> Axes:
     """
     solution = as_solution(solution)
     report = verify(solution)
-    svm, scores = solution.svm, solution.point.scores[: len(solution.alpha)]
-    live, level = np.flatnonzero(svm.sample_weight), canvas.margin_level(solution)
+    svm = solution.svm
+    shown = np.flatnonzero(svm.sample_weight)
+    threshold = canvas.margin_threshold(solution)
+    scores = solution.point.scores[: len(solution.alpha)]
     if svm.classes is None:
-        t, name = svm.y - scores, "residual y - f(x)"
+        x = svm.y - scores
+        xlabel = "residual y - f(x)"
     else:
-        t, name = svm.form.y * scores, _MARGIN if isinstance(svm, TwoClasses) else "score f(x)"
-    weighted = not svm.form.is_hard_margin and np.any(svm.sample_weight[live] != 1)
-    weights = svm.sample_weight if weighted else np.ones(len(t))
-    ax = canvas.axes(ax, canvas.caption(solution, report), name, "α / weight" if weighted else "α")
+        x = svm.form.y * scores
+        xlabel = _MARGIN_LABEL if isinstance(svm, TwoClasses) else "score f(x)"
+    is_weighted = not svm.form.is_hard_margin and np.any(svm.sample_weight[shown] != 1)
+    weights = svm.sample_weight if is_weighted else np.ones(len(x))
+    ylabel = "α / weight" if is_weighted else "α"
+    ax = canvas.labelled_axes(ax, canvas.solution_title(solution, report), xlabel, ylabel)
 
-    ax.plot(*_allowed(solution, t[live]), color=INK, lw=0.8, label="KKT")
-    dots = canvas.dots(len(live))
+    ax.plot(*_kkt_curve(solution, x[shown]), color=BLACK, lw=0.8, label="KKT")
+    style = canvas.scatter_options(len(shown))
     for rows, name, colour, marker in [
-        (np.setdiff1d(live, report.support), "not support vectors", GREY, "."),
+        (np.setdiff1d(shown, report.support), "not support vectors", GREY, "."),
         (report.on_margin, "on the margin", BLUE, "o"),
         (report.outliers, "outliers", RED, "s"),
     ]:
-        heights, label = solution.alpha[rows] / weights[rows], f"{name} ({len(rows):,})"
-        ax.scatter(t[rows], heights, color=colour, marker=marker, label=label, zorder=3, **dots)
-    if abs(t[live]).max() > 100 * level > 0:  # a few far rows would squeeze the step out of sight
-        ax.set_xscale("symlog", linthresh=2 * level, linscale=3)
-    heights = solution.alpha[live] / weights[live]
-    if 0 < 3 * (highest := abs(heights).max()) < ax.get_ylim()[1]:  # C is far above every alpha
+        heights = solution.alpha[rows] / weights[rows]
+        label = f"{name} ({len(rows):,})"
+        ax.scatter(x[rows], heights, color=colour, marker=marker, label=label, zorder=3, **style)
+
+    # On a linear axis, a few distant rows would squeeze the step at the threshold out of sight.
+    if abs(x[shown]).max() > 100 * threshold > 0:
+        ax.set_xscale("symlog", linthresh=2 * threshold, linscale=3)
+    heights = solution.alpha[shown] / weights[shown]
+    highest = abs(heights).max()
+    if 0 < 3 * highest < ax.get_ylim()[1]:  # C is far above every alpha
         ax.set_ylim(min(-highest / 20, 1.1 * heights.min()), 1.1 * highest)
-    canvas.legend(ax, loc="upper right" if t[live].max() > 2.5 * level > 0 else "best")
+    canvas.legend(ax, loc="upper right" if x[shown].max() > 2.5 * threshold > 0 else "best")
     return ax
 
 
@@ -73,10 +82,11 @@ def losses(ps: float | Iterable[float] = (1, 2), *, ax: Axes | None = None) -> A
     exponents = [inputs.as_exponent(p) for p in given]
     if not exponents:
         raise ValueError("ps is empty. Give at least one exponent, such as [1, 2].")
-    ax = canvas.axes(ax, "", _MARGIN, "loss")
-    ax.plot([-1.5, 0, 0, 2], [1, 1, 0, 0], color=INK, lw=1.2, label="zero-one")
-    t, names = np.linspace(-1.5, 2, 351), {1.0: " (hinge)", 2.0: " (quadratic hinge)"}
-    for p, colour, dashes in zip(exponents, cycle(canvas.PALETTE), cycle(canvas.DASHES)):
+    ax = canvas.labelled_axes(ax, "", _MARGIN_LABEL, "loss")
+    ax.plot([-1.5, 0, 0, 2], [1, 1, 0, 0], color=BLACK, lw=1.2, label="zero-one")
+    t = np.linspace(-1.5, 2, 351)
+    names = {1.0: " (hinge)", 2.0: " (quadratic hinge)"}
+    for p, colour, dashes in zip(exponents, cycle(canvas.PALETTE), cycle(canvas.LINE_STYLES)):
         loss = loss_of(1, np.ones_like(t), p).value(np.maximum(1 - t, 0))
         loss = np.minimum(loss, 100)  # far above the frame
         ax.plot(t, loss, dashes, color=colour, lw=1.8, label=f"p = {p:g}{names.get(p, '')}")
@@ -85,17 +95,27 @@ def losses(ps: float | Iterable[float] = (1, 2), *, ax: Axes | None = None) -> A
     return ax
 
 
-def _allowed(solution: Solution, t: Floats) -> tuple[Floats, Floats]:
-    """Return the curve of the pairs (t, alpha) that are optimal for a row of weight 1."""
-    svm, loss, level = solution.svm, solution.svm.form.loss, canvas.margin_level(solution)
-    stub = (level or abs(t).max() or 1) / 10  # each arm shows, even if no row is on it
+def _kkt_curve(solution: Solution, x: Floats) -> tuple[Floats, Floats]:
+    """Return the curve of (margin, alpha) pairs that meet the KKT conditions at sample weight 1.
+
+    The curve spans the rows' margins `x`. In a regression these are the residuals.
+    """
+    svm = solution.svm
+    loss = svm.form.loss
+    threshold = canvas.margin_threshold(solution)
+    # Each branch of the curve is drawn at least this long, even if no row lies on it.
+    min_length = (threshold or abs(x).max() or 1) / 10
     if svm.form.is_hard_margin:
-        xi, alpha = np.zeros(1), np.array([1.05 * solution.alpha.max()])
+        xi = np.zeros(1)
+        alpha = np.array([1.05 * solution.alpha.max()])
     else:
-        xi = np.linspace(max(solution.xi[svm.sample_weight > 0].max(), stub), 0, 200)
+        largest_slack = solution.xi[svm.sample_weight > 0].max()
+        xi = np.linspace(max(largest_slack, min_length), 0, 200)
         per_weight = loss.weights.max() / svm.sample_weight.max()
         alpha = loss.reweighted(np.full_like(xi, per_weight)).slope(xi)
     if svm.classes is not None:
-        return np.r_[level - xi, level, max(t.max(), level + stub)], np.r_[alpha, 0, 0]
-    edge, alpha = np.r_[xi, 0] + solution.epsilon, np.r_[alpha, 0]
-    return np.r_[-edge, edge[::-1]], np.r_[-alpha, alpha[::-1]]
+        right_end = max(x.max(), threshold + min_length)
+        return np.r_[threshold - xi, threshold, right_end], np.r_[alpha, 0, 0]
+    residuals = np.r_[xi, 0] + solution.epsilon
+    alpha = np.r_[alpha, 0]
+    return np.r_[-residuals, residuals[::-1]], np.r_[-alpha, alpha[::-1]]

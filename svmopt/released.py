@@ -93,6 +93,7 @@ _WORKING_CLASSES = {
     "Constraints": "svmopt.problems.form.Constraints",  # a part of Affine
     "Predictor": "svmopt.models.predictor.Predictor",
     "Training": "svmopt.models.model.Training",
+    "Tournament": "svmopt.problems.multiclass.MulticlassScheme",
 }
 
 
@@ -274,7 +275,7 @@ def _classifier(old: State) -> State:
     """Migrate an `SVMClassifier`, which knew only pairs, and held a function apart."""
     if "reports_" not in old:  # it is of a later release, or its fit did not end
         return {k: v for k, v in old.items() if k != "fit_status_" or "_reports" in old}
-    tournament = import_module("svmopt.problems.many_classes").Tournament
+    tournament = import_module("svmopt.problems.multiclass").MulticlassScheme
     state = {k: v for k, v in old.items() if k not in ("reports_", "_coef", "_function")}
     coef, kernel = old["_coef"], old.get("_function") or old["_kernel"]
     state |= {"_reports": old["reports_"], "_tournament": tournament(len(old["classes_"]))}

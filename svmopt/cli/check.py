@@ -49,7 +49,7 @@ def _certify(args: Namespace) -> Outcome:
     if isinstance(model, MulticlassModel):
         solutions = Solution.from_contests(model, X, y)
         _require_weights(model, data, codes)
-        outcome = contests.judged(model, _verdicts(solutions, chosen, len(model.tournament), tol))
+        outcome = contests.judged(model, _verdicts(solutions, chosen, len(model.scheme), tol))
         return outcome.adding({"notes": data.notes})
     solution = Solution.from_model(model, X, y)
     _require_weights(model, data, codes)
@@ -73,7 +73,7 @@ def _verdicts(
 
 def _chosen_contest(model: Model | MulticlassModel, args: Namespace) -> int | None:
     """Return the contest that ``--classes`` names, if it was given."""
-    if not isinstance(model, MulticlassModel) or model.tournament.against_rest:
+    if not isinstance(model, MulticlassModel) or model.scheme.against_rest:
         refuse(args, "--classes", "to this model, which has no pairs to choose from. Drop it.")
     elif args.classes:
         names = label_names(model).tolist()
@@ -83,7 +83,7 @@ def _chosen_contest(model: Model | MulticlassModel, args: Namespace) -> int | No
             raise ValueError(
                 f"--classes needs two of {listing(names)}, not {listing(args.classes)}."
             )
-        return model.tournament.contests.index((i, j))
+        return model.scheme.class_pairs.index((i, j))
     return None
 
 

@@ -12,7 +12,7 @@ from svmopt.display.words import clipped, counted, listing
 from svmopt.kkt.report import Report
 from svmopt.models.multiclass import MulticlassModel
 from svmopt.models.outline import outline_data
-from svmopt.problems.many_classes import REST
+from svmopt.problems.multiclass import REST
 
 _MOST_LINES = 45  # the pairs of ten classes
 _LONGEST_NAME = 30
@@ -30,7 +30,7 @@ class Verdict(NamedTuple):
 def sides(model: MulticlassModel, contest: int) -> list[Any]:
     """Return the positive and the negative label of a contest. None is the rest."""
     names = label_names(model)
-    return [None if k == REST else names[k] for k in model.tournament.contests[contest]]
+    return [None if k == REST else names[k] for k in model.scheme.class_pairs[contest]]
 
 
 def judged(model: MulticlassModel, found: Iterable[Verdict]) -> Outcome:
@@ -50,7 +50,7 @@ def judged(model: MulticlassModel, found: Iterable[Verdict]) -> Outcome:
     tables = [_overview(model, verdicts, listed), worst.report.table()]
     tables[1] = replace(tables[1], title=f"{_name(model, worst.contest)}: {tables[1].title}")
     problem = {"rows": len(model.sample_weight), "features": model.width}
-    scheme = {"multi_class": "ovr" if model.tournament.against_rest else "ovo"}
+    scheme = {"multi_class": "ovr" if model.scheme.against_rest else "ovo"}
     data = records[ranks[0]] | {
         "classes": label_names(model),
         "problem": problem | outline_data(model.outline) | scheme,

@@ -22,7 +22,7 @@ from svmopt.errors import AccuracyWarning, NotSeparableError
 from svmopt.models.document import save
 from svmopt.models.model import Model
 from svmopt.models.multiclass import MulticlassModel
-from svmopt.problems.many_classes import ManyClasses
+from svmopt.problems.multiclass import MulticlassProblem
 from svmopt.problems.statement import Statement
 from svmopt.readers.parquets import files_of
 from svmopt.solvers.clock import Clock
@@ -53,7 +53,7 @@ def run(args: Namespace) -> Outcome:
         reading["class_weight"] = classes_of(args, data, prepared.weights).factors.tolist()
 
     model: Model | MulticlassModel
-    if isinstance(stated, ManyClasses):
+    if isinstance(stated, MulticlassProblem):
         model, outcome = _fit_contests(args, stated, raw, prepared.feature_names)
     else:
         model, outcome = _fit(args, stated, raw)
@@ -75,9 +75,9 @@ def _fit(args: Namespace, svm: Statement, raw: Matrix) -> tuple[Model, Outcome]:
 
 
 def _fit_contests(
-    args: Namespace, stated: ManyClasses, raw: Matrix, names: tuple[str, ...] | None
+    args: Namespace, stated: MulticlassProblem, raw: Matrix, names: tuple[str, ...] | None
 ) -> tuple[MulticlassModel, Outcome]:
-    from svmopt.studies.classes import fit_contests  # loads joblib
+    from svmopt.studies.multiclass import fit_binary_problems  # loads joblib
     from svmopt.studies.nu_classes import fit_nu_contests
     from svmopt.studies.workers import Workers
 
@@ -85,7 +85,7 @@ def _fit_contests(
     workers = Workers(args.jobs, Clock(as_seconds(args.time_limit), 1))
     if stated.nu is None:
         with _naming_overlap(stated):
-            fits = fit_contests(stated, args.solver, args.tol, workers)
+            fits = fit_binary_problems(stated, args.solver, args.tol, workers)
     else:
         fits, rhos = fit_nu_contests(stated, args.solver, args.tol, workers.clock)
     for miss in [fit.miss for fit in fits if fit.miss][:_MOST_WARNINGS]:
@@ -101,7 +101,7 @@ def _fit_contests(
 
 
 @contextmanager
-def _naming_overlap(stated: ManyClasses) -> Iterator[None]:
+def _naming_overlap(stated: MulticlassProblem) -> Iterator[None]:
     """Name the classes whose rows show that no hard margin exists."""
     try:
         yield

@@ -43,8 +43,8 @@ def _labels(
 ) -> Outcome:
     names, predicted = label_names(model), (scores > 0).astype(int)
     if isinstance(model, MulticlassModel):
-        predicted = model.tournament.winners(scores, model.break_ties)
-        scores = model.tournament.decisions(scores)
+        predicted = model.scheme.winners(scores, model.break_ties)
+        scores = model.scheme.decisions(scores)
     spelt = [printable(str(name)) for name in names]
     lines = [spelt[k] for k in predicted.tolist()]
     if with_scores:

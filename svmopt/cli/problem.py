@@ -17,7 +17,7 @@ from svmopt.data.samples import as_training_data, samples_of
 from svmopt.models.encoding import Encoding
 from svmopt.models.preparation import Preparation
 from svmopt.models.scaling import Scaling, moments, standardising, to_unit_range
-from svmopt.problems.many_classes import ManyClasses, Tournament
+from svmopt.problems.multiclass import MulticlassProblem, MulticlassScheme
 from svmopt.problems.nu_svm import NuSVM
 from svmopt.problems.one_class import OneClassSVM
 from svmopt.problems.penalty import ElasticNet
@@ -76,7 +76,7 @@ def refuse_unused(args: Namespace) -> None:
         )
 
 
-def state(args: Namespace, data: Dataset) -> tuple[Statement | ManyClasses, Prepared]:
+def state(args: Namespace, data: Dataset) -> tuple[Statement | MulticlassProblem, Prepared]:
     """Return the problem on all the rows, and how its X was made.
 
     Class weights are no part of what is learnt about the features.
@@ -97,17 +97,17 @@ def state(args: Namespace, data: Dataset) -> tuple[Statement | ManyClasses, Prep
     return svm.with_attributes(feature_names=prepared.feature_names), prepared
 
 
-def state_classes(args: Namespace, prepared: Prepared, classes: Classes) -> ManyClasses:
+def state_classes(args: Namespace, prepared: Prepared, classes: Classes) -> MulticlassProblem:
     """Return the binary problems of any number of classes."""
     X = as_training_data(in_memory(prepared.X, "A model of more than two classes"), prepared.kernel)
     samples_of(X, prepared.kernel)  # refuses a kernel that is unfit
     weights = prepared.weights * classes.factors[classes.codes]
-    return ManyClasses(
+    return MulticlassProblem(
         X,
         classes.codes,
         classes.labels,
         weights,
-        Tournament(len(classes.labels), args.multi_class == "ovr"),
+        MulticlassScheme(len(classes.labels), args.multi_class == "ovr"),
         prepared.kernel,
         C=as_C(1.0 if args.C is None else args.C, weights),
         p=args.p or 1.0,

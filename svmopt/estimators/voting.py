@@ -28,12 +28,12 @@ from svmopt.models.export import is_libsvm, save_votes_libsvm
 from svmopt.models.model import Model, Training
 from svmopt.models.multiclass import MulticlassModel
 from svmopt.models.outline import holds_no_code, outline
-from svmopt.problems.many_classes import ManyClasses, Tournament
+from svmopt.problems.multiclass import MulticlassProblem, MulticlassScheme
 from svmopt.problems.penalty import ElasticNet, as_penalty
 from svmopt.problems.svm import SVM
 from svmopt.solvers.clock import Clock
 from svmopt.storage.files import FilePath
-from svmopt.studies.classes import fit_contests
+from svmopt.studies.multiclass import fit_binary_problems
 from svmopt.studies.workers import Workers
 
 _MOST_WARNINGS = 3  # of one fit; the last says how many more there are
@@ -101,7 +101,7 @@ class VotingClassifier(ClassifierMixin, KernelEstimator):
         state = dict(super().__getstate__())
         return state | {"_reports": self.reports_} if self.__sklearn_is_fitted__() else state
 
-    def _stated(self, X: Any, y: Any, sample_weight: Any, C: Any, gamma: Any) -> ManyClasses:
+    def _stated(self, X: Any, y: Any, sample_weight: Any, C: Any, gamma: Any) -> MulticlassProblem:
         """Check the data and the arguments, set what they show, and return the problem."""
         X, y, weights = self._training_data(X, y, sample_weight)
         self.classes_, self.class_weight_, codes = _weigh_classes(y, weights, self.class_weight)
@@ -109,26 +109,26 @@ class VotingClassifier(ClassifierMixin, KernelEstimator):
         kernel = self._kernel_at(gamma, X, weights)
         if isinstance(kernel, RBF | Polynomial | None):
             samples_of(X, kernel)  # refuses one that overflows
-        scheme = as_choice(self.multi_class, "multi_class", ("ovo", "ovr"))
-        self._wants_pairs(tournament := Tournament(len(self.classes_), scheme == "ovr"))
+        multi_class = as_choice(self.multi_class, "multi_class", ("ovo", "ovr"))
+        self._wants_pairs(scheme := MulticlassScheme(len(self.classes_), multi_class == "ovr"))
         weights = weights * self.class_weight_[codes] * (codes >= 0)
-        return ManyClasses(
-            X, codes, self.classes_, weights, tournament, kernel, inputs.as_C(C, weights),
+        return MulticlassProblem(
+            X, codes, self.classes_, weights, scheme, kernel, inputs.as_C(C, weights),
             inputs.as_exponent(self.p), as_penalty(self.penalty, kernel),
             inputs.as_flag(self.fit_intercept, "fit_intercept"),
         )  # fmt: skip
 
-    def _fit(self, problem: ManyClasses, clock: Clock, misses: Sequence[str] = ()) -> None:
+    def _fit(self, problem: MulticlassProblem, clock: Clock, misses: Sequence[str] = ()) -> None:
         """Solve and verify each contest, set the attributes, and warn of `misses` and its own."""
         tol, X = inputs.as_positive(self.tol, "tol"), problem.X
-        fits = fit_contests(problem, self.solver, tol, Workers(self.n_jobs, clock))
+        fits = fit_binary_problems(problem, self.solver, tol, Workers(self.n_jobs, clock))
         members, self._reports, own = zip(*fits, strict=True)
-        support, counts, self.dual_coef_ = laid_out(problem.tournament, problem.codes, members)
+        support, counts, self.dual_coef_ = laid_out(problem.scheme, problem.codes, members)
         self.support_, self.n_support_ = support.astype(np.int32), counts.astype(np.int32)
         is_given = isinstance(problem.kernel, Precomputed)
         self.support_vectors_ = np.empty((0, 0)) if is_given else X[support]
         self.intercept_, self.shape_fit_ = np.array([member.b for member in members]), X.shape
-        self._tournament, self._kernel = problem.tournament, problem.kernel
+        self._tournament, self._kernel = problem.scheme, problem.kernel
         self._training = None if callable(problem.kernel) else Training.of_classes(problem)
         self._parameters, self._constants = problem.kind[1], constants_of(members)
         self._normals, self.fit_status_ = normals_of(members), int(any(own))
@@ -138,12 +138,12 @@ class VotingClassifier(ClassifierMixin, KernelEstimator):
         for text in texts[:_MOST_WARNINGS]:
             warnings.warn(text, AccuracyWarning, stacklevel=4)
 
-    def _wants_pairs(self, tournament: Tournament) -> bool:
+    def _wants_pairs(self, scheme: MulticlassScheme) -> bool:
         """Return whether `decision_function` gives the pairs' scores, if the arguments allow it."""
         shape = as_choice(self.decision_function_shape, "decision_function_shape", ("ovr", "ovo"))
         if inputs.as_flag(self.break_ties, "break_ties") and shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
-        if tournament.against_rest and shape == "ovo":
+        if scheme.against_rest and shape == "ovo":
             raise ValueError(
                 'multi_class="ovr" has no pairs to score. Leave out decision_function_shape.'
             )

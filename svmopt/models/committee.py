@@ -1,4 +1,4 @@
-"""The score functions of a tournament's contests, which share their support vectors."""
+"""The score functions of a scheme's contests, which share their support vectors."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from svmopt.data.gram import KernelMatrix
 from svmopt.data.kernels import Kernel
 from svmopt.errors import RowError
 from svmopt.models.predictor import finite_scores
-from svmopt.problems.many_classes import Tournament
+from svmopt.problems.multiclass import MulticlassScheme
 
 # Normals are stored sparsely if they have this many entries (8 MB), and most are 0.
 _MANY_ENTRIES, _SPARSE_SHARE = 2**20, 0.4
@@ -54,7 +54,7 @@ class Committee:
         The contests whose w is exactly 0. With a kernel, their beta sums to that only to rounding.
     """
 
-    tournament: Tournament
+    scheme: MulticlassScheme
     kernel: Kernel
     counts: NDArray[Any]
     landmarks: Matrix
@@ -62,6 +62,9 @@ class Committee:
     intercepts: Floats
     normals: Matrix | None
     constants: tuple[int, ...]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({key.replace("tournament", "scheme"): state[key] for key in state})
 
     @property
     def codes(self) -> Indices:
@@ -72,10 +75,10 @@ class Committee:
         """Yield each contest's answer, whose `rows` are its places among the support vectors."""
         codes, normals = self.codes, self.normals
         columns = sparse.csc_array(normals) if sparse.issparse(normals) else normals
-        for k, (i, j) in enumerate(self.tournament.contests):
-            places = np.flatnonzero(self.tournament.sides(k, codes))
+        for k, (i, j) in enumerate(self.scheme.class_pairs):
+            places = np.flatnonzero(self.scheme.sides(k, codes))
             rivals = i + j - codes[places]
-            lines = k if self.tournament.against_rest else rivals - (rivals > codes[places])
+            lines = k if self.scheme.against_rest else rivals - (rivals > codes[places])
             beta = self.coefficients[lines, places]
             w = None if columns is None else dense(columns[:, [k]]).ravel()
             b = float(self.intercepts[k])
@@ -86,13 +89,13 @@ class Committee:
         return self._scores(X, self._kernel_matrix())
 
     def decisions(self, X: Matrix) -> Floats:
-        """Return `Tournament.decisions` for each row of a checked X."""
-        return np.concatenate([self.tournament.decisions(part) for part in self._score_blocks(X)])
+        """Return `MulticlassScheme.decisions` for each row of a checked X."""
+        return np.concatenate([self.scheme.decisions(part) for part in self._score_blocks(X)])
 
     def winners(self, X: Matrix, break_ties: bool) -> Indices:
-        """Return `Tournament.winners` for each row of a checked X."""
+        """Return `MulticlassScheme.winners` for each row of a checked X."""
         blocks = self._score_blocks(X)
-        return np.concatenate([self.tournament.winners(part, break_ties) for part in blocks])
+        return np.concatenate([self.scheme.winners(part, break_ties) for part in blocks])
 
     def _score_blocks(self, X: Matrix) -> Iterator[Floats]:
         """Yield `scores` for one block of rows after another, so that they are never all held."""
@@ -126,7 +129,7 @@ class Committee:
 
     def _pair_products(self, X: Matrix, matrix: KernelMatrix) -> Floats:
         """Evaluate the kernel once for each support vector, however many pairs share it."""
-        size, ends = self.tournament.size, np.r_[0, np.cumsum(self.counts)].tolist()
+        size, ends = self.scheme.size, np.r_[0, np.cumsum(self.counts)].tolist()
         pairs = np.zeros((size, size), np.intp)
         pairs[np.triu_indices(size, 1)] = np.arange(len(self.intercepts))
         pairs = (pairs + pairs.T)[~np.eye(size, dtype=bool)].reshape(size, -1)  # of each class
@@ -144,19 +147,19 @@ class Committee:
 
 
 def laid_out(
-    tournament: Tournament, codes: Indices, members: Sequence[Member]
+    scheme: MulticlassScheme, codes: Indices, members: Sequence[Member]
 ) -> tuple[Indices, Indices, Floats]:
     """Return the rows that support any member, and a committee's `counts` and `coefficients`."""
     rows = np.concatenate([member.rows for member in members])
     lines = np.repeat(np.arange(len(members)), [len(member.rows) for member in members])
-    if not tournament.against_rest:
-        rivals = np.sum(tournament.contests, axis=1)[lines] - codes[rows]
+    if not scheme.against_rest:
+        rivals = np.sum(scheme.class_pairs, axis=1)[lines] - codes[rows]
         lines = rivals - (rivals > codes[rows])
-    table = np.zeros((tournament.size - 1 + tournament.against_rest, len(codes)))
+    table = np.zeros((scheme.size - 1 + scheme.against_rest, len(codes)))
     table[lines, rows] = np.concatenate([member.beta for member in members])
     support = np.flatnonzero(table.any(axis=0))
     support = support[np.argsort(codes[support], kind="stable")]
-    return support, np.bincount(codes[support], minlength=tournament.size), table[:, support]
+    return support, np.bincount(codes[support], minlength=scheme.size), table[:, support]
 
 
 def constants_of(members: Sequence[Member]) -> tuple[int, ...]:

@@ -29,8 +29,8 @@ def save_votes_libsvm(
     committee: Committee, classes: NDArray[Any], break_ties: bool, path: FilePath
 ) -> None:
     """Write a committee of pairs, in which the first class wins a tied vote."""
-    has_votes = committee.tournament.size > 2
-    if committee.tournament.against_rest or (break_ties and has_votes):
+    has_votes = committee.scheme.size > 2
+    if committee.scheme.against_rest or (break_ties and has_votes):
         raise ValueError(
             "A LIBSVM model file holds pairs whose tied vote goes to the first class. Use "
             'format="svmopt", or multi_class="ovo" and break_ties=False. Nothing was written.'

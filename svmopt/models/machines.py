@@ -18,7 +18,7 @@ from svmopt.data.kernels import Kernel, Precomputed
 from svmopt.models import committee as committees
 from svmopt.models.committee import Committee, laid_out, normals_of
 from svmopt.models.multiclass import MulticlassModel
-from svmopt.problems.many_classes import Tournament
+from svmopt.problems.multiclass import MulticlassScheme
 from svmopt.storage.values import Member, from_matrix, from_vector
 
 _SCHEMES = ("ovo", "ovr")
@@ -27,7 +27,7 @@ _ROUNDING = 1e-10  # how far a score, and the objective as a share, may move whe
 
 def voting_data(model: MulticlassModel) -> dict[str, Any]:
     """Return the member ``voting``."""
-    return {"scheme": _SCHEMES[model.tournament.against_rest], "break_ties": model.break_ties}
+    return {"scheme": _SCHEMES[model.scheme.against_rest], "break_ties": model.break_ties}
 
 
 def machines_data(model: MulticlassModel) -> dict[str, Any]:
@@ -38,7 +38,7 @@ def machines_data(model: MulticlassModel) -> dict[str, Any]:
     for k, (own, beta, b, w, _) in enumerate(committee.members()):
         increasing = np.argsort(places[own])
         own, beta = places[own][increasing], beta[increasing]
-        y = model.tournament.sides(k, codes[own])
+        y = model.scheme.sides(k, codes[own])
         rho = {} if model.rhos is None else {"rho": float(model.rhos[k])}
         machine: dict[str, Any] = {"b": b, **rho}
         machine["w"] = None if w is None or are_summed[k] else from_vector(w)
@@ -56,8 +56,8 @@ def read_machines(
 ) -> dict[str, Any]:
     """Return the arguments of a `MulticlassModel` that hold its machines and their vote."""
     voting, support = root["voting"], root["support"]
-    tournament = Tournament(size, voting["scheme"].choice(_SCHEMES) == "ovr")
-    machines = root["machines"].objects(len(tournament))
+    scheme = MulticlassScheme(size, voting["scheme"].choice(_SCHEMES) == "ovr")
+    machines = root["machines"].objects(len(scheme))
     rows = support["rows"].increasing(n)
     codes = support["classes"].indices(size, len(rows))
     points = rows if isinstance(kernel, Precomputed) else None
@@ -68,16 +68,16 @@ def read_machines(
     for k, machine in enumerate(machines):
         own = machine["support"].increasing(len(rows))
         alpha, y = (machine[key].floats(len(own)) for key in ("alpha", "y"))
-        is_sided = y.all() and np.array_equal(y, tournament.sides(k, codes[own]))
+        is_sided = y.all() and np.array_equal(y, scheme.sides(k, codes[own]))
         machine["y"].require(is_sided, "the side that each row's class takes in this contest")
         w = None
         if kernel is None:
             is_summed = points is not None and machine["w"].is_null
             w = _summed(points, own, alpha * y) if is_summed else machine["w"].vector(d)
         members.append(committees.Member(own, alpha * y, machine["b"].number(), w))
-    order, counts, coefficients = laid_out(tournament, codes, members)
+    order, counts, coefficients = laid_out(scheme, codes, members)
     committee = Committee(
-        tournament, kernel, counts, None if points is None else points[order], coefficients,
+        scheme, kernel, counts, None if points is None else points[order], coefficients,
         np.array([member.b for member in members]), normals_of(members),
         tuple(k for k, machine in enumerate(machines) if machine.flag("constant")),
     )  # fmt: skip
@@ -96,7 +96,7 @@ def _rhos(machines: Sequence[Member]) -> Floats:
 def _are_summed(model: MulticlassModel) -> list[bool]:
     """Return which machines leave w to sparse support vectors, if that takes fewer numbers."""
     committee, points = model.committee, model.committee.landmarks
-    never = [False] * len(model.tournament)
+    never = [False] * len(model.scheme)
     is_priced = model.rhos is None and math.isfinite(model.C)
     if model.kernel is not None or not (is_priced and sparse.issparse(points)):
         return never

@@ -27,7 +27,7 @@ from svmopt.models.predictor import Predictor, in_training_order
 from svmopt.models.preparation import Preparation
 from svmopt.models.scaling import Scaling
 from svmopt.pickling import public
-from svmopt.problems.many_classes import ManyClasses
+from svmopt.problems.multiclass import MulticlassProblem
 from svmopt.problems.statement import Statement
 from svmopt.problems.svm import SVM
 from svmopt.storage.digests import codes_digest, matrix_digest, signs_digest
@@ -54,13 +54,13 @@ class Training:
         return Training(X.shape[0], matrix_digest(X), _y_digest(svm), given, is_constrained)
 
     @staticmethod
-    def of_classes(problem: ManyClasses, raw: Matrix = None) -> Training:
-        """Return the record of a tournament's data, which for two classes is that of their SVM."""
+    def of_classes(problem: MulticlassProblem, raw: Matrix = None) -> Training:
+        """Return the record of a scheme's data, which for two classes is that of their SVM."""
         X, codes, weights = problem.X if raw is None else raw, problem.codes, problem.weights
         if isinstance(problem.kernel, Precomputed):
             X = dense(X) / 2
             X = X + X.T
-        is_pair = problem.tournament.size == 2
+        is_pair = problem.scheme.size == 2
         y_digest = signs_digest(np.where(codes == 1, 1.0, -1.0)) if is_pair else codes_digest(codes)
         given = weights if np.any(weights != 1) else None
         return Training(X.shape[0], matrix_digest(X), y_digest, given, False)

@@ -23,7 +23,7 @@ from svmopt.models.outline import outline
 from svmopt.models.predictor import in_training_order, require_width
 from svmopt.models.scaling import Scaling
 from svmopt.pickling import public
-from svmopt.problems.many_classes import ManyClasses, Tournament
+from svmopt.problems.multiclass import MulticlassProblem, MulticlassScheme
 from svmopt.problems.nu_svm import NuSVM
 from svmopt.problems.statement import Statement
 from svmopt.problems.svm import SVM
@@ -40,7 +40,7 @@ class MulticlassModel(Trained):
     Attributes
     ----------
     classes : ndarray, shape (k,)
-    tournament : Tournament
+    scheme : MulticlassScheme
         Its ``contests`` are the positive and the negative class of each machine.
     w, b : ndarray, shape (contests, d) and (contests,)
         `w` is None with a kernel.
@@ -72,13 +72,13 @@ class MulticlassModel(Trained):
 
     @staticmethod
     def of(
-        problem: ManyClasses, members: Sequence[Member], raw: Matrix = None, **details: Any
+        problem: MulticlassProblem, members: Sequence[Member], raw: Matrix = None, **details: Any
     ) -> MulticlassModel:
         """Return the model of each contest's answer. `raw` is X before scaling, if it was."""
-        tournament, kernel, X = problem.tournament, problem.kernel, problem.X
-        support, counts, coefficients = laid_out(tournament, problem.codes, members)
+        scheme, kernel, X = problem.scheme, problem.kernel, problem.X
+        support, counts, coefficients = laid_out(scheme, problem.codes, members)
         committee = Committee(
-            tournament, kernel, counts, support_vectors(kernel, X, support), coefficients,
+            scheme, kernel, counts, support_vectors(kernel, X, support), coefficients,
             np.array([member.b for member in members]), normals_of(members), constants_of(members),
         )  # fmt: skip
         kind, parameters = problem.kind
@@ -88,8 +88,8 @@ class MulticlassModel(Trained):
         )  # fmt: skip
 
     @property
-    def tournament(self) -> Tournament:
-        return self.committee.tournament
+    def scheme(self) -> MulticlassScheme:
+        return self.committee.scheme
 
     @property
     def kernel(self) -> Kernel:
@@ -111,7 +111,7 @@ class MulticlassModel(Trained):
     @property
     def is_constant(self) -> bool:
         """Whether every machine is, so that every point gets the same class."""
-        return len(self.constants) == len(self.tournament)
+        return len(self.constants) == len(self.scheme)
 
     def scores(self, X: Any) -> Floats:
         """Return each contest's f(x) for each row of X, shape (m, contests)."""
@@ -128,7 +128,7 @@ class MulticlassModel(Trained):
     def score_features(self, X: Matrix) -> Floats:
         return self.committee.scores(self._matrix(X))
 
-    def problem(self, X: Any, y: Any) -> ManyClasses:
+    def problem(self, X: Any, y: Any) -> MulticlassProblem:
         """Return the problem that this model answers, or refuse data that is not its own."""
         training, raw = self._training, self._training_features(X)
         X = as_training_data(self.preparation.scaled(raw), self.kernel)
@@ -144,12 +144,12 @@ class MulticlassModel(Trained):
         stated = self.outline if self.kind is SVM else outline(SVM, self.kernel)
         parameters = {name: getattr(stated, name) for name in ("C", "p", "penalty", "intercept")}
         nu = self.nu if self.kind is NuSVM else None
-        return ManyClasses(
+        return MulticlassProblem(
             X,
             codes,
             self.classes,
             self.sample_weight,
-            self.tournament,
+            self.scheme,
             self.kernel,
             **parameters,
             nu=nu,
@@ -157,7 +157,7 @@ class MulticlassModel(Trained):
 
     def table(self) -> Table:
         labels = f"{len(self.classes):,}: {listing(self.classes.tolist())}"
-        rows = [("classes", labels), ("machines", self.tournament.summary()), *self._facts()]
+        rows = [("classes", labels), ("machines", self.scheme.summary()), *self._facts()]
         rows.append(("support vectors", f"{len(self.support):,}"))
         notes = [Message(CONSTANT, self.outline.remedy)] * self.is_constant
         return Table(self._title(), rows, notes=notes)

@@ -17,7 +17,7 @@ from svmopt.data.kernels import Kernel
 from svmopt.data.samples import KernelSamples, PrecomputedSamples
 from svmopt.display.words import counted
 from svmopt.errors import Message, Remedy, SolverError
-from svmopt.problems.many_classes import Tournament
+from svmopt.problems.multiclass import MulticlassScheme
 from svmopt.problems.svm import SVM
 from svmopt.problems.svr import SVR
 from svmopt.solvers.clock import Clock
@@ -38,7 +38,7 @@ _TIE = 1e-13
 class Classes(NamedTuple):
     """The contests that take the place of the problem's own labels, and each row's class."""
 
-    tournament: Tournament
+    scheme: MulticlassScheme
     codes: Indices
     break_ties: bool
 
@@ -174,8 +174,8 @@ class Grid:
             svm, table = self._last[g]
         if self.classes is None:
             return [svm], table
-        tournament, codes, _ = self.classes
-        sides = (tournament.sides(k, codes) for k in range(len(tournament.contests)))
+        scheme, codes, _ = self.classes
+        sides = (scheme.sides(k, codes) for k in range(len(scheme.class_pairs)))
         return [
             svm.with_attributes(
                 y=np.where(y > 0, 1.0, -1.0), sample_weight=svm.sample_weight * y**2
@@ -189,9 +189,9 @@ class Grid:
             return Outcome(
                 scores[0] if self.svm.classes is None else 1 * (scores[0] > 0), scores[0]
             )
-        (tournament, _, break_ties), f = self.classes, np.column_stack(scores)
-        values = tournament.decisions(f) if self.settings.needs_values else None
-        return Outcome(tournament.winners(f, break_ties), values)
+        (scheme, _, break_ties), f = self.classes, np.column_stack(scores)
+        values = scheme.decisions(f) if self.settings.needs_values else None
+        return Outcome(scheme.winners(f, break_ties), values)
 
     def located(self, g: int, miss: str) -> str:
         """Return a fold's warning with its kernel, if there are several."""
@@ -213,7 +213,7 @@ class Grid:
 
 def _groups(classes: Classes | None) -> float:
     """Return the number of rows over that of a typical contest."""
-    return 1 if classes is None or classes.tournament.against_rest else classes.tournament.size / 2
+    return 1 if classes is None or classes.scheme.against_rest else classes.scheme.size / 2
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,16 +19,16 @@ from svmopt.display.words import shown
 from svmopt.errors import AccuracyWarning, NotSeparableError
 from svmopt.models.solution import Solution
 from svmopt.pickling import public
-from svmopt.problems.many_classes import ManyClasses
+from svmopt.problems.multiclass import MulticlassProblem
 from svmopt.problems.statement import require_statement
 from svmopt.problems.svm import SVM
 from svmopt.problems.svr import SVR
 from svmopt.solvers.clock import Clock
 from svmopt.solving import as_seconds, best_answer
-from svmopt.studies.classes import fit_contests
 from svmopt.studies.folds import Fold, folds_of
 from svmopt.studies.grid import SEARCH_SHARE, Classes, FoldFeatures, Grid, best_point, search
 from svmopt.studies.held_out import Settings
+from svmopt.studies.multiclass import fit_binary_problems
 from svmopt.studies.path import as_Cs, as_values
 from svmopt.studies.scoring import Scorer
 from svmopt.studies.workers import Workers
@@ -242,7 +242,7 @@ def search_grid(
 
 
 def search_classes(
-    problem: ManyClasses,
+    problem: MulticlassProblem,
     Cs: Floats,
     gammas: Floats | None,
     folds: Sequence[Fold],
@@ -255,13 +255,13 @@ def search_classes(
     features: FoldFeatures | None = None,
 ) -> Search:
     """Do as `search_grid` does, for any number of classes, by the vote of the binary problems."""
-    svm, tournament = problem.whole, problem.tournament
-    reads_sizes = tournament.against_rest or (break_ties and tournament.size > 2)
+    svm, scheme = problem.whole, problem.scheme
+    reads_sizes = scheme.against_rest or (break_ties and scheme.size > 2)
     settings = Settings(scorer.needs_values or reads_sizes, solver, tol)
     for kernel in kernels_of(svm, gammas)[0] if np.isinf(Cs).any() else ():
         with hard_margin_trial():
-            fit_contests(replace(problem, kernel=kernel, C=math.inf), solver, tol, workers)
-    classes = Classes(tournament, problem.codes, break_ties)
+            fit_binary_problems(replace(problem, kernel=kernel, C=math.inf), solver, tol, workers)
+    classes = Classes(scheme, problem.codes, break_ties)
     with progress("search") as advance:
         return search_grid(
             svm, Cs, gammas, folds, scorer, workers, settings, advance, classes, features

@@ -30,7 +30,7 @@ from svmopt.data.gram import KernelMatrix
 from svmopt.models import committee
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.smo.tabulated import Ascent
-from svmopt.studies import classes
+from svmopt.studies import multiclass
 
 X, y = make_blobs(90, 3, centers=5, cluster_std=1.5, center_box=(-3, 3), random_state=0)
 NEW = np.random.default_rng(0).normal(scale=3, size=(700, 3))
@@ -55,7 +55,7 @@ def test_each_contest_passes_verify_and_its_report_is_that_one(seed, **options):
     model = SVMClassifier(**options).fit(X, y, weights)
     betas = np.zeros((len(model.dual_coef_), len(y)))
     betas[:, model.support_] = model.dual_coef_
-    for k, (i, j) in enumerate(model._tournament.contests):
+    for k, (i, j) in enumerate(model._tournament.class_pairs):
         rows = np.flatnonzero((y == i) | (y == j) | (j < 0))
         beta = betas[i if j < 0 else np.where(y[rows] == i, j - 1, i), rows]
         svm = SVM(
@@ -96,9 +96,9 @@ def test_pair_scores_and_broken_ties_are_those_of_svc(options):
 @pytest.mark.parametrize(
     "change",
     [
-        (classes, "_ROWS_PER_USE", 0),  # no table
-        (classes, "MAX_GRAM_ROWS", 50),  # one for each pair
-        (classes, "_ROWS_PER_TASK", 1),  # threads
+        (multiclass, "_ROWS_PER_USE", 0),  # no table
+        (multiclass, "MAX_GRAM_ROWS", 50),  # one for each pair
+        (multiclass, "_ROWS_PER_TASK", 1),  # threads
         (Ascent, "_improve", lambda *arguments: False),  # answers that fail their check
         (committee, "_MANY_ENTRIES", 0),
     ],

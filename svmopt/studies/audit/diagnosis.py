@@ -9,12 +9,12 @@ from svmopt.data.kernels import RBF, Precomputed
 from svmopt.models.solution import Solution
 from svmopt.problems.statement import Statement
 from svmopt.solving import solve
-from svmopt.studies.audit.trained import Trained, rounding, violation
+from svmopt.studies.audit.trained import AuditedModel, rounding, violation
 
 _LIBSVM_TOL = 1e-3  # svm-train's default, which a model file does not record
 
 
-def likely_cause(model: Trained, optimum: Solution, tol: float) -> str:
+def likely_cause(model: AuditedModel, optimum: Solution, tol: float) -> str:
     """Return a sentence on why the model's objective is over `tol` above the optimum."""
     if model.constant_feature is not None:
         return _of_liblinear(model, optimum, model.constant_feature, tol)
@@ -54,7 +54,7 @@ def likely_cause(model: Trained, optimum: Solution, tol: float) -> str:
     )
 
 
-def _iteration_limit(model: Trained) -> str:
+def _iteration_limit(model: AuditedModel) -> str:
     return (
         f"Training stopped at max_iter={model.stopped_at} before it converged. "
         "Raise max_iter, or standardise X."
@@ -78,7 +78,7 @@ def _magnifier(svm: Statement) -> str:
     return otherwise
 
 
-def _of_liblinear(model: Trained, optimum: Solution, constant: float, tol: float) -> str:
+def _of_liblinear(model: AuditedModel, optimum: Solution, constant: float, tol: float) -> str:
     """Split the excess into what the intercept's treatment costs and what training left."""
     has_penalised_b = constant and getattr(optimum.svm, "intercept", False)
     intended = (_with_penalised_b(optimum.svm, constant) if has_penalised_b else optimum).objective

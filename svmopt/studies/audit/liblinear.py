@@ -19,8 +19,8 @@ from svmopt.storage.liblinear import LinearFile, Objective
 from svmopt.studies.audit.machines import Machine, choose_machines
 from svmopt.studies.audit.trained import (
     FORMULATIONS,
+    AuditedModel,
     Request,
-    Trained,
     not_its_data,
     numeric_labels,
     parameters,
@@ -28,7 +28,7 @@ from svmopt.studies.audit.trained import (
 )
 
 
-def from_linear_file(model: LinearFile, request: Request) -> Iterator[Trained]:
+def from_linear_file(model: LinearFile, request: Request) -> Iterator[AuditedModel]:
     """Restate each chosen machine of a LIBLINEAR model file."""
     kind, names = FORMULATIONS[model.formulation]
     given = parameters(request.given, names)
@@ -41,7 +41,7 @@ def from_linear_file(model: LinearFile, request: Request) -> Iterator[Trained]:
     for machine in choose_machines(kind, model.labels, y, n, request.classes, against_rest=True):
         w, b = (machine.sign * part[machine.index] for part in (W, model.b))
         candidate = linear_candidate(model.objective, machine, X, weights, given, w, b, constant)
-        yield Trained(
+        yield AuditedModel(
             "LIBLINEAR model",
             candidate,
             machine.rows,

@@ -20,8 +20,8 @@ from svmopt.storage.serials import bad_serials, is_kernel_matrix, unnumbered
 from svmopt.studies.audit.machines import choose_machines
 from svmopt.studies.audit.trained import (
     FORMULATIONS,
+    AuditedModel,
     Request,
-    Trained,
     not_its_data,
     numeric_labels,
     parameters,
@@ -49,7 +49,7 @@ class _Match(NamedTuple):
         return np.flatnonzero(~np.isin(self.of_vectors, self.of_rows))
 
 
-def from_file(model: ModelFile, request: Request) -> Iterator[Trained]:
+def from_file(model: ModelFile, request: Request) -> Iterator[AuditedModel]:
     """Restate each chosen machine of a LIBSVM model file."""
     kind, names = FORMULATIONS[model.formulation]
     given = parameters(request.given, names)
@@ -82,7 +82,7 @@ def from_file(model: ModelFile, request: Request) -> Iterator[Trained]:
         candidate, unit = restated(svm, signed, -machine.sign * model.rho[machine.index], w)
         if "C" in names:
             _confirm_costs(candidate)
-        yield Trained(
+        yield AuditedModel(
             "LIBSVM model", candidate, machine.rows, is_reversed=unit < 0, notes=match.notes
         )
 

@@ -22,8 +22,8 @@ from svmopt.studies.audit.machines import AgainstRest, Machine, Pair, Sole, choo
 from svmopt.studies.audit.trained import (
     FORMULATIONS,
     SINGLE,
+    AuditedModel,
     Request,
-    Trained,
     not_its_data,
     parameters,
     restated,
@@ -48,7 +48,7 @@ _SAME_FIT = "Pass the X, y and sample_weight that it was fitted with, and change
 
 
 @short_refusals()
-def from_estimator(model: Any, request: Request) -> Trained:
+def from_estimator(model: Any, request: Request) -> AuditedModel:
     """Restate a fitted SVM, or a pipeline or search that ends in one."""
     transformers, model = _unwrap(model)
     kind, names = FORMULATIONS[_FORMULATION_OF[_family(model)]]
@@ -140,7 +140,7 @@ def _matrix(model: Any, X: Any) -> Matrix:
 
 def _of_liblinear(
     model: Any, X: Matrix, machine: Machine, weights: Floats, own: dict[str, float]
-) -> Trained:
+) -> AuditedModel:
     name, p = _family(model), 2 if model.loss.startswith("squared") else 1
     objective = Objective(_FORMULATION_OF[name], p, getattr(model, "penalty", "l2") == "l1")
     if not isinstance(machine, Sole):
@@ -150,7 +150,7 @@ def _of_liblinear(
         -1
     ]  # one 0 stands for all, if none is fitted
     constant = model.intercept_scaling if model.fit_intercept else 0.0
-    return Trained(
+    return AuditedModel(
         name,
         linear_candidate(objective, machine, X, weights, own, w, b, constant),
         machine.rows,
@@ -189,7 +189,7 @@ def _kernel(model: Any, X: Matrix) -> Kernel:
 
 def _of_libsvm(
     model: Any, svm: Any, machine: Pair | Sole, weights: Floats, allowed_drift: float
-) -> Trained:
+) -> AuditedModel:
     name, table = _family(model), dense(model.dual_coef_).astype(float)
     k = len(getattr(model, "classes_", ()))
     if k and len(table) != k - 1:
@@ -222,7 +222,7 @@ def _of_libsvm(
     elif not is_cut_short:
         _confirm_stopping_rule(model, candidate, noise)
     is_ignored = getattr(model, "class_weight", None) is not None and not _weighs_classes(model)
-    return Trained(
+    return AuditedModel(
         name,
         candidate,
         machine.rows,

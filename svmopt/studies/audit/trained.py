@@ -46,7 +46,7 @@ class Request(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Trained:
+class AuditedModel:
     """What a model claims, and what is known of how it was trained."""
 
     name: str

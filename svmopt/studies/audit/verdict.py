@@ -23,7 +23,7 @@ from svmopt.storage.libsvm import ModelFile, read_model_file
 from svmopt.studies.audit.diagnosis import likely_cause
 from svmopt.studies.audit.liblinear import from_linear_file
 from svmopt.studies.audit.libsvm import from_file
-from svmopt.studies.audit.trained import Request, Trained, intercept_bounds
+from svmopt.studies.audit.trained import AuditedModel, Request, intercept_bounds
 from svmopt.verification import verify
 
 # A regression's prediction has changed if it moves by this share of the targets' deviation.
@@ -60,7 +60,7 @@ class Audit(Immutable, Tabular):
     optimum: Solution
     cause: str | None
     tol: float
-    _model: Trained
+    _model: AuditedModel
 
     def __post_init__(self) -> None:
         self._fill(changed=self.changed)
@@ -110,7 +110,7 @@ class Audit(Immutable, Tabular):
         return state
 
     def __setstate__(self, state: State) -> None:
-        model = Trained(**state.pop("model"))
+        model = AuditedModel(**state.pop("model"))
         self._fill(_model=model, **state)
 
 
@@ -191,7 +191,7 @@ def audits(model: Any, request: Request, tol: float = 1e-3) -> Iterator[Audit]:
     return (_measured(trained, tol) for trained in machines)
 
 
-def _measured(trained: Trained, tol: float) -> Audit:
+def _measured(trained: AuditedModel, tol: float) -> Audit:
     # The optimum must be known far better than `tol`, as far as double precision allows.
     optimum = solve(trained.candidate.svm, tol=float(np.clip(tol / 100, 1e-10, 1e-6)))
     plane = trained.plane

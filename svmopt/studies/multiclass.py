@@ -21,7 +21,7 @@ from svmopt.kkt.trimming import trimmed
 from svmopt.models.committee import Member
 from svmopt.models.solution import Solution
 from svmopt.problems.loss import loss_of
-from svmopt.problems.many_classes import REST, ManyClasses
+from svmopt.problems.multiclass import REST, MulticlassProblem
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.native import is_native
 from svmopt.solvers.smo import tabulated
@@ -50,11 +50,11 @@ class Fit(NamedTuple):
         return Fit(member, partial(report.renumbered, rows), miss)
 
 
-def fit_contests(
-    problem: ManyClasses, solver: str | None, tol: float, workers: Workers
+def fit_binary_problems(
+    problem: MulticlassProblem, solver: str | None, tol: float, workers: Workers
 ) -> list[Fit]:
     """Return the answer to each contest. What a shared table leaves unsolved goes to `solve`."""
-    count = len(problem.tournament.contests)
+    count = len(problem.scheme.class_pairs)
     fits: dict[int, Fit] = {}
     with progress("fit") as advance:
         done: list[int] = []
@@ -73,19 +73,19 @@ def fit_contests(
 
 
 def _on_tables(
-    problem: ManyClasses, tol: float, workers: Workers, note: Callable[[int], None]
+    problem: MulticlassProblem, tol: float, workers: Workers, note: Callable[[int], None]
 ) -> dict[int, Fit]:
     """Return the answers that pass, from one table if it fits, and else from one for each pair."""
-    tournament, clock = problem.tournament, workers.clock.part()
+    scheme, clock = problem.scheme, workers.clock.part()
     if not isinstance(problem.kernel, RBF | Polynomial | None):
         return {}  # a matrix or a function of the user's is tested for each contest
     sizes = np.bincount(problem.codes + 1)[1:].tolist()
     n, most = sum(sizes), MAX_GRAM_ROWS if problem.kernel else tabulated.MOST_LINEAR_ROWS
-    rows = [n if j == REST else sizes[i] + sizes[j] for i, j in tournament.contests]
+    rows = [n if j == REST else sizes[i] + sizes[j] for i, j in scheme.class_pairs]
     chosen = [k for k, m in enumerate(rows) if m <= most]
     work = sum(rows[k] for k in chosen)
     if n <= min(MAX_GRAM_ROWS, _ROWS_PER_USE * work / n):
-        shared = _Classes(problem, range(tournament.size))
+        shared = _Classes(problem, range(scheme.size))
         count = min(1 + work // _ROWS_PER_TASK, _MOST_TASKS, len(chosen))
         chosen.sort(key=rows.__getitem__, reverse=True)
         tasks = [partial(shared.fits, chosen[k::count], tol, clock) for k in range(count)]
@@ -96,15 +96,17 @@ def _on_tables(
     return {k: fit for found in results for k, fit in found.items()}
 
 
-def _on_own_table(problem: ManyClasses, contest: int, tol: float, clock: Clock) -> dict[int, Fit]:
-    classes = sorted(problem.tournament.contests[contest])
+def _on_own_table(
+    problem: MulticlassProblem, contest: int, tol: float, clock: Clock
+) -> dict[int, Fit]:
+    classes = sorted(problem.scheme.class_pairs[contest])
     return {} if clock.expired else _Classes(problem, classes).fits([contest], tol, clock)
 
 
 class _Classes:
     """The table of some classes' rows, a class at a time, so that a pair reads two spans of it."""
 
-    def __init__(self, problem: ManyClasses, classes: Sequence[int]) -> None:
+    def __init__(self, problem: MulticlassProblem, classes: Sequence[int]) -> None:
         rows = [np.flatnonzero(problem.codes == i) for i in classes]
         self.problem, self.order = problem, np.concatenate(rows)
         self.table = GramMatrix.of(problem.kernel, problem.X[self.order])
@@ -127,7 +129,7 @@ class _Classes:
         return fits
 
     def _solved(self, contest: int, tol: float, clock: Clock) -> tabulated.Ascent:
-        problem, y = self.problem, self.problem.tournament.sides(contest, self.codes)
+        problem, y = self.problem, self.problem.scheme.sides(contest, self.codes)
         index = y.nonzero()[0]
         loss = loss_of(problem.C, self.weights[index], problem.p)
         ascent = tabulated.Ascent(self.table, index, y[index], loss, problem.intercept)
@@ -143,7 +145,7 @@ def _projected_report(check: Projections, k: int, tol: float, rows: Indices) -> 
 class _Contest:
     """A contest as a problem of its own, and its best answer so far."""
 
-    problem: ManyClasses
+    problem: MulticlassProblem
     number: int
     solver: str | None
     tol: float

@@ -19,7 +19,7 @@ REST = -1
 
 
 @dataclass(frozen=True)
-class Tournament:
+class MulticlassScheme:
     """The contests among `size` classes, in LIBSVM's order and with the signs of ``SVC``.
 
     Two classes have one contest, in which the later is positive. Of more, each class meets the
@@ -33,7 +33,7 @@ class Tournament:
         object.__setattr__(self, "against_rest", self.against_rest and self.size > 2)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tournament, (self.size, self.against_rest)
+        return MulticlassScheme, (self.size, self.against_rest)
 
     def __len__(self) -> int:
         return self.size if self.against_rest else self.size * (self.size - 1) // 2
@@ -43,7 +43,7 @@ class Tournament:
         return f"{len(self):,}, one for each {each}"
 
     @cached_property
-    def contests(self) -> list[tuple[int, int]]:
+    def class_pairs(self) -> list[tuple[int, int]]:
         """The positive and the negative class of each, which may be `REST`."""
         classes = range(self.size)
         if self.against_rest:
@@ -52,7 +52,7 @@ class Tournament:
 
     def sides(self, contest: int, codes: Indices) -> Floats:
         """Return +1 or -1 for each row's class, and 0 if it takes no part or its code is -1."""
-        i, j = self.contests[contest]
+        i, j = self.class_pairs[contest]
         sides = np.full(self.size + 1, -1.0 if j == REST else 0.0)
         sides[j], sides[i], sides[-1] = -1, 1, 0
         return sides[codes]
@@ -87,8 +87,8 @@ class Tournament:
 
 
 @dataclass(frozen=True, eq=False)
-class ManyClasses:
-    """One `SVM` for each contest of a tournament. Its arguments are checked already.
+class MulticlassProblem:
+    """One `SVM` for each contest of a scheme. Its arguments are checked already.
 
     ``labels[codes]`` are the classes of the rows of X. A row of code -1 has no class, nor weight.
     """
@@ -97,7 +97,7 @@ class ManyClasses:
     codes: Indices
     labels: NDArray[Any]
     weights: Floats
-    tournament: Tournament
+    scheme: MulticlassScheme
     kernel: Kernel
     C: float
     p: float
@@ -123,8 +123,8 @@ class ManyClasses:
 
     def svm(self, contest: int) -> tuple[Indices, SVM]:
         """Return the increasing rows of a contest, and its problem on them."""
-        y = self.tournament.sides(contest, self.codes)
-        if self.tournament.against_rest:
+        y = self.scheme.sides(contest, self.codes)
+        if self.scheme.against_rest:
             return np.arange(len(y)), self.whole.with_attributes(y=np.where(y > 0, 1.0, -1.0))
         rows = np.flatnonzero(y)
         return rows, self._stated(rows, y[rows])
@@ -137,7 +137,7 @@ class ManyClasses:
 
     def name(self, contest: int) -> str:
         """Return where a contest is, for the start of a message."""
-        i, j = self.tournament.contests[contest]
+        i, j = self.scheme.class_pairs[contest]
         if j == REST:
             return f"Between label {shown(self.labels.tolist()[i])} and the rest"
         return f"Between labels {listing(self.labels[sorted((i, j))].tolist())}"

@@ -110,14 +110,14 @@ _LAZY = {
 # Types that functions return or raise, and users do not construct. Pickles find them here.
 _RESULT_TYPES = {
     "ConicReport": "kkt.confirmation",
-    "Encoding": "models.encoding",
+    "Encoding": "models.preprocessing",
     "ExactSolution": "solvers.exact.answer",
     "Hyperplane": "builders.reference",
     "Message": "errors",
     "Model": "models.model",
     "MulticlassModel": "models.multiclass",
     "RowError": "errors",
-    "Scaling": "models.scaling",
+    "Scaling": "models.preprocessing",
     "UnsuitableSolverError": "builders.backends",
 }
 

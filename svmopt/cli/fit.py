@@ -11,10 +11,10 @@ from pathlib import Path
 
 from svmopt.cli import contests, problem
 from svmopt.cli.arguments import refuse
-from svmopt.cli.classes import classes_of
 from svmopt.cli.cluster import is_on_dask
 from svmopt.cli.data import read_training, reading_record
 from svmopt.cli.outcome import Outcome, checked, report_table
+from svmopt.cli.problem import classes_of
 from svmopt.cli.terminal import tell
 from svmopt.data.arrays import Matrix
 from svmopt.display.words import listing, printable

@@ -4,16 +4,17 @@ from argparse import Namespace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from svmopt.cli import measures
 from svmopt.cli.arguments import refuse
 from svmopt.cli.cluster import is_on_dask
-from svmopt.cli.data import label_names, read_for
+from svmopt.cli.data import label_names, places_of, read_for
 from svmopt.cli.outcome import Outcome, constant_note
 from svmopt.cli.terminal import tell
-from svmopt.data.arrays import Floats, Matrix, squared_norms
+from svmopt.data.arrays import Floats, Indices, Matrix, squared_norms
 from svmopt.data.kernels import RBF, Precomputed
-from svmopt.display.words import printable
+from svmopt.display.tables import Table
+from svmopt.display.words import clipped, printable
 from svmopt.models.document import load
 from svmopt.models.model import Model
 from svmopt.models.multiclass import MulticlassModel
@@ -32,7 +33,7 @@ def run(args: Namespace) -> Outcome:
     scores = (_scores_on_dask if is_on_dask(args) else _scores)(model, data.X)
     shared = {"is_constant": model.is_constant, "notes": data.notes}
     if model.classes is None:
-        summary, figures = measures.of_numbers(scores, data)
+        summary, figures = of_numbers(scores, data)
         lines = "\n".join(map(repr, scores.tolist()))
         return Outcome([lines], figures | {"scores": scores} | shared, summary=summary)
     return _labels(model, scores, data, args.scores).adding(shared)
@@ -50,7 +51,7 @@ def _labels(
     if with_scores:
         rows = zip(lines, scores.reshape(len(lines), -1).tolist(), strict=True)
         lines = ["\t".join([line, *map(repr, row)]) for line, row in rows]
-    summary, figures = measures.of_classes(names, predicted, data)
+    summary, figures = of_classes(names, predicted, data)
     if model.kind is OneClassSVM and not summary:
         outliers = predicted == 0
         summary = f"outliers: {outliers.mean():.3%} ({outliers.sum()}/{len(outliers)})"
@@ -91,3 +92,71 @@ def _scores(model: Model | MulticlassModel, X: Matrix) -> Floats:
         decay = decay if scores.ndim == 1 else decay[:, None]
         return np.where(decay < 1, model.b + decay * (scores - model.b), scores)
     return scores
+
+
+_MOST_COLUMNS = 30  # of more classes, each gets its commonest mistake in the place of a whole row
+_LONGEST_NAME = 30
+
+
+def of_classes(
+    names: NDArray[Any], predicted: Indices, data: Dataset
+) -> tuple[str, dict[str, Any]]:
+    """Return the text and the figures for the predicted places in `names`."""
+    figures = dict.fromkeys(("accuracy", "weighted_accuracy", "confusion"))
+    if data.labels is None:
+        return "", figures
+    truth = places_of(data.labels, names)
+    right, counts = truth == predicted, np.zeros((len(names), len(names)), int)
+    np.add.at(counts, (truth, predicted), 1)
+    figures |= {"accuracy": right.mean(), "confusion": counts}
+    text = f"accuracy: {right.mean():.3%} ({right.sum()}/{len(right)})"
+    if data.weights is not None and data.weights.any():
+        figures["weighted_accuracy"] = weighted = np.average(right, weights=data.weights)
+        text += f", weighted {weighted:.3%}"
+    spelt = [clipped(str(name), _LONGEST_NAME) for name in names]
+    table = (_confusion if len(names) <= _MOST_COLUMNS else _mistakes)(spelt, counts)
+    return f"{table.text()}\n{text}", figures
+
+
+def of_numbers(predicted: Floats, data: Dataset) -> tuple[str, dict[str, Any]]:
+    """Return the text and the figures for a regression's predictions."""
+    figures = dict.fromkeys(("rmse", "weighted_rmse", "mae", "r2"))
+    if data.labels is None:
+        return "", figures
+    errors = predicted - data.labels
+    squares, variance = np.square(errors), np.var(data.labels)
+    figures |= {"rmse": np.sqrt(squares.mean()), "mae": abs(errors).mean()}
+    text = f"root mean squared error: {figures['rmse']:.6g}"
+    if data.weights is not None and data.weights.any():
+        figures["weighted_rmse"] = weighted = np.sqrt(np.average(squares, weights=data.weights))
+        text += f", weighted {weighted:.6g}"
+    text += f"\nmean absolute error: {figures['mae']:.6g}"
+    if variance > 0:
+        figures["r2"] = r2 = 1 - squares.mean() / variance
+        text += f"\nR squared: {r2:.4f}"
+    return text, figures
+
+
+def _confusion(names: list[str], counts: NDArray[Any]) -> Table:
+    rows = [
+        (name, *map(str, row), _recall(row, k))
+        for k, (name, row) in enumerate(zip(names, counts, strict=True))
+    ]
+    return Table("Confusion table", rows, ("true \\ predicted", *names, "right"))
+
+
+def _mistakes(names: list[str], counts: NDArray[Any]) -> Table:
+    def commonest(row: NDArray[Any]) -> str:
+        return f"{names[row.argmax()]} ({row.max()})" if row.any() else ""
+
+    wrong = counts - np.diag(counts.diagonal())
+    rows = [
+        (names[k], str(counts[k].sum()), _recall(counts[k], k), commonest(wrong[k]))
+        for k in np.flatnonzero(counts.any(axis=1)).tolist()
+    ]
+    header = "true", "rows", "right", "most often taken for"
+    return Table("Confusion by class", rows, header, ["--json has the whole table."])
+
+
+def _recall(row: NDArray[Any], k: int) -> str:
+    return f"{row[k] / row.sum():.1%}" if row.any() else ""

@@ -10,7 +10,7 @@ import numpy as np
 
 from svmopt.cli import problem
 from svmopt.cli.arguments import refuse
-from svmopt.cli.classes import Classes, classes_of
+from svmopt.cli.problem import Classes, classes_of
 from svmopt.data.arrays import Floats, Matrix
 from svmopt.data.kernels import Kernel, kernel_name
 from svmopt.display.progress import progress

@@ -21,11 +21,9 @@ from svmopt.data.kernels import Kernel, Precomputed
 from svmopt.display.tables import Table, Tabular, brief
 from svmopt.display.words import listing, shown
 from svmopt.errors import Message, Remedy
-from svmopt.models.encoding import Encoding
 from svmopt.models.outline import outline
 from svmopt.models.predictor import Predictor, in_training_order
-from svmopt.models.preparation import Preparation
-from svmopt.models.scaling import Scaling
+from svmopt.models.preprocessing import Encoding, Preparation, Scaling
 from svmopt.pickling import public
 from svmopt.problems.multiclass import MulticlassProblem
 from svmopt.problems.statement import Statement

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from svmopt.data.cells import (
     FAULTS,
     clean,
+    doubtful_spellings,
     is_missing,
     is_missing_number,
     loose_level,
@@ -20,7 +21,6 @@ from svmopt.data.cells import (
 from svmopt.display.words import counted, listing
 from svmopt.readers import limits
 from svmopt.readers.errors import DataFileError, quoted
-from svmopt.readers.spellings import doubtful_spellings
 
 _MAYBE_WORDS = ("NA", "Na", "na", "None", ".")  # gaps, or North America, sodium and no symptom
 

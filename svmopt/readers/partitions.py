@@ -14,12 +14,19 @@ from numpy.typing import NDArray
 from svmopt.data.arrays import Floats
 from svmopt.data.dask import Chunked
 from svmopt.display.words import listing
-from svmopt.readers.columns import Column, Columns, Roles, chosen_roles, training_roles
+from svmopt.readers.columns import (
+    Column,
+    Columns,
+    Roles,
+    chosen_roles,
+    guessed_layout,
+    matching_roles,
+    training_roles,
+)
 from svmopt.readers.dataset import Dataset, Features, Layout
 from svmopt.readers.errors import DataFileError, naming
 from svmopt.readers.grid import spelt
 from svmopt.readers.labels import LabelColumn
-from svmopt.readers.matching import guessed_layout, matching_roles
 from svmopt.readers.parquets import read_folder, typed_grid
 from svmopt.readers.table import SAMPLE_ROWS, Table, find_table
 

@@ -10,20 +10,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from svmopt.data.arrays import Indices
-from svmopt.data.cells import is_missing
+from svmopt.data.cells import LETTER_CASES, is_missing
 from svmopt.data.dates import ORDERS
 from svmopt.display.words import shown
 from svmopt.readers import parquets
-from svmopt.readers.columns import Column, Columns, Roles, chosen_roles, training_roles
+from svmopt.readers.columns import (
+    Column,
+    Columns,
+    Roles,
+    chosen_roles,
+    guessed_layout,
+    matching_roles,
+    training_roles,
+)
 from svmopt.readers.dataset import Dataset, Features, Layout
 from svmopt.readers.errors import DataFileError, naming
 from svmopt.readers.grid import Grid, grid_of_text
 from svmopt.readers.libsvm import layout_of_pairs, looks_like_libsvm, read_libsvm
-from svmopt.readers.matching import guessed_layout, matching_roles
 from svmopt.readers.source import ZIP, decode_lines, read_bytes
-from svmopt.readers.spellings import LETTER_CASES
-from svmopt.readers.table import Expected, Table, find_table
-from svmopt.readers.totals import refuse_named_totals
+from svmopt.readers.table import Expected, Table, find_table, refuse_named_totals
 from svmopt.readers.values import Conventions, read_groups, read_values
 from svmopt.readers.workbooks import read_workbook
 

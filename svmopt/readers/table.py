@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from svmopt.data.arrays import Indices
+from svmopt.data.arrays import Floats, Indices
 from svmopt.data.cells import (
     clean,
     is_label_name,
@@ -25,7 +25,144 @@ from svmopt.data.dates import is_compact_date, looks_like_date
 from svmopt.display.words import counted, listing
 from svmopt.readers.errors import DataFileError, quoted
 from svmopt.readers.grid import Grid
-from svmopt.readers.shape import Row, Shape
+
+_VOTERS = 15  # rows that decide whether a column holds numbers
+
+
+class Row(NamedTuple):
+    """A row that is not blank: the line on which it starts, its cells, and that line's text.
+
+    `is_literal` says that its first cell is quoted or in a workbook, where a "#" is plain text.
+    """
+
+    line: int
+    cells: list[str]
+    text: str
+    is_literal: bool = False
+
+    @property
+    def extent(self) -> int:
+        """The number of cells up to the last that is not empty."""
+        return max((j for j, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
+
+    @property
+    def has_number(self) -> bool:
+        return any(map(is_number, self.cells))
+
+    @property
+    def is_hashed(self) -> bool:
+        """Whether the row opens with a "#" that is no part of a word such as "#N/A"."""
+        has_hash = bool(re.match(r"\s*#(\s|#|$)", self.cells[0]))
+        return has_hash and not (self.is_literal and self.extent > 1)
+
+    def is_comment(self, width: int) -> bool:
+        return self.is_hashed or (self.cells[0].lstrip()[:1] == "#" and len(self.cells) != width)
+
+
+class Shape:
+    """A vote among the first rows, of which `rows` are those that have the `width`.
+
+    `numeric` lists the columns of numbers. `text` counts the entries of the other columns, with
+    each of the training classes as one more.
+    """
+
+    def __init__(self, rows: list[Row], classes: Sequence[str]) -> None:
+        data = [row for row in rows if not row.is_hashed] or rows
+        numbered = [row for row in data if row.has_number]
+        if data[-1].has_number or 2 * len(numbered) >= len(data):
+            data = numbered
+        # The top is left out, since a title may hold a number. The header breaks a tie.
+        widths = Counter(len(row.cells) for row in data[len(data) // 3 :])
+        seen = Counter(len(row.cells) for row in rows)
+        self.width = max(widths, key=lambda width: (widths[width], seen[width]))
+        self.rows = [row for row in data if len(row.cells) == self.width]
+        self.numeric: list[int] = []
+        self.text: dict[int, Counter[str]] = {}
+        voters = self.rows[:: -max(1, len(self.rows) // _VOTERS)]
+        for j in range(self.width):
+            votes = [
+                is_number(row.cells[j]) for row in voters if not is_missing_number(row.cells[j])
+            ]
+            if 2 * sum(votes) < len(votes):
+                entries = [*(row.cells[j] for row in self.rows), *classes]
+                self.text[j] = Counter(name_key(cell) for cell in entries if cell.strip())
+            elif votes:
+                self.numeric.append(j)
+
+    def numbers(self, row: Row) -> int:
+        """Return how many of the numeric columns hold a number in this row."""
+        return sum(map(is_number, self._numeric_cells(row)))
+
+    def recurring(self, row: Row) -> int:
+        """Return how many text cells of the row are also found in another row of data."""
+        own, cells = row in self.rows, dict(enumerate(row.cells))
+        return sum(seen[name_key(cells.get(j, ""))] > own for j, seen in self.text.items())
+
+    def fits(self, row: Row) -> bool:
+        """Return whether the row spans the table, give or take empty cells at its end."""
+        last = max([*self.numeric, *self.text], default=0)
+        return last < len(row.cells) and row.extent <= self.width
+
+    def could_be_data(self, row: Row) -> bool:
+        """Return whether a row that opens with "#" has the cells of a row of data after that."""
+        rest = [row.cells[j] for j in self.numeric if 0 < j < len(row.cells)]
+        has_numbers = all(is_number(cell) or is_missing_number(cell) for cell in rest)
+        return len(row.cells) == self.width and row.extent > 1 and has_numbers
+
+    def is_complete(self, row: Row) -> bool:
+        """Return whether the row could be data as it stands."""
+        if row.is_hashed or not self.fits(row):
+            return False
+        if self.numeric:
+            return self.numbers(row) == len(self.numeric)
+        return 2 * self.recurring(row) >= len(self.text)
+
+    def is_damaged_data(self, row: Row) -> bool:
+        """Return whether the row has too much of data to be skipped, though it has gaps."""
+        wordless = all(is_missing_number(cell) or is_number(cell) for cell in row.cells)
+        return self.fits(row) and self.numbers(row) > 0 and (wordless or self.recurring(row) > 0)
+
+    def is_names(self, row: Row) -> bool:
+        """Return whether the row has words where the others have numbers, or other words."""
+        # The corner above row names is often empty, and "na" is a name in chemistry.
+        words = sum(bool(re.search(r"\w", cell)) for cell in row.cells) + (not row.cells[0])
+        cells = self._numeric_cells(row)
+        if not self.fits(row) or 2 * words <= len(self.numeric) + len(self.text):
+            return False
+        if not self.numeric:
+            return not self.is_complete(row)
+        if self.recurring(row):  # a column named "spam" may hold the class "spam"
+            names = {
+                cell for cell in cells if cell.strip()[:1].isalpha() and not is_missing_number(cell)
+            }
+            return len(names) == len(cells) > 1
+        is_worded = not self.numbers(row) and not all(map(is_missing_number, cells))
+        return is_worded or any(map(is_label_name, row.cells))
+
+    def is_units(self, row: Row) -> bool:
+        """Return whether the row has no number, and no word where a label would be."""
+        has_digit = any(re.match(r"[^\w(\[]*\d", cell) for cell in row.cells)
+        has_word = any(re.match(r"\s*\w", row.cells[j]) for j in self.text if j < len(row.cells))
+        return not (
+            has_digit or has_word or self.recurring(row) or all(map(is_missing_number, row.cells))
+        )
+
+    def is_title(self, row: Row) -> bool:
+        """Return whether the row is a comment, prose or ``key,value``, and not damaged data."""
+        if row.is_comment(self.width):
+            return True
+        filled = [cell for cell in row.cells if cell.strip()]
+        if self.recurring(row) or self.is_damaged_data(row) or is_missing_number(lead := filled[0]):
+            return False
+        if (self.fits(row) and 2 * len(filled) > self.width) or is_number(lead):
+            return False
+        if self.numbers(row):
+            return 0 in self.numeric and self.numbers(row) == 1
+        return bool(row.cells[0].strip()) or row.cells.index(lead) not in self.text
+
+    def _numeric_cells(self, row: Row) -> list[str]:
+        return [row.cells[j] for j in self.numeric if j < len(row.cells)]
+
 
 SAMPLE_ROWS, _SAMPLE_CELLS = 300, 200_000  # what the header and the roles are judged by
 _HEADER_FLAGS = "Pass --header if the line names the columns, or --no-header if it is data."
@@ -337,3 +474,39 @@ def _ragged(row: Row, width: int, delimiter: str | None) -> DataFileError:
         row.line,
         min(len(row.cells), width) + 1,
     )
+
+
+_SUBTOTAL = re.compile(r"(sub|grand)[- ]?totals?:?")
+_TOTAL = re.compile(r"(.+ )?totals?:?|sum:?|average:?")
+_FEWEST_SUMMED = 5  # rows; the sum of fewer may equal the next by chance
+
+
+def refuse_named_totals(table: Table) -> None:
+    """Raise DataFileError for a row whose first cell calls it a total, and is no common level."""
+    first = min(set(range(len(table.names))) - table.blank_columns, default=0)
+    if first not in table.text_columns:
+        return
+    counts = Counter(table.cells[:, first].tolist())
+    for entry, count in counts.items():
+        key = name_key(entry)
+        if _SUBTOTAL.fullmatch(key) or (count == 1 < len(counts) and _TOTAL.fullmatch(key)):
+            problem = "marks a total. Delete the row, or rename the cell if it is a sample."
+            raise table.fault(first, entry, problem)
+
+
+def refuse_summed_row(X: Floats, last_line: int) -> None:
+    """Raise DataFileError if every number in the last row of X is the sum of those above it."""
+    filled = ~np.isnan(X[-1])
+    if len(X) <= _FEWEST_SUMMED or not X[-1, filled].any():
+        return
+    with np.errstate(over="ignore", invalid="ignore"):
+        sums = X[:-1].sum(axis=0, where=~np.isnan(X[:-1]))
+        # A column of one other entry, or of both signs, equals its sum too easily to count.
+        is_telling = (X[:-1] > 0).sum(axis=0) >= _FEWEST_SUMMED
+        is_total = np.allclose(sums[filled], X[-1, filled], rtol=1e-9, atol=0)
+        if is_total and (filled & is_telling & ~(X < 0).any(axis=0)).any():
+            raise DataFileError(
+                "The last row holds the total of each column. Delete it, or move it up if it is a "
+                "sample.",
+                last_line,
+            )

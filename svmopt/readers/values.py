@@ -14,6 +14,7 @@ from svmopt.data.arrays import Floats, Indices
 from svmopt.data.cells import (
     FAULTS,
     clean,
+    doubtful_spellings,
     is_missing,
     is_missing_number,
     is_number,
@@ -28,9 +29,7 @@ from svmopt.readers.columns import Roles
 from svmopt.readers.dataset import Layout
 from svmopt.readers.errors import DataFileError, quoted
 from svmopt.readers.labels import LabelColumn, Rows
-from svmopt.readers.spellings import doubtful_spellings
-from svmopt.readers.table import Table
-from svmopt.readers.totals import refuse_summed_row
+from svmopt.readers.table import Table, refuse_summed_row
 
 _BLOCK_CELLS = 2**14  # converted at a time, so that their text stays in the processor's cache
 

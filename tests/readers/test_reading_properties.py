@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import issparse
 
-from svmopt.models.encoding import Encoding
+from svmopt.models.preprocessing import Encoding
 from svmopt.readers import DataFileError, Layout, read, read_like
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)

@@ -22,7 +22,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from svmopt import RBF, SVM, Polynomial, Precomputed, Solution, build_primal, load, solve, verify
 from svmopt.data.arrays import dense
-from svmopt.models.scaling import standardising, to_unit_range
+from svmopt.models.preprocessing import standardising, to_unit_range
 from svmopt.storage import digests
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

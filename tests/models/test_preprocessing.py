@@ -14,8 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from svmopt import SVM, solve
-from svmopt.models.encoding import Encoding
-from svmopt.models.scaling import standardising
+from svmopt.models.preprocessing import Encoding, standardising
 from svmopt.storage.values import Member
 
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)

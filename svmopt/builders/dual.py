@@ -209,8 +209,8 @@ class Dual(Program):
         return self._affine
 
     def sheet(self) -> ProblemLayout:
-        """Return the textbook's dual, without the variables that only serve to state it."""
-        return textbook.dual(self._symbols(), self._affine, self.multipliers)
+        """Return this problem for printing, as the textbook writes it."""
+        return textbook.dual(self._notation(), self._affine, self.multipliers)
 
     def derivative(self) -> None:
         """Apply the derivative as cvxpy does, which cannot see that ``C**(-1/p)`` follows C."""

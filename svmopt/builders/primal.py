@@ -195,10 +195,11 @@ class Primal(Program):
         return self.edits.affine(self._svm)
 
     def sheet(self) -> ProblemLayout:
-        """Return the textbook's primal, and whatever was added to it."""
-        rows, edits = self._symbols(), self.edits
+        """Return this problem for printing: the textbook's primal, and whatever was added to it."""
+        notation = self._notation()
+        known = symbols_of(self._offered | {"C": self.C}, notation)
         return with_edits(
-            textbook.primal(rows), symbols_of(self, rows), edits.terms, edits.constraints
+            textbook.primal(notation), known, self.edits.terms, self.edits.constraints
         )
 
     def answer_at(

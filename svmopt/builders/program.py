@@ -15,7 +15,7 @@ import numpy as np
 from svmopt.builders import backends
 from svmopt.builders.affine import Affine
 from svmopt.builders.loss import cones_for
-from svmopt.builders.printing.rows import Rows
+from svmopt.builders.printing.notation import Notation
 from svmopt.builders.retries import (
     TOL,
     TOLERABLE,
@@ -238,8 +238,9 @@ class Program(Typeset, Retried):
         svm, state = self._printable()
         return f"{type(self).__name__} of {type(svm).__name__} ({svm.summary()}): {state}"
 
-    def _symbols(self) -> Rows:
-        return Rows(self._printable()[0])
+    def _notation(self) -> Notation:
+        """Return the symbols in which to print the problem."""
+        return Notation(self._printable()[0])
 
     def _printable(self) -> tuple[Statement, str]:
         """Return the statement and the status, even at a C that a solve would refuse."""

@@ -9,8 +9,8 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.reductions.solution import Solution as Result
 
-from svmopt.builders.printing.hyperplanes import perceptron, zero_one
-from svmopt.builders.printing.rows import Rows
+from svmopt.builders.printing.notation import Notation
+from svmopt.builders.printing.textbook import perceptron, zero_one
 from svmopt.builders.standardised import Answer, fewest_violations, find_separator, violations_of
 from svmopt.data import inputs
 from svmopt.data.arrays import Indices, scale_rows
@@ -124,8 +124,8 @@ class Hyperplane(Typeset, Runnable):
 
     def sheet(self) -> ProblemLayout:
         """Return the problem as a textbook writes it."""
-        rows = Rows(self.training_set)
-        return perceptron(rows) if self.bound is None else zero_one(rows, self.bound)
+        notation = Notation(self._svm)
+        return perceptron(notation) if self._bound is None else zero_one(notation, self._bound)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Hyperplane, (self.training_set, self.bound)

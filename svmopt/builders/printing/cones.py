@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from svmopt.builders.printing.rows import half
+from svmopt.builders.printing.notation import half
 from svmopt.display.formulas import (
     ZERO,
     Formula,
@@ -25,22 +25,25 @@ _MOST_BLOCKS = 8
 
 
 def conic_dual(form: ConicForm, sign: int) -> ProblemLayout:
-    """Return ``max d - b @ z - u @ P @ u / 2``, or for a `sign` of -1 the least of its negative."""
-    (m, n), K = form.A.shape, symbol("K")
+    """Return the printed dual ``max d - b'z - u'Pu/2``, or its negative if `sign` is -1."""
+    m, n = form.A.shape
     shapes = {"z": (m,), "u": (n,), "b": (m,), "q": (n,), "A": (m, n), "P": (n, n)}
     z, u, b, q, A, P = (symbol(x).defined(member(symbol(x), shapes[x])) for x in shapes)
-    terms, slope = [constant("d", form.d) if form.d else ZERO, -b.dot(z)], A.dot(z) + q
+    terms = [constant("d", form.d) if form.d else ZERO, -b.dot(z)]
+    gradient = A.dot(z) + q
     if form.P.diagonal().any():
-        terms, slope = [*terms, -half(u.dot(P) * u)], P * u + slope
+        terms.append(-half(u.dot(P) * u))
+        gradient = P * u + gradient
+
     cones = [*map(_cones, form.blocks[:_MOST_BLOCKS]), *left_out(form.blocks, _MOST_BLOCKS)]
-    K = K.defined(relation(K, "=", joined(cones, " x ", r" \times ")))
-    constraints = [relation(slope, "=", ZERO), relation(z, "in", fill("%s*", "%s^*", K))]
+    K = symbol("K").defined(relation(symbol("K"), "=", joined(cones, " x ", r" \times ")))
+    constraints = [relation(gradient, "=", ZERO), relation(z, "in", fill("%s*", "%s^*", K))]
     sense = "maximize" if sign > 0 else "minimize"
     return ProblemLayout(sense, [number(sign) * term for term in terms], constraints)
 
 
 def _cones(block: Block) -> Formula:
-    """Return a block as a power of one cone."""
+    """Return a block of equal cones as the cone's name with their number as its exponent."""
     count, size = block.rows.shape
     cone = {
         "zero": Formula("{0}", r"\{0\}"),

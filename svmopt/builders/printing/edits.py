@@ -1,15 +1,14 @@
-"""A primal's sheet, with the terms and the constraints that a user added."""
+"""A printed primal, with the terms and the constraints that a user added."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import cvxpy as cp
 
 from svmopt.builders.printing.expressions import Writer
-from svmopt.builders.printing.rows import Rows
+from svmopt.builders.printing.notation import Notation
 from svmopt.display.formulas import ZERO, Formula, fill, joined, number, symbol
 from svmopt.display.sheets import ProblemLayout, left_out
 
@@ -19,33 +18,41 @@ _MOST_EDITS = 12  # terms, and as many constraints
 def with_edits(
     sheet: ProblemLayout,
     known: dict[int, Formula],
-    terms: Sequence[Any],
-    constraints: Sequence[Any],
+    terms: Sequence[cp.Expression],
+    constraints: Sequence[cp.Constraint],
 ) -> ProblemLayout:
-    """Return a sheet with more lines. Their names give way to those that it has already."""
-    text = sheet.text()
-    writer = Writer(known, re.findall(r"\w+", text) + re.findall(r"[^\W_]+", text))
+    """Return a printed primal with added terms and constraints appended.
 
-    def written(edits: Sequence[Any]) -> list[Formula]:
+    `known` holds the formulas of the primal's own variables, by their `id`. A user's variable whose
+    name the primal uses already is printed with a number, as in ``w#2``.
+    """
+    text = sheet.text()
+    taken_names = re.findall(r"\w+", text) + re.findall(r"[^\W_]+", text)
+    writer = Writer(known, taken_names)
+
+    def written(edits: Sequence[cp.Expression | cp.Constraint]) -> list[Formula]:
         return [*map(writer.formula, edits[:_MOST_EDITS]), *left_out(edits, _MOST_EDITS)]
 
     # A line can break only between terms, so a sum counts as its parts.
-    sums = (term.args if isinstance(term, cp.AddExpression) else [term] for term in terms)
-    terms = [part for parts in sums for part in parts]
-    return ProblemLayout(
-        sheet.sense, [*sheet.terms, *written(terms)], [*sheet.constraints, *written(constraints)]
-    )
+    summands = []
+    for term in terms:
+        summands += term.args if isinstance(term, cp.AddExpression) else [term]
+    all_terms = [*sheet.terms, *written(summands)]
+    return ProblemLayout(sheet.sense, all_terms, [*sheet.constraints, *written(constraints)])
 
 
-def symbols_of(primal: Any, rows: Rows) -> dict[int, Formula]:
-    """Return the formula of each expression that a primal offers its user, by its `id`."""
-    svm, slacks = rows.svm, rows.each("xi", "")
-    known = {id(getattr(primal, name)): symbol(name) for name in svm.intercepts}
+def symbols_of(offered: Mapping[str, cp.Expression], notation: Notation) -> dict[int, Formula]:
+    """Return the formulas of a primal's w, b, xi, C and other attributes, by each one's `id`."""
+    svm = notation.svm
+    known = {id(offered[name]): symbol(name) for name in svm.intercepts}
     shares = zip(svm.basis.sum(axis=0) / max(len(svm.basis), 1), svm.intercepts, strict=True)
-    b = sum((number(share) * symbol(name) for share, name in shares if share), ZERO)
-    known |= {id(primal.b): b, id(primal.w): rows.w, id(primal.C): rows.C}
-    if isinstance(primal.xi, cp.AddExpression):  # cvxpy merges its terms into any longer sum
-        return known | dict(zip(map(id, primal.xi.args), slacks, strict=False))
-    if primal.xi.variables():
-        known[id(primal.xi)] = fill("[%s]", "[%s]", joined(slacks)) if slacks[1:] else slacks[0]
+    known[id(offered["b"])] = sum((number(s) * symbol(name) for s, name in shares if s), ZERO)
+    known[id(offered["w"])] = notation.w
+    known[id(offered["C"])] = notation.C
+
+    xi, slacks = offered["xi"], notation.per_side("xi", "")
+    if isinstance(xi, cp.AddExpression):  # cvxpy merges its terms into any longer sum
+        known |= dict(zip(map(id, xi.args), slacks, strict=False))
+    elif xi.variables():
+        known[id(xi)] = fill("[%s]", "[%s]", joined(slacks)) if len(slacks) > 1 else slacks[0]
     return known

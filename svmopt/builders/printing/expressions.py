@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -31,6 +30,7 @@ from svmopt.display.formulas import (
 from svmopt.display.sheets import left_out, noted
 from svmopt.display.words import clipped, shown
 from svmopt.duality import internals
+from svmopt.duality.snapshot import Node
 
 _MOST_NODES = 40  # of one expression, which bounds its length and its depth
 _LONGEST_LABEL = 40
@@ -39,47 +39,57 @@ _NAMES = {cp.maximum: "max", cp.minimum: "min", cp.Trace: "tr"}
 
 
 class Writer:
-    """Writes the expressions of one problem. `known` has the formulas of some, by their `id`."""
+    """Turns the cvxpy expressions of one problem into formulas, with consistent symbols.
+
+    `known` holds ready formulas for some expressions, by their `id`. `taken` are names to avoid.
+    """
 
     def __init__(self, known: Mapping[int, Formula], taken: Iterable[str]) -> None:
-        self._known, self._leaves, self._room = dict(known), Leaves(taken), 0
+        self._known = dict(known)
+        self._leaves = Leaves(taken)
+        self._nodes_left = 0
 
     def formula(self, whole: cp.Expression | cp.Constraint) -> Formula:
         """Return an expression, or a constraint with its label. What is too long is cut short."""
-        self._room = _MOST_NODES
+        self._nodes_left = _MOST_NODES
         formula = self._walk(whole)
         if isinstance(whole, cp.Constraint) and whole.label is not None:
             return noted(formula, f"({clipped(str(whole.label), _LONGEST_LABEL)})")
         return formula
 
-    def _walk(self, node: Any) -> Formula:
-        self._room -= 1
+    def _walk(self, node: Node) -> Formula:
+        """Return the formula of an expression tree, or ``...`` past the limit on nodes."""
+        self._nodes_left -= 1
         if id(node) in self._known:
             return self._known[id(node)]
         if isinstance(node, cp.Variable | cp.Parameter | cp.Constant):
             return self._known.setdefault(id(node), self._leaves.formula(node))
         if not (isinstance(node, cp.Expression | cp.Constraint) and node.args):
             return words(type(node).__name__)
-        if self._room < 0:
+        if self._nodes_left < 0:
             return ELLIPSIS
         operands = _operands(node)
-        parts = self._several(operands)
+        parts = self._arguments(operands)
         if isinstance(node, cp.Constraint):
             found = self._constraint(node, parts)
         else:
-            found = self._affine(node, operands, parts) or self._curved(node, parts)
+            found = self._affine(node, operands, parts) or self._nonlinear(node, parts)
         return found or self._call(node, parts)
 
-    def _several(self, nodes: Sequence[Any]) -> list[Formula]:
-        """Walk the arguments of an atom: all of up to three, and of more as many as have room."""
+    def _arguments(self, nodes: Sequence[Node]) -> list[Formula]:
+        """Return the formulas of an atom's arguments. A long list ends in ``...`` at the limit."""
         parts: list[Formula] = []
         for node in nodes:
-            if self._room <= 0 and len(nodes) > 3:
+            if self._nodes_left <= 0 and len(nodes) > 3:
                 break
             parts.append(self._walk(node))
         return parts + left_out(nodes, len(parts))
 
-    def _affine(self, node: Any, operands: list[Any], parts: list[Formula]) -> Formula | None:
+    def _affine(self, node: Node, operands: list[Node], parts: list[Formula]) -> Formula | None:
+        """Return an affine atom in mathematical notation, or None if it has none.
+
+        `parts` are the formulas of its `operands`.
+        """
         x, z, ranks = parts[0], parts[-1], [operand.ndim for operand in operands]
         match node:
             case cp.AddExpression():
@@ -101,7 +111,7 @@ class Writer:
                 return self._indexed(x, internals.key_of(node))
             case cp.transpose() if node.ndim == 2 and node.axes is None:
                 return fill("%s'", r"%s^\top", x.grouped(Binding.ATOM), binding=Binding.POWER)
-            case cp.Sum() if _is_whole(node):
+            case cp.Sum() if _reduces_all(node):
                 total = call("sum", x)
                 return replace(_ONES.dot(x), text=total.text) if ranks[0] == 1 else total
             case cp.reshape() if node.size == 1 or node.shape == operands[0].shape:
@@ -114,7 +124,11 @@ class Writer:
                 return x
         return None
 
-    def _curved(self, node: Any, parts: list[Formula]) -> Formula | None:
+    def _nonlinear(self, node: Node, parts: list[Formula]) -> Formula | None:
+        """Return a nonlinear atom, such as a norm, in mathematical notation, or None.
+
+        `parts` are the formulas of its arguments.
+        """
         x, z = parts[0], parts[-1]
         entries = call("vec", x) if getattr(node.args[0], "ndim", 0) > 1 else x
         match node:
@@ -129,19 +143,20 @@ class Writer:
                 return call("log", ONE + call("exp", x))
             case cp.QuadForm() if node.args[0].is_real():
                 return x.dot(z) * x.grouped(Binding.POWER)
-            case cp.quad_over_lin() if _is_whole(node):
+            case cp.quad_over_lin() if _reduces_all(node):
                 return norm(entries) ** TWO / z
-            case cp.Pnorm() if _is_whole(node):
+            case cp.Pnorm() if _reduces_all(node):
                 return norm(entries, number(float(node.original_p)))
-            case cp.norm1() if _is_whole(node):
+            case cp.norm1() if _reduces_all(node):
                 return norm(entries, ONE)
-            case cp.norm_inf() if _is_whole(node):
+            case cp.norm_inf() if _reduces_all(node):
                 return norm(entries, INFINITY)
             case cp.normNuc():
                 return norm(x, Formula("*", "*"))
         return None
 
     def _constraint(self, node: cp.Constraint, parts: list[Formula]) -> Formula | None:
+        """Return a constraint in mathematical notation from its sides' formulas, or None."""
         x, z, kinds = parts[0], parts[-1], cp.constraints
         match node:
             # cvxpy keeps ``w >= 0`` as ``0 <= w``.
@@ -161,64 +176,73 @@ class Writer:
                 return _in_cone(parts, "exp")
             case cp.PowCone3D():
                 return fill(
-                    "%s(%s)", "%s(%s)", _in_cone(parts, "pow"), self._walk(_narrow(node.alpha))
+                    "%s(%s)",
+                    "%s(%s)",
+                    _in_cone(parts, "pow"),
+                    self._walk(_without_broadcast(node.alpha)),
                 )
         return None
 
-    def _call(self, node: Any, parts: list[Formula]) -> Formula:
-        """Return cvxpy's name for an atom, with its arguments and the settings that matter."""
-        settings = list(node.get_data() or ())[: -1 if isinstance(node, cp.Constraint) else None]
-        idle = (None, False, getattr(node, "max_denom", None))
-        while settings and any(settings[-1] is value for value in idle):
+    def _call(self, node: Node, parts: list[Formula]) -> Formula:
+        """Return an atom as a call by cvxpy's name, with its arguments and non-default settings."""
+        settings = list(node.get_data() or ())
+        if isinstance(node, cp.Constraint):
+            settings = settings[:-1]  # the last is its id
+        defaults = (None, False, getattr(node, "max_denom", None))
+        while settings and any(settings[-1] is value for value in defaults):
             settings.pop()
         for setting in settings:
             is_formula = isinstance(setting, cp.Expression)
             parts = [*parts, self._walk(setting) if is_formula else words(shown(setting))]
         return call(_NAMES.get(type(node), type(node).__name__.removesuffix("Approx")), *parts)
 
-    def _indexed(self, x: Formula, key: Any) -> Formula:
+    def _indexed(self, x: Formula, key: object) -> Formula:
         """Return ``x[key]``, which counts from 0 and ends a slice as Python does."""
         index = joined(map(self._key, key if isinstance(key, tuple) else [key]))
         x = x.grouped(Binding.ATOM)
         has_subscript = "_{" in x.latex and not x.latex.endswith(r"\right)")
         return fill("%s[%s]", "(%s)_{%s}" if has_subscript else "%s_{%s}", x, index)
 
-    def _key(self, key: Any) -> Formula:
+    def _key(self, key: object) -> Formula:
+        """Return one index, slice or array of indices as Python would write it."""
         if isinstance(key, slice):
-            ends = [key.start, key.stop] + [key.step] * (key.step is not None)
+            ends = [key.start, key.stop] if key.step is None else [key.start, key.stop, key.step]
             text = ":".join("" if end is None else str(end) for end in ends)
             return Formula(text, text.replace(":", "{:}"))
         if key is None or key is Ellipsis:
             return words("None") if key is None else ELLIPSIS
-        key = np.asarray(key)
-        if key.dtype == bool:
-            return joined(map(self._key, key.nonzero()))
-        return self._leaves.array(key) if key.ndim else Formula(str(key), str(key))
+        indices = np.asarray(key)
+        if indices.dtype == bool:
+            return joined(map(self._key, indices.nonzero()))
+        return self._leaves.array(indices) if indices.ndim else Formula(str(indices), str(indices))
 
 
-def _operands(node: Any) -> list[Any]:
+def _operands(node: Node) -> list[Node]:
     """Return an atom's arguments, as they were before cvxpy broadcast some to the others' shape."""
-    narrow = list(map(_narrow, node.args))
+    narrow = list(map(_without_broadcast, node.args))
     is_entrywise = isinstance(
         node, cp.AddExpression | cp.multiply | internals.DivExpression | internals.Elementwise
     )
     return narrow if is_entrywise and any(arg.shape == node.shape for arg in narrow) else node.args
 
 
-def _narrow(node: Any) -> Any:
+def _without_broadcast(node: Node) -> Node:
+    """Return the expression inside a broadcast, or the node itself if it is no broadcast."""
     return node.args[0] if isinstance(node, internals.Promote | cp.broadcast_to) else node
 
 
-def _is_whole(node: Any) -> bool:
+def _reduces_all(node: Node) -> bool:
     """Return whether an atom reduces all of its argument, and not one axis of several."""
     return node.axis is None or node.args[0].ndim <= 1
 
 
 def _entrywise(x: Formula, text: str, latex: str, z: Formula) -> Formula:
+    """Return x and z joined by an elementwise operator, given in plain text and in LaTeX."""
     parts = x.grouped(Binding.POWER), z.grouped(Binding.POWER)
     return fill(f"%s {text} %s", f"%s {latex} %s", *parts, binding=Binding.ENTRYWISE)
 
 
 def _in_cone(parts: list[Formula], name: str) -> Formula:
+    """Return the formula ``(x, y, z) in K_name``."""
     cone = fill("%s_%s", "%s_{%s}", symbol("K"), words(name))
     return relation(fill("(%s)", r"\left(%s\right)", joined(parts)), "in", cone)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from svmopt.estimators.search import SVMClassifierCV
     from svmopt.kkt.proofs.certificate import Certificate, certify
     from svmopt.kkt.report import Report
-    from svmopt.models.document import load
+    from svmopt.models.model_file import load
     from svmopt.models.solution import Solution
     from svmopt.problems.nu_svm import NuSVM
     from svmopt.problems.one_class import OneClassSVM
@@ -91,7 +91,7 @@ _LAZY = {
     "estimators.search": ("SVMClassifierCV",),
     "kkt.proofs.certificate": ("Certificate", "certify"),
     "kkt.report": ("Report",),
-    "models.document": ("load",),
+    "models.model_file": ("load",),
     "models.solution": ("Solution",),
     "problems.nu_svm": ("NuSVM",),
     "problems.one_class": ("OneClassSVM",),

@@ -93,6 +93,7 @@ _WORKING_CLASSES = {
     "Constraints": "svmopt.problems.form.Constraints",  # a part of Affine
     "Predictor": "svmopt.models.predictor.Predictor",
     "Training": "svmopt.models.model.Training",
+    "Committee": "svmopt.models.machines.Committee",
     "Tournament": "svmopt.problems.multiclass.MulticlassScheme",
 }
 

@@ -15,8 +15,8 @@ from svmopt.data.arrays import Indices, Matrix
 from svmopt.display.progress import progress
 from svmopt.display.words import listing
 from svmopt.kkt.proofs.certificate import certify
-from svmopt.models.document import load
 from svmopt.models.model import Model, not_trained_on
+from svmopt.models.model_file import load
 from svmopt.models.multiclass import MulticlassModel
 from svmopt.models.solution import Solution
 from svmopt.readers import Dataset

@@ -11,7 +11,7 @@ from svmopt.display.tables import Table
 from svmopt.display.words import clipped, counted, listing
 from svmopt.kkt.report import Report
 from svmopt.models.multiclass import MulticlassModel
-from svmopt.models.outline import outline_data
+from svmopt.models.parameters import outline_data
 from svmopt.problems.multiclass import REST
 
 _MOST_LINES = 45  # the pairs of ten classes

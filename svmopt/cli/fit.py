@@ -19,8 +19,8 @@ from svmopt.cli.terminal import tell
 from svmopt.data.arrays import Matrix
 from svmopt.display.words import listing, printable
 from svmopt.errors import AccuracyWarning, NotSeparableError
-from svmopt.models.document import save
 from svmopt.models.model import Model
+from svmopt.models.model_file import save
 from svmopt.models.multiclass import MulticlassModel
 from svmopt.problems.multiclass import MulticlassProblem
 from svmopt.problems.statement import Statement

@@ -10,7 +10,7 @@ from svmopt.display.tables import Table
 from svmopt.errors import Message
 from svmopt.kkt.report import Report
 from svmopt.models.model import CONSTANT
-from svmopt.models.outline import outline_data
+from svmopt.models.parameters import outline_data
 from svmopt.models.solution import Solution
 from svmopt.problems.statement import Statement
 from svmopt.verification import verify

@@ -15,8 +15,8 @@ from svmopt.data.arrays import Floats, Indices, Matrix, squared_norms
 from svmopt.data.kernels import RBF, Precomputed
 from svmopt.display.tables import Table
 from svmopt.display.words import clipped, printable
-from svmopt.models.document import load
 from svmopt.models.model import Model
+from svmopt.models.model_file import load
 from svmopt.models.multiclass import MulticlassModel
 from svmopt.problems.one_class import OneClassSVM
 from svmopt.readers import Dataset

@@ -15,9 +15,9 @@ from svmopt.display.words import short_refusals
 from svmopt.errors import AccuracyWarning
 from svmopt.estimators.base import KernelEstimator
 from svmopt.kkt.trimming import trimmed
-from svmopt.models import document
+from svmopt.models import model_file
 from svmopt.models.export import is_libsvm, save_libsvm
-from svmopt.models.outline import holds_no_code
+from svmopt.models.parameters import holds_no_code
 from svmopt.pickling import public
 from svmopt.problems.penalty import ElasticNet
 from svmopt.problems.svr import SVR
@@ -125,4 +125,4 @@ class SVMRegressor(RegressorMixin, KernelEstimator):
         if is_libsvm(format):
             save_libsvm(model.outline, model.predictor, {}, path)
         else:
-            document.save(model, path)
+            model_file.save(model, path)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from svmopt.data.arrays import Indices
 from svmopt.kkt.report import Report
-from svmopt.models.committee import Committee
+from svmopt.models.machines import Committee
 from svmopt.models.model import Model, Training
 from svmopt.models.predictor import Predictor
 from svmopt.problems.statement import Statement

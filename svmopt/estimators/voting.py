@@ -22,12 +22,12 @@ from svmopt.errors import AccuracyWarning
 from svmopt.estimators.base import KernelEstimator, as_choice
 from svmopt.estimators.saving import model_of_pair
 from svmopt.kkt.report import Report
-from svmopt.models import document
-from svmopt.models.committee import Committee, constants_of, laid_out, normals_of
+from svmopt.models import model_file
 from svmopt.models.export import is_libsvm, save_votes_libsvm
+from svmopt.models.machines import Committee, constants_of, laid_out, normals_of
 from svmopt.models.model import Model, Training
 from svmopt.models.multiclass import MulticlassModel
-from svmopt.models.outline import holds_no_code, outline
+from svmopt.models.parameters import holds_no_code, outline
 from svmopt.problems.multiclass import MulticlassProblem, MulticlassScheme
 from svmopt.problems.penalty import ElasticNet, as_penalty
 from svmopt.problems.svm import SVM
@@ -95,7 +95,7 @@ class VotingClassifier(ClassifierMixin, KernelEstimator):
         if is_libsvm(format):
             save_votes_libsvm(self._committee(), self.classes_, self.break_ties, path)
         else:
-            document.save(self._model(), path)
+            model_file.save(self._model(), path)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())

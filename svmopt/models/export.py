@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from svmopt.data.kernels import Precomputed
 from svmopt.display.words import shown
-from svmopt.models.committee import Committee
+from svmopt.models.machines import Committee
 from svmopt.models.predictor import Predictor
 from svmopt.problems.nu_svm import NuSVM
 from svmopt.problems.one_class import OneClassSVM

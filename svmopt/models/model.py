@@ -21,7 +21,7 @@ from svmopt.data.kernels import Kernel, Precomputed
 from svmopt.display.tables import Table, Tabular, brief
 from svmopt.display.words import listing, shown
 from svmopt.errors import Message, Remedy
-from svmopt.models.outline import outline
+from svmopt.models.parameters import outline
 from svmopt.models.predictor import Predictor, in_training_order
 from svmopt.models.preprocessing import Encoding, Preparation, Scaling
 from svmopt.pickling import public

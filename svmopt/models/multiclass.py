@@ -16,9 +16,9 @@ from svmopt.data.samples import as_training_data
 from svmopt.display.tables import Table
 from svmopt.display.words import listing
 from svmopt.errors import Message
-from svmopt.models.committee import Committee, Member, constants_of, laid_out, normals_of
+from svmopt.models.machines import Committee, Member, constants_of, laid_out, normals_of
 from svmopt.models.model import CONSTANT, Trained, Training, altered, not_trained_on
-from svmopt.models.outline import outline
+from svmopt.models.parameters import outline
 from svmopt.models.predictor import in_training_order, require_width
 from svmopt.models.preprocessing import Encoding, Scaling
 from svmopt.pickling import public

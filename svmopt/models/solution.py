@@ -15,15 +15,15 @@ from svmopt.data.kernels import support_vectors
 from svmopt.display.tables import Table, Tabular, brief
 from svmopt.display.words import listing, shown
 from svmopt.errors import Message
-from svmopt.models import document
-from svmopt.models.committee import Member
+from svmopt.models import model_file
 from svmopt.models.completion import completed
 from svmopt.models.edit import Edit
 from svmopt.models.export import is_libsvm, save_libsvm
+from svmopt.models.machines import Member
 from svmopt.models.model import CONSTANT, Model, Training, margin_of, require_boundary
 from svmopt.models.multiclass import MulticlassModel
 from svmopt.models.multipliers import supporting
-from svmopt.models.outline import outline_of
+from svmopt.models.parameters import outline_of
 from svmopt.models.predictor import Predictor
 from svmopt.pickling import public
 from svmopt.problems.form import Constraints, Form
@@ -271,7 +271,7 @@ class Solution(Immutable, Tabular):
         if is_libsvm(format):
             save_libsvm(self.svm, self.predictor, self._chosen, path)
         else:
-            document.save(self.to_model(), path)
+            model_file.save(self.to_model(), path)
 
     @classmethod
     def from_model(cls, model: Model, X: Any, y: Any = None) -> Solution:

@@ -1,1 +1,1 @@
-"""Model files on disk, ours and LIBSVM's. `models.document` says what ours hold."""
+"""Model files on disk, ours and LIBSVM's. `models.model_file` says what ours hold."""

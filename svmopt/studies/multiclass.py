@@ -18,7 +18,7 @@ from svmopt.errors import NotSeparableError
 from svmopt.kkt.projections import Projections
 from svmopt.kkt.report import Report
 from svmopt.kkt.trimming import trimmed
-from svmopt.models.committee import Member
+from svmopt.models.machines import Member
 from svmopt.models.solution import Solution
 from svmopt.problems.loss import loss_of
 from svmopt.problems.multiclass import REST, MulticlassProblem

@@ -27,7 +27,7 @@ from svmopt import (
     verify,
 )
 from svmopt.data.gram import KernelMatrix
-from svmopt.models import committee
+from svmopt.models import machines
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.smo.tabulated import Ascent
 from svmopt.studies import multiclass
@@ -100,7 +100,7 @@ def test_pair_scores_and_broken_ties_are_those_of_svc(options):
         (multiclass, "MAX_GRAM_ROWS", 50),  # one for each pair
         (multiclass, "_ROWS_PER_TASK", 1),  # threads
         (Ascent, "_improve", lambda *arguments: False),  # answers that fail their check
-        (committee, "_MANY_ENTRIES", 0),
+        (machines, "_MANY_ENTRIES", 0),
     ],
     ids=lambda change: change[1],
 )

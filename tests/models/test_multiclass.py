@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse
 
 from svmopt import Solution, SVMClassifier, load, verify
-from svmopt.models import committee
+from svmopt.models import machines
 from svmopt.storage import files
 
 rng = np.random.default_rng(0)
@@ -113,8 +113,8 @@ def test_predicting_many_classes_takes_memory_by_classes_and_not_by_pairs(kernel
 def test_blocks_of_rows_change_no_prediction_and_no_row_number(kernel, layout, monkeypatch):
     model = SVMClassifier(kernel=kernel, C=100).fit(X / 10, y)
     labels, values = model.predict(X), model.decision_function(X)
-    monkeypatch.setattr(committee, "_BLOCK_SCORES", 1)
-    monkeypatch.setattr(committee, "_FEWEST_BLOCK_ROWS", 7)
+    monkeypatch.setattr(machines, "_BLOCK_SCORES", 1)
+    monkeypatch.setattr(machines, "_FEWEST_BLOCK_ROWS", 7)
     assert model.predict(layout(X)).tolist() == labels.tolist()
     assert model.decision_function(layout(X)) == pytest.approx(values)
     with pytest.raises(ValueError, match="row 60 overflows"):

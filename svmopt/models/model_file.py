@@ -13,12 +13,12 @@ import numpy as np
 
 from svmopt.data.inputs import MAX_FEATURES
 from svmopt.data.kernels import RBF, Polynomial, Precomputed
-from svmopt.models.machines import machines_data, read_machines, voting_data
 from svmopt.models.model import Model, Training
 from svmopt.models.multiclass import MulticlassModel
-from svmopt.models.outline import outline_data, read_outline
+from svmopt.models.parameters import outline_data, read_outline
 from svmopt.models.predictor import Predictor
 from svmopt.models.preprocessing import Encoding, Scaling
+from svmopt.models.voting_file import machines_data, read_machines, voting_data
 from svmopt.problems.statement import Statement
 from svmopt.problems.two_classes import TwoClasses
 from svmopt.storage import files

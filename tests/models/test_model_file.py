@@ -11,7 +11,7 @@ from cases.relatives import CASES, KERNEL, relative
 from scipy import sparse
 
 from svmopt import SVM, SVR, NuSVM, Precomputed, Solution, load, solve, verify
-from svmopt.models.document import save
+from svmopt.models.model_file import save
 from svmopt.storage.digests import checksum
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 from svmopt import released  # noqa: F401  (installs the import hook for old pickles)
 
 if TYPE_CHECKING:
+    from svmopt.answers.certificate import Certificate, certify
+    from svmopt.answers.solution import Solution
     from svmopt.builders.dual import Dual, build_dual
     from svmopt.builders.primal import Primal, build_primal
     from svmopt.builders.reference import build_perceptron, build_zero_one
@@ -21,16 +23,12 @@ if TYPE_CHECKING:
     from svmopt.estimators.classifier import SVMClassifier
     from svmopt.estimators.regressor import SVMRegressor
     from svmopt.estimators.search import SVMClassifierCV
-    from svmopt.kkt.proofs.certificate import Certificate, certify
+    from svmopt.exact_solving import solve_exact
     from svmopt.kkt.report import Report
     from svmopt.models.model_file import load
-    from svmopt.models.solution import Solution
-    from svmopt.problems.nu_svm import NuSVM
-    from svmopt.problems.one_class import OneClassSVM
+    from svmopt.problems.classification import SVM, NuSVM, OneClassSVM
     from svmopt.problems.penalty import ElasticNet
-    from svmopt.problems.svm import SVM
-    from svmopt.problems.svr import SVR
-    from svmopt.solvers.exact.driver import solve_exact
+    from svmopt.problems.regression import SVR
     from svmopt.solving import solve
     from svmopt.studies.audit.verdict import Audit, audit
     from svmopt.studies.comparison import Comparison, compare
@@ -89,16 +87,14 @@ _LAZY = {
     "estimators.classifier": ("SVMClassifier",),
     "estimators.regressor": ("SVMRegressor",),
     "estimators.search": ("SVMClassifierCV",),
-    "kkt.proofs.certificate": ("Certificate", "certify"),
+    "answers.certificate": ("Certificate", "certify"),
     "kkt.report": ("Report",),
     "models.model_file": ("load",),
-    "models.solution": ("Solution",),
-    "problems.nu_svm": ("NuSVM",),
-    "problems.one_class": ("OneClassSVM",),
+    "answers.solution": ("Solution",),
     "problems.penalty": ("ElasticNet",),
-    "problems.svm": ("SVM",),
-    "problems.svr": ("SVR",),
-    "solvers.exact.driver": ("solve_exact",),
+    "problems.classification": ("SVM", "NuSVM", "OneClassSVM"),
+    "problems.regression": ("SVR",),
+    "exact_solving": ("solve_exact",),
     "solving": ("solve",),
     "studies.audit.verdict": ("Audit", "audit"),
     "studies.comparison": ("Comparison", "compare"),
@@ -111,7 +107,7 @@ _LAZY = {
 _RESULT_TYPES = {
     "ConicReport": "kkt.confirmation",
     "Encoding": "models.preprocessing",
-    "ExactSolution": "solvers.exact.answer",
+    "ExactSolution": "answers.exact",
     "Hyperplane": "builders.reference",
     "Message": "errors",
     "Model": "models.model",

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from svmopt.answers.solution import Solution
 from svmopt.data import inputs
 from svmopt.data.dask import Chunked
 from svmopt.data.gram import require_dense_fits
 from svmopt.display.progress import progress
 from svmopt.display.words import listing, shown
 from svmopt.errors import AccuracyWarning
-from svmopt.models.solution import Solution
 from svmopt.problems.form import Form
 from svmopt.problems.statement import Statement, require_statement
-from svmopt.solvers import hulls
+from svmopt.solvers import infeasibility
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.native import NATIVE
 from svmopt.solvers.search import CACHE_BYTES, Search, is_idle
@@ -188,8 +188,8 @@ def _by_backend(
     attempts = scaled.proposals(svm, backend, forms, search.tol, clock, options)
     yield from islice(attempts, 1)
     if svm.form.is_hard_margin and not clock.expired:
-        hulls.refute_by_twins(svm.form)
-        hulls.refute_by_hulls(svm.form, clock)
+        infeasibility.refute_by_twins(svm.form)
+        infeasibility.refute_by_hulls(svm.form, clock)
     yield from attempts
     if not clock.expired:
         yield from search.polished()

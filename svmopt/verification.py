@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from svmopt.answers.checks import solutions
 from svmopt.data import inputs
-from svmopt.kkt.candidates import solutions
 from svmopt.kkt.confirmation import confirm
 from svmopt.kkt.report import Report
 from svmopt.kkt.verdict import full_report, with_edited_roles

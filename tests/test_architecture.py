@@ -127,7 +127,7 @@ def test_no_module_reaches_into_another_package():
         "self.svm._live = 1",
         "replace(svm, _live=1)",
         "getattr(svm, '_live')",
-        "from svmopt.problems.svm import _live",
+        "from svmopt.problems.classification import _live",
         "from svmopt.problems._live import rows",
     ],
 )

@@ -11,13 +11,13 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from svmopt.answers.edit import Edit
+from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Floats, Matrix, cached_property, dense, frozen
 from svmopt.display.words import shortened
 from svmopt.duality.evaluation import Evaluation
 from svmopt.duality.snapshot import frozen_copies
 from svmopt.errors import InfeasibleError
-from svmopt.models.edit import Edit
-from svmopt.models.solution import Solution
 from svmopt.pickling import State
 from svmopt.problems.form import Constraints
 from svmopt.problems.statement import Statement

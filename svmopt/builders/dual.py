@@ -17,6 +17,7 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
+from svmopt.answers.solution import Solution
 from svmopt.builders import loss
 from svmopt.builders.affine import AddedRows, Affine, numbers
 from svmopt.builders.conic_dual import ConicDual
@@ -30,7 +31,6 @@ from svmopt.display.sheets import ProblemLayout
 from svmopt.duality.evaluation import Evaluation
 from svmopt.duality.internals import Result, Values
 from svmopt.duality.snapshot import Snapshot
-from svmopt.models.solution import Solution
 from svmopt.pickling import State, public
 from svmopt.problems.penalty import ElasticNet, Penalty
 from svmopt.problems.statement import Statement

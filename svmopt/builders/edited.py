@@ -8,6 +8,7 @@ from functools import partial
 import cvxpy as cp
 import numpy as np
 
+from svmopt.answers.solution import Solution
 from svmopt.builders import backends
 from svmopt.builders.conic_dual import ConicDual
 from svmopt.builders.dual import Dual
@@ -22,7 +23,6 @@ from svmopt.errors import SolverError
 from svmopt.kkt.confirmation import confirm
 from svmopt.kkt.report import Report
 from svmopt.kkt.verdict import verdict, with_edited_roles
-from svmopt.models.solution import Solution
 from svmopt.solvers.clock import Clock
 
 _WITHOUT_OPTIMUM = {

@@ -10,6 +10,8 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
+from svmopt.answers.edit import Edit
+from svmopt.answers.solution import Solution, Vector
 from svmopt.builders import backends
 from svmopt.builders.affine import Affine, is_affine, numbers
 from svmopt.builders.parts import PrimalParts
@@ -23,8 +25,6 @@ from svmopt.duality.evaluation import Evaluation
 from svmopt.duality.internals import Result, Values
 from svmopt.duality.snapshot import Snapshot, is_discrete, require_convex
 from svmopt.kkt.sensitivity import reach_if_hidden, without_far_loss
-from svmopt.models.edit import Edit
-from svmopt.models.solution import Solution, Vector
 from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement
 

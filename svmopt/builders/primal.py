@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from svmopt.answers.solution import Solution, Vector
 from svmopt.builders import loss
 from svmopt.builders.affine import Affine
 from svmopt.builders.backends import Options
@@ -31,7 +32,6 @@ from svmopt.data.arrays import take_rows
 from svmopt.display.sheets import ProblemLayout
 from svmopt.duality.internals import Result, Values
 from svmopt.duality.runs import Run
-from svmopt.models.solution import Solution, Vector
 from svmopt.pickling import public
 from svmopt.problems.penalty import ElasticNet, Penalty
 from svmopt.problems.statement import Statement

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 import cvxpy as cp
 import numpy as np
 
+from svmopt.answers.solution import Solution
 from svmopt.builders import backends
 from svmopt.builders.affine import Affine
 from svmopt.builders.loss import cones_for
@@ -36,10 +37,9 @@ from svmopt.errors import InfeasibleError, NotSeparableError, SolverError
 from svmopt.kkt.boundary import with_boundary_inside
 from svmopt.kkt.report import ratio
 from svmopt.kkt.verdict import verdict
-from svmopt.models.solution import Solution
+from svmopt.problems.classification import SVM
 from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement, require_statement
-from svmopt.problems.svm import SVM
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.native import NATIVE
 from svmopt.solvers.search import Search

@@ -19,7 +19,7 @@ from svmopt.duality import internals
 from svmopt.duality.runs import Runnable
 from svmopt.errors import AccuracyWarning
 from svmopt.pickling import public
-from svmopt.problems.svm import SVM
+from svmopt.problems.classification import SVM
 
 
 @public

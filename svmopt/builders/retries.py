@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import cvxpy as cp
 import numpy as np
 
+from svmopt.answers.edit import Checkable
 from svmopt.builders import backends
 from svmopt.builders.backends import Options
 from svmopt.builders.running import retried
@@ -23,7 +24,6 @@ from svmopt.duality.runs import Run, Runnable
 from svmopt.duality.snapshot import Snapshot
 from svmopt.errors import SolverError
 from svmopt.kkt.confirmation import confirm
-from svmopt.models.edit import Checkable
 from svmopt.solvers.clock import Clock
 
 #: The tolerance at which a result is checked, which is the default of `verify`.

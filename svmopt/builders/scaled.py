@@ -17,6 +17,7 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
+from svmopt.answers.solution import Solution
 from svmopt.builders import loss
 from svmopt.builders.affine import numbers
 from svmopt.builders.backends import Backend, Options
@@ -32,14 +33,13 @@ from svmopt.duality.evaluation import Evaluation
 from svmopt.duality.internals import Result
 from svmopt.duality.runs import Runnable
 from svmopt.errors import SolverError
-from svmopt.models.solution import Solution
 from svmopt.problems.form import Form
 from svmopt.problems.loss import loss_of
 from svmopt.problems.penalty import ElasticNet
 from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement
-from svmopt.solvers.answers import assemble
 from svmopt.solvers.clock import Clock
+from svmopt.solvers.postsolve import assemble
 
 _SAME_SIZE = 16  # guesses at the optimum within this ratio give a backend the same work
 _NARROW = 2.0**30  # how much larger the optimum is if the margin is 2**-15 of the samples' length

@@ -18,8 +18,8 @@ from svmopt.data.arrays import EPSILON, Floats, Indices, Matrix, dense, power_of
 from svmopt.duality.runs import Runnable
 from svmopt.errors import NotSeparableError, SolverError
 from svmopt.kkt.separability import check_witness
+from svmopt.problems.classification import SVM
 from svmopt.problems.loss import loss_of
-from svmopt.problems.svm import SVM
 
 #: Solves a cvxpy problem with the solver and the options that the user chose.
 Solve: TypeAlias = Callable[[cp.Problem], object]

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from svmopt.answers.certificate import certify
+from svmopt.answers.solution import Solution
 from svmopt.cli import contests
 from svmopt.cli.arguments import refuse
 from svmopt.cli.data import label_names, places_of, read_for, training_labels
@@ -14,11 +16,9 @@ from svmopt.cli.outcome import Outcome, attributes, checked, report_table
 from svmopt.data.arrays import Indices, Matrix
 from svmopt.display.progress import progress
 from svmopt.display.words import listing
-from svmopt.kkt.proofs.certificate import certify
 from svmopt.models.model import Model, not_trained_on
 from svmopt.models.model_file import load
 from svmopt.models.multiclass import MulticlassModel
-from svmopt.models.solution import Solution
 from svmopt.readers import Dataset
 from svmopt.readers.labels import find_label
 from svmopt.storage.files import other_library

@@ -17,7 +17,7 @@ from svmopt.data.arrays import Indices
 from svmopt.data.kernels import Precomputed
 from svmopt.models.model import Model
 from svmopt.models.multiclass import MulticlassModel
-from svmopt.problems.one_class import OneClassSVM
+from svmopt.problems.classification import OneClassSVM
 from svmopt.readers import DataFileError, Dataset, Features, Layout, partitions, read, read_like
 from svmopt.storage.values import Member
 

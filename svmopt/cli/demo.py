@@ -10,7 +10,7 @@ from svmopt.builders.dual import build_dual
 from svmopt.builders.primal import build_primal
 from svmopt.cli.outcome import Outcome, report_data
 from svmopt.display.tables import Table
-from svmopt.problems.svm import SVM
+from svmopt.problems.classification import SVM
 from svmopt.studies.comparison import compare
 from svmopt.verification import verify
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any, Self
 
+from svmopt.answers.solution import Solution
 from svmopt.cli.advice import advice
 from svmopt.display.tables import Table
 from svmopt.errors import Message
 from svmopt.kkt.report import Report
 from svmopt.models.model import CONSTANT
 from svmopt.models.parameters import outline_data
-from svmopt.models.solution import Solution
 from svmopt.problems.statement import Statement
 from svmopt.verification import verify
 

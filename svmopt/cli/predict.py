@@ -18,7 +18,7 @@ from svmopt.display.words import clipped, printable
 from svmopt.models.model import Model
 from svmopt.models.model_file import load
 from svmopt.models.multiclass import MulticlassModel
-from svmopt.problems.one_class import OneClassSVM
+from svmopt.problems.classification import OneClassSVM
 from svmopt.readers import Dataset
 
 

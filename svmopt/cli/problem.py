@@ -23,13 +23,11 @@ from svmopt.models.preprocessing import (
     standardising,
     to_unit_range,
 )
+from svmopt.problems.classification import SVM, NuSVM, OneClassSVM
 from svmopt.problems.multiclass import MulticlassProblem, MulticlassScheme
-from svmopt.problems.nu_svm import NuSVM
-from svmopt.problems.one_class import OneClassSVM
 from svmopt.problems.penalty import ElasticNet
+from svmopt.problems.regression import SVR
 from svmopt.problems.statement import Statement
-from svmopt.problems.svm import SVM
-from svmopt.problems.svr import SVR
 from svmopt.readers import Dataset
 from svmopt.readers.labels import find_label
 

@@ -17,7 +17,7 @@ from svmopt.display.progress import progress
 from svmopt.display.tables import Table
 from svmopt.display.words import listing, shown
 from svmopt.errors import AccuracyWarning
-from svmopt.problems.svr import SVR
+from svmopt.problems.regression import SVR
 from svmopt.readers import Dataset
 from svmopt.readers.labels import find_label, label_key
 from svmopt.solvers.clock import Clock

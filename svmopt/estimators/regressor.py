@@ -8,19 +8,19 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from svmopt.answers.checks import trimmed
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, frozen
 from svmopt.data.kernels import Precomputed
 from svmopt.display.words import short_refusals
 from svmopt.errors import AccuracyWarning
 from svmopt.estimators.base import KernelEstimator
-from svmopt.kkt.trimming import trimmed
 from svmopt.models import model_file
 from svmopt.models.export import is_libsvm, save_libsvm
 from svmopt.models.parameters import holds_no_code
 from svmopt.pickling import public
 from svmopt.problems.penalty import ElasticNet
-from svmopt.problems.svr import SVR
+from svmopt.problems.regression import SVR
 from svmopt.solving import best_answer
 from svmopt.storage.files import FilePath
 

@@ -28,9 +28,9 @@ from svmopt.models.machines import Committee, constants_of, laid_out, normals_of
 from svmopt.models.model import Model, Training
 from svmopt.models.multiclass import MulticlassModel
 from svmopt.models.parameters import holds_no_code, outline
+from svmopt.problems.classification import SVM
 from svmopt.problems.multiclass import MulticlassProblem, MulticlassScheme
 from svmopt.problems.penalty import ElasticNet, as_penalty
-from svmopt.problems.svm import SVM
 from svmopt.solvers.clock import Clock
 from svmopt.storage.files import FilePath
 from svmopt.studies.multiclass import fit_binary_problems

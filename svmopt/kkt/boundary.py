@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from svmopt.answers.solution import Solution
 from svmopt.data.kernels import support_vectors
 from svmopt.data.precomputed import DOUBLE_ERROR
 from svmopt.kkt.proofs.balls import Ball, most_terms, product
 from svmopt.kkt.proofs.kernel_error import is_taken_as_computed, kernel_product
-from svmopt.models.solution import Solution
-from svmopt.problems.one_class import OneClassSVM
+from svmopt.problems.classification import OneClassSVM
 from svmopt.problems.point import Point
 
 # A multiplier is below its upper bound if it lacks this share of a typical multiplier. Backends

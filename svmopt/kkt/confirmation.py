@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from svmopt.answers.edit import Evidence
 from svmopt.display.tables import Table
 from svmopt.kkt.report import NO_ROWS, Report, ratio
-from svmopt.models.edit import Evidence
 from svmopt.pickling import public
 
 _SCOPE = (

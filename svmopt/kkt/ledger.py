@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Floats, Indices, Mask
-from svmopt.models.solution import Solution
 from svmopt.pickling import State
 from svmopt.problems.loss import Loss, loss_of
 

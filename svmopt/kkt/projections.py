@@ -11,13 +11,13 @@ import math
 
 import numpy as np
 
+from svmopt.answers.solution import Solution
 from svmopt.data.arrays import EPSILON, Floats, Indices, Mask
 from svmopt.kkt.conditions import SUM_ERROR, gap_shares
 from svmopt.kkt.report import Report
 from svmopt.kkt.verdict import full_report
-from svmopt.models.solution import Solution
+from svmopt.problems.classification import SVM
 from svmopt.problems.loss import Loss
-from svmopt.problems.svm import SVM
 
 _IMBALANCE = 1e-12  # of alpha's sum: repairing it would move the gap by no more
 _NEARLY_CONSTANT = 1e-7  # a penalty under this share of P may be that of w = 0, and its rounding

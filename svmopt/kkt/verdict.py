@@ -11,6 +11,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from svmopt.answers.completion import DUAL_COEF
+from svmopt.answers.solution import Solution
 from svmopt.data.arrays import EPSILON, Floats, Indices, Mask, frozen
 from svmopt.errors import Message
 from svmopt.kkt.conditions import SUM_ERROR, Conditions, may_overflow
@@ -19,9 +21,7 @@ from svmopt.kkt.ledger import ledger_of
 from svmopt.kkt.report import NO_ROWS, Report, ratio
 from svmopt.kkt.roles import Roles, edited_roles, optimal_roles, roles_as_given
 from svmopt.kkt.sensitivity import unit_beside_zero
-from svmopt.models.completion import DUAL_COEF
 from svmopt.models.model import CONSTANT
-from svmopt.models.solution import Solution
 from svmopt.problems.form import Form
 from svmopt.problems.point import Point
 

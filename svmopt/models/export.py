@@ -11,8 +11,7 @@ from svmopt.data.kernels import Precomputed
 from svmopt.display.words import shown
 from svmopt.models.machines import Committee
 from svmopt.models.predictor import Predictor
-from svmopt.problems.nu_svm import NuSVM
-from svmopt.problems.one_class import OneClassSVM
+from svmopt.problems.classification import NuSVM, OneClassSVM
 from svmopt.problems.statement import Statement
 from svmopt.storage.export import Machine, write_libsvm
 from svmopt.storage.files import FilePath

@@ -25,9 +25,9 @@ from svmopt.models.parameters import outline
 from svmopt.models.predictor import Predictor, in_training_order
 from svmopt.models.preprocessing import Encoding, Preparation, Scaling
 from svmopt.pickling import public
+from svmopt.problems.classification import SVM
 from svmopt.problems.multiclass import MulticlassProblem
 from svmopt.problems.statement import Statement
-from svmopt.problems.svm import SVM
 from svmopt.storage.digests import codes_digest, matrix_digest, signs_digest
 
 CONSTANT = "The model is constant: w = 0, so every point gets the same score."

@@ -19,8 +19,8 @@ from svmopt.models.parameters import outline_data, read_outline
 from svmopt.models.predictor import Predictor
 from svmopt.models.preprocessing import Encoding, Scaling
 from svmopt.models.voting_file import machines_data, read_machines, voting_data
+from svmopt.problems.classification import BinaryClassification
 from svmopt.problems.statement import Statement
-from svmopt.problems.two_classes import TwoClasses
 from svmopt.storage import files
 from svmopt.storage.values import Member, from_extended, from_labels, from_matrix, from_vector
 
@@ -142,7 +142,7 @@ def decode(document: dict[str, Any]) -> Model | MulticlassModel:
         "_reading": None if root["reading"].is_null else root["reading"].of(dict, "an object"),
     }
     if "voting" in extensions:
-        problem["kind"].require(isinstance(outline, TwoClasses), "svm or nu-svm, to vote")
+        problem["kind"].require(isinstance(outline, BinaryClassification), "svm or nu-svm, to vote")
         size = len(root["classes"]["values"].of(list, "a list"))
         root["classes"]["values"].require(size > 2, "more than two labels, to vote")
         machines = read_machines(root, kernel, size, training.rows, d, "rho" in outline.intercepts)

@@ -22,10 +22,9 @@ from svmopt.models.parameters import outline
 from svmopt.models.predictor import in_training_order, require_width
 from svmopt.models.preprocessing import Encoding, Scaling
 from svmopt.pickling import public
+from svmopt.problems.classification import SVM, NuSVM
 from svmopt.problems.multiclass import MulticlassProblem, MulticlassScheme
-from svmopt.problems.nu_svm import NuSVM
 from svmopt.problems.statement import Statement
-from svmopt.problems.svm import SVM
 from svmopt.storage.digests import codes_digest, matrix_digest
 
 

@@ -10,12 +10,10 @@ from typing import Any
 import numpy as np
 
 from svmopt.data.kernels import RBF, Kernel, Polynomial, Precomputed
-from svmopt.problems.nu_svm import NuSVM
-from svmopt.problems.one_class import OneClassSVM
+from svmopt.problems.classification import SVM, NuSVM, OneClassSVM
 from svmopt.problems.penalty import ElasticNet
+from svmopt.problems.regression import SVR
 from svmopt.problems.statement import Statement
-from svmopt.problems.svm import SVM
-from svmopt.problems.svr import SVR
 from svmopt.storage.values import Member, from_extended
 
 KINDS: dict[str, Any] = {"svm": SVM, "nu-svm": NuSVM, "regression": SVR, "one-class": OneClassSVM}

@@ -7,9 +7,9 @@ from typing import Any
 from matplotlib import rcParams
 from matplotlib.axes import Axes
 
+from svmopt.answers.solution import Solution
 from svmopt.kkt.report import Report
-from svmopt.models.solution import Solution
-from svmopt.problems.two_classes import TwoClasses
+from svmopt.problems.classification import BinaryClassification
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 BLUE = "#0072B2"
@@ -106,7 +106,7 @@ def margin_threshold(solution: Solution) -> float:
 
     It is 1 for an `SVM`, rho for a `NuSVM`, and 0 for any other problem.
     """
-    return getattr(solution, "rho", 1.0) if isinstance(solution.svm, TwoClasses) else 0.0
+    return getattr(solution, "rho", 1.0) if isinstance(solution.svm, BinaryClassification) else 0.0
 
 
 def scatter_options(n: int) -> Options:

@@ -8,13 +8,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 
+from svmopt.answers.checks import Candidate, as_solution
+from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Floats, Indices, dense
 from svmopt.data.kernels import Precomputed
-from svmopt.kkt.candidates import Candidate, as_solution
-from svmopt.models.solution import Solution
 from svmopt.plot import canvas
 from svmopt.plot.canvas import BLACK, BLUE, GREEN, GREY, ORANGE, Options
-from svmopt.problems.two_classes import TwoClasses
+from svmopt.problems.classification import BinaryClassification
 from svmopt.verification import verify
 
 if TYPE_CHECKING:
@@ -204,7 +204,7 @@ def _draw_labelled_points(
 ) -> None:
     """Draw ``points[rows]`` with one colour and marker for each class."""
     svm = solution.svm
-    if isinstance(svm, TwoClasses):
+    if isinstance(svm, BinaryClassification):
         names = [canvas.escape_math(f"class {label}") for label in svm.classes.tolist()]
     else:
         names = ["", "samples"]

@@ -6,14 +6,14 @@ from itertools import cycle
 import numpy as np
 from matplotlib.axes import Axes
 
+from svmopt.answers.checks import Candidate, as_solution
+from svmopt.answers.solution import Solution
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats
-from svmopt.kkt.candidates import Candidate, as_solution
-from svmopt.models.solution import Solution
 from svmopt.plot import canvas
 from svmopt.plot.canvas import BLACK, BLUE, GREY, RED
+from svmopt.problems.classification import BinaryClassification
 from svmopt.problems.loss import loss_of
-from svmopt.problems.two_classes import TwoClasses
 from svmopt.verification import verify
 
 _MARGIN_LABEL = "functional margin y f(x)"
@@ -42,7 +42,7 @@ def multipliers(solution: Candidate, *, ax: Axes | None = None) -> Axes:
         xlabel = "residual y - f(x)"
     else:
         x = svm.form.y * scores
-        xlabel = _MARGIN_LABEL if isinstance(svm, TwoClasses) else "score f(x)"
+        xlabel = _MARGIN_LABEL if isinstance(svm, BinaryClassification) else "score f(x)"
     is_weighted = not svm.form.is_hard_margin and np.any(svm.sample_weight[shown] != 1)
     weights = svm.sample_weight if is_weighted else np.ones(len(x))
     ylabel = "α / weight" if is_weighted else "α"

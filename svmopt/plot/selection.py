@@ -11,12 +11,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator
 
+from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Floats
 from svmopt.display.words import shown
-from svmopt.models.solution import Solution
 from svmopt.plot import canvas
 from svmopt.plot.canvas import BLACK, BLUE, GREEN, GREY, RED
-from svmopt.problems.two_classes import TwoClasses
+from svmopt.problems.classification import BinaryClassification
 from svmopt.verification import verify
 
 if TYPE_CHECKING:
@@ -193,7 +193,7 @@ def _draw_counts(ax: Axes, x: Floats, solutions: Sequence[Solution]) -> None:
         ("on_margin", "on the margin", BLUE, "o--"),
         ("outliers", "outliers", RED, "s-."),
     ]
-    if isinstance(solutions[0].svm, TwoClasses):
+    if isinstance(solutions[0].svm, BinaryClassification):
         curves.append(("misclassified", "misclassified", GREEN, "^:"))
     for part, label, colour, style in curves:
         counts = [len(getattr(report, part)) for report in reports]

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from svmopt.data.arrays import Floats, Indices, Matrix, cached_property, take_rows
 from svmopt.data.kernels import Kernel, Precomputed
 from svmopt.display.words import listing, shown
-from svmopt.problems.nu_svm import NuSVM
+from svmopt.problems.classification import SVM, NuSVM
 from svmopt.problems.penalty import ElasticNet
-from svmopt.problems.svm import SVM
 
 REST = -1
 

@@ -25,8 +25,8 @@ from svmopt.data.rationals import (
     is_semidefinite,
     require_short,
 )
+from svmopt.problems.classification import SVM
 from svmopt.problems.statement import Statement
-from svmopt.problems.svm import SVM
 
 _WAY_OUT = "Use solve, and certify for proved bounds."
 

@@ -18,21 +18,21 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from svmopt.answers.solution import Solution
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Mask, power_of_two
 from svmopt.data.samples import LinearSamples
 from svmopt.errors import NotSeparableError
 from svmopt.kkt.conditions import SUM_ERROR
-from svmopt.models.solution import Solution
 from svmopt.problems.form import Constraints, Form
 from svmopt.problems.loss import loss_of
 from svmopt.problems.penalty import SquaredNorm
 from svmopt.problems.statement import Statement
 from svmopt.solvers import interior_point
-from svmopt.solvers.answers import assemble
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.hulls import refute_by_hulls
+from svmopt.solvers.infeasibility import refute_by_hulls
 from svmopt.solvers.newton import linear
+from svmopt.solvers.postsolve import assemble
 from svmopt.solvers.presolve import ROUNDING, Iterate, Presolved
 
 # With no more columns, holding them all costs less than a second round would: in Newton's method,

@@ -19,7 +19,7 @@ from svmopt import _core
 from svmopt.data.arrays import EPSILON, Floats, Mask, dense
 from svmopt.data.rows import DesignMatrix
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.hulls import DivergenceWatch
+from svmopt.solvers.infeasibility import DivergenceWatch
 from svmopt.solvers.newton.expansions import RowSystem
 from svmopt.solvers.newton.intercepts import Intercepts
 from svmopt.solvers.presolve import Iterate, Presolved

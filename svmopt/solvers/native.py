@@ -10,14 +10,14 @@ import numpy as np
 
 from svmopt import _core
 from svmopt._core.threads import with_serial_blas
-from svmopt.models.solution import Solution
+from svmopt.answers.solution import Solution
 from svmopt.problems.penalty import SquaredNorm
 from svmopt.problems.statement import Statement
 from svmopt.solvers import elastic_net
-from svmopt.solvers.answers import assemble
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.monomials import linearised
 from svmopt.solvers.newton import linear
+from svmopt.solvers.postsolve import assemble
 from svmopt.solvers.presolve import Presolved
 from svmopt.solvers.smo import kernelised
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Floats, Indices, power_of_two, scale_rows
 from svmopt.data.kernels import Precomputed
 from svmopt.data.rows import densified, sparsified, used_columns, used_rows
-from svmopt.models.solution import Solution
 from svmopt.problems.form import Form
 from svmopt.problems.loss import loss_of
 from svmopt.problems.statement import Statement
-from svmopt.solvers.answers import assemble
+from svmopt.solvers.postsolve import assemble
 
 #: What is left of a sum of multipliers that should be 0, relative to their size.
 ROUNDING = 1e-13

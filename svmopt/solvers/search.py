@@ -8,6 +8,7 @@ from itertools import islice
 
 import numpy as np
 
+from svmopt.answers.solution import Solution
 from svmopt.data.dask import Chunked
 from svmopt.data.kernels import Polynomial
 from svmopt.errors import Message, Remedy, SolverError
@@ -15,14 +16,13 @@ from svmopt.kkt.boundary import with_boundary_inside
 from svmopt.kkt.report import Report
 from svmopt.kkt.roles import nearest_optimum
 from svmopt.kkt.verdict import exactly_constant, verdict
-from svmopt.models.solution import Solution
 from svmopt.problems.form import Form
 from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement
-from svmopt.solvers import farkas, hulls, native
+from svmopt.solvers import infeasibility, native
 from svmopt.solvers.clock import Clock
+from svmopt.solvers.dask import rounds as passes
 from svmopt.solvers.native import NATIVE
-from svmopt.solvers.passes import linear as passes
 
 CACHE_BYTES = 2**30
 _NEARLY_OPTIMAL = 1e-3
@@ -45,7 +45,7 @@ class Search:
             else "the objective overflowed"
         )
         if svm.form.added:
-            farkas.refute_constraints(svm.form, clock)
+            infeasibility.refute_constraints(svm.form, clock)
 
     def weigh(self, proposals: Iterable[Solution | str]) -> None:
         """Check proposals until one passes. Text is the reason why an attempt made none."""
@@ -116,7 +116,7 @@ class Search:
             yield from passes.proposals(self.svm, start, self.tol, self.clock, room, self._held)
             return
         if self.svm.form.is_hard_margin:
-            hulls.refute_by_twins(self.svm.form)
+            infeasibility.refute_by_twins(self.svm.form)
         try:
             yield from native.proposals(self.svm, start, self.tol, self.clock, cache_bytes)
         except FloatingPointError as error:

@@ -17,8 +17,8 @@ from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Indices, Matrix
 from svmopt.display.words import clipped, counted, shown
 from svmopt.errors import Message, Remedy
-from svmopt.problems.svm import SVM
-from svmopt.problems.svr import SVR
+from svmopt.problems.classification import SVM
+from svmopt.problems.regression import SVR
 from svmopt.studies.workers import is_whole
 
 

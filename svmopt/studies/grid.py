@@ -17,9 +17,9 @@ from svmopt.data.kernels import Kernel
 from svmopt.data.samples import KernelSamples, PrecomputedSamples
 from svmopt.display.words import counted
 from svmopt.errors import Message, Remedy, SolverError
+from svmopt.problems.classification import SVM
 from svmopt.problems.multiclass import MulticlassScheme
-from svmopt.problems.svm import SVM
-from svmopt.problems.svr import SVR
+from svmopt.problems.regression import SVR
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.native import is_native
 from svmopt.solvers.smo.tabulated import MOST_LINEAR_ROWS

@@ -13,18 +13,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Floats, Indices
 from svmopt.data.gram import GramMatrix
 from svmopt.data.kernels import Precomputed
-from svmopt.models.solution import Solution
+from svmopt.problems.classification import SVM
 from svmopt.problems.loss import loss_of
-from svmopt.problems.svm import SVM
-from svmopt.problems.svr import SVR
+from svmopt.problems.regression import SVR
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.native import is_native
 from svmopt.solvers.optimality import has_free_row
 from svmopt.solvers.smo import tabulated
-from svmopt.solvers.smo.tabulated import Ascent
+from svmopt.solvers.smo.tabulated import GramSMO
 from svmopt.studies.folds import Fold
 from svmopt.studies.path import located_answer
 
@@ -44,7 +44,7 @@ class Settings(NamedTuple):
 class _Answer(NamedTuple):
     scores: Floats
     alpha: Floats
-    source: Ascent | Solution | None
+    source: GramSMO | Solution | None
 
 
 def leaves_few_out(fold: Fold, n: int) -> bool:
@@ -93,10 +93,10 @@ class Climb:
         ascent = None
         if self._table is not None and tabulated.suits(C, svm.p, svm.penalty):
             loss = loss_of(C, weights, svm.p)
-            if last and isinstance(last.source, Ascent):
+            if last and isinstance(last.source, GramSMO):
                 ascent = last.source.with_loss(loss)
             else:
-                ascent = Ascent(self._table, self._rows, self._y, loss, svm.intercept)
+                ascent = GramSMO(self._table, self._rows, self._y, loss, svm.intercept)
         self._last = self._answer(ascent, last, C, weights, test, where, clock)
         return self._last
 
@@ -113,7 +113,7 @@ class Climb:
         weights = fold.weights(weights)[self._rows]
         if constant := self._if_one_sided(weights):
             return constant.scores[test]
-        ascent = whole.source.without(gone) if isinstance(whole.source, Ascent) else None
+        ascent = whole.source.without(gone) if isinstance(whole.source, GramSMO) else None
         return self._answer(ascent, whole, C, weights, test, f"in fold {k}", clock).scores[test]
 
     def _is_firm(self, whole: _Answer, C: float) -> bool:
@@ -131,7 +131,7 @@ class Climb:
         )
 
     def _answer(
-        self, ascent: Ascent | None, near: _Answer | None, C: float, weights: Floats,
+        self, ascent: GramSMO | None, near: _Answer | None, C: float, weights: Floats,
         test: Indices | None, where: str, clock: Clock,
     ) -> _Answer:  # fmt: skip
         """Return the ascent's answer if it is settled, and else that of `solve`."""

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from svmopt.answers.checks import trimmed
+from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Indices, frozen
 from svmopt.data.gram import MAX_GRAM_ROWS, GramMatrix
 from svmopt.data.kernels import RBF, Polynomial
@@ -17,9 +19,7 @@ from svmopt.display.words import counted
 from svmopt.errors import NotSeparableError
 from svmopt.kkt.projections import Projections
 from svmopt.kkt.report import Report
-from svmopt.kkt.trimming import trimmed
 from svmopt.models.machines import Member
-from svmopt.models.solution import Solution
 from svmopt.problems.loss import loss_of
 from svmopt.problems.multiclass import REST, MulticlassProblem
 from svmopt.solvers.clock import Clock
@@ -128,11 +128,11 @@ class _Classes:
             fits[contests[k]] = Fit(Member(rows, a.beta, a.b, w), report)
         return fits
 
-    def _solved(self, contest: int, tol: float, clock: Clock) -> tabulated.Ascent:
+    def _solved(self, contest: int, tol: float, clock: Clock) -> tabulated.GramSMO:
         problem, y = self.problem, self.problem.scheme.sides(contest, self.codes)
         index = y.nonzero()[0]
         loss = loss_of(problem.C, self.weights[index], problem.p)
-        ascent = tabulated.Ascent(self.table, index, y[index], loss, problem.intercept)
+        ascent = tabulated.GramSMO(self.table, index, y[index], loss, problem.intercept)
         ascent.solve(tabulated.GOAL * tol, clock)
         return ascent
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from svmopt.answers.checks import trimmed
 from svmopt.data.arrays import Floats
 from svmopt.errors import located, message_of
-from svmopt.kkt.trimming import trimmed
 from svmopt.problems.multiclass import MulticlassProblem
 from svmopt.solvers.clock import Clock
 from svmopt.solving import best_answer

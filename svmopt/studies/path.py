@@ -8,16 +8,16 @@ from itertools import chain
 import numpy as np
 
 from svmopt._core.threads import parallel_map, slices
+from svmopt.answers.solution import Solution
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats
 from svmopt.data.dask import Chunked
 from svmopt.display.progress import progress
 from svmopt.display.words import shown
 from svmopt.errors import AccuracyWarning, SolverError, located, message_of
-from svmopt.models.solution import Solution
+from svmopt.problems.classification import SVM
+from svmopt.problems.regression import SVR
 from svmopt.problems.statement import require_statement
-from svmopt.problems.svm import SVM
-from svmopt.problems.svr import SVR
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.native import is_native
 from svmopt.solving import as_seconds, best_answer

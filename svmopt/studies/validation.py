@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from svmopt.answers.solution import Solution
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Immutable, Indices
 from svmopt.data.kernels import RBF, Kernel, Polynomial, kernel_name
@@ -17,12 +18,11 @@ from svmopt.display.progress import progress
 from svmopt.display.tables import Table, Tabular
 from svmopt.display.words import shown
 from svmopt.errors import AccuracyWarning, NotSeparableError
-from svmopt.models.solution import Solution
 from svmopt.pickling import public
+from svmopt.problems.classification import SVM
 from svmopt.problems.multiclass import MulticlassProblem
+from svmopt.problems.regression import SVR
 from svmopt.problems.statement import require_statement
-from svmopt.problems.svm import SVM
-from svmopt.problems.svr import SVR
 from svmopt.solvers.clock import Clock
 from svmopt.solving import as_seconds, best_answer
 from svmopt.studies.folds import Fold, folds_of

@@ -29,7 +29,7 @@ from svmopt import (
 from svmopt.data.gram import KernelMatrix
 from svmopt.models import machines
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.smo.tabulated import Ascent
+from svmopt.solvers.smo.tabulated import GramSMO
 from svmopt.studies import multiclass
 
 X, y = make_blobs(90, 3, centers=5, cluster_std=1.5, center_box=(-3, 3), random_state=0)
@@ -99,7 +99,7 @@ def test_pair_scores_and_broken_ties_are_those_of_svc(options):
         (multiclass, "_ROWS_PER_USE", 0),  # no table
         (multiclass, "MAX_GRAM_ROWS", 50),  # one for each pair
         (multiclass, "_ROWS_PER_TASK", 1),  # threads
-        (Ascent, "_improve", lambda *arguments: False),  # answers that fail their check
+        (GramSMO, "_improve", lambda *arguments: False),  # answers that fail their check
         (machines, "_MANY_ENTRIES", 0),
     ],
     ids=lambda change: change[1],

@@ -27,7 +27,7 @@ from svmopt import (
     verify,
 )
 from svmopt.problems.form import Constraints
-from svmopt.solvers import hulls, native
+from svmopt.solvers import infeasibility, native
 
 SEEDS = (0, 1, 2)
 
@@ -69,7 +69,7 @@ def test_overlapping_classes_are_named_with_a_witness(seed, convert):
 
 
 def test_a_witness_is_found_without_dense_algebra(monkeypatch):
-    monkeypatch.setattr(hulls, "_DENSE_WORK", 0)
+    monkeypatch.setattr(infeasibility, "_DENSE_WORK", 0)
     X, y = wide_sparse(n=600, d=100, noise=3)
     keep = np.diff(X.indptr) > 0  # empty rows would be twins, which is too easy
     svm = SVM(X[keep], y[keep], C=math.inf)

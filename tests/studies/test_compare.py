@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from svmopt import RBF, SVM, Solution, build_primal, compare, solve
 from svmopt.builders import backends
 from svmopt.errors import Remedy
-from svmopt.models.multipliers import supporting
+from svmopt.solvers.multipliers import supporting
 
 svm = SVM(*blobs())
 
@@ -142,7 +142,7 @@ def test_a_function_is_not_billed_for_the_completion_of_alpha(monkeypatch):
         events.append("returned")
         return answer
 
-    monkeypatch.setattr("svmopt.models.solution.supporting", completion)
+    monkeypatch.setattr("svmopt.answers.solution.supporting", completion)
     (row,) = compare(svm, {"ready": ready})
     assert row.report
     assert events == ["returned", "completed"]

@@ -23,7 +23,7 @@ from svmopt import (
     verify,
 )
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.smo.tabulated import Ascent
+from svmopt.solvers.smo.tabulated import GramSMO
 from svmopt.studies import held_out, path
 
 X, y = blobs(60, distance=1.5)
@@ -84,9 +84,9 @@ def test_scores_are_those_of_exact_solves(seed, kernel, options, splitter):
 @pytest.mark.parametrize("C", [1e-3, 1, 1e3])
 def test_leave_one_out_has_the_outcomes_of_svc_and_skips_what_is_known(monkeypatch, C):
     X, y = blobs(150, distance=2)
-    left_out, without = [], Ascent.without
+    left_out, without = [], GramSMO.without
     monkeypatch.setattr(
-        Ascent, "without", lambda a, rows: left_out.extend(rows) or without(a, rows)
+        GramSMO, "without", lambda a, rows: left_out.extend(rows) or without(a, rows)
     )
     result = cross_validate(SVM(X, y, kernel=RBF(0.5)), [C], folds=LeaveOneOut())
     expected = cross_val_score(SVC(C=C, gamma=0.5, tol=1e-6), X, y, cv=LeaveOneOut())
@@ -136,7 +136,7 @@ def test_a_row_of_no_weight_is_not_a_fold():
 def test_a_fold_that_the_table_fails_goes_to_solve(monkeypatch):
     svm = SVM(X, y, kernel=RBF(0.5))
     expected = cross_validate(svm, [0.1, 10]).scores
-    monkeypatch.setattr(Ascent, "settle", lambda *arguments: False)
+    monkeypatch.setattr(GramSMO, "settle", lambda *arguments: False)
     assert np.array_equal(cross_validate(svm, [0.1, 10]).scores, expected)
 
 

@@ -30,8 +30,8 @@ from svmopt.display.formulas import (
 )
 from svmopt.display.sheets import noted
 from svmopt.display.words import counted, shown
+from svmopt.problems.classification import BinaryClassification
 from svmopt.problems.statement import Statement
-from svmopt.problems.two_classes import TwoClasses
 
 _ROUNDING = 8 * EPSILON  # by which two ways to compute one coefficient may differ
 
@@ -155,7 +155,7 @@ class Notation:
         y = symbol("y").sub("i")
         if self.sides == 2:
             return _with_range(y, self._y)
-        if not isinstance(self.svm, TwoClasses) or self.svm.classes.tolist() == [-1, 1]:
+        if not isinstance(self.svm, BinaryClassification) or self.svm.classes.tolist() == [-1, 1]:
             return y.defined(relation(y, "in", Formula("{-1, 1}", r"\{-1, 1\}")))
         negative, positive = map(shown, self.svm.classes.tolist())
         minus_one = Formula("-1", "{-1}")  # after words, LaTeX would space it as a subtraction

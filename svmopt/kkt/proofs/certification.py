@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Floats, Indices, Mask, frozen
 from svmopt.kkt.proofs.balls import Ball
 from svmopt.kkt.proofs.bounds import duality_bounds
@@ -16,7 +17,6 @@ from svmopt.kkt.proofs.rounding import above
 from svmopt.kkt.proofs.rows import narrowed
 from svmopt.kkt.proofs.scores import OptimalScores, optimal_products
 from svmopt.kkt.proofs.spaces import MatrixSpace, space_of
-from svmopt.models.solution import Solution
 
 
 class Proof(NamedTuple):

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from svmopt.answers.solution import Solution
 from svmopt.data.arrays import (
     Floats,
     Indices,
@@ -38,7 +39,6 @@ from svmopt.kkt.proofs.kernel_error import (
 from svmopt.kkt.proofs.primal_point import Exact, enclosed, feasible_point
 from svmopt.kkt.proofs.problem import Problem
 from svmopt.kkt.proofs.rounding import above, gamma, root_above, up
-from svmopt.models.solution import Solution
 
 
 class Vector(NamedTuple):

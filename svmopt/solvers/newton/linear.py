@@ -7,13 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from svmopt import _core
+from svmopt.answers.solution import Solution
 from svmopt.data.arrays import EPSILON, Floats
 from svmopt.data.rows import DesignMatrix
-from svmopt.models.solution import Solution
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.constant import constant_optimum
 from svmopt.solvers.coordinate_ascent import ascend
-from svmopt.solvers.hulls import DivergenceWatch
+from svmopt.solvers.infeasibility import DivergenceWatch
 from svmopt.solvers.newton.features import Features
 from svmopt.solvers.newton.lagrangian import Schedule, first_sigma, rounds
 from svmopt.solvers.newton.semismooth import State
@@ -43,7 +43,7 @@ def proposals(
     def is_finish_costly(alpha: Floats) -> bool:
         return d > _CHEAP_FINISH and free_count(loss, alpha) > _CHEAP_FINISH
 
-    # Ascent takes a row at a time, which NumPy cannot do with any speed, and knows no tilt.
+    # GramSMO takes a row at a time, which NumPy cannot do with any speed, and knows no tilt.
     if min(m, d) > _LARGE and _core.IS_COMPILED and problem.tilt is None:
         point, is_warm = ascend(problem, A, point, tol, clock)
         if (is_warm and is_finish_costly(point.alpha)) or clock.expired:

@@ -10,10 +10,10 @@ import numpy as np
 
 from svmopt import _core
 from svmopt._core.decomposition import Dual
+from svmopt.answers.solution import Solution
 from svmopt.data.arrays import EPSILON, Floats, Indices
-from svmopt.models.solution import Solution
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.hulls import DivergenceWatch
+from svmopt.solvers.infeasibility import DivergenceWatch
 from svmopt.solvers.newton.expansions import Expansions
 from svmopt.solvers.newton.features import MAX_FACTOR
 from svmopt.solvers.newton.lagrangian import Schedule, first_sigma, rounds

@@ -40,7 +40,7 @@ def suits(C: float, p: float, penalty: object) -> bool:
     return 0 < C < math.inf and p in (1, 2) and penalty is None
 
 
-class Ascent:
+class GramSMO:
     """``beta = y alpha`` on the samples `index` of a table, with the margins ``y f(x) >= 1``.
 
     Attributes
@@ -86,7 +86,7 @@ class Ascent:
         self._conclude(smo)
         return self.is_exact and self._passes(tol)
 
-    def with_loss(self, loss: Loss) -> Ascent:
+    def with_loss(self, loss: Loss) -> GramSMO:
         """Return the problem at a larger C, started from the best multiple of this beta."""
         ratio, alpha = loss.C / self.loss.C, abs(self.beta)
         if loss.is_smooth or alpha.sum() < _SOME_OUTLIERS * (self.beta @ self.products):
@@ -94,7 +94,7 @@ class Ascent:
         beta = np.where(alpha == self.loss.alpha_max, self.y * loss.alpha_max, ratio * self.beta)
         return self._restarted(loss, beta, ratio * self.products)
 
-    def without(self, rows: Indices) -> Ascent:
+    def without(self, rows: Indices) -> GramSMO:
         """Return the problem less a few rows, whose beta goes to the nearest rows with room."""
         K, beta, products = self.table.K, self.beta.copy(), self.products.copy()
         weights = self.loss.weights.copy()
@@ -145,5 +145,5 @@ class Ascent:
         b = np.array([self.b]) if self.has_intercept else None
         return Projections(self.y, self.loss, self.y * self.beta, self.products, b, _ALONE)
 
-    def _restarted(self, loss: Loss, beta: Floats, products: Floats) -> Ascent:
-        return Ascent(self.table, self.index, self.y, loss, self.has_intercept, (beta, products))
+    def _restarted(self, loss: Loss, beta: Floats, products: Floats) -> GramSMO:
+        return GramSMO(self.table, self.index, self.y, loss, self.has_intercept, (beta, products))

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from svmopt.answers.solution import Solution
 from svmopt.data.arrays import squared_norms, stacked
 from svmopt.data.kernels import RBF, Precomputed
-from svmopt.models.solution import Solution
 from svmopt.problems.statement import Statement
 from svmopt.solving import solve
 from svmopt.studies.audit.trained import AuditedModel, rounding, violation

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from svmopt.answers.solution import Solution
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Matrix
-from svmopt.models.solution import Solution
-from svmopt.problems.one_class import OneClassSVM
+from svmopt.problems.classification import OneClassSVM
 from svmopt.problems.penalty import ElasticNet
 from svmopt.storage.liblinear import LinearFile, Objective
 from svmopt.studies.audit.machines import Machine, choose_machines

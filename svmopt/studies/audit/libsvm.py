@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from svmopt.answers.solution import Solution
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Indices, Matrix, stacked
 from svmopt.data.kernels import Precomputed
@@ -14,7 +15,6 @@ from svmopt.data.precomputed import require_square
 from svmopt.data.rows import first_duplicates
 from svmopt.errors import Message, Remedy
 from svmopt.models.model import not_trained_on
-from svmopt.models.solution import Solution
 from svmopt.storage.libsvm import ModelFile
 from svmopt.storage.serials import bad_serials, is_kernel_matrix, unnumbered
 from svmopt.studies.audit.machines import choose_machines

@@ -10,12 +10,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
+from svmopt.answers.solution import Solution
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Indices, Matrix, dense
 from svmopt.data.kernels import Kernel, named_kernel, scale_gamma
 from svmopt.display.words import listing, short_refusals
 from svmopt.models.model import not_trained_on
-from svmopt.models.solution import Solution
 from svmopt.storage.liblinear import Objective
 from svmopt.studies.audit.liblinear import linear_candidate
 from svmopt.studies.audit.machines import AgainstRest, Machine, Pair, Sole, choose_machines

@@ -9,17 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from svmopt.answers.solution import Solution
 from svmopt.data import inputs
 from svmopt.data.arrays import EPSILON, Floats, Mask, squared_norms
 from svmopt.data.kernels import RBF
 from svmopt.errors import Message, Remedy
 from svmopt.models.model import not_trained_on
-from svmopt.models.solution import Solution
-from svmopt.problems.nu_svm import NuSVM
-from svmopt.problems.one_class import OneClassSVM
+from svmopt.problems.classification import SVM, NuSVM, OneClassSVM
 from svmopt.problems.point import Point
-from svmopt.problems.svm import SVM
-from svmopt.problems.svr import SVR
+from svmopt.problems.regression import SVR
 
 #: LIBSVM rounds each kernel value to single precision, which changes it by this much at most.
 SINGLE = 2.0**-24

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from svmopt.answers.solution import Solution
 from svmopt.data import inputs
 from svmopt.data.arrays import Immutable, Indices, Mask
 from svmopt.display.tables import Table, Tabular, brief
 from svmopt.display.words import listing, shown
-from svmopt.models.solution import Solution
 from svmopt.pickling import State, public
+from svmopt.problems.classification import BinaryClassification
 from svmopt.problems.point import Point
-from svmopt.problems.two_classes import TwoClasses
 from svmopt.solving import solve
 from svmopt.storage.files import FilePath, other_library
 from svmopt.storage.liblinear import LinearFile, read_linear_file
@@ -78,7 +78,11 @@ class Audit(Immutable, Tabular):
         """The machine's two labels, or the one that it sets against the rest; or none."""
         if (label := self._model.against_rest) is not None:
             return [label]
-        return self.optimum.svm.classes.tolist() if isinstance(self.optimum.svm, TwoClasses) else []
+        return (
+            self.optimum.svm.classes.tolist()
+            if isinstance(self.optimum.svm, BinaryClassification)
+            else []
+        )
 
     def table(self) -> Table:
         model, svm = self._model, self.optimum.svm
@@ -210,7 +214,9 @@ def _differ(plane: Point, optimum: Solution) -> Mask:
         targets = svm.y[svm.sample_weight > 0]
         return abs(theirs - ours) > _NOTICEABLE * (targets.std() or abs(targets[0]))
     differ = (theirs > 0) != (ours > 0)
-    if not isinstance(svm, TwoClasses):  # its margin is its boundary, where rounding picks the side
+    if not isinstance(
+        svm, BinaryClassification
+    ):  # its margin is its boundary, where rounding picks the side
         differ[verify(optimum).on_margin] = False
     return differ
 

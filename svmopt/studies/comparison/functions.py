@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from svmopt.answers.solution import Solution
 from svmopt.data.arrays import frozen
 from svmopt.display.words import shortened, shown
 from svmopt.errors import AccuracyWarning
-from svmopt.models.solution import Solution
 from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement
 from svmopt.solving import as_seconds

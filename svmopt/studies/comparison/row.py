@@ -7,9 +7,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
+from svmopt.answers.solution import Solution
 from svmopt.display.words import clipped, without_numpy
 from svmopt.kkt.report import Report
-from svmopt.models.solution import Solution
 
 #: The form of a solver that is handed the statement, and not a program.
 BOTH = "both"

@@ -30,8 +30,9 @@ from svmopt import (
     solve_exact,
     verify,
 )
+from svmopt import exact_solving as driver
 from svmopt.problems.rational import rational_form
-from svmopt.solvers.exact import driver, lifting
+from svmopt.solvers.exact import lifting
 
 THREE = [[3, 3], [4, 3], [1, 1]], [1, 1, -1]
 XOR = [[1, 1], [-1, -1], [1, -1], [-1, 1]], [-1, -1, 1, 1]

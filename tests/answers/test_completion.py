@@ -15,7 +15,8 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
 from svmopt import RBF, SVM, SVR, ElasticNet, NuSVM, Polynomial, Solution, solve, verify
-from svmopt.models import equations, multipliers, proximal
+from svmopt.solvers import multipliers, proximal
+from svmopt.solvers import proximal_equations as equations
 
 THREE = SVM([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
 

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from typing import Protocol, TypeAlias
 
-from svmopt.models.solution import Solution
+import numpy as np
+
+from svmopt.answers.solution import Solution
+from svmopt.kkt.report import Report
+from svmopt.kkt.verdict import full_report
 from svmopt.problems.statement import Statement
 
 
@@ -48,3 +52,17 @@ def as_solution(candidate: Candidate) -> Solution:
         "A check takes a Solution, or a solved problem from build_primal or build_dual, "
         f"not {type(candidate).__name__}.{hint}"
     )
+
+
+def trimmed(solution: Solution, tol: float) -> tuple[Solution, Report]:
+    """Drop the traces of alpha that a cvxpy backend leaves on every row, if the check allows.
+
+    Return the answer that is kept, and its report.
+    """
+    report = full_report(solution, tol)
+    if np.count_nonzero(solution.alpha) > len(support := report.support):
+        alpha = np.bincount(support, solution.alpha[support], len(solution.alpha))
+        shorter = Solution(solution.svm, alpha=alpha, b=solution.b, w=solution.w)
+        if second_report := full_report(shorter, tol):
+            return shorter.found_by(solution.solver), second_report
+    return solution, report

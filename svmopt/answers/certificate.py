@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from svmopt.answers.checks import Candidate, solutions
+from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Floats, Indices, Mask
 from svmopt.data.dask import Chunked
 from svmopt.data.inputs import is_dask
 from svmopt.display.tables import Table, Tabular, brief
-from svmopt.kkt.candidates import Candidate, solutions
 from svmopt.kkt.proofs.certification import prove
 from svmopt.kkt.proofs.kernel_error import is_taken_as_computed
 from svmopt.kkt.proofs.scores import OptimalScores
 from svmopt.models.predictor import in_training_order
-from svmopt.models.solution import Solution
 from svmopt.pickling import State, public
 
 

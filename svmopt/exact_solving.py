@@ -8,6 +8,7 @@ from fractions import Fraction
 import numpy as np
 
 from svmopt._core.threads import with_serial_blas
+from svmopt.answers.exact import ExactSolution
 from svmopt.data.arrays import Floats, frozen
 from svmopt.data.rationals import Integers, Rationals
 from svmopt.errors import NotSeparableError, SolverError
@@ -15,7 +16,6 @@ from svmopt.kkt.exact import failed_conditions, is_witness
 from svmopt.problems.rational import RationalForm, rational_form
 from svmopt.problems.statement import Statement, require_statement
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.exact.answer import ExactSolution
 from svmopt.solvers.exact.dual import IntegerDual
 from svmopt.solvers.exact.optimal_set import intercepts, other_optimum
 from svmopt.solvers.search import Search

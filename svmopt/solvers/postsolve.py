@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
+from svmopt.answers.solution import Solution
 from svmopt.data.arrays import EPSILON, Floats
 from svmopt.kkt.conditions import SUM_ERROR
-from svmopt.models.solution import Solution
 from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement
 

@@ -14,17 +14,17 @@ from typing import Any
 
 import numpy as np
 
+from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Floats, Indices
 from svmopt.data.dask import Chunked
 from svmopt.kkt.report import ratio
 from svmopt.kkt.verdict import verdict
-from svmopt.models.proximal import Step, column_squares
-from svmopt.models.solution import Solution
 from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement
 from svmopt.solvers.clock import Clock
+from svmopt.solvers.dask.aggregation import Solver, WorkingSet, sampled
 from svmopt.solvers.native import NATIVE
-from svmopt.solvers.passes.aggregation import Holding, Solver, sampled
+from svmopt.solvers.proximal import Step, column_squares
 
 #: The most columns of data that cannot be held whole: a Newton matrix then takes 128 MB.
 MAX_COLUMNS = 4000
@@ -78,7 +78,7 @@ class _Search:
         form = self.form
         self._tell()
         if self.holds_all:
-            found = Holding(form, form.loss.weighted_rows, np.zeros(len(form), bool)).solved(
+            found = WorkingSet(form, form.loss.weighted_rows, np.zeros(len(form), bool)).solved(
                 self.solve
             )
             yield self._solution(found.point, found.alpha)
@@ -106,7 +106,7 @@ class _Search:
             return None
         return Point(self.form, start.point.w, start.point.b)
 
-    def _holding(self, point: Point) -> Holding | None:
+    def _holding(self, point: Point) -> WorkingSet | None:
         """Hold the rows that matter near `plane`, unless they are too many."""
         form, loss, size = self.form, self.form.loss, self.size
         self._tell()
@@ -120,7 +120,7 @@ class _Search:
             return None
         distances[~is_live] = math.inf
         self._tell()
-        return Holding(form, _least(distances, size), is_inside)
+        return WorkingSet(form, _least(distances, size), is_inside)
 
     def _by_holding(self, point: Point) -> Generator[Solution, None, bool]:
         """Yield the answers that holding rows gives. Return whether there is no more to do."""
@@ -149,13 +149,13 @@ class _Search:
 
     def _worst_held(
         self, point: Point, alpha: Floats, held: Indices, wrong: Indices
-    ) -> Holding | None:
+    ) -> WorkingSet | None:
         """Under a hard margin, trade the rows that do not pull for the worst of the others."""
         kept = held[alpha[held] > 0]
         if not self.form.is_hard_margin or len(kept) >= self.room - 1:
             return None
         worst = wrong[_least(-point.shortfalls[wrong], (self.room - len(kept)) // 2)]
-        return Holding(self.form, np.union1d(kept, worst), np.zeros(len(alpha), bool))
+        return WorkingSet(self.form, np.union1d(kept, worst), np.zeros(len(alpha), bool))
 
     def _newton_rounds(self, point: Point) -> Iterator[Step]:
         form, loss = self.form, self.form.loss

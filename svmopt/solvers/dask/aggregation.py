@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Floats, Indices, Mask, Matrix, dense
 from svmopt.data.dask import joined
 from svmopt.data.samples import LinearSamples
 from svmopt.errors import NotSeparableError
-from svmopt.models.solution import Solution
 from svmopt.problems.form import Form
 from svmopt.problems.point import Point
 
@@ -63,7 +63,7 @@ def _drawn(weights: Floats, count: int, random: np.random.Generator) -> tuple[In
     return rows, times * (running[-1] / count)
 
 
-class Holding:
+class WorkingSet:
     """The rows `held`, and the others in groups, by their sign and by `is_inside`.
 
     Making one takes a pass.

@@ -17,9 +17,9 @@ from dataclasses import replace
 import numpy as np
 
 from svmopt.data.arrays import EPSILON, Floats
-from svmopt.models.proximal import Step, column_squares
 from svmopt.problems.form import Form
 from svmopt.problems.point import Point
+from svmopt.solvers.proximal import Step, column_squares
 
 _MOST_ROUNDS = 30  # 4 to 10 are usual
 _ENOUGH = 2  # rounds in a row that move nothing, or that run out of steps

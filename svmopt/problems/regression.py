@@ -12,11 +12,11 @@ from svmopt.data.arrays import Floats, cached_property
 from svmopt.data.kernels import Kernel
 from svmopt.errors import Remedy
 from svmopt.pickling import public
+from svmopt.problems.classification import loss_summary, options_summary
 from svmopt.problems.form import Form
 from svmopt.problems.loss import loss_of
 from svmopt.problems.penalty import ElasticNet, SquaredNorm, as_penalty
 from svmopt.problems.statement import Statement
-from svmopt.problems.svm import loss_summary, options_summary
 
 _DEFAULT_EPSILON = 0.1  # known by its identity, so that one given beside nu is refused
 

@@ -10,25 +10,25 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from svmopt.answers.completion import completed
+from svmopt.answers.edit import Edit
 from svmopt.data.arrays import Floats, Immutable, Indices, Matrix, cached_property, frozen
 from svmopt.data.kernels import support_vectors
 from svmopt.display.tables import Table, Tabular, brief
 from svmopt.display.words import listing, shown
 from svmopt.errors import Message
 from svmopt.models import model_file
-from svmopt.models.completion import completed
-from svmopt.models.edit import Edit
 from svmopt.models.export import is_libsvm, save_libsvm
 from svmopt.models.machines import Member
 from svmopt.models.model import CONSTANT, Model, Training, margin_of, require_boundary
 from svmopt.models.multiclass import MulticlassModel
-from svmopt.models.multipliers import supporting
 from svmopt.models.parameters import outline_of
 from svmopt.models.predictor import Predictor
 from svmopt.pickling import public
 from svmopt.problems.form import Constraints, Form
 from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement, require_statement
+from svmopt.solvers.multipliers import supporting
 from svmopt.storage import files
 
 Vector: TypeAlias = ArrayLike | Sequence[Fraction]

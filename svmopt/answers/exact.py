@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from decimal import Context
 from fractions import Fraction
 
+from svmopt.answers.solution import Solution
 from svmopt.display.tables import Table, Tabular, brief
 from svmopt.errors import Message
 from svmopt.models.model import CONSTANT
-from svmopt.models.solution import Solution
 from svmopt.pickling import public
 from svmopt.problems.statement import Statement
 

@@ -17,9 +17,9 @@ import numpy as np
 from svmopt._core.loss import prox
 from svmopt.data.arrays import EPSILON, Floats, Matrix, in_blocks
 from svmopt.data.dask import Chunked
-from svmopt.models.equations import linearised
 from svmopt.problems.point import Point
 from svmopt.problems.roots import zero_of
+from svmopt.solvers.proximal_equations import linearised
 
 _GROWTH = 10  # of sigma
 _MOST_STEPS = 100  # of Newton's method in one round, where 3 to 15 are usual

@@ -1,0 +1,298 @@
+"""What the statements that separate two classes share: their labels."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from svmopt.data import inputs
+from svmopt.data.arrays import EPSILON, Floats, Indices, cached_property
+from svmopt.data.kernels import Kernel
+from svmopt.data.samples import KernelSamples
+from svmopt.display.words import counted, shown
+from svmopt.errors import Remedy
+from svmopt.pickling import public
+from svmopt.problems.form import Form
+from svmopt.problems.loss import loss_of
+from svmopt.problems.penalty import ElasticNet, SquaredNorm, as_penalty
+from svmopt.problems.statement import Statement
+
+
+class BinaryClassification(Statement):
+    """A statement on samples with the labels y, which are -1 and +1 for the two `classes`."""
+
+    y: Floats
+    classes: NDArray[Any]
+
+    def __init__(self, X: Any, y: Any, kernel: Kernel) -> None:
+        inputs.require_same_order(X, y=y)
+        super().__init__(X, kernel)
+        classes, signs = inputs.as_labels(y, self.X.shape[0])
+        self._fill(classes=classes, y=signs)
+
+    def gram(self) -> Floats:
+        """Return the dual's matrix ``A[i, j] = y_i y_j k(x_i, x_j)``, shape (n, n).
+
+        It is refused beyond 10,000 rows.
+        """
+        A = KernelSamples(self.X, self.kernel).gram()  # as given, and not about any centre
+        A *= self.y
+        A *= self.y[:, None]
+        return A
+
+    def misclassified(self, scores: Floats) -> Indices:
+        return np.flatnonzero(((scores > 0) != (self.y > 0)) & (self.sample_weight > 0))
+
+    def _data(self) -> dict[str, Any]:
+        return super()._data() | {"y": self.classes[(self.y > 0).astype(int)]}
+
+    def _weights(self, sample_weight: Any) -> Floats:
+        weights = inputs.as_weights(sample_weight, len(self.y))
+        for sign, label in zip((-1, 1), self.classes.tolist(), strict=True):
+            if not np.any((self.y == sign) & (weights > 0)):
+                raise ValueError(
+                    f"Class {shown(label)} has no weight: sample_weight is zero on all its rows, "
+                    "which leaves one class. Give some of them a positive weight."
+                )
+        return weights
+
+    def _facts(self) -> list[tuple[str, str]]:
+        counts = np.bincount(self.y > 0).tolist()
+        return [
+            (f"class {sign:+d}", f"{shown(label)} ({counted(count, 'row')})")
+            for sign, label, count in zip((-1, 1), self.classes.tolist(), counts, strict=True)
+        ] + super()._facts()
+
+
+@public
+class SVM(BinaryClassification):
+    """The problem ``min |w|²/2 + C sum_i s_i xi_i**p`` with ``y_i f(x_i) >= 1 - xi_i``, xi >= 0.
+
+    The score is ``f(x) = w @ x + b``, in the kernel's feature space if there is one, and b is not
+    penalised. The value is immutable, and holds its own copy of the data.
+
+    Parameters
+    ----------
+    X : array, data frame, nested list or SciPy sparse matrix, shape (n, d)
+        The samples, or the (n, n) kernel matrix if `kernel` is ``Precomputed()``. With the linear
+        kernel it may be a Dask array or data frame, which stays where it is and must not change.
+    y : array, shape (n,)
+        Any two labels. The larger is the positive class.
+    C : float
+        The price of slack, from 0 to ``math.inf``, which is the hard margin.
+    p : float
+        The exponent of slack, at least 1: 1 is the hinge loss and 2 the quadratic hinge.
+    kernel : RBF, Polynomial, Precomputed, function or None
+        None is linear. A function ``k(A, B)`` returns the matrix of kernel values between two
+        arrays of samples, and X may then hold anything that it can read, such as strings.
+    sample_weight : array, shape (n,), optional
+        The weights s >= 0. A weight of 0 removes its row, under a hard margin too.
+    penalty : ElasticNet, optional
+        What takes the place of ``|w|²/2``, with the linear kernel.
+    intercept : bool
+        If False, b is 0.
+
+    Attributes
+    ----------
+    X, C, p, kernel, sample_weight, penalty, intercept
+        As given, in float64. Sparse X is a ``csr_array``. What float64 loses of a fraction or a
+        long integer is kept for `solve_exact`.
+    y : ndarray, shape (n,)
+        -1 for ``classes[0]`` and +1 for ``classes[1]``.
+    classes : ndarray, shape (2,)
+
+    Examples
+    --------
+    >>> svm = SVM([[3, 3], [4, 3], [1, 1]], ["yes", "yes", "no"], C=10)
+    >>> svm.y
+    array([ 1.,  1., -1.])
+    >>> svm.replace(p=2).p
+    2.0
+    """
+
+    parameters = ("C", "p", "sample_weight", "penalty", "intercept")
+    exact_arguments = ("X", "C", "p", "sample_weight")
+    remedy_if_constant = Remedy.BALANCE
+    takes_chunks = True
+    C: float
+    p: float
+    penalty: ElasticNet | None = None
+    intercept: bool = True
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        C: float = 1.0,
+        p: float = 1.0,
+        kernel: Kernel = None,
+        sample_weight: Any = None,
+        penalty: ElasticNet | None = None,
+        intercept: bool = True,
+    ) -> None:
+        super().__init__(X, y, kernel)
+        self._set(C, p, sample_weight, penalty, intercept)
+        self._keep({}, X=X, C=C, p=p, sample_weight=sample_weight)
+
+    @cached_property
+    def form(self) -> Form:
+        """A row ``y f(x) >= 1 - xi`` for each sample."""
+        n, y, loss = len(self.y), self.y, loss_of(self.C, self.sample_weight, self.p)
+        samples = self.samples.centred_on(loss.weighted_rows) if self.intercept else self.samples
+        e, q = y[:, None][:, : self.intercept], np.zeros(int(self.intercept))
+        index = loss.weighted_rows if len(loss.weighted_rows) == n else np.arange(n)
+        return Form(samples, index, y, e, np.ones(n), q, loss, self.penalty or SquaredNorm())
+
+    def replace(self, **changes: Any) -> Self:
+        """Return this problem with some of the constructor's arguments changed.
+
+        Data that does not change is shared, and is not checked again.
+        """
+        other = super().replace(**changes)
+        if changes.keys() <= {"C", "p"}:  # a path of C hands on what it knows of the rows
+            other._fill(form=self.form.with_loss(loss_of(other.C, other.sample_weight, other.p)))
+        return other
+
+    def model_summary(self) -> str:
+        options = options_summary(self.penalty, self.intercept)
+        return f"{super().model_summary()}, {loss_summary(self.C, self.p)}{options}"
+
+    def _arguments(self) -> dict[str, Any]:
+        return super()._arguments() | {"p": self.form.loss.p}  # under a hard margin it is idle
+
+    def _set(  # type: ignore[override]
+        self, C: Any, p: Any, sample_weight: Any, penalty: Any, intercept: Any
+    ) -> None:
+        weights, intercept = self._weights(sample_weight), inputs.as_flag(intercept, "intercept")
+        if not intercept:
+            self._require_origin()
+        self._fill(C=inputs.as_C(C, weights), p=inputs.as_exponent(p), sample_weight=weights)
+        self._fill(penalty=as_penalty(penalty, self.kernel), intercept=intercept)
+
+
+def loss_summary(C: float, p: float) -> str:
+    """Return ``C=1, p=1``, or ``hard margin``."""
+    short = f"{p:g}"
+    if float(short).is_integer() and float(short) != p:  # 1.0000001 is not the hinge loss
+        short = repr(p)
+    return "hard margin" if math.isinf(C) else f"C={C:g}, p={short}"
+
+
+def options_summary(penalty: ElasticNet | None, intercept: bool) -> str:
+    """Return what sets a problem apart from the plain one, each part after a comma."""
+    return f", {penalty}" * (penalty is not None) + ", no intercept" * (not intercept)
+
+
+@public
+class NuSVM(BinaryClassification):
+    """The problem ``min |w|²/2 - nu rho + sum_i (s_i / S) max(0, rho - y_i f(x_i))``.
+
+    The margin rho is a variable, and S is the sum of the weights s. At most the share `nu` of the
+    weight is on outliers, and at least that share on support vectors. LIBSVM reports ``f / rho``.
+
+    Parameters
+    ----------
+    X, y, kernel, sample_weight
+        As in `SVM`.
+    nu : float
+        Above 0, and at most twice the lighter class's share of the weight.
+
+    Examples
+    --------
+    >>> from svmopt import solve
+    >>> solution = solve(NuSVM([[0], [1], [2], [4]], [-1, -1, -1, 1], nu=0.25))
+    >>> solution.w.round(9), round(solution.b, 9), round(solution.rho, 9)
+    (array([0.25]), -0.75, 0.25)
+    """
+
+    parameters = ("nu", "sample_weight")
+    remedy_if_constant = Remedy.LARGER_NU
+    nu: float
+
+    def __init__(
+        self, X: Any, y: Any, *, nu: float = 0.5, kernel: Kernel = None, sample_weight: Any = None
+    ) -> None:
+        super().__init__(X, y, kernel)
+        self._set(nu, sample_weight)
+
+    @property
+    def intercepts(self) -> dict[str, tuple[float, ...]]:
+        return {"b": (1, 1), "rho": (-1, 1)}
+
+    @cached_property
+    def form(self) -> Form:
+        """A row ``y (w @ x + b_y) >= -xi`` for each sample, with ``b_y = b - y rho``."""
+        y, loss = self.y, loss_of(1.0, self.sample_weight / math.fsum(self.sample_weight), 1)
+        e, q = np.c_[np.maximum(y, 0), np.minimum(y, 0)], self.nu / 2 * np.array([1, -1])
+        return Form(
+            self.samples.centred_on(loss.weighted_rows), np.arange(len(y)), y, e, 0 * y, q, loss
+        )
+
+    def model_summary(self) -> str:
+        return f"{super().model_summary()}, nu={self.nu:g}"
+
+    def _set(self, nu: Any, sample_weight: Any) -> None:  # type: ignore[override]
+        nu, weights = inputs.as_share(nu, "nu"), self._weights(sample_weight)
+        limit = 2 * min(math.fsum(weights[self.y == y]) for y in (-1, 1)) / math.fsum(weights)
+        if nu > limit * (1 + 4 * EPSILON):  # the limit itself, however it was rounded, is allowed
+            raise ValueError(
+                f"nu={nu:g} is infeasible: nu is at most {limit!r}, twice the lighter class's "
+                "share of the weight. Lower nu, or give that class more weight."
+            )
+        self._fill(nu=nu, sample_weight=weights)
+
+
+@public
+class OneClassSVM(Statement):
+    """The problem ``min |w|²/2 - rho + sum_i s_i / (nu S) max(0, rho - w @ x_i)``.
+
+    S is the sum of the weights s. The score is ``f(x) = w @ x - rho``, so b is -rho, and `predict`
+    gives +1 where it is positive and -1 for an outlier. LIBSVM reports ``nu S f``. `solve` places
+    rho so that the training rows on the boundary get +1.
+
+    Parameters
+    ----------
+    X, kernel, sample_weight
+        As in `SVM`.
+    nu : float
+        Above 0 and at most 1: the most weight on outliers, as a share of S.
+
+    Examples
+    --------
+    >>> from svmopt import RBF, solve
+    >>> solution = solve(OneClassSVM([[0], [1], [2], [3]], nu=0.5, kernel=RBF(0.1)))
+    >>> solution.predict([[1.5], [9]])
+    array([ 1, -1])
+    """
+
+    parameters = ("nu", "sample_weight")
+    remedy_if_constant = Remedy.OFF_THE_ORIGIN
+    nu: float
+
+    def __init__(
+        self, X: Any, *, nu: float = 0.5, kernel: Kernel = None, sample_weight: Any = None
+    ) -> None:
+        super().__init__(X, kernel)
+        self._set(nu, sample_weight)
+
+    @property
+    def intercepts(self) -> dict[str, tuple[float, ...]]:
+        return {"rho": (-1,)}
+
+    @cached_property
+    def form(self) -> Form:
+        """A row ``w @ x + b >= -xi`` for each sample."""
+        y, s = np.ones(len(self.samples)), self.sample_weight
+        loss = loss_of(1.0, s / (self.nu * math.fsum(s)), 1)
+        return Form(self.samples, np.arange(len(y)), y, y[:, None], 0 * y, np.ones(1), loss)
+
+    def model_summary(self) -> str:
+        return f"{super().model_summary()}, one class, nu={self.nu:g}"
+
+    def _set(self, nu: Any, sample_weight: Any) -> None:  # type: ignore[override]
+        self._require_origin()
+        self._fill(nu=inputs.as_share(nu, "nu"), sample_weight=self._weights(sample_weight))

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from svmopt.answers.edit import Edit
@@ -36,7 +37,7 @@ def is_affine(constraint: cp.Constraint, variables: Sequence[cp.Variable]) -> bo
 
 
 class AddedRows(NamedTuple):
-    """The multipliers of added constraints, and their share of each sum in the dual."""
+    """The multipliers of a user's affine constraints, and the terms that they add to the dual."""
 
     multipliers: list[cp.Variable]
     signs: list[cp.Constraint]
@@ -57,29 +58,40 @@ class Affine:
     def of(
         constraints: Sequence[cp.Constraint], variables: Sequence[cp.Variable], basis: Floats
     ) -> Affine:
-        """Read constraints on w and the named intercepts, which `basis` takes to the form's."""
+        """Return the coefficients of cvxpy constraints that are affine in w and the intercepts.
+
+        `variables` holds w and then the intercepts that the statement names. `basis` maps those
+        intercepts to the standard form's.
+        """
         # At the origin an expression is its constant term, exactly.
         at_origin = Evaluation({v.id: np.zeros(v.shape) for v in variables})
         copies = frozen_copies(list(constraints))
         blocks, h = zip(*(_coefficients(c, variables, at_origin) for c in copies), strict=True)
-        A, d = sparse.block_array(blocks, format="csr", dtype=np.float64), variables[0].size
+        A = sparse.block_array(blocks, format="csr", dtype=np.float64)
+        d = variables[0].size
         entries = Constraints(A[:, :d], A[:, d:] @ np.linalg.inv(basis), np.concatenate(h))
         shapes = tuple(c.shape for c in constraints)
         return Affine(entries, shapes, tuple(type(c) in _EQUALITIES for c in constraints))
 
     def constrain(self, svm: Statement) -> Statement:
-        """Return `svm` for a solver: with two rows for an equality, and none for a bound of inf."""
+        """Return `svm` with these constraints as extra rows of its standard form.
+
+        An equality gives two rows, and an infinite bound gives none.
+        """
         rows = Constraints(*(self._signs @ part for part in self.entries))
         return svm.with_attributes(form=svm.form.constrained(rows)) if rows.h.size else svm
 
     def answer(self, svm: Statement, found: Solution) -> Solution:
-        """Return an answer to ``constrain(svm)`` with the multipliers in the user's own terms."""
+        """Return a solution of ``constrain(svm)`` with one multiplier for each user constraint."""
         flat = self._signs.T @ found.multipliers[found.form.data_rows.stop :]
         shaped = (frozen(part) if part.ndim else part.item() for part in self._shaped(flat))
         return found.with_edit(svm, Edit(tuple(shaped)))
 
     def dual_rows(self, basis: Floats) -> AddedRows:
-        """Return what the constraints add to a dual. `basis` is that of the named intercepts."""
+        """Return the variables and terms that these constraints add to the dual.
+
+        `basis` maps the intercepts that the statement names to the standard form's.
+        """
         G, g, h = self.entries
         variables = [cp.Variable(shape, name=f"lambda{j}") for j, shape in enumerate(self.shapes)]
         flat = cp.hstack([cp.vec(variable, order="F") for variable in variables])
@@ -97,16 +109,16 @@ class Affine:
         )
 
     def slacks(self, w: Floats, b: Floats) -> list[Floats]:
-        """Return by how much (w, b) exceeds each inequality, in its shape; 0 if it is infinite."""
+        """Return the slack of each inequality at (w, b), in its shape. An infinite one is 0."""
         G, g, h = self.entries
         flat = np.nan_to_num(np.maximum(G @ w + g @ b - h, 0), posinf=0)
         pairs = zip(self._shaped(flat), self.are_equalities, strict=True)
         return [slack for slack, is_equality in pairs if not is_equality]
 
-    def by_row(self, multipliers: Sequence[Any]) -> Floats:
-        """Return the rows' multipliers, given one for each constraint, which may be None.
+    def by_row(self, multipliers: Sequence[ArrayLike | None]) -> Floats:
+        """Convert cvxpy's multipliers, one per constraint, to those of the form's extra rows.
 
-        That of an equality goes to the side that pushes.
+        An equality has two rows, and its multiplier goes to the one for which it is positive.
         """
         pairs = zip(multipliers, self._sizes, strict=True)
         flat = np.concatenate([numbers(multiplier, size) for multiplier, size in pairs])
@@ -119,12 +131,14 @@ class Affine:
 
     @property
     def _sizes(self) -> list[int]:
+        """The number of entries of each constraint."""
         return [math.prod(shape) for shape in self.shapes]
 
     @cached_property
     def _signs(self) -> Matrix:
-        """The matrix from the entries to the rows."""
-        h, is_equality = self.entries.h, np.repeat(self.are_equalities, self._sizes)
+        """The matrix of ±1 that maps the constraints' entries to the rows of the standard form."""
+        h = self.entries.h
+        is_equality = np.repeat(self.are_equalities, self._sizes)
         identity = sparse.eye_array(len(h), format="csr")
         return sparse.vstack([identity[h > -math.inf], -identity[is_equality]], format="csr")
 
@@ -142,8 +156,9 @@ class Affine:
 def _coefficients(
     constraint: cp.Constraint, variables: Sequence[cp.Variable], at_origin: Evaluation
 ) -> tuple[list[Matrix], Floats]:
-    """Return a constraint's matrix for each variable, and its h."""
-    expr, sign = constraint.expr, _SIGNS[type(constraint)]
+    """Write one constraint as ``sum G_v @ v >= h``, and return each variable's G_v and h."""
+    expr = constraint.expr
+    sign = _SIGNS[type(constraint)]
     gradient = at_origin.gradients(expr)
     h = -sign * np.ravel(dense(at_origin(expr)), order="F")
     if np.isnan(h).any():
@@ -154,6 +169,6 @@ def _coefficients(
     return [sign * sparse.csr_array(G if np.ndim(G) else [[G]]).T for G in parts], h
 
 
-def numbers(value: Any, size: int = 1) -> Floats:
+def numbers(value: ArrayLike | None, size: int = 1) -> Floats:
     """Return a flat copy of a value or a multiplier, or NaNs if the solver gave none."""
     return np.full(size, np.nan) if value is None else np.array(value, float).ravel(order="F")

@@ -14,12 +14,14 @@ from svmopt.duality.reference import SHORT_STEPS
 from svmopt.errors import Message, Remedy
 from svmopt.pickling import public
 
-Options: TypeAlias = dict[str, Any]  # a backend's own, whose types only it knows
+Options: TypeAlias = dict[str, Any]  # a backend's options, which can be of any type
 
 
-# A backend measures residuals in its own way, so it is asked for more than `verify` will be: at
-# first this share of tol and no less than its usual default, and then nearly all that it has.
-_SHARE_OF_TOL, _USUAL, _TIGHT = 0.01, 1e-8, 1e-12
+# A backend measures residuals in its own way, so it is asked for more accuracy than `verify` needs.
+# The first attempt asks for this share of tol, or for the usual default if that is tighter.
+_SHARE_OF_TOL = 0.01
+_USUAL = 1e-8
+_TIGHT = 1e-12  # for the second attempt
 
 
 @public
@@ -29,7 +31,22 @@ class UnsuitableSolverError(ValueError, cp.SolverError):
 
 @dataclass(frozen=True)
 class Backend:
-    """A solver, by its lower-case name. Those that svmopt does not know get no options."""
+    """A cvxpy solver: the cones that it takes, and the names of its options.
+
+    Attributes
+    ----------
+    name : str
+        In lower case. A solver that svmopt does not know has a name and no options.
+    cones : tuple of str
+    tolerances : tuple of str
+        The options that set its accuracy, and `tightest` is the least value that they take.
+    iterations, seconds : str or None
+        The options that limit its iterations and its time.
+    default_iterations : int
+        Its own limit, for a solver that has no limit on time.
+    other_options : dict
+        What `solve` sets besides the tolerances.
+    """
 
     name: str
     cones: tuple[Cones, ...] = ("quadratic", "second-order", "power")
@@ -38,8 +55,7 @@ class Backend:
     iterations: str | None = None
     seconds: str | None = None
     default_iterations: int = 0
-    #: What `solve` sets besides the tolerances.
-    careful: Options = field(default_factory=dict)
+    other_options: Options = field(default_factory=dict)
 
     def rounds(self, tol: float) -> list[Options]:
         """Return the options for a first attempt at an answer within `tol`, and for a second."""
@@ -47,7 +63,7 @@ class Backend:
 
     def settings(self, tolerance: float) -> Options:
         """Return the options that ask for `tolerance`."""
-        return dict.fromkeys(self.tolerances, max(tolerance, self.tightest)) | self.careful
+        return dict.fromkeys(self.tolerances, max(tolerance, self.tightest)) | self.other_options
 
 
 _KNOWN = (
@@ -56,7 +72,7 @@ _KNOWN = (
         tolerances=("tol_gap_abs", "tol_gap_rel", "tol_feas"),
         iterations="max_iter",
         seconds="time_limit",
-        careful={"accept_unknown": True},  # a stall still leaves a candidate to check
+        other_options={"accept_unknown": True},  # a stall still leaves a candidate to check
     ),
     Backend(
         "piqp",
@@ -78,14 +94,14 @@ _KNOWN = (
         tolerances=("eps_abs", "eps_rel"),
         iterations="max_iter",
         seconds="time_limit",
-        careful={"max_iter": 25_000, "polishing": True},
+        other_options={"max_iter": 25_000, "polishing": True},
     ),
     Backend(
         "scs",
         tolerances=("eps_abs", "eps_rel"),
         iterations="max_iters",
         seconds="time_limit_secs",
-        careful={"max_iters": 25_000},
+        other_options={"max_iters": 25_000},
     ),
     Backend(
         "highs",
@@ -94,14 +110,14 @@ _KNOWN = (
         tightest=1e-10,
         iterations="qp_iteration_limit",
         seconds="time_limit",
-        careful={"qp_regularization_value": 0.0},  # the default of 1e-7 changes the problem
+        other_options={"qp_regularization_value": 0.0},  # the default of 1e-7 changes the problem
     ),
 )
 _LINEAR_ONLY = ("cbc", "glop", "glpk", "glpk_mi", "pdlp", "scipy")
 _OTHER_INTERFACES = ("diffcp", "ecos_bb", "ipopt", "knitro", "uno")
 
 _CAREFUL = SHORT_STEPS | {
-    # A large C makes an optimum look like a ray, so no ray is believed.
+    # A large C makes an optimum look like a ray, so its tests for infeasibility are turned off.
     "tol_infeas_abs": 1e-30,
     "tol_infeas_rel": 1e-30,
     # Residuals of 1e-8 swamp a small objective, and a large C magnifies them.
@@ -151,7 +167,7 @@ def find(name: str) -> Backend:
 
 
 def require_suitable(name: str, p: float) -> None:
-    """Raise unless a user may name this solver. Other interfaces are left for cvxpy to judge."""
+    """Raise UnsuitableSolverError unless this cvxpy solver can take an SVM with exponent p."""
     if name.lower() == "native":
         raise UnsuitableSolverError(
             'The native solver does not go through cvxpy. Use solve(problem.svm, "native").'

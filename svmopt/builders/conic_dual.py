@@ -29,20 +29,24 @@ class ConicDual(Typeset, Retried):
     """
 
     def __init__(self, primal: Snapshot) -> None:
-        self._primal, form = primal, primal.compiled.form
-        self.z = z = cp.Variable(len(form.b), name="z")
+        self._primal = primal
+        form = primal.compiled.form
+        z = cp.Variable(len(form.b), name="z")
+        self.z = z
         gain = form.d - cp.Constant(form.b, name="b") @ z
-        slope = cp.Constant(form.A.T, name="A.T") @ z + cp.Constant(form.q, name="q")
-        if (curved := np.flatnonzero(form.P.diagonal() > 0)).size:
-            u, P = cp.Variable(len(curved), name="u"), form.P[curved][:, curved]
-            slope += cp.Constant(form.P[:, curved], name="P") @ u
+        gradient = cp.Constant(form.A.T, name="A.T") @ z + cp.Constant(form.q, name="q")
+        curved = np.flatnonzero(form.P.diagonal() > 0)
+        if curved.size:
+            u = cp.Variable(len(curved), name="u")
+            P = form.P[curved][:, curved]
+            gradient += cp.Constant(form.P[:, curved], name="P") @ u
             if P.count_nonzero() == len(curved):
                 gain -= cp.sum_squares(cp.multiply(np.sqrt(P.diagonal()), u)) / 2
             else:
                 gain -= cp.quad_form(u, cp.psd_wrap(P)) / 2
         cones = [cone for block in form.blocks for cone in _dual_cones(block, z)]
         objective = cp.Maximize(gain) if primal.sign > 0 else cp.Minimize(-gain)
-        super().__init__(objective, [slope == 0, *cones])
+        super().__init__(objective, [gradient == 0, *cones])
 
     def title(self) -> str:
         """Return the problem and its state in a line."""
@@ -53,7 +57,10 @@ class ConicDual(Typeset, Retried):
         return conic_dual(self._primal.compiled.form, self._primal.sign)
 
     def point(self, primal: Snapshot) -> tuple[Floats, Floats]:
-        """Return the x and z of the last solve, if this is the dual of `primal`."""
+        """Return the primal point x and the multipliers z of the conic form, from the last solve.
+
+        Raises ValueError if this is unsolved, or is not the dual of `primal`.
+        """
         form = primal.compiled.form
         if not self._primal.compiled.form.equals(form):
             raise ValueError(
@@ -67,8 +74,9 @@ class ConicDual(Typeset, Retried):
 
 
 def _dual_cones(block: Block, z: cp.Variable) -> list[cp.Constraint]:
-    """Return the constraints that `Block.into_dual` meets."""
-    rows, a = block.rows, block.weights
+    """Return cvxpy constraints that put the multipliers z of a block in its dual cones."""
+    rows = block.rows
+    a = block.weights
     match block.kind:
         case "zero":
             return []

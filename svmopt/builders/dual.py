@@ -39,10 +39,10 @@ from svmopt.problems.statement import Statement
 def state_dual(
     data: Coefficients, alpha: cp.Expression, root: cp.Expression, added: AddedRows | None = None
 ) -> DualParts:
-    """Return all of the dual but its term in ``v = sum alpha y x``, which `state_conjugate` gives.
+    """Return the dual's constraints and its objective without the term ``-|v|² / 2``.
 
-    `root` is ``C**(-1/p)``. A constraint that was added to the primal enters as a row does, with a
-    multiplier of its own.
+    `state_conjugate` gives that term, in ``v = sum alpha y x``. `root` is ``C**(-1/p)``. A
+    constraint that was added to the primal enters as a row does, with a multiplier of its own.
     """
     # sum alpha
     gain = cp.sum(alpha) if np.all(data.h == 1) else cp.Constant(data.h, name="h") @ alpha
@@ -57,7 +57,8 @@ def state_dual(
     # Python may swap the sides of `total == q`, and with them the sign of the multiplier.
     balances = [total - q == 0 for total, q in zip(sums, data.q, strict=True)]
 
-    soft, bounds = data.soft_rows, []
+    soft = data.soft_rows
+    bounds = []
     if data.p == 1 and soft.size:
         # alpha <= C s
         bounded = alpha if len(soft) == alpha.size else alpha[soft]
@@ -80,13 +81,15 @@ def state_conjugate(penalty: Penalty, v: cp.Expression) -> Conjugate:
         return Conjugate(_half_square(v, penalty.l2), [])
     # The L1 norm takes up any part of v that is within l1 of 0.
     z = cp.Variable(v.size, name="z")
-    box, rest = [z <= 1, z >= -1], v - penalty.l1 * z
+    box = [z <= 1, z >= -1]
+    rest = v - penalty.l1 * z
     if penalty.l2:
         return Conjugate(_half_square(rest, penalty.l2), box, z)
     return Conjugate(cp.Constant(0), [*box, rest == 0], z)  # the multiplier of the last is w
 
 
 def _half_square(v: cp.Expression, l2: float) -> cp.Expression:
+    """Return the cvxpy expression ``|v|² / (2 l2)``."""
     return cp.sum_squares(v if l2 == 1 else v / math.sqrt(l2)) / 2
 
 
@@ -115,8 +118,9 @@ def build_dual(
     penalty: ElasticNet | None = None,
     intercept: bool = True,
 ) -> Dual | ConicDual:
-    """Return ``max sum(alpha) - alpha' A alpha / 2`` with ``y @ alpha == 0`` and alpha >= 0.
+    """Return the dual of an SVM as a cvxpy problem.
 
+    It is ``max sum(alpha) - alpha' A alpha / 2`` with ``y @ alpha == 0`` and alpha >= 0.
     At p = 1, alpha is also at most ``c = C * sample_weight``. For p > 1 the objective loses
     ``sum (p - 1) c (alpha / (p c))**q`` instead, with ``q = p / (p - 1)``. A hard margin has
     neither. Pass the arguments of `SVM`, or one statement of any kind. With a kernel, the limit
@@ -189,13 +193,16 @@ class Dual(Program):
         objective = cp.Maximize(parts.gain - conjugate.value)
         signs = [parts.sign, *(added.signs if added else [])]
         # At C = 0, phi is infinite for every alpha but 0, which a power of C cannot say.
-        at_zero = [loss.zero_if_free(alpha, C)] if data.p > 1 else []
+        at_zero = [loss.zero_if_no_cost(alpha, C)] if data.p > 1 else []
         constraints = [*parts.balances, *signs, *parts.bounds, *at_zero, *conjugate.constraints]
 
         self.alpha: cp.Expression = svm.by_sample(alpha, signed=True)
         self.multipliers: list[cp.Variable] = added.multipliers if added else []
-        self._alpha, self._parts, self._conjugate = alpha, parts, conjugate
-        self._affine, self._signs = affine, signs
+        self._alpha = alpha
+        self._parts = parts
+        self._conjugate = conjugate
+        self._affine = affine
+        self._signs = signs
         self._state(svm, C, objective, constraints)
 
     @property
@@ -224,12 +231,15 @@ class Dual(Program):
             self.C.gradient = self._root_slope() * self._root.gradient
 
     def _root_slope(self) -> float:
+        """Return the derivative of ``C**(-1/p)`` with respect to C."""
         if not self.C.value:
             return math.nan
         return -self._root.value / (self._svm.form.loss.p * self.C.value)
 
     def _read(self, result: Result) -> Solution:
-        svm, value_of = self.svm, Evaluation(result.primal_vars)
+        """Return a cvxpy solver's values and multipliers as a `Solution`."""
+        svm = self.svm
+        value_of = Evaluation(result.primal_vars)
         alpha = numbers(value_of(self._alpha))
         # Read b from the multiplier of y @ alpha == 0: a free support vector need not exist.
         b = svm.basis @ numbers([result.dual_vars.get(c.id) for c in self._parts.balances])
@@ -244,7 +254,10 @@ class Dual(Program):
         return solution_from(svm, w, b, alpha, self._affine)
 
     def _values_of(self, solution: Solution) -> tuple[Values, Values]:
-        svm, point, form = self.svm, solution.point, solution.form
+        """Return a solution as cvxpy's values of the variables and multipliers, by their ids."""
+        svm = self.svm
+        point = solution.point
+        form = solution.form
         values = {self._alpha.id: solution.multipliers[form.data_rows].copy()}
         for variable, value in zip(self.multipliers, solution.edit.multipliers, strict=True):
             values[variable.id] = np.array(value)
@@ -260,8 +273,10 @@ class Dual(Program):
         if form.loss.p == 1 and math.isfinite(form.loss.C):
             pairs.append((self._parts.bounds[0], point.slacks(u)))
 
-        if (z := self._conjugate.z) is not None:
-            l1, w = form.penalty.l1, point.w
+        z = self._conjugate.z
+        if z is not None:
+            l1 = form.penalty.l1
+            w = point.w
             values[z.id] = np.clip(Evaluation(values)(self._parts.v) / l1, -1, 1)
             of_box = [l1 * np.maximum(w, 0), l1 * np.maximum(-w, 0), w]
             pairs += zip(self._conjugate.constraints, of_box, strict=False)

@@ -1,4 +1,4 @@
-"""Problems that the standard form cannot state: their verdict, and a backend's proposals."""
+"""Verify and solve the problems that the SVM's standard form cannot state, in conic form."""
 
 from __future__ import annotations
 
@@ -34,21 +34,27 @@ _WITHOUT_OPTIMUM = {
 
 
 def is_conic(problem: cp.Problem) -> bool:
-    """Return whether the standard form cannot state a problem."""
+    """Return whether a cvxpy problem needs the general conic check.
+
+    It does unless it is a `Dual`, or a `Primal` whose only edits are affine in w and b.
+    """
     if isinstance(problem, Primal):
         return problem.edits.is_conic
     return not isinstance(problem, Dual)
 
 
 def snapshot_of(problem: cp.Problem) -> Snapshot:
-    """Return any problem as an immutable value. One of svmopt's own keeps it for the next call."""
+    """Return an immutable copy of a cvxpy problem. The builders' problems cache theirs."""
     if isinstance(problem, Primal | ConicDual):
         return problem.snapshot
     return Snapshot.of(problem.objective, problem.constraints)
 
 
 def judge(problem: cp.Problem, dual: object, tol: float, scale: float) -> Report:
-    """Return the verdict on the answer of such a problem, by its dual's answer if one is given."""
+    """Check the answer of a solved cvxpy problem in conic form, and return the report.
+
+    The lower bound comes from the solved `dual` if one is given, and else from Clarabel.
+    """
     if not isinstance(dual, ConicDual | None):
         raise ValueError(
             "This problem has a different dual from the one given. Check it alone, or with the "
@@ -75,16 +81,17 @@ def judge(problem: cp.Problem, dual: object, tol: float, scale: float) -> Report
 def proposals(
     primal: Primal, backend: backends.Backend, tol: float, clock: Clock, options: backends.Options
 ) -> Iterator[Solution | str]:
-    """Yield the answer of each attempt in turn, or the reason why it gave none.
+    """Solve an edited primal repeatedly, and yield each solution or the reason for a failure.
 
-    Raises SolverError if a certificate shows that the problem has no optimum.
+    Raises SolverError if a certificate shows that the problem is infeasible or unbounded.
     """
     snapshot = primal.snapshot
     require_able(snapshot, backend)
-    problem, is_clarabel = snapshot.problem(), backend.name == "clarabel"
+    problem = snapshot.problem()
+    is_clarabel = backend.name == "clarabel"
     rounds = backend.rounds(tol)
     if is_clarabel:
-        rounds += [backend.careful | retry for retry in backends.RETRIES[1:]]
+        rounds += [backend.other_options | retry for retry in backends.RETRIES[1:]]
     attempts = ((problem, settings | options) for settings in rounds)
     other_method = partial(in_other_units, snapshot)
     may_switch = is_clarabel and not options
@@ -98,7 +105,10 @@ def proposals(
 
 
 def _proposal(primal: Primal, outcome: Run, tol: float, clock: Clock) -> Solution | str:
-    """Return a run's answer, with w exactly 0 if that is as good; or why the run has none."""
+    """Return a solver's run as a `Solution`, or a message if it left values out.
+
+    w is set to exactly 0 if that passes the check and is no worse.
+    """
     try:
         solution = primal.solution_of(outcome)
     except SolverError as error:

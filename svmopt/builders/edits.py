@@ -71,12 +71,12 @@ class Edits:
 
     @property
     def conic_text(self) -> str:
-        """The first such edit, quoted for a message."""
+        """The first edit that is not an affine constraint on w and b, quoted for a message."""
         return f"`{shortened(self._beyond_the_form()[0])}`"
 
     @property
     def has_dual(self) -> bool:
-        """Whether every constraint is convex, in continuous variables."""
+        """Whether every added constraint is convex, in continuous variables."""
         return all(c.is_dcp() and not is_discrete(c) for c in self.constraints)
 
     @property
@@ -85,7 +85,7 @@ class Edits:
         return [parameter for c in self.constraints for parameter in c.parameters()]
 
     def affine(self, svm: Statement) -> Affine | None:
-        """Return the constraints as rows of the standard form, if there is no other edit."""
+        """Return the coefficients of the added constraints if all edits are affine, else None."""
         if self.is_conic or not self.constraints:
             return None
         return Affine.of(self.constraints, [self.parts.w, *self.parts.b], svm.basis)
@@ -114,7 +114,8 @@ class Edits:
         w, intercepts, alpha = self.parts.read(result)
         b = svm.basis @ intercepts
         multipliers = [result.dual_vars.get(c.id) for c in self.constraints]
-        if affine := self.affine(svm):
+        affine = self.affine(svm)
+        if affine:
             return solution_from(svm, w, b, np.r_[alpha, affine.by_row(multipliers)], affine)
         if not self.is_conic:
             return solution_from(svm, w, b, alpha)
@@ -122,7 +123,8 @@ class Edits:
             found = solution_from(svm, w, b, np.nan_to_num(alpha))
             return found.with_edit(svm, Edit(text=self.conic_text))
 
-        found, values = solution_from(svm, w, b, alpha), result.primal_vars
+        found = solution_from(svm, w, b, alpha)
+        values = result.primal_vars
         slacks = None
         if self.parts.signs:
             xi = svm.by_sample(np.maximum(numbers(Evaluation(values)(self.parts.xi)), 0))
@@ -140,11 +142,12 @@ class Edits:
         return found.with_edit(svm, edit)
 
     def write(self, svm: Statement, solution: Solution) -> tuple[Values, Values]:
-        """Return a value for each variable and a multiplier for each constraint, by their ids.
+        """Return a solution as cvxpy's values of the variables and multipliers, by their ids.
 
         The solution is one of the standard form, so any edits are affine constraints.
         """
-        parts, alpha = self.parts, solution.multipliers[solution.form.data_rows]
+        parts = self.parts
+        alpha = solution.multipliers[solution.form.data_rows]
         values = self._values_at(svm, solution.point)
         multipliers = {parts.margins.id: alpha[parts.stated_rows]}
         if parts.slack is not None:
@@ -164,20 +167,23 @@ class Edits:
     ) -> Solution:
         """Return a user's w, b and other `values` as a solution, with the best multipliers."""
         given = self._by_id(values, snapshot.variables if self.is_conic else ())
-        if affine := self.affine(svm):
+        affine = self.affine(svm)
+        if affine:
             return affine.answer(svm, Solution(affine.constrain(svm), b=b, w=w))
 
-        plane = Solution(svm, b=b, w=w).point
-        point = self._values_at(svm, plane) | given
-        if missing := [v.name() for v in snapshot.variables if v.id not in point]:
+        point = Solution(svm, b=b, w=w).point
+        all_values = self._values_at(svm, point) | given
+        missing = [v.name() for v in snapshot.variables if v.id not in all_values]
+        if missing:
             raise ValueError(f"The edit needs a value for {listing(missing)}. Give it in values.")
-        candidate = _candidate(snapshot, point, plane)
+        candidate = _candidate(snapshot, all_values, point)
         pairs = zip(snapshot.constraints, candidate.evidence().multipliers, strict=True)
         multipliers = {constraint.id: value for constraint, value in pairs}
-        return self.read(svm, snapshot, Result(cp.OPTIMAL, None, point, multipliers, {}), candidate)
+        result = Result(cp.OPTIMAL, None, all_values, multipliers, {})
+        return self.read(svm, snapshot, result, candidate)
 
     def with_w(self, svm: Statement, solution: Solution, w: Floats) -> Solution:
-        """Return an answer in conic form with another w, to be judged by the same dual point."""
+        """Return a solution of a conic edit with w replaced, and with the same dual bound."""
         candidate = solution.edit.candidate
         assert isinstance(candidate, Candidate)
         candidate = candidate.moved_to({**candidate.values, self.parts.w.id: w})
@@ -185,23 +191,24 @@ class Edits:
         return moved.with_edit(svm, solution.edit._replace(candidate=candidate))
 
     def _beyond_the_form(self) -> list[cp.Expression | cp.Constraint]:
+        """Return the added terms, and the added constraints that are not affine in w and b."""
         variables = [self.parts.w, *self.parts.b]
         return [*self.terms, *(c for c in self.constraints if not is_affine(c, variables))]
 
-    def _values_at(self, svm: Statement, plane: Point) -> dict[int, Floats]:
-        """Return w, the intercepts and the least slacks of a plane, by the variables' ids."""
+    def _values_at(self, svm: Statement, point: Point) -> dict[int, Floats]:
+        """Return w, the intercepts and the smallest feasible slacks, by the variables' ids."""
         parts = self.parts
-        intercepts = np.linalg.solve(svm.basis, plane.b)
+        intercepts = np.linalg.solve(svm.basis, point.b)
         values = {v.id: np.array(b) for v, b in zip(parts.b, intercepts, strict=True)}
-        values[parts.w.id] = plane.w.copy()
+        values[parts.w.id] = point.w.copy()
         if parts.slack is not None:
-            values[parts.slack.id] = plane.slacks(plane.shortfalls[parts.soft_rows])
+            values[parts.slack.id] = point.slacks(point.shortfalls[parts.soft_rows])
         return values
 
     def _by_id(
         self, values: Mapping[str, ArrayLike], variables: Sequence[cp.Variable]
     ) -> dict[int, Floats]:
-        """Return a user's values by the ids of their variables. w and b are not among them."""
+        """Convert a user's dict of values by variable name to one by variable id, with checks."""
         if not isinstance(values, Mapping):
             raise TypeError(f"values must be a dict from names to values, not {shown(values)}.")
         given_apart = {self.parts.w.id, *(v.id for v in self.parts.b if v.name() == "b")}
@@ -217,13 +224,16 @@ class Edits:
         return by_id
 
 
-def _candidate(snapshot: Snapshot, values: Values, plane: Point) -> Candidate:
-    """Return values for the check in conic form, which must not let constant loss hide w."""
-    loss = plane.form.loss
-    slopes = loss.slope(np.full(len(plane.form), plane.scale))
+def _candidate(snapshot: Snapshot, values: Values, point: Point) -> Candidate:
+    """Return the variables' values as a `Candidate` for the conic check.
+
+    If most of the objective is loss that no w can change, the gap is measured against the rest.
+    """
+    loss = point.form.loss
+    slopes = loss.slope(np.full(len(point.form), point.scale))
     largest_alpha = np.where(loss.finite_costs > 0, slopes, 0)
-    near = without_far_loss(plane)
+    near = without_far_loss(point)
     size = math.inf if near is None else near[0]
-    if reach := reach_if_hidden(plane, largest_alpha, min(size, abs(plane.objective))):
-        size = max(reach.energy, plane.squared_norm)
+    if reach := reach_if_hidden(point, largest_alpha, min(size, abs(point.objective))):
+        size = max(reach.energy, point.squared_norm)
     return Candidate(snapshot, values, size)

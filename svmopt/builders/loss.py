@@ -34,17 +34,18 @@ def cones_for(p: float) -> Cones:
 
 
 def value(xi: cp.Expression, C: cp.Parameter, s: Floats, p: float, cones: Cones) -> cp.Expression:
-    """Return ``C sum s xi**p``."""
+    """Return the loss ``C sum s xi**p`` as a cvxpy expression."""
     return C * (cp.Constant(s, name="s") @ _power(xi, p, cones))
 
 
 def conjugate(
     alpha: cp.Expression, root: cp.Expression, s: Floats, p: float, cones: Cones
 ) -> cp.Expression:
-    """Return ``sum phi(alpha) = (p - 1) sum (alpha / (p (C s)**(1/p)))**q``, for p > 1.
+    """Return the conjugate of the loss for p > 1, summed over the rows, as a cvxpy expression.
 
-    `root` is ``C**(-1/p)``. With C inside the power, no coefficient overflows as p nears 1 and q
-    grows without bound. Rows of zero or infinite weight add nothing.
+    It is ``(p - 1) sum (alpha / (p (C s)**(1/p)))**q``, and `root` is ``C**(-1/p)``. With C inside
+    the power, no coefficient overflows as p nears 1 and q grows without bound. Rows of zero or
+    infinite weight add nothing.
     """
     exact = as_fraction(p) or p
     scale = cp.Constant(np.where(s > 0, s, np.inf) ** (-1 / p) / p, name="s^(-1/p)/p")
@@ -53,16 +54,17 @@ def conjugate(
 
 
 def root_of(C: cp.Parameter, p: float) -> cp.Parameter:
-    """Return a parameter that follows ``C**(-1/p)``, and is 0 where C is."""
+    """Return a cvxpy parameter whose value is always ``C**(-1/p)``, or 0 while C is 0."""
 
     def value() -> float:
+        """Return ``C**(-1/p)`` at the present value of C."""
         return float(C.value) ** (-1 / p) if C.value else 0.0
 
     return cp.CallbackParam(value, nonneg=True, name="C^(-1/p)")
 
 
-def zero_if_free(alpha: cp.Expression, C: cp.Parameter) -> cp.Constraint:
-    """Return a constraint that reads ``sum(alpha) <= 0`` while C is 0, and otherwise ``0 <= 1``."""
+def zero_if_no_cost(alpha: cp.Expression, C: cp.Parameter) -> cp.Constraint:
+    """Return a constraint that forces alpha to 0 while C is 0, and otherwise does nothing."""
     is_zero = cp.CallbackParam(lambda: float(C.value == 0), nonneg=True, name="[C = 0]")
     return is_zero * cp.sum(alpha) <= 1 - is_zero
 

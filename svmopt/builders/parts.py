@@ -56,19 +56,23 @@ class Coefficients:
 
     @staticmethod
     def of_statement(svm: Statement, C: cp.Parameter) -> Coefficients:
-        """Return a statement's data about the user's origin, for the intercepts that it names."""
-        form, basis = svm.form, svm.basis
+        """Return a statement's coefficients, uncentred, with the intercepts that it names."""
+        form = svm.form
+        basis = svm.basis
         Z = scale_rows(svm.samples.factor()[form.index], form.y)
         costs = zip((form.q @ basis).tolist(), (svm.q_per_C() @ basis).tolist(), strict=True)
         q = [per_C * C if per_C else fixed for fixed, per_C in costs]
-        s, p = form.loss.weights, form.loss.p
+        s = form.loss.weights
+        p = form.loss.p
         return Coefficients(Z, form.e @ basis, q, form.h, C, s, p, form.penalty, cones_for(p))
 
     @staticmethod
     def of_form(form: Form, cones: Cones) -> Coefficients:
-        """Return the data of a form as it stands."""
+        """Return the coefficients of a standard form, with a new parameter C."""
         Z = scale_rows(form.samples.factor()[form.index], form.y)
-        C, s, p = cost_parameter(form), form.loss.weights, form.loss.p
+        C = cost_parameter(form)
+        s = form.loss.weights
+        p = form.loss.p
         return Coefficients(Z, form.e, form.q.tolist(), form.h, C, s, p, form.penalty, cones)
 
     @property
@@ -119,7 +123,7 @@ class DualParts(NamedTuple):
 
 
 class Conjugate(NamedTuple):
-    """The conjugate of the penalty as a function of v: a term, and constraints for it to hold."""
+    """The conjugate of the penalty on w: a term of the dual objective, and its constraints."""
 
     value: cp.Expression
     constraints: list[cp.Constraint]

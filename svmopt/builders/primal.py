@@ -83,8 +83,9 @@ def build_primal(
     penalty: ElasticNet | None = None,
     intercept: bool = True,
 ) -> Primal:
-    """Return ``min |w|²/2 + C sum s xi**p`` with ``y (X w + b) >= 1 - xi``, xi >= 0.
+    """Return the primal of an SVM as a cvxpy problem.
 
+    It is ``min |w|²/2 + C sum s xi**p`` with ``y (X w + b) >= 1 - xi`` and xi >= 0.
     Pass the arguments of `SVM`, or one statement of any kind. At ``C=math.inf`` there is no slack.
 
     Examples
@@ -139,14 +140,15 @@ class Primal(Program):
         parts = state_primal(Coefficients.of_statement(svm, C), w, intercepts)
 
         b = cp.mean(svm.basis @ cp.hstack(intercepts)) if intercepts else cp.Constant(0)
-        self._offered = {"w": w, "b": b, "xi": svm.by_sample(parts.xi)}
-        self._offered |= dict(zip(svm.intercepts, intercepts, strict=True))
+        self._named_variables = {"w": w, "b": b, "xi": svm.by_sample(parts.xi)}
+        self._named_variables |= dict(zip(svm.intercepts, intercepts, strict=True))
         self._assemble(svm, C, Edits(parts))
 
     def _assemble(self, svm: Statement, C: cp.Parameter, edits: Edits) -> None:
-        """Make this the cvxpy problem of the primal's parts and the edits."""
-        parts, self.edits = edits.parts, edits
-        self.__dict__.update(self._offered)
+        """Initialise this cvxpy problem from the primal's objective, constraints and edits."""
+        self.edits = edits
+        parts = edits.parts
+        self.__dict__.update(self._named_variables)
         objective = cp.Minimize(sum(edits.terms, parts.objective))
         self._state(svm, C, objective, [parts.margins, *parts.signs, *edits.constraints])
 
@@ -178,8 +180,9 @@ class Primal(Program):
         return self._edited(self.edits.plus(term))
 
     def _edited(self, edits: Edits) -> Primal:
+        """Return a new primal with these edits, which shares its variables and C with this one."""
         other = object.__new__(Primal)
-        other._offered = self._offered
+        other._named_variables = self._named_variables
         other._assemble(self.svm, self.C, edits)
         other._written = self._written
         return other
@@ -197,7 +200,7 @@ class Primal(Program):
     def sheet(self) -> ProblemLayout:
         """Return this problem for printing: the textbook's primal, and whatever was added to it."""
         notation = self._notation()
-        known = symbols_of(self._offered | {"C": self.C}, notation)
+        known = symbols_of(self._named_variables | {"C": self.C}, notation)
         return with_edits(
             textbook.primal(notation), known, self.edits.terms, self.edits.constraints
         )
@@ -209,7 +212,10 @@ class Primal(Program):
         w: Vector | None,
         values: Mapping[str, ArrayLike],
     ) -> Solution:
-        """Return ``Solution(self, alpha=alpha, b=b, w=w, values=values)``."""
+        """Return a user's own values as a `Solution` of this primal, with any edits.
+
+        This serves ``Solution(primal, alpha=alpha, b=b, w=w, values=values)``.
+        """
         if not self.is_edited:
             return Solution(self.svm, alpha=alpha, b=b, w=w, values=values or None)
         if alpha is not None or w is None or (b is None and self.edits.parts.b):
@@ -217,17 +223,21 @@ class Primal(Program):
         return self.edits.complete(self.svm, self.snapshot, w, b, values)
 
     def _read(self, result: Result) -> Solution:
+        """Return a cvxpy solver's values and multipliers as a `Solution`."""
         snapshot = self.snapshot if self.edits.is_conic and self.edits.has_dual else None
         return self.edits.read(self.svm, snapshot, result)
 
     def _values_of(self, solution: Solution) -> tuple[Values, Values]:
+        """Return a solution as cvxpy's values of the variables and multipliers, by their ids."""
         return self.edits.write(self.svm, solution)
 
     def _solve_with_retries(self, options: Options) -> float:
+        """Solve with checks and retries as `Retried` does, but refuse integer variables first."""
         self.edits.require_continuous()
         return super()._solve_with_retries(options)
 
     def _by_another_method(self, latest: Run | None, seconds: float) -> Run | None:
+        """Return a run of the native solver, or for a conic edit of the rescaled problem."""
         if self.edits.is_conic:
             return Retried._by_another_method(self, latest, seconds)
         return super()._by_another_method(latest, seconds)

@@ -50,7 +50,7 @@ _shared_variables = threading.RLock()
 
 
 class Program(Typeset, Retried):
-    """A cvxpy problem that states the standard form, about the user's own origin."""
+    """The base of `Primal` and `Dual`: a cvxpy problem that states an SVM in the user's units."""
 
     #: The status that is right if rows of infinite cost cannot all be met.
     _if_impossible: ClassVar[str]
@@ -62,8 +62,10 @@ class Program(Typeset, Retried):
         objective: cp.Minimize | cp.Maximize,
         constraints: Sequence[cp.Constraint],
     ) -> None:
+        """Initialise this as an unsolved cvxpy problem with an objective and constraints."""
         Retried.__init__(self, objective, list(constraints))
-        self._svm, self.C = svm, C
+        self._svm = svm
+        self.C = C
         self._result: Result | None = None
         self._solved_at: dict[cp.Parameter, bytes] = {}
         # What a solve last wrote to each variable. Problems that share variables share this.
@@ -72,10 +74,11 @@ class Program(Typeset, Retried):
 
     @property
     def svm(self) -> Statement:
-        """The problem as it stands, with the present value of `C`."""
+        """The SVM statement, at the present value of the parameter `C`."""
         if self.C.value is None:
             raise ValueError("C has no value. Set problem.C.value to a number.")
-        C, stated = float(self.C.value), self._svm.form.loss.C
+        C = float(self.C.value)
+        stated = self._svm.form.loss.C
         if math.isinf(C) != math.isinf(stated):
             raise ValueError(
                 "A hard and a soft margin are different programs, so C cannot go from "
@@ -92,7 +95,7 @@ class Program(Typeset, Retried):
 
     @property
     def affine(self) -> Affine | None:
-        """The added constraints as they stand, if the standard form can state every edit."""
+        """The coefficients of the added constraints if all edits are affine, else None."""
         raise NotImplementedError
 
     def solve(self, solver: str | None = None, *args: Any, **options: Any) -> float:
@@ -108,7 +111,8 @@ class Program(Typeset, Retried):
         SolverError
             If no solver was named and no attempt gave the optimum. It is cvxpy's error too.
         """
-        self._result, self._failure = None, "raised an error"
+        self._result = None
+        self._failure = "raised an error"
         p = self.svm.form.loss.p
         if isinstance(solver, str):
             backends.require_suitable(solver, p)
@@ -122,7 +126,8 @@ class Program(Typeset, Retried):
 
     def unpack(self, solution: Result) -> None:
         """Take in a solver's result, and keep a copy that no later solve can overwrite."""
-        self._result, self._solved_at = None, {}
+        self._result = None
+        self._solved_at = {}
         with _shared_variables:
             super().unpack(solution)
             self._written |= {variable: bits_of(variable) for variable in self._written}
@@ -153,7 +158,7 @@ class Program(Typeset, Retried):
         return self.solution_of(Run(self._result, self.solver_stats))
 
     def solution_of(self, run: Run) -> Solution:
-        """Return the point of a run of this problem, or of its snapshot, as a `Solution`."""
+        """Convert a solver's run of this problem to a `Solution`, which is cached in the run."""
         if _ANSWER not in run.result.attr:
             name = run.stats.solver_name.lower() if run.stats else None
             answer = self._read(run.result).found_by(name)
@@ -164,6 +169,7 @@ class Program(Typeset, Retried):
         return run.result.attr[_ANSWER]
 
     def _judged(self, run: Run, seconds: float) -> Attempt:
+        """Check a solver's run by the KKT conditions, and return it with its largest residual."""
         try:
             solution = self.solution_of(run)
         except SolverError:
@@ -184,7 +190,9 @@ class Program(Typeset, Retried):
 
     def _by_another_method(self, latest: Run | None, seconds: float) -> Run | None:
         """Return the native solver's answer, or its certificate that there is none."""
-        svm, affine, start = self.svm, self.affine, time.monotonic()
+        svm = self.svm
+        affine = self.affine
+        start = time.monotonic()
         try:
             search = Search(affine.constrain(svm) if affine else svm, TOL, Clock(seconds, TOL))
             search.weigh(search.natively())
@@ -199,6 +207,7 @@ class Program(Typeset, Retried):
         return run_of(result, NATIVE.upper())
 
     def _clear(self) -> None:
+        """Remove the status and the values, and record that the last solve failed."""
         super()._clear()
         self._failure = "raised an error"
 
@@ -215,11 +224,11 @@ class Program(Typeset, Retried):
         return advice
 
     def _read(self, result: Result) -> Solution:
-        """Return the answer that a result's values and multipliers stand for."""
+        """Return a cvxpy solver's values and multipliers as a `Solution`."""
         raise NotImplementedError
 
     def _values_of(self, solution: Solution) -> tuple[Values, Values]:
-        """Undo `_read`: return a value for each variable and a multiplier for each constraint."""
+        """Return a solution as cvxpy's values of the variables and multipliers, by their ids."""
         raise NotImplementedError
 
     def __reduce__(self) -> tuple[Callable[..., Program], tuple[object, ...]]:
@@ -234,7 +243,7 @@ class Program(Typeset, Retried):
         return self.__copy__()
 
     def title(self) -> str:
-        """Return the problem and its state in a line."""
+        """Return one line with the problem's kind, size and status."""
         svm, state = self._printable()
         return f"{type(self).__name__} of {type(svm).__name__} ({svm.summary()}): {state}"
 
@@ -243,7 +252,7 @@ class Program(Typeset, Retried):
         return Notation(self._printable()[0])
 
     def _printable(self) -> tuple[Statement, str]:
-        """Return the statement and the status, even at a C that a solve would refuse."""
+        """Return the statement and a status text to print, even if C has an invalid value."""
         try:
             svm = self.svm
         except (TypeError, ValueError):
@@ -292,8 +301,9 @@ def statement(
 def require_no_options(
     builder: Callable[..., object], whole: object, y: object, options: dict[str, Any]
 ) -> None:
-    """Raise TypeError if a builder got labels or options beside a `whole` statement or problem."""
-    caller, defaults = builder.__name__, builder.__kwdefaults__ or {}
+    """Raise TypeError if a builder got labels or options as well as a statement or a problem."""
+    caller = builder.__name__
+    defaults = builder.__kwdefaults__ or {}
     # An option that was left out is the very object in the signature; an equal one is not.
     extra = [name for name, value in options.items() if value is not defaults[name]]
     if y is not None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.reductions.solution import Solution as Result
+from numpy.typing import ArrayLike
 
 from svmopt.builders.printing.notation import Notation
 from svmopt.builders.printing.textbook import perceptron, zero_one
@@ -16,6 +16,7 @@ from svmopt.data import inputs
 from svmopt.data.arrays import Indices, scale_rows
 from svmopt.display.sheets import ProblemLayout, Typeset
 from svmopt.duality import internals
+from svmopt.duality.internals import Result
 from svmopt.duality.runs import Runnable
 from svmopt.errors import AccuracyWarning
 from svmopt.pickling import public
@@ -24,15 +25,15 @@ from svmopt.problems.classification import SVM
 
 @public
 class Hyperplane(Typeset, Runnable):
-    """A cvxpy problem over a hyperplane (`w`, `b`), solved by HiGHS unless another is named.
+    """The perceptron or zero-one problem in `w` and `b`, as a cvxpy problem.
 
-    `training_set` is an SVM that holds X and y. `bound` limits ``|w_j|`` and ``|b|`` in the
-    zero-one problem, and is None for the perceptron.
+    HiGHS solves it unless another solver is named. See `build_perceptron` and `build_zero_one`.
     """
 
     def __init__(self, svm: SVM, bound: float | None) -> None:
         n, d = svm.X.shape
-        self.w, self.b = cp.Variable(d, name="w"), cp.Variable(name="b")
+        self.w = cp.Variable(d, name="w")
+        self.b = cp.Variable(name="b")
         self.training_set = svm
         self.bound = bound
         yX = cp.Constant(scale_rows(svm.X, svm.y), name="yX")
@@ -40,14 +41,14 @@ class Hyperplane(Typeset, Runnable):
         if bound is None:
             super().__init__(cp.Minimize(0), [margins >= 1])
             return
-        self._excused = excused = cp.Variable(n, boolean=True, name="z")
+        z = cp.Variable(n, boolean=True, name="z")  # 1 for a row that may violate its margin
+        self._z = z
         # Inside the box, no margin is further than this below 1.
         M = cp.Constant(1 + bound * (abs(svm.X) @ np.ones(d) + 1), name="M")
         box = [self.w <= bound, self.w >= -bound, self.b <= bound, self.b >= -bound]
-        unless_excused = margins >= 1 - cp.multiply(M, excused)
-        super().__init__(cp.Minimize(cp.sum(excused)), [unless_excused, *box])
+        super().__init__(cp.Minimize(cp.sum(z)), [margins >= 1 - cp.multiply(M, z), *box])
 
-    def solve(self, solver: Any = None, *args: Any, **options: Any) -> Any:
+    def solve(self, solver: str | None = None, *args: Any, **options: Any) -> float:
         """Solve as cvxpy does, but on standardised features. The result is in the user's units.
 
         The violations are recounted from w and b, with a warning if the solver counted fewer.
@@ -59,6 +60,7 @@ class Hyperplane(Typeset, Runnable):
             args = (solver.upper() if isinstance(solver, str) else solver, *args)
 
         def run(problem: cp.Problem) -> None:
+            """Solve a cvxpy problem with the user's solver and options."""
             problem.solve(*args, **options)
 
         if self.bound is None:
@@ -78,13 +80,11 @@ class Hyperplane(Typeset, Runnable):
             return Result(answer.status, answer.value, {}, {}, {})
         values = {self.w.id: answer.w, self.b.id: np.array(answer.b)}
         multipliers = {}
-        if self.bound is None:  # the objective is constant, so no constraint has a price
+        if self.bound is None:  # the objective is constant, so every multiplier is 0
             multipliers[self.constraints[0].id] = np.zeros(len(self.training_set.y))
         else:
             rows = violations_of(self.training_set, answer.w, answer.b)
-            values[self._excused.id] = np.bincount(rows, minlength=len(self.training_set.y)).astype(
-                float
-            )
+            values[self._z.id] = np.bincount(rows, minlength=len(self.training_set.y)).astype(float)
         return Result(answer.status, answer.value, values, multipliers, {})
 
     def _recount(self, claimed: int) -> None:
@@ -115,11 +115,9 @@ class Hyperplane(Typeset, Runnable):
         return violations_of(self.training_set, self.w.value, float(self.b.value))
 
     def title(self) -> str:
-        """Return the problem and its state in a line."""
-        (n, d), kind = (
-            self.training_set.X.shape,
-            "Perceptron" if self.bound is None else "Zero-one loss",
-        )
+        """Return one line with the problem's kind, size and status."""
+        n, d = self.training_set.X.shape
+        kind = "Perceptron" if self.bound is None else "Zero-one loss"
         return f"{kind} ({n:,} x {d:,}): {self.status or 'unsolved'}"
 
     def sheet(self) -> ProblemLayout:
@@ -127,17 +125,17 @@ class Hyperplane(Typeset, Runnable):
         notation = Notation(self._svm)
         return perceptron(notation) if self._bound is None else zero_one(notation, self._bound)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Hyperplane, (self.training_set, self.bound)
 
     def __copy__(self) -> Hyperplane:
         return Hyperplane(self.training_set, self.bound)
 
-    def __deepcopy__(self, memo: Any) -> Hyperplane:
+    def __deepcopy__(self, memo: object) -> Hyperplane:
         return self.__copy__()
 
 
-def build_perceptron(X: Any, y: Any) -> Hyperplane:
+def build_perceptron(X: ArrayLike, y: ArrayLike) -> Hyperplane:
     """Return the feasibility problem ``y (X w + b) >= 1``: any separator, not the widest.
 
     Examples
@@ -148,7 +146,7 @@ def build_perceptron(X: Any, y: Any) -> Hyperplane:
     return Hyperplane(SVM(X, y).loaded("build_perceptron"), None)
 
 
-def build_zero_one(X: Any, y: Any, *, bound: float) -> Hyperplane:
+def build_zero_one(X: ArrayLike, y: ArrayLike, *, bound: float) -> Hyperplane:
     """Return the integer program that minimises the number of rows with ``y (X w + b) < 1``.
 
     Every ``|w_j|`` and ``|b|`` is at most `bound`, on which the answer depends. The problem is

@@ -43,11 +43,11 @@ _INACCURATE = "Solution may be inaccurate"  # cvxpy's words, which users filter 
 
 
 class NoOptimumError(SolverError, cp.SolverError):
-    """A solve with no solver named made every attempt in vain."""
+    """Raised when ``problem.solve()`` with no solver named finds no answer that passes."""
 
 
 class Attempt(NamedTuple):
-    """One run, and what the check made of it."""
+    """One run of a solver, with the error that the check found in it."""
 
     run: Run
     error: float  # the least tolerance at which it passes
@@ -71,10 +71,12 @@ class Retried(Runnable):
     @property
     def snapshot(self) -> Snapshot:
         """The problem as an immutable value, at the present values of its parameters."""
-        values, taken = [bits_of(p) for p in self.parameters()], self._snapshot
-        if taken is None or taken[0] != values:
-            taken = self._snapshot = values, Snapshot.of(self.objective, self.constraints)
-        return taken[1]
+        values = [bits_of(parameter) for parameter in self.parameters()]
+        cached = self._snapshot
+        if cached is None or cached[0] != values:
+            cached = values, Snapshot.of(self.objective, self.constraints)
+            self._snapshot = cached
+        return cached[1]
 
     def depends_on(self, parameters: list[cp.Parameter]) -> None:
         """Note parameters whose present values are built into this problem as constants."""
@@ -98,9 +100,12 @@ class Retried(Runnable):
         options = {"warm_start": False} | dict(zip(_POSITIONAL, args, strict=False)) | options
         if solver is None and not any(map(options.get, _CHOOSE_A_SOLVER)):
             return self._solve_with_retries(options)
-        return super().solve(**options | ({} if solver is None else {"solver": solver}))
+        if solver is not None:
+            options["solver"] = solver
+        return super().solve(**options)
 
     def _require_current(self) -> None:
+        """Raise ValueError if a parameter has changed since this dual was built from it."""
         for parameter, bits in self._fixed.items():
             if bits_of(parameter) != bits:
                 raise ValueError(
@@ -109,7 +114,12 @@ class Retried(Runnable):
                 )
 
     def _solve_with_retries(self, options: Options) -> float:
-        best, reason = None, ""
+        """Try solvers until the check passes, store the best result, and return its objective.
+
+        Warns if the best result is only nearly right, and raises NoOptimumError if none is.
+        """
+        best = None
+        reason = ""
         for attempt in self._attempts(options):
             if isinstance(attempt, str):
                 reason = f" ({attempt})"
@@ -136,14 +146,16 @@ class Retried(Runnable):
         return self.value
 
     def _attempts(self, options: Options) -> Iterator[Attempt | str]:
-        """Yield each run with the verdict on it, or the reason why an attempt gave no point."""
+        """Solve repeatedly, and yield each checked run, or the reason why a solve failed."""
 
         def settings() -> Iterator[tuple[Runnable, Options]]:
+            """Yield this problem with each of Clarabel's settings in turn."""
             for retry in backends.RETRIES:
                 yield self, retry | options
                 internals.forget_solver(self)
 
-        clock, clarabel = Clock(options.get("time_limit", math.inf), TOL), backends.find("clarabel")
+        clock = Clock(options.get("time_limit", math.inf), TOL)
+        clarabel = backends.find("clarabel")
         may_switch = options.keys() <= _GENERAL
         runs = retried(settings(), clarabel, clock, self._by_another_method, may_switch=may_switch)
         for run in runs:
@@ -158,11 +170,14 @@ class Retried(Runnable):
                 yield self._judged(run, clock.remaining)
 
     def _judged(self, run: Run, seconds: float) -> Attempt:
-        """Return a run that has a point, with the check's verdict on it."""
+        """Check a solver's run in conic form, and return it with its largest residual."""
         return judged_in_conic_form(run, Candidate(self.snapshot, run.result.primal_vars), seconds)
 
     def _by_another_method(self, latest: Run | None, seconds: float) -> Run | None:
-        """Return a point found in other units, or a status that has a certificate, or None."""
+        """Return a run of the rescaled problem, or a certified infeasible or unbounded status.
+
+        Returns None if neither is found within `seconds`.
+        """
         return in_other_units(self.snapshot, latest, seconds)
 
     def _clear(self) -> None:
@@ -171,14 +186,14 @@ class Retried(Runnable):
 
     def _advice(self) -> str:
         """Return what to try after a solve that failed or is inaccurate."""
-        return "Name another solver, or rescale the problem. verify says what is not confirmed."
+        return "Name another solver, or rescale the problem. verify(problem) shows what fails."
 
 
 def judged_in_conic_form(run: Run, candidate: Checkable, seconds: float) -> Attempt:
-    """Return a run with the verdict on its point, which is found within `seconds`.
+    """Check a run's point in conic form within `seconds`, and return it with its residual.
 
-    A point that is not confirmed may still be right, as at an optimum of 0, which gives the check
-    no size to go by. So it is usable if it is nearly feasible beside an objective of size 1.
+    A point that is not confirmed may still be right, as at an optimum of 0, where a relative gap
+    has no meaning. So it is usable if it is nearly feasible beside an objective of size 1.
     """
     clock = Clock(seconds, TOL)
     report = confirm(candidate.evidence(seconds=clock.remaining), TOL)
@@ -194,7 +209,8 @@ def in_other_units(snapshot: Snapshot, latest: Run | None, seconds: float) -> Ru
     The `latest` run gives the units. Returns None if neither is found within `seconds`.
     """
     deadline = time.monotonic() + seconds
-    if status := status_without_optimum(snapshot, deadline):
+    status = status_without_optimum(snapshot, deadline)
+    if status:
         return without_optimum(status, cp.CLARABEL)
     result = improved(snapshot, None if latest is None else latest.result.primal_vars, deadline)
     return None if result is None else run_of(result, cp.CLARABEL)
@@ -206,10 +222,10 @@ def without_optimum(status: str, solver: str) -> Run:
 
 
 def run_of(result: Result, solver: str) -> Run:
-    """Return a result that did not come through cvxpy as a run of the named solver."""
+    """Wrap a result that did not come from a cvxpy solve as a `Run` of the named solver."""
     return Run(result, SolverStats.from_dict(result.attr, solver))
 
 
 def bits_of(leaf: cp.Variable | cp.Parameter) -> bytes:
-    """Return a copy of the value that equals another only if nothing has changed, NaN included."""
+    """Return the bytes of a variable's or parameter's value, by which to detect a change."""
     return np.asarray(dense(internals.value_of(leaf)), complex).tobytes()

@@ -21,15 +21,16 @@ FAILURES = (cp.SolverError, ArithmeticError, ValueError)
 _PROBE = 3  # iterations: enough to outweigh the set-up, and a small share of a solve
 _INSTANT = 1e-6  # seconds; some backends read a limit of 0 as none
 # An active-set method that does not cycle takes a few steps for each variable.
-_LEAST_STEPS, _STEPS_A_VARIABLE = 1000, 100
+_LEAST_STEPS = 1000
+_STEPS_A_VARIABLE = 100
 
 
 class Timed(NamedTuple):
-    """A run, with the seconds that went into timing a backend without a clock, and into cvxpy."""
+    """A solver's run, with the seconds that were spent outside the solve itself."""
 
     run: Run
-    probing: float
-    compiling: float
+    probing: float  # on a trial of a few iterations, for a backend that has no time limit
+    compiling: float  # in cvxpy
 
 
 def require_time_limit(backend: Backend) -> None:
@@ -42,7 +43,7 @@ def require_time_limit(backend: Backend) -> None:
 
 
 def require_able(snapshot: Snapshot, backend: Backend) -> None:
-    """Raise if `backend` lacks a cone of any problem, naming the backends that have them all."""
+    """Raise UnsuitableSolverError if `backend` lacks a cone that the problem needs."""
     if not snapshot.problem().suits(backend.name):
         able = " or ".join(f'"{name}"' for name in installed() if snapshot.problem().suits(name))
         cause = f"{backend.name.upper()} lacks a cone that this problem needs."
@@ -57,7 +58,7 @@ def retried(
     *,
     may_switch: bool = False,
 ) -> Iterator[Run | str]:
-    """Run a backend on each problem with its options, until the caller is content or time is up.
+    """Run a backend on each problem with its options, until the caller stops or time is up.
 
     Yields each run that has a point, and otherwise the reason why it has none. A backend's claim
     that there is no optimum is only such a reason.
@@ -84,7 +85,8 @@ def retried(
             yield f"{backend.name} claimed that there is no optimum, with no valid certificate"
 
         if another_method is not None and (is_claim or (number > 0 and may_switch)):
-            other, another_method = another_method(latest, clock.remaining), None
+            other = another_method(latest, clock.remaining)
+            another_method = None
             if other is not None and outcome is not None and is_claim and not other.has_point:
                 # The backend's own run has its ray among the multipliers.
                 other = outcome if outcome.result.status == other.result.status else other
@@ -94,7 +96,9 @@ def retried(
 
 def run(problem: Runnable, backend: Backend, options: Options, seconds: float) -> Timed:
     """Run a backend on `problem`, stopping after about `seconds`. No variable is written to."""
-    options, probing, compiling = {"warm_start": False} | options, 0.0, 0.0
+    options = {"warm_start": False} | options
+    probing = 0.0
+    compiling = 0.0
     name = backend.name.upper()
     if backend.name == "highs":
         # cvxpy refuses a name that is both nested and not. Only "solver" has to stay nested.

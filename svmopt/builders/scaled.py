@@ -1,8 +1,9 @@
-"""A statement in other units and forms, until a cvxpy backend gets it right.
+"""Solve an SVM with a cvxpy backend, in units that suit the backend.
 
 A backend's tolerances are absolute, so its accuracy depends on the units. Here the samples are
-centred, and the thresholds, the variables and the objective are scaled to about 1. The textbook's
-functions then state the problem in those variables. Every factor is a power of two, and so exact.
+centred, and the thresholds, the variables and the objective are scaled to about 1. `state_primal`
+and `state_dual` then state the problem in those variables. Every factor is a power of two, and so
+exact.
 """
 
 from __future__ import annotations
@@ -44,7 +45,7 @@ from svmopt.solvers.postsolve import assemble
 _SAME_SIZE = 16  # guesses at the optimum within this ratio give a backend the same work
 _NARROW = 2.0**30  # how much larger the optimum is if the margin is 2**-15 of the samples' length
 _SEPARATING = 2.0**20  # costs this far above the hard margin's optimum are seldom paid by a kernel
-_REACH = 4  # w moves a margin once and b once more; the rest allows for rounding to a power of 2
+_MARGIN_SHIFT = 4  # w and b each move a margin once, and rounding to a power of 2 can double that
 _SHORT = 0.1  # the quantile of the samples' lengths that stands for the shortest, outliers aside
 # A scaled alpha is near 1. Its bound can be 1e50, which wrecks an interior-point method's start.
 _LARGEST_BOUND = 2.0**20
@@ -59,9 +60,9 @@ class Units(NamedTuple):
 
 
 class Scaled(NamedTuple):
-    """A cvxpy problem, and the function that reads w, b and alpha from a result of it.
+    """A scaled cvxpy problem, and a function that reads unscaled w, b and alpha from its result.
 
-    They come back unscaled. With a kernel, w is None.
+    With a kernel, w is None.
     """
 
     problem: Runnable
@@ -76,13 +77,17 @@ def proposals(
     clock: Clock,
     options: Options,
 ) -> Iterator[Solution | str]:
-    """Yield the answer of each attempt in turn, or the reason why it gave none."""
+    """Solve with `backend` repeatedly, and yield each solution or the reason for a failure.
+
+    The attempts differ in their form (primal or dual), scaling, cones and tolerances.
+    """
     problem = _normalised(svm.form)
     # Guesses at the size of the optimum. "primal" and "dual" are learnt from earlier attempts.
     sizes = {"costs": problem.by_cost, "wide": problem.by_size, "narrow": _NARROW * problem.by_size}
     built: list[Scaled] = []
 
     def attempts() -> Iterator[tuple[Runnable, Options]]:
+        """Yield each distinct scaled problem with the backend's options for it."""
         tried = set()
         for settings, cones in _rounds(backend, svm.form.loss.p, tol):
             guesses = ("costs", "primal", "dual", "wide", "dual", "narrow")
@@ -112,8 +117,9 @@ def proposals(
         # Even a poor answer hints at the optimum's size.
         if 0 < objective < sizes.get("primal", math.inf):
             sizes["primal"] = objective
-        if 0 < (mass := answer.multipliers.sum() / problem.zoom) < math.inf:
-            sizes["dual"] = mass
+        alpha_sum = answer.multipliers.sum() / problem.divisor
+        if 0 < alpha_sum < math.inf:
+            sizes["dual"] = alpha_sum
 
 
 def _rounds(backend: Backend, p: float, tol: float) -> list[tuple[Options, Cones]]:
@@ -126,13 +132,14 @@ def _rounds(backend: Backend, p: float, tol: float) -> list[tuple[Options, Cones
 
 
 def scaled_primal(form: Form, units: Units, cones: Cones) -> Scaled:
-    """Return the primal over its expected optimum, in a w whose entries should be near 1."""
+    """Return the primal, scaled so that its optimum and the entries of w should be near 1."""
     assert units.w is not None
     w = cp.multiply(units.w, cp.Variable(len(units.w), name="w"))
     b = [cp.Variable(name=f"b{j}") for j in range(len(form.q))]
     parts = state_primal(_divided(form, units.objective, cones), w, b)
 
     def read(result: Result) -> tuple[Floats, Floats, Floats]:
+        """Return the unscaled w, b and alpha from a result of the scaled primal."""
         w, b, alpha = parts.read(result)
         require_finite(w, b, alpha)
         return w, b, units.objective * alpha
@@ -141,7 +148,7 @@ def scaled_primal(form: Form, units: Units, cones: Cones) -> Scaled:
 
 
 def scaled_dual(form: Form, units: Units, cones: Cones) -> Scaled:
-    """Return the dual over its expected optimum, in an alpha whose entries should be near 1."""
+    """Return the dual, scaled so that its optimum and the entries of alpha should be near 1."""
     data = _divided(form, units.objective, cones)
     unit = units.alpha / units.objective  # dividing the objective divides its multipliers
     if data.p == 1 and data.soft_rows.size:
@@ -161,6 +168,7 @@ def scaled_dual(form: Form, units: Units, cones: Cones) -> Scaled:
     conjugate = state_conjugate(data.penalty, v)
 
     def read(result: Result) -> tuple[Floats | None, Floats, Floats]:
+        """Return the unscaled w, b and alpha from a result of the scaled dual."""
         multipliers = units.objective * numbers(Evaluation(result.primal_vars)(alpha))
         b = numbers([result.dual_vars.get(balance.id) for balance in balances]) / unit.max()
         w = row_scale * numbers(result.dual_vars.get(definition.id))
@@ -173,7 +181,7 @@ def scaled_dual(form: Form, units: Units, cones: Cones) -> Scaled:
 
 
 def _divided(form: Form, size: float, cones: Cones) -> Coefficients:
-    """Return the data of the problem whose objective is the form's over `size`."""
+    """Return the form's coefficients with the whole objective divided by `size`."""
     data = Coefficients.of_form(form, cones)
     penalty = ElasticNet(form.penalty.l1 / size, form.penalty.l2 / size)
     return replace(data, q=(form.q / size).tolist(), s=data.s / size, penalty=penalty)
@@ -192,7 +200,7 @@ class _Normalised:
     Attributes
     ----------
     form : Form
-        Its w, alpha and slacks are the original's over `zoom`.
+        Its w, alpha and slacks are the original's over `divisor`.
     mean : ndarray
         What was subtracted from the samples.
     origin : ndarray
@@ -206,14 +214,15 @@ class _Normalised:
     form: Form
     mean: Floats
     origin: Floats
-    zoom: float
+    divisor: float
     hides_w: bool
     by_size: float
     by_cost: float
 
     def units(self, objective: float) -> Units:
         """Return the sizes that the variables should have, if the optimum has this size."""
-        form, objective = self.form, float(power_of_two(objective))
+        form = self.form
+        objective = float(power_of_two(objective))
         alpha = np.minimum(form.loss.costs, objective)
         if form.samples.kernel is not None:  # give the dual's matrix a level diagonal
             squares = form.by_row(form.samples.diagonal)
@@ -230,12 +239,13 @@ class _Normalised:
     def restored(
         self, svm: Statement, w: Floats | None, b: Floats, multipliers: Floats, solver: str
     ) -> Solution:
-        """Return a point of this problem as a solution of the original one."""
-        form, b = svm.form, self.zoom * b
+        """Undo the centring and scaling of w, b and alpha, and return them as a `Solution`."""
+        form = svm.form
+        b = self.divisor * b
         alpha = np.zeros(len(form))
-        alpha[form.loss.weighted_rows] = self.zoom * multipliers
+        alpha[form.loss.weighted_rows] = self.divisor * multipliers
         if w is not None:
-            w = self.zoom * w
+            w = self.divisor * w
             if self.hides_w and form.loss.is_smooth:  # alpha is then far better known than w
                 w = form.penalty.minimiser(form.combine(form.repaired(alpha)))
             b -= self.mean @ w
@@ -243,53 +253,69 @@ class _Normalised:
 
 
 def _normalised(original: Form) -> _Normalised:
-    form, mean = _centred(_live(original))
-    loss, penalty = form.loss, form.penalty
+    """Return a form centred, without rows of zero weight, and with thresholds of about 1."""
+    form, mean = _centred(_weighted_part(original))
+    loss = form.loss
+    penalty = form.penalty
     squares = form.by_row(form.samples.diagonal)
 
-    # |w| is at most sum alpha |x|, so w and the best b move no margin by more than `reach`. No
+    # |w| is at most sum alpha |x|, so w and the best b move no margin by more than this. No
     # slack of the best constant exceeds the range of the thresholds, which bounds alpha.
     with np.errstate(all="ignore"):
         largest_alpha = loss.slope(np.full(len(form), 2 * form.scale))
         lengths = np.sqrt(squares)
-        reach = _REACH * float(largest_alpha @ lengths * lengths.max() / np.float64(penalty.l2))
-    hides_w = 0 < reach < form.scale
+        shift = _MARGIN_SHIFT * float(
+            largest_alpha @ lengths * lengths.max() / np.float64(penalty.l2)
+        )
+    hides_w = 0 < shift < form.scale
 
     scores = (form.y * form.h)[form.data_rows]
     origin = np.full(len(form.q), (scores.max() + scores.min()) / 2)
-    zoom, limit = float(power_of_two(form.scale)), math.inf
+    divisor = float(power_of_two(form.scale))
+    limit = math.inf
     if hides_w and not loss.is_smooth:
-        # About the best constant, a row out of reach of its margin stays on its side however near
+        # About the best constant, a row that is far from its margin stays on its side however near
         # it is moved. That takes out the constant loss, which would swamp w.
         kinks = zip(form.e.T, form.q, strict=True)
         origin = np.array([loss.nearest_best_shift(form.h, e, q) for e, q in kinks])
-        zoom = limit = float(power_of_two(reach))
-    h = np.clip(form.h - form.e @ origin, -limit, limit) / zoom
-    loss = loss_of(loss.C * zoom ** (loss.p - 2), loss.weights, loss.p)
+        divisor = float(power_of_two(shift))
+        limit = divisor
+    h = np.clip(form.h - form.e @ origin, -limit, limit) / divisor
+    loss = loss_of(loss.C * divisor ** (loss.p - 2), loss.weights, loss.p)
     if penalty.l1:
-        penalty = ElasticNet(penalty.l1 / zoom, penalty.l2)
-    form = replace(form, h=h, q=form.q / zoom, loss=loss, penalty=penalty)
+        penalty = ElasticNet(penalty.l1 / divisor, penalty.l2)
+    form = replace(form, h=h, q=form.q / divisor, loss=loss, penalty=penalty)
 
     squares = squares[form.data_rows]
     by_size = 1 / float(np.quantile(squares[squares > 0], _SHORT)) if squares.any() else 1.0
     by_cost = float(np.median(loss.costs[form.data_rows])) or by_size
     if by_cost >= (math.inf if form.samples.kernel is None else _SEPARATING * by_size):
         by_cost = by_size
-    return _Normalised(form, mean, origin, zoom, hides_w, by_size, by_cost)
+    return _Normalised(form, mean, origin, divisor, hides_w, by_size, by_cost)
 
 
-def _live(form: Form) -> Form:
-    """Return the form without its weightless rows, and the samples that only they have."""
+def _weighted_part(form: Form) -> Form:
+    """Return the form without its rows of zero weight, or the samples that only those use."""
     rows = form.loss.weighted_rows
     points, index = np.unique(form.index[rows], return_inverse=True)
-    samples, loss = form.samples.take(points), form.loss.take(rows)
-    y, e, h = form.y[rows], form.e[rows], form.h[rows]
-    return Form(samples, index, y, e, h, form.q, loss, form.penalty, form.added)
+    return replace(
+        form,
+        samples=form.samples.take(points),
+        index=index,
+        y=form.y[rows],
+        e=form.e[rows],
+        h=form.h[rows],
+        loss=form.loss.take(rows),
+    )
 
 
 def _centred(form: Form) -> tuple[Form, Floats]:
-    """Return the form about the mean of dense samples, if its intercepts allow, and that mean."""
-    X, mean = form.samples.X, np.zeros(form.samples.X.shape[1])
+    """Subtract the mean from dense samples, if the intercepts can absorb the shift.
+
+    Returns the new form and the mean, which is 0 if nothing was subtracted.
+    """
+    X = form.samples.X
+    mean = np.zeros(X.shape[1])
     if form.samples.kernel is not None:
         return form, mean
     if form.q.size and not form.q.sum() and not sparse.issparse(X):

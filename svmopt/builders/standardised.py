@@ -30,7 +30,8 @@ _FEASIBILITY = 1e-6
 _MOST_RESCALINGS = 4
 # A binary variable is off by up to _FEASIBILITY, and its margin by M times that. Up to the first M
 # that leaves margins right. Up to the second, the solver's count is still a usable lower bound.
-_SAFE_M, _LARGEST_M = 1e5, 1e9
+_SAFE_M = 1e5
+_LARGEST_M = 1e9
 
 
 class Answer(NamedTuple):
@@ -117,18 +118,20 @@ def _search_box(
 ) -> Answer:
     """Solve the zero-one problem with ``|w * scale| <= limits`` and ``|b| <= bound``."""
     Z = arrays.shifted(svm.X, centre) @ sparse.diags_array(1 / scale)
-    reach, shift = abs(Z) @ limits, centre / scale
+    largest_scores = abs(Z) @ limits
+    shift = centre / scale
     # Once the score of the centre decides every row's side, a larger one changes nothing.
-    score_limit = min(bound + abs(shift) @ limits, 1 + reach.max())
-    u, score = cp.Variable(len(limits)), cp.Variable()
-    excused = cp.Variable(len(svm.y), boolean=True)
+    score_limit = min(bound + abs(shift) @ limits, 1 + largest_scores.max())
+    u = cp.Variable(len(limits))
+    score = cp.Variable()
+    z = cp.Variable(len(svm.y), boolean=True)
     margins = scale_rows(Z, svm.y) @ u + svm.y * score
-    constraints = [margins >= 1 - cp.multiply(1 + reach + score_limit, excused)]
+    constraints = [margins >= 1 - cp.multiply(1 + largest_scores + score_limit, z)]
     constraints += [u <= limits, u >= -limits, score <= score_limit, score >= -score_limit]
     if centre.any():
         intercept = (score - shift @ u) / bound
         constraints += [intercept <= 1, intercept >= -1]
-    problem = Runnable(cp.Minimize(cp.sum(excused)), constraints)
+    problem = Runnable(cp.Minimize(cp.sum(z)), constraints)
     solve(problem)
     if u.value is None:
         return Answer(problem.status, problem.value, None, 0.0, problem)
@@ -155,7 +158,8 @@ def _magnified(X: Matrix, rows: Indices, scale: Floats) -> tuple[Floats, Matrix]
     is parallel to no axis. A column in which the rows agree keeps its `scale`.
     """
     points = dense(X[rows])
-    centre, spread = points[0], np.ptp(points, axis=0)
+    centre = points[0]
+    spread = np.ptp(points, axis=0)
     scale = np.where(spread > 0, power_of_two(spread), scale)
     _, sizes, directions = np.linalg.svd((points - centre) / scale, full_matrices=False)
     is_real = sizes > EPSILON * sizes[0]
@@ -177,7 +181,7 @@ def _nearest_witness(A: sparse.csr_array) -> Floats:
 
 
 def _is_witness(svm: SVM, weights: Floats) -> bool:
-    """Return whether the weights average both classes to one point."""
+    """Return whether the weighted means of the two classes coincide, so that they overlap."""
     try:
         check_witness(svm.form.with_loss(loss_of(np.inf, svm.sample_weight, 1)), weights)
     except NotSeparableError:
@@ -191,6 +195,7 @@ def violations_of(svm: SVM, w: Floats, b: float) -> Indices:
 
 
 def _margins(svm: SVM, w: Floats, b: float) -> Floats:
+    """Return ``y (X w + b)`` for each row."""
     return svm.y * (svm.X @ w + b)
 
 

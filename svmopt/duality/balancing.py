@@ -31,6 +31,7 @@ def balanced(snapshot: Snapshot, at: Evaluation, *, by_entry: bool) -> Compiled 
     rescaled: list[Node] = []
 
     def change(original: Node, copy: Node) -> Node:
+        """Return a node's rescaled replacement, or its plain copy if it needs none."""
         is_atom = isinstance(original, cp.Expression) and not original.is_constant()
         replacement = _rescaled(original, copy, at, by_entry) if is_atom else None
         if replacement is None:
@@ -43,7 +44,10 @@ def balanced(snapshot: Snapshot, at: Evaluation, *, by_entry: bool) -> Compiled 
 
 
 def _rescaled(original: Node, atom: Node, at: Evaluation, by_entry: bool) -> Node | None:
-    """Return an expression equal to `atom`, whose argument is near 1 where `original` is taken."""
+    """Return an expression equal to `atom`, with its argument scaled to about 1 at a point.
+
+    `at` evaluates `original`, of which `atom` is a copy. Returns None if no scaling is needed.
+    """
     if isinstance(atom, cp.exp):
         shift = at(original.args[0]) if by_entry else np.max(at(original.args[0]))
         is_worth_it = math.log(_NEAR_ONE) < np.max(abs(shift)) < _LARGEST_EXPONENT * math.log(2)
@@ -61,7 +65,8 @@ def _rescaled(original: Node, atom: Node, at: Evaluation, by_entry: bool) -> Nod
     if not (is_mean or type(atom) in (cp.log, cp.entr) or isinstance(atom, internals.Power)):
         return None
 
-    x, values = atom.args[0], abs(dense(at(original.args[0])))
+    x = atom.args[0]
+    values = abs(dense(at(original.args[0])))
     sizes = _sizes(np.where(values > 0, values, values.max()) if by_entry else values.max())
     if np.all(sizes == 1):
         return None
@@ -69,9 +74,8 @@ def _rescaled(original: Node, atom: Node, at: Evaluation, by_entry: bool) -> Nod
         return cp.log(x / sizes) + np.log(sizes)
     if isinstance(atom, cp.entr):
         return cp.multiply(sizes, cp.entr(x / sizes)) - cp.multiply(np.log(sizes), x)
-    factors = atom.copy(
-        [cp.Constant(sizes)]
-    ).value  # a power and a mean turn products into products
+    # A power and a geometric mean turn products into products.
+    factors = atom.copy([cp.Constant(sizes)]).value
     is_in_range = np.all(abs(np.log2(factors)) < _LARGEST_EXPONENT)
     return cp.multiply(factors, atom.copy([x / sizes])) if is_in_range else None
 

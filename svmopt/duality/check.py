@@ -24,7 +24,8 @@ from svmopt.duality.snapshot import Snapshot
 
 # The search ends at a dual point whose own error is this share of the objective's size, or this
 # share of the gap that it shows.
-_ACCURATE, _ENOUGH = 1e-9, 1e-2
+_ACCURATE = 1e-9
+_ENOUGH = 1e-2
 # An objective that is exactly 0, with no rounding, still needs a positive size.
 _LEAST_SIZE = 1e-100
 # The default tolerance. Rounding is this share of the least size at which it can be resolved.
@@ -34,19 +35,19 @@ _CANCELLED = 1e-4
 
 
 class DualPoint(NamedTuple):
-    """A solve of one conic form of a problem."""
+    """A dual point and its lower bound, with the conic form that they belong to."""
 
     compiled: Compiled
     proposal: Proposal
 
     def result(self) -> Result:
-        """Return its primal and dual point as cvxpy's result."""
+        """Return the primal and dual point of this solve as a cvxpy result."""
         return self.compiled.result(self.proposal.x, self.proposal.bound.z)
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """Values for the variables of a problem, which are to be judged.
+    """A point of a convex problem, which can measure its own duality gap and violations.
 
     Attributes
     ----------
@@ -70,15 +71,18 @@ class Candidate:
 
     @np.errstate(all="ignore")
     def evidence(self, scale: float = 0.0, seconds: float = math.inf) -> Evidence:
-        """Measure the point against the best dual point that Clarabel finds within `seconds`.
+        """Return the objective, the worst violation, and the best bound that Clarabel finds.
 
-        The objective's size is taken to be at least `scale`.
+        The search takes at most `seconds`. The objective's size is taken to be at least `scale`.
         """
         return self._evidence_by(self.dual_point(scale, seconds), scale)
 
     @np.errstate(all="ignore")
     def evidence_by(self, x: Floats, z: Floats, scale: float = 0.0) -> Evidence:
-        """Measure the point against a given x and z of `Snapshot.compiled`."""
+        """Return the objective, the worst violation, and the bound from a given dual point.
+
+        x and z are a primal and a dual point of `Snapshot.compiled`.
+        """
         compiled = self.snapshot.compiled
         x = np.where(np.isfinite(x), x, compiled.x_of(self.values))
         return self._evidence_by(self._given(compiled, x, z, scale), scale)
@@ -101,21 +105,24 @@ class Candidate:
     @np.errstate(all="ignore")
     def most_accurate_solve(self, scale: float, deadline: float) -> DualPoint | None:
         """Return the solve whose own primal and dual point agree best, if any gave a point."""
-        best, least_error = None, math.inf
+        best = None
+        least_error = math.inf
         size = self._size_to_solve(scale)
         for compiled in self._conic_forms():
             start = compiled.x_of(self.values)
             for proposal in reference.proposals(compiled.form, start, size, deadline):
                 error = proposal.error / max(size, abs(proposal.bound.value))
                 if error < least_error:
-                    best, least_error = DualPoint(compiled, proposal), error
+                    best = DualPoint(compiled, proposal)
+                    least_error = error
                 if least_error <= _ACCURATE:
                     return best
         return best
 
     def _search(self, scale: float, deadline: float) -> DualPoint:
         """Return the first dual point that confirms the objective, or else the best one."""
-        objective, size = self.snapshot.sign * self._measured.objective, self._size_to_solve(scale)
+        objective = self.snapshot.sign * self._measured.objective
+        size = self._size_to_solve(scale)
         best = None
         for compiled in self._conic_forms():
             start = compiled.x_of(self.values)
@@ -143,12 +150,14 @@ class Candidate:
         at = Evaluation(self.values)
         rescaled = balanced(self.snapshot, at, by_entry=False)
         yield rescaled or self.snapshot.compiled
-        if by_entry := balanced(self.snapshot, at, by_entry=True):
+        by_entry = balanced(self.snapshot, at, by_entry=True)
+        if by_entry:
             yield by_entry
         if rescaled:
             yield self.snapshot.compiled
 
     def _given(self, compiled: Compiled, x: Floats, z: Floats, scale: float) -> DualPoint:
+        """Return the multipliers z as a `DualPoint`, with their lower bound computed about x."""
         centred = compiled.form.about(x)
         scales = centred.scales(self._size_to_solve(scale))
         bound = centred.bound(np.zeros_like(x), z, scales)
@@ -156,10 +165,12 @@ class Candidate:
 
     @cached_property
     def _measured(self) -> Measured:
+        """The objective, its rounding error and the constraints' violations at these values."""
         return Evaluation(self.values).measure(self.snapshot)
 
     @property
     def _terms(self) -> list[cp.Expression]:
+        """The terms that are added to give the objective."""
         expression = self.snapshot.objective.expr
         return expression.args if isinstance(expression, cp.AddExpression) else [expression]
 
@@ -186,15 +197,21 @@ class Candidate:
         return max(min(size, self.largest_size), scale, _LEAST_SIZE)
 
     def _size_to_solve(self, scale: float) -> float:
+        """Return the objective's size for scaling a solve, no smaller than rounding allows."""
         resolved = min(self._measured.rounding / _RESOLVED, self.largest_size)
         size = max(self._size(scale), resolved)
         return size if size < math.inf else 1.0
 
     def _evidence_by(self, dual: DualPoint, scale: float) -> Evidence:
-        snapshot, measured = self.snapshot, self._measured
-        form, (x, bound, scales, _) = dual.compiled.form, dual.proposal
-        sign, objective = snapshot.sign, snapshot.sign * measured.objective
-        start, rounding = dual.compiled.x_of(self.values), measured.rounding
+        """Return the objective, the worst relative violation, and the bound from `dual`."""
+        snapshot = self.snapshot
+        measured = self._measured
+        form = dual.compiled.form
+        x, bound, scales, _ = dual.proposal
+        sign = snapshot.sign
+        objective = sign * measured.objective
+        start = dual.compiled.x_of(self.values)
+        rounding = measured.rounding
         size = min(self._size(0.0), form.objective_range())
         if abs(objective) > rounding:
             size = min(size, abs(objective - form.d))
@@ -206,13 +223,17 @@ class Candidate:
             centred = replace(form.about(start), d=objective)
             bound = centred.bound(x - start, bound.z, scales)
             rounding = min(rounding, ROUNDING * float(abs(centred.q) @ abs(start)))
-            size, cancellation = min(size, abs(objective) - cancellation), 0.0
+            size = min(size, abs(objective) - cancellation)
+            cancellation = 0.0
         if self.largest_size < math.inf:  # the rounding of the constant part can hide the rest
-            rounding, cancellation = 0.0, cancellation + EPSILON * abs(objective)
+            rounding = 0.0
+            cancellation += EPSILON * abs(objective)
 
-        lower, error = bound.value, max(bound.error - rounding, 0) + cancellation
+        lower = bound.value
+        error = max(bound.error - rounding, 0) + cancellation
         if not lower - error > self._floor and self._floor > -math.inf and form.is_convex:
-            lower, error = self._floor, 0.0
+            lower = self._floor
+            error = 0.0
         size = max(size, scale, _LEAST_SIZE)
 
         units = dual.compiled.by_constraint(form.constraint_units(start, scales))
@@ -237,21 +258,22 @@ class Candidate:
 
 
 def improved(snapshot: Snapshot, start: Values | None, deadline: float) -> Result | None:
-    """Return the optimum as the check's own solves find it, in units that suit a rough answer.
+    """Solve a problem with Clarabel in units that suit a rough answer `start`.
 
-    With no `start` they begin at 0. Returns None if they give no point before the `deadline`.
+    With no `start` the solves begin at 0. Returns None if none gives a point by the `deadline`.
     """
     values = start or {variable.id: np.zeros(variable.shape) for variable in snapshot.variables}
     result = None
     for scale in (0.0 if start else 1.0, 0.0):  # the first result gives the second its units
-        if found := Candidate(snapshot, values).most_accurate_solve(scale, deadline):
+        found = Candidate(snapshot, values).most_accurate_solve(scale, deadline)
+        if found:
             result = found.result()
             values = result.primal_vars
     return result
 
 
 def _largest_share(distances: Floats, units: object) -> float:
-    """Return the largest violation over its unit. The units are laid out as multipliers are."""
+    """Return the largest of a constraint's violations, each divided by its natural size."""
     if not distances.any():
         return 0.0
     sizes = abs(flat(units))

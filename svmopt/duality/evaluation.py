@@ -23,7 +23,7 @@ _NONNEGATIVE_DOMAIN = (internals.Power, internals.GeoMean, cp.entr, cp.rel_entr,
 
 
 class Measured(NamedTuple):
-    """A snapshot at one point."""
+    """A problem's objective, its rounding error and the constraints' violations at one point."""
 
     objective: float
     rounding: float  # how far the last digits of the point can move the objective
@@ -58,19 +58,21 @@ class Evaluation:
         violations = [_distances(constraint) for constraint in constraints]
 
         rounding = ROUNDING * abs(objective) / _CHANGES
-        excused = [np.zeros_like(distances) for distances in violations]
+        by_rounding = [np.zeros_like(distances) for distances in violations]
         rng = np.random.default_rng(0)
         for _ in range(_CHANGES):
             self._assign(rng)
             rounding = np.fmax(rounding, abs(np.real(self(snapshot.objective)) - objective))
             for k, constraint in enumerate(constraints):
                 if violations[k].any():
-                    excused[k] = np.fmax(excused[k], abs(_distances(constraint) - violations[k]))
+                    by_rounding[k] = np.fmax(
+                        by_rounding[k], abs(_distances(constraint) - violations[k])
+                    )
         self._assign(None)
 
         beyond = [
             np.maximum(distances - np.nan_to_num(change, posinf=0), 0)
-            for distances, change in zip(violations, excused, strict=True)
+            for distances, change in zip(violations, by_rounding, strict=True)
         ]
         return Measured(objective, float(np.nan_to_num(rounding, posinf=0)), beyond)
 
@@ -86,6 +88,7 @@ class Evaluation:
             variable.save_value(value)
 
     def _with_values(self, original: Node, copy: Node) -> Node:
+        """Return a node for evaluation: a variable gets its value, and an atom its domain."""
         if isinstance(original, cp.Variable):
             variable = same_variable(original)
             variable.save_value(self._values[original.id])
@@ -97,7 +100,10 @@ class Evaluation:
 
 
 def _distances(constraint: cp.Constraint) -> Floats:
-    """Return a distance for each entry or cone. For some cones cvxpy's own would run a solver."""
+    """Return by how much each entry or cone of a constraint is violated.
+
+    For some cones, cvxpy's own ``residual`` would run a solver.
+    """
     if isinstance(constraint, cp.RelEntrConeQuad | cp.OpRelEntrConeQuad):
         raise ValueError(
             f"svmopt cannot measure the {type(constraint).__name__} `{shortened(constraint)}`. "

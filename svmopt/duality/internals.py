@@ -63,17 +63,17 @@ class Compiler(cp.Problem):
         return True
 
     def _construct_chain(self, **options: Any) -> Any:
+        """Return cvxpy's chain of reductions, without inferred bounds or needless warnings."""
         if not self.gives_advice and (not self._supports_cpp() or self._max_ndim() > 2):
             options["canon_backend"] = options.get("canon_backend") or cp.SCIPY_CANON_BACKEND
         chain = super()._construct_chain(**options)
         for reduction in chain.reductions:
             if isinstance(reduction, Dcp2Cone) and reduction.solver_context is not None:
-                context = reduction.solver_context = copy.copy(reduction.solver_context)
+                context = copy.copy(reduction.solver_context)
                 context.solver_supports_bounds = False
-                if not (
-                    self.gives_advice and any(map(_is_rounded, [self.objective, *self.constraints]))
-                ):
+                if not (self.gives_advice and _is_rounded([self.objective, *self.constraints])):
                     context.solver_supported_constraints = frozenset()
+                reduction.solver_context = context
         return chain
 
 
@@ -84,9 +84,9 @@ def _is_rounded(node: Any) -> bool:
 
 
 class Compiled:
-    """A problem without parameters in conic form, and the way back to its variables.
+    """A cvxpy problem compiled to a `ConicForm`, with the maps between their variables.
 
-    A maximisation arrives negated.
+    The problem has no parameters. A maximisation is negated.
     """
 
     def __init__(self, problem: cp.Problem) -> None:
@@ -126,11 +126,12 @@ class Compiled:
         return self._chain.invert(raw, self._inverse)
 
     def by_constraint(self, rows: Floats) -> Values:
-        """Return a value for each row of the conic form, laid out as cvxpy's multipliers are."""
+        """Split a vector over the conic form's rows into a dict by the id of each constraint."""
         return self.result(np.zeros(len(self.form.q)), rows).dual_vars
 
 
-def _quadratic(data: dict[str, Any]) -> Any:
+def _quadratic(data: dict[str, Any]) -> sparse.csr_array:
+    """Return the matrix P of the quadratic objective in cvxpy's data, or zeros if it has none."""
     return sparse.csr_array(data.get("P", 2 * data["c"].shape))
 
 
@@ -145,7 +146,9 @@ def _blocks(dims: Any) -> tuple[Block, ...]:
         "exponential": [3] * dims.exp,
         "power": [len(a) + 1 for a in weights],
     }
-    blocks, start, unused = [], 0, iter(weights)
+    blocks = []
+    start = 0
+    unused = iter(weights)
     for kind in sizes:
         for size, run in groupby(sizes[kind]):
             rows = start + np.arange(sum(run)).reshape(-1, size)
@@ -156,7 +159,7 @@ def _blocks(dims: Any) -> tuple[Block, ...]:
 
 
 def with_arguments(node: Any, copy_of: Callable[[Any], Any]) -> Any:
-    """Return a new atom, constraint or objective like `node`, of ``copy_of`` each of its parts.
+    """Return a copy of an atom, constraint or objective, with `copy_of` applied to its parts.
 
     A constraint keeps its id.
     """
@@ -181,7 +184,7 @@ def given_name(constant: cp.Constant) -> str | None:
 
 
 def key_of(indexed: index | special_index) -> Any:
-    """Return what stood between the brackets, as it was written."""
+    """Return the index of an indexed cvxpy expression, such as the slice in ``x[1:3]``."""
     return indexed.get_data()[-1]
 
 
@@ -204,21 +207,26 @@ def clear(problem: cp.Problem) -> None:
 
 
 def forget_solver(problem: cp.Problem) -> None:
-    """Leave the next solve nothing to start warm from."""
+    """Clear a problem's cached solver, so that its next solve cannot start warm."""
     problem._solver_cache.clear()
 
 
 def reroute(chain: Any, runners: Mapping[str, Callable[..., Any]]) -> None:
-    """End a chain in its solver's runner, if it has one, which is passed the solver first."""
+    """Make a cvxpy solving chain call ``runners[name]`` instead of its solver's own method.
+
+    The runner gets the solver as its first argument. A solver with no runner is left alone.
+    """
     solver = chain.reductions[-1]
-    if run := runners.get(solver.name()):
+    run = runners.get(solver.name())
+    if run:
         chain.solver = copy.copy(solver)  # all chains share the solver itself
         chain.solver.solve_via_data = partial(run, solver)
 
 
 def clarabel_for(solver: Any, data: dict[str, Any], verbose: bool, options: Any) -> Any:
     """Return Clarabel's own solver object for compiled data, ready to run."""
-    cones, settings = dims_to_solver_cones(data["dims"]), solver.parse_solver_opts(verbose, options)
+    cones = dims_to_solver_cones(data["dims"])
+    settings = solver.parse_solver_opts(verbose, options)
     P = sparse.triu(_quadratic(data), format="csc")
     return clarabel.DefaultSolver(P, data["c"], data["A"], data["b"], cones, settings)
 

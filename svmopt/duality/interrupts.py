@@ -1,4 +1,4 @@
-"""Ctrl-C inside a backend.
+"""Make Ctrl-C raise KeyboardInterrupt while a cvxpy backend runs.
 
 OSQP, ECOS and SCS take the signal from Python, and cvxpy reports that as an ordinary failure.
 Clarabel stops only for a callback. PIQP has none and cvxpy hides those of HiGHS, so these two
@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from functools import partial
-from typing import Any
+from typing import Any, TextIO
 
 import cvxpy as cp
 
@@ -30,14 +30,15 @@ _WAS_INTERRUPTED: dict[str, Callable[[Any], bool]] = {
     cp.SCS: lambda result: result["info"]["status_val"] == -5,
 }
 # What OSQP and SCS print even when they are not verbose.
-_CHATTER = ("Polishing not needed", "Solver interrupted", "Failure:interrupted")
+_UNWANTED_OUTPUT = ("Polishing not needed", "Solver interrupted", "Failure:interrupted")
 # How often to repeat a signal, and to look for one that came just before the wait began.
 # The second is long, because each look leaves a gap in which a signal can be missed.
-_REPEAT_SECONDS, _WAIT_SECONDS = 0.002, 1.0
+_REPEAT_SECONDS = 0.002
+_WAIT_SECONDS = 1.0
 
 
-def _can_hear() -> bool:
-    """Return whether signals come to this thread, and it can start another: not so at exit."""
+def _receives_signals() -> bool:
+    """Return whether this is the main thread, which gets signals, and Python is not exiting."""
     main = threading.main_thread()
     return threading.current_thread() is main and main.is_alive()
 
@@ -60,7 +61,7 @@ def run_clarabel(set_up: Callable[[], Any]) -> Any:
     It runs in a thread, since it swallows what a signal raises inside its callback.
     """
     backend = set_up()
-    if not _can_hear():
+    if not _receives_signals():
         return backend.solve()
     stop = threading.Event()
     backend.set_termination_callback(lambda _: stop.is_set())
@@ -73,7 +74,7 @@ def run_clarabel(set_up: Callable[[], Any]) -> Any:
             stop.set()
 
 
-def _with_callback(
+def _run_clarabel_for_cvxpy(
     solver: Any,
     data: Any,
     warm_start: bool,
@@ -124,16 +125,19 @@ class _HandlerKeeper:
 _handler_kept = _HandlerKeeper()
 
 
-def _with_listener(solver: Any, *arguments: Any, **named: Any) -> Any:
-    """Run a backend that takes the signal, and raise if it says that it did."""
+def _run_signal_catching_backend(solver: Any, *arguments: Any, **named: Any) -> Any:
+    """Run OSQP, ECOS or SCS and return its result, or raise KeyboardInterrupt after Ctrl-C."""
 
     def solve() -> Any:
+        """Run the backend, and then restore Python's handler of SIGINT."""
         with _handler_kept:
             return solver.solve_via_data(*arguments, **named)
 
-    if _can_hear():  # one thread alone may swap the stream, or it would not be put back
-        with redirect_stdout(_Hushed(sys.stdout)):  # type: ignore[type-var]
-            result = _overheard(solve) if hasattr(signal, "sigtimedwait") else solve()
+    if _receives_signals():  # one thread alone may swap the stream, or it would not be put back
+        with redirect_stdout(_FilteredStream(sys.stdout)):  # type: ignore[type-var]
+            result = (
+                _run_with_repeated_sigint(solve) if hasattr(signal, "sigtimedwait") else solve()
+            )
     else:
         result = solve()
     if _WAS_INTERRUPTED[solver.name()](result):
@@ -141,48 +145,55 @@ def _with_listener(solver: Any, *arguments: Any, **named: Any) -> Any:
     return result
 
 
-def _overheard(solve: Callable[[], Any]) -> Any:
-    """Run `solve` in a thread, while this one hears Ctrl-C first and repeats it until it works.
+def _run_with_repeated_sigint(solve: Callable[[], Any]) -> Any:
+    """Return ``solve()``, run in a thread. After Ctrl-C, resend SIGINT until it returns.
 
     A backend forgets a signal that comes as it factors or polishes. SIGURG, which is harmless,
-    ends the wait.
+    tells the main thread that the solve has ended.
     """
-    ready, listener, is_heard = threading.Event(), threading.get_ident(), False
+    ready = threading.Event()
+    main_thread = threading.get_ident()
+    is_interrupted = False
 
-    def solve_once_listening() -> Any:
+    def solve_when_ready() -> Any:
+        """Return ``solve()``, once the main thread has begun to wait for signals."""
         ready.wait()
-        time.sleep(_REPEAT_SECONDS)  # waking may have taken the listener's core before it listens
+        time.sleep(_REPEAT_SECONDS)  # waking may have taken the main thread's core before it waits
         return solve()
 
     with interrupt_deferred() as pending, ExitStack() as stack:
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGURG])
         stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
-        solving = stack.enter_context(ThreadPoolExecutor(1)).submit(solve_once_listening)
-        solving.add_done_callback(lambda _: signal.pthread_kill(listener, signal.SIGURG))
+        solving = stack.enter_context(ThreadPoolExecutor(1)).submit(solve_when_ready)
+        solving.add_done_callback(lambda _: signal.pthread_kill(main_thread, signal.SIGURG))
         ready.set()
         while not solving.done():
-            seconds = _REPEAT_SECONDS if is_heard or pending else _WAIT_SECONDS
-            heard = signal.sigtimedwait([signal.SIGINT, signal.SIGURG], seconds)
-            is_heard |= bool(pending or (heard and heard.si_signo == signal.SIGINT))
-            if is_heard:
+            seconds = _REPEAT_SECONDS if is_interrupted or pending else _WAIT_SECONDS
+            received = signal.sigtimedwait([signal.SIGINT, signal.SIGURG], seconds)
+            is_interrupted |= bool(pending or (received and received.si_signo == signal.SIGINT))
+            if is_interrupted:
                 signal.raise_signal(signal.SIGINT)
-        if is_heard:
+        if is_interrupted:
             signal.raise_signal(signal.SIGINT)  # the handler is Python's again
     return solving.result()
 
 
-class _Hushed:
-    """A stream without the backends' chatter. Whatever else any thread prints goes through."""
+class _FilteredStream:
+    """An output stream that drops what OSQP and SCS print unasked, and passes all else on."""
 
-    def __init__(self, stream: Any) -> None:
+    def __init__(self, stream: TextIO) -> None:
         self._stream = stream
 
     def write(self, text: str) -> int:
-        return len(text) if text.startswith(_CHATTER) else self._stream.write(text)
+        """Write `text` unless it is a backend's unwanted message, and return its length."""
+        return len(text) if text.startswith(_UNWANTED_OUTPUT) else self._stream.write(text)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
 
 
 #: For each backend that needs one, the function that runs it in the place of cvxpy's.
-RUNNERS = {**dict.fromkeys(_WAS_INTERRUPTED, _with_listener), cp.CLARABEL: _with_callback}
+RUNNERS = {
+    **dict.fromkeys(_WAS_INTERRUPTED, _run_signal_catching_backend),
+    cp.CLARABEL: _run_clarabel_for_cvxpy,
+}

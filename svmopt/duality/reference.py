@@ -36,7 +36,7 @@ _FURTHEST_START = 1e3
 
 
 class Proposal(NamedTuple):
-    """The outcome of one solve."""
+    """The primal point of one Clarabel solve, with the lower bound from its dual point."""
 
     x: Floats
     bound: Bound
@@ -45,7 +45,7 @@ class Proposal(NamedTuple):
 
 
 def proposals(form: ConicForm, start: Floats, size: float, deadline: float) -> Iterator[Proposal]:
-    """Yield a proposal from one solve after another, until the caller has one that is accurate.
+    """Solve a conic form repeatedly, each time centred on the last result, and yield each.
 
     `start` is a point near the optimum, and `size` the size of the objective there. `deadline` is
     a reading of ``time.monotonic``.
@@ -94,13 +94,18 @@ def _with_level_rows(form: ConicForm) -> ConicForm:
 
 
 def _solve_all(form: ConicForm, deadline: float) -> tuple[Floats, Floats]:
+    """Return Clarabel's primal point x and dual point z, with every row of the form."""
     return _solve(form, np.ones(len(form.b), bool), deadline)
 
 
 def _scales_for_solver(form: ConicForm, size: float) -> Scales:
-    """Return sizes in which the distance to the optimum, and every entry of b, is moderate."""
+    """Return units for the objective, the variables and the rows that suit Clarabel.
+
+    In them the distance to the optimum, and every entry of b, is moderate.
+    """
     scales = form.scales(size)
-    if (excess := _infeasibility(form, scales) / _FURTHEST_START) > 1:
+    excess = _infeasibility(form, scales) / _FURTHEST_START
+    if excess > 1:
         scales = form.scales(size * excess)
     rows = np.where(scales.rows > 0, np.maximum(scales.rows, form.by_cone(abs(form.b))), 0)
     return scales._replace(rows=rows)
@@ -112,7 +117,8 @@ def _infeasibility(form: ConicForm, scales: Scales) -> float:
         return math.inf
     worst = 0.0
     for block in form.blocks:
-        slacks, sizes = form.b[block.rows], scales.rows[block.rows]
+        slacks = form.b[block.rows]
+        sizes = scales.rows[block.rows]
         distances = abs(block.into_primal(slacks) - slacks)
         worst = max(worst, (distances[sizes > 0] / sizes[sizes > 0]).max(initial=0))
     return float(worst)
@@ -134,21 +140,25 @@ def _solve(form: ConicForm, rows: Mask, deadline: float) -> tuple[Floats, Floats
     for name, value in _ACCURATE.items():
         setattr(settings, name, value)
     cones = [cone for block in form.blocks for cone in _cones(block, rows[block.rows[:, 0]])]
-    P, A = sparse.triu(form.P, format="csc"), sparse.csc_array(form.A[rows])
+    P = sparse.triu(form.P, format="csc")
+    A = sparse.csc_array(form.A[rows])
 
-    x, z = np.full(len(form.q), math.nan), np.zeros(len(form.b))
+    x = np.full(len(form.q), math.nan)
+    z = np.zeros(len(form.b))
     if all(np.isfinite(part).all() for part in (P.data, form.q, A.data, form.b[rows])):
         with suppress(cp.SolverError):
             result = run_clarabel(
                 lambda: clarabel.DefaultSolver(P, form.q, A, form.b[rows], cones, settings)
             )
-            x, z[rows] = np.array(result.x), result.z
+            x = np.array(result.x)
+            z[rows] = result.z
     return x, z
 
 
 def _cones(block: Block, is_kept: Mask) -> list[object]:
     """Return Clarabel's description of some of a block's cones."""
-    count, size = int(np.count_nonzero(is_kept)), block.rows.shape[1]
+    count = int(np.count_nonzero(is_kept))
+    size = block.rows.shape[1]
     match block.kind:
         case "zero":
             return [clarabel.ZeroConeT(count)]

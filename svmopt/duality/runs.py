@@ -1,4 +1,4 @@
-"""The base of svmopt's cvxpy problems: Ctrl-C stops their solves, and a run can leave no trace."""
+"""The base of svmopt's cvxpy problems, which Ctrl-C stops and which can solve without writing."""
 
 from __future__ import annotations
 
@@ -34,7 +34,8 @@ class Runnable(Compiler):
 
         An inaccurate result gives no warning, since it is for a check to judge.
         """
-        runs = self._runs = []
+        runs: list[Run] = []
+        self._runs = runs
         try:
             cp.Problem.solve(self, solver, *args, **options)
         finally:
@@ -46,7 +47,8 @@ class Runnable(Compiler):
         if self._runs is None:
             super().unpack_results(solution, chain, inverse_data)
             return
-        result, name = chain.invert(solution, inverse_data), chain.solver.name()
+        result = chain.invert(solution, inverse_data)
+        name = chain.solver.name()
         if result.status not in (*cp.settings.SOLUTION_PRESENT, *cp.settings.INF_OR_UNB):
             raise cp.SolverError(f"Solver '{name}' failed. Try another solver.")
         self._runs.append(Run(result, SolverStats.from_dict(result.attr, name)))

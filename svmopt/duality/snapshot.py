@@ -103,7 +103,7 @@ class Snapshot:
         return compiled(self.objective, self.all_constraints)
 
     def problem(self) -> Runnable:
-        """Return a new cvxpy problem to call `run` on. Its ``solve`` would write to this value."""
+        """Return this snapshot as a new cvxpy problem, to be solved only with `Runnable.run`."""
         problem = Runnable(self.objective, list(self.constraints))
         problem.gives_advice = False
         return problem
@@ -158,11 +158,15 @@ def same_variable(variable: cp.Variable) -> cp.Variable:
 
 
 def _frozen(original: Node, copy: Node) -> Node:
-    """Return what stands for a node in a snapshot, given its `copy` over frozen arguments."""
+    """Return a node's replacement in a snapshot: a new variable, or a constant for a parameter.
+
+    `copy` is the node with its arguments already replaced.
+    """
     if isinstance(original, cp.Variable):
         return same_variable(original)
     if isinstance(original, cp.Parameter):
-        if (value := internals.value_of(original)) is None:
+        value = internals.value_of(original)
+        if value is None:
             raise ValueError(f"The parameter {original.name()} has no value. Give it one.")
         return cp.Constant(value, name=original.name())
     if isinstance(original, cp.Constant):  # it may share its array with the user

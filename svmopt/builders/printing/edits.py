@@ -31,6 +31,7 @@ def with_edits(
     writer = Writer(known, taken_names)
 
     def written(edits: Sequence[cp.Expression | cp.Constraint]) -> list[Formula]:
+        """Return the first few edits as formulas, and a count of any that are left out."""
         return [*map(writer.formula, edits[:_MOST_EDITS]), *left_out(edits, _MOST_EDITS)]
 
     # A line can break only between terms, so a sum counts as its parts.

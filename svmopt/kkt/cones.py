@@ -1,4 +1,4 @@
-"""The cones of a conic form, and a short way into each in closed form.
+"""The cones of a conic form, and approximate projections onto each in closed form.
 
 Every function takes one point a row, and returns a point of the cone that is near it.
 """
@@ -14,7 +14,7 @@ from svmopt.data.arrays import Floats, Indices
 
 
 class Block(NamedTuple):
-    """Cones of one kind and size."""
+    """Consecutive cones of one kind and size in a conic form, and the rows of each."""
 
     kind: Literal["zero", "nonnegative", "second-order", "semidefinite", "exponential", "power"]
     rows: Indices  # shape (cones, size)
@@ -54,7 +54,10 @@ class Block(NamedTuple):
 
 @np.errstate(all="ignore")
 def into_exponential(points: Floats) -> Floats:
-    """Meet ``y exp(x / y) <= z`` by the least of three moves: z up, x down, or to y = 0."""
+    """Move each row (x, y, z) into the exponential cone ``y exp(x / y) <= z``.
+
+    The move is the shortest of three: z up, x down, or to y = 0.
+    """
     x, y, z = points.T
     inside = np.where(y > 0, y, np.nan)
     raised = np.c_[x, y, np.maximum(z, inside * np.exp(x / y))]
@@ -65,7 +68,7 @@ def into_exponential(points: Floats) -> Floats:
 
 
 def into_power(points: Floats, weights: Floats) -> Floats:
-    """Meet ``prod(x**weights) >= |z|``, where z is the last entry, by shrinking z."""
+    """Move each row (x, z) into the power cone ``prod(x**weights) >= |z|``, by shrinking z."""
     x = np.maximum(points[:, :-1], 0)
     mean = np.prod(x**weights, axis=1)
     return np.c_[x, np.clip(points[:, -1], -mean, mean)]
@@ -82,6 +85,7 @@ def triangle(size: int) -> tuple[Indices, Floats]:
 
 
 def _into_semidefinite(points: Floats) -> Floats:
+    """Project each row, a packed symmetric matrix, onto the positive semidefinite cone."""
     places, factors = triangle(points.shape[1])
     values, vectors = np.linalg.eigh(points[:, places] / factors)
     clipped = (vectors * np.maximum(values, 0)[:, None]) @ vectors.swapaxes(1, 2)

@@ -1,10 +1,9 @@
-"""The verdict on a problem that the standard form cannot state."""
+"""The report on a general convex problem, from its duality gap and its violated constraints."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -47,9 +46,10 @@ class ConicReport(Report):
     """
 
     violated: str = ""
-    multipliers: tuple[Any, ...] = ()
+    multipliers: tuple[object, ...] = ()
 
     def table(self) -> Table:
+        """Return the report as a table for printing."""
         findings = {
             "relative_gap": "the dual point does not bear out the objective",
             "primal_feasibility": f"breaks {self.violated}",
@@ -62,11 +62,14 @@ class ConicReport(Report):
             )
             for name, why in findings.items()
         ]
-        rows += self._objectives() + self._roles() * bool(self.support.size)
+        rows += self._objectives()
+        if self.support.size:
+            rows += self._roles()
         title = f"Optimum {'confirmed' if self else 'not confirmed'} at tol={self.tol:g}"
         return Table(title, rows, notes=self.notes, lead="" if self else self._finding())
 
     def _finding(self) -> str:
+        """Return a sentence that says why the answer is not confirmed."""
         if "primal_feasibility" in self.failed:
             return f"The point is not feasible: it breaks {self.violated}."
         if not math.isfinite(self.gap):
@@ -75,10 +78,11 @@ class ConicReport(Report):
 
 
 def confirm(evidence: Evidence, tol: float) -> ConicReport:
-    """Return the verdict on a measured point."""
-    # An objective on the wrong side of the bound counts too: it betrays an infeasible point.
+    """Return the report at `tol` on a point whose gap and violations have been measured."""
+    # An objective on the wrong side of the bound counts too: it shows an infeasible point.
     distance = np.maximum(abs(evidence.objective - evidence.bound) - evidence.rounding, 0)
-    gap, unit = float(np.fmin(distance + evidence.bound_error, math.inf)), evidence.size
+    gap = float(np.fmin(distance + evidence.bound_error, math.inf))
+    unit = evidence.size
     may_be_zero = tol * unit < gap and unit < _NEAR_ZERO
     return ConicReport(
         primal_objective=evidence.objective,

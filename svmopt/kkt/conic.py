@@ -34,7 +34,10 @@ _DIRECTION_BITS = 36  # to which two rows must agree to count as parallel
 
 
 class Scales(NamedTuple):
-    """The natural size of a change in each variable and in each row, which is 0 if it has none."""
+    """The typical sizes of the objective, the variables and the rows of a conic form.
+
+    A size of 0 means that none is known.
+    """
 
     objective: float
     variables: Floats
@@ -42,7 +45,7 @@ class Scales(NamedTuple):
 
 
 class Bound(NamedTuple):
-    """What a primal and a dual point say of the optimum."""
+    """A lower bound on the optimum from a dual point: its value, its error and the point."""
 
     value: float  # the Lagrangian
     error: float  # by how much the gradient r may have raised it above the optimum
@@ -56,7 +59,10 @@ class Bound(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ConicForm:
-    """The problem above. P and A are sparse, and `blocks` say which rows make up which cones."""
+    """The problem ``min x'Px/2 + q'x + d`` with ``b - A x`` in a product of cones.
+
+    P and A are sparse, and `blocks` say which rows make up which cones.
+    """
 
     P: Matrix
     q: Floats
@@ -67,7 +73,8 @@ class ConicForm:
 
     def equals(self, other: ConicForm) -> bool:
         """Return whether two forms hold the same numbers and cones."""
-        ours, theirs = self._arrays(), other._arrays()
+        ours = self._arrays()
+        theirs = other._arrays()
         return len(ours) == len(theirs) and all(
             one.shape == two.shape and are_equal(one, two)
             for one, two in zip(ours, theirs, strict=True)
@@ -75,7 +82,7 @@ class ConicForm:
 
     @property
     def is_convex(self) -> bool:
-        """False if rounding has left P a negative diagonal entry, which then has no known size."""
+        """Whether the diagonal of P is non-negative, which rounding can spoil."""
         return not (self.P.diagonal() < 0).any()
 
     def objective(self, x: Floats) -> float:
@@ -84,7 +91,8 @@ class ConicForm:
 
     def about(self, centre: Floats) -> ConicForm:
         """Return the same problem in the variables ``x - centre``."""
-        q, b = self.q + self.P @ centre, self.b - self.A @ centre
+        q = self.q + self.P @ centre
+        b = self.b - self.A @ centre
         return replace(self, q=q, d=self.objective(centre), b=b)
 
     def rescaled(self, scales: Scales) -> ConicForm:
@@ -128,8 +136,9 @@ class ConicForm:
             variables[is_new] = counts[is_new] / sensitivity[is_new]
 
     def bound(self, x: Floats, z: Floats, scales: Scales) -> Bound:
-        """Return the bound from any x and z, such as a solver's."""
-        P, diagonal = self.P, self.P.diagonal()
+        """Return the lower bound on the optimum that any primal point x and dual point z give."""
+        P = self.P
+        diagonal = P.diagonal()
         z = self.into_dual(np.where(scales.rows > 0, z, 0.0))
         slope = self.A.T @ z + self.q
         # Where a variable has a square of its own, this x leaves no residual.
@@ -145,7 +154,7 @@ class ConicForm:
         return Bound(value, error if self.is_convex else math.inf, z)
 
     def constraint_units(self, x: Floats, scales: Scales) -> Floats:
-        """Return what to measure each row's violation against, given the `scales` about x.
+        """Return the size by which to divide each row's violation, given the `scales` about x.
 
         It is the least of the row's natural size, its constant, its terms if any of them matters,
         and the width of the interval that it makes with an opposite row.
@@ -171,7 +180,8 @@ class ConicForm:
         entries = self._magnitudes.tocoo()
         is_bound = ((self._magnitudes > 0).sum(axis=1) == 1)[entries.row]
         widths = np.full(len(self.q), math.inf)
-        rows, columns = entries.row[is_bound], entries.col[is_bound]
+        rows = entries.row[is_bound]
+        columns = entries.col[is_bound]
         np.minimum.at(widths, columns, self._widths[rows] / entries.data[is_bound])
         return float(abs(self.q[self.q != 0]) @ widths[self.q != 0]) or math.inf
 
@@ -191,16 +201,19 @@ class ConicForm:
 
     @cached_property
     def _magnitudes(self) -> Matrix:
+        """The absolute values of A, with no stored zeros."""
         magnitudes = abs(self.A)
         magnitudes.eliminate_zeros()
         return magnitudes
 
     @property
     def _is_linear(self) -> Mask:
+        """The mask of the rows that are linear equalities or inequalities."""
         return self.rows_of("zero", "nonnegative")
 
     @property
     def _is_in_objective(self) -> Mask:
+        """The mask of the variables that occur in the objective."""
         return (self.q != 0) | (self.P.diagonal() != 0)
 
     def _largest_terms(self, sizes: Floats) -> Floats:
@@ -222,7 +235,7 @@ class ConicForm:
 
     @cached_property
     def _widths(self) -> Floats:
-        """Return for each inequality its distance from the nearest opposite one, or infinity."""
+        """For each linear inequality, its distance from the nearest opposite one, or infinity."""
         widths = np.full(len(self.b), math.inf)
         norms = self._largest_terms(np.ones(len(self.q)))
         rows = np.flatnonzero(self.rows_of("nonnegative") & (norms > 0))
@@ -230,7 +243,8 @@ class ConicForm:
         probe = np.random.default_rng(0).uniform(1, 2, len(self.q))
         products = (self.A @ probe)[rows] / norms[rows]
         _, directions = np.unique(np.round(abs(products) * 2**_DIRECTION_BITS), return_inverse=True)
-        sides, limits = (products > 0).astype(int), self.b[rows] / norms[rows]
+        sides = (products > 0).astype(int)
+        limits = self.b[rows] / norms[rows]
         tightest = np.full((len(rows), 2), math.inf)
         np.minimum.at(tightest, (directions, sides), limits)
         width = limits + tightest[directions, 1 - sides]
@@ -239,6 +253,7 @@ class ConicForm:
         return widths
 
     def _arrays(self) -> list[Matrix]:
+        """Return every array that defines this form, in a fixed order, for comparison."""
         cones = [array for block in self.blocks for array in map(np.asarray, block)]
         return [self.P, self.q, np.asarray(self.d), self.A, self.b, *cones]
 

@@ -54,31 +54,35 @@ def shows_unbounded(form: ConicForm, point: Floats, ray: Floats) -> bool:
 
 
 def _without_noise(vector: Floats) -> Iterator[Floats]:
+    """Yield copies of a finite vector with ever more of its tiny entries set to zero."""
     if np.isfinite(vector).all():
         for cutoff in _CUTOFFS:
             yield np.where(abs(vector) > cutoff * abs(vector).max(initial=0), vector, 0.0)
 
 
 def _residuals(form: ConicForm, z: Floats) -> Floats:
-    """Return each entry of ``A.T @ z`` as a share of its terms."""
+    """Return each entry of ``|A.T @ z|`` relative to the sum of its terms' absolute values."""
     rotation = _rotation(form)
     terms = np.minimum(abs(z) @ abs(form.A), abs(rotation @ z) @ abs(rotation @ form.A))
     return _shares(z @ form.A, terms)
 
 
 def _shares(sums: Floats, terms: Floats) -> Floats:
+    """Return ``|sums| / terms`` elementwise, and 0 where a sum is 0."""
     return np.where(sums != 0, abs(sums) / terms, 0.0)
 
 
 def _outside_cones(form: ConicForm, b: Floats, x: Floats) -> Mask:
-    """Return the rows of the cones that ``b - A @ x`` misses by more than a share of its terms."""
+    """Return the mask of the rows whose cone ``b - A @ x`` misses, beyond a relative error."""
     is_outside = np.zeros(len(b), bool)
     rotation = _rotation(form)
-    A, b = rotation @ form.A, rotation @ b
+    A = rotation @ form.A
+    b = rotation @ b
     slacks = b - A @ x
     errors = _RESIDUAL * (abs(b) + abs(A) @ abs(x))
     for block in form.blocks:
-        s, error = slacks[block.rows], errors[block.rows]
+        s = slacks[block.rows]
+        error = errors[block.rows]
         if block.kind == "second-order" and s.shape[1] > 1:
             u, v = (s + error)[:, :2].T
             rest = np.maximum(abs(s) - error, 0)[:, 2:]

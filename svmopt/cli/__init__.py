@@ -1,4 +1,7 @@
-"""The command line. Each command returns an `Outcome`, and only `commands` prints it."""
+"""The command line. Each command returns an `Outcome`, and only `commands` prints it.
+
+This module imports nothing slow, so that `main` catches Ctrl-C from the start.
+"""
 
 import sys
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The library advises in Python's terms, and the command line in its own options."""
+"""Reword the library's advice, which names Python arguments, in command-line options."""
 
 from svmopt.errors import Message, Remedy, message_of
 

@@ -1,172 +1,51 @@
-"""The commands and their options.
+"""The options that several commands share, and the conversion of their values.
 
 An option that may not apply defaults to None, so that a command can tell that it was given.
 """
 
 import math
-import re
 from argparse import (
     ArgumentParser,
     ArgumentTypeError,
     BooleanOptionalAction,
     Namespace,
-    RawDescriptionHelpFormatter,
+    _ArgumentGroup,
 )
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any, TypeVar
 
-from svmopt import __version__
-from svmopt.display.words import clipped, shown
+from svmopt.display.words import shown
 
-_OVERVIEW = """\
-examples:
-  svmopt demo
-  svmopt fit train.csv -o model.json --standardise --kernel rbf --cv
-  svmopt fit prices.xlsx -o model.json --task regression --label price
-  svmopt predict model.json test.csv
-  svmopt check model.json train.csv
+DATA_HELP = "a table (CSV, Excel, Parquet) or LIBSVM text, plain or compressed"
+DATA_OR_FOLDER_HELP = (
+    f"{DATA_HELP}; or a folder or quoted pattern of Parquet files, which Dask reads in chunks"
+)
 
-exit codes:
-  0 done    1 a check failed    2 bad input    3 no answer    4 a fault in svmopt
-
-svmopt COMMAND --help lists the options of a command."""
-_DATA = "a table (CSV, Excel, Parquet) or LIBSVM text, plain or compressed"
-_MANY = "; or a folder or quoted pattern of Parquet files, which Dask reads in chunks"
-
-
-class _Parser(ArgumentParser):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        self._negative_number_matcher = re.compile(r"-\.?\d")  # so that -1=3 is a value
-
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"error: {clipped(message, 300)}\nSee {self.prog} --help.\n")
-
-
-def parser() -> ArgumentParser:
-    """Return the parser of the whole command line."""
-    root = _Parser(
-        prog="svmopt",
-        description="Support-vector machines as convex programs: built, solved and checked.",
-        epilog=_OVERVIEW,
-        formatter_class=RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    root.add_argument("--version", action="version", version=f"svmopt {__version__}")
-    commands = root.add_subparsers(title="commands", dest="command", required=True)
-
-    def command(name: str, usage: str, summary: str, details: str) -> ArgumentParser:
-        child = commands.add_parser(
-            name,
-            help=summary,
-            usage=f"%(prog)s {usage}[options]",
-            description=f"{summary[0].upper()}{summary[1:]}. {details}",
-            allow_abbrev=False,
-        )
-        child.add_argument("--json", action="store_true", help="print the result as JSON")
-        return child
-
-    fit = command(
-        "fit",
-        "DATA -o MODEL ",
-        "train an SVM, save it and print its KKT report",
-        "If the check fails, the exit code is 1, and the model is saved without replacing another.",
-    )
-    fit.add_argument("data", metavar="DATA", help=_DATA + _MANY)
-    fit.add_argument("-o", "--output", metavar="MODEL", required=True, help="the file to write")
-    add = _add_problem(fit)
-    add(
-        "--multi-class",
-        choices=["ovo", "ovr"],
-        help="each pair (default), or each against the rest",
-    )
-    _add_selection(fit)
-    add = _add_solving(fit, at_limit="stop with the best answer so far")
-    add("--solver", metavar="NAME", help="use this solver only, such as clarabel")
-    _add_reading(fit)
-
-    predict = command(
-        "predict",
-        "MODEL DATA ",
-        "print the predicted label or number of each row",
-        "If DATA has labels, a confusion table or the error goes to standard error.",
-    )
-    predict.add_argument(
-        "model", metavar="MODEL", help="a file from svmopt fit, or saved in Python"
-    )
-    predict.add_argument("data", metavar="DATA", help=_DATA + _MANY)
-    predict.add_argument(
-        "--scores", action="store_true", help="add f(x), or a value for each class"
-    )
-    _add_reading(predict, for_model=True)
-
-    check = command(
-        "check",
-        "MODEL DATA ",
-        "certify a model file, or audit another library's",
-        "The exit code is 1 if the model is not optimal, and 2 if DATA is not its training data.",
-    )
-    check.add_argument("model", metavar="MODEL", help="of svmopt, LIBSVM, ThunderSVM or LIBLINEAR")
-    check.add_argument("data", metavar="DATA", help="the data that it was trained on")
-    check.add_argument("--tol", type=_positive, help="(default 1e-6, or 1e-3 for an audit)")
-    check.add_argument("--classes", nargs=2, metavar=("A", "B"), help="one pair (default: all)")
-    add = check.add_argument_group("for another library's model").add_argument
-    add("-C", type=_positive, help="the C of its training, which the file lacks")
-    add("--epsilon", type=_offset, help="likewise the -p of an epsilon-SVR")
-    add("--nu", type=_positive, help="likewise -n, if the alphas do not show it")
-    add(
-        "--numeric",
-        metavar="COLUMN",
-        action="append",
-        help="a feature that looks like an identifier",
-    )
-    _add_reading(check, for_model=True)
-
-    for child in (fit, predict, check):
-        child.add_argument(
-            "--scheduler",
-            metavar="ADDRESS",
-            help="a Dask cluster for Parquet files (default local)",
-        )
-
-    compare = command(
-        "compare",
-        "DATA ",
-        "run every backend, and verify what each claims",
-        "The exit code is 1 if no answer passes.",
-    )
-    compare.add_argument("data", metavar="DATA", help=_DATA)
-    _add_problem(compare)
-    compare.set_defaults(multi_class=None, cv=None)
-    add = _add_solving(compare, at_limit="the time for each row of the table")
-    add("--solvers", type=_list_of(str), metavar="A,B", help="(default: native and all installed)")
-    add("--form", choices=["primal", "dual"], help="(default: both)")
-    _add_reading(compare)
-
-    command(
-        "demo",
-        "",
-        "build, solve and check an SVM on bundled data",
-        "It takes a few seconds, and writes no file.",
-    )
-    return root
+_Value = TypeVar("_Value")
+_Number = TypeVar("_Number", int, float)
 
 
 def refuse(args: Namespace, flags: str, reason: str) -> None:
-    """Raise ValueError if any of `flags`, listed with spaces between them, was given."""
+    """Raise ValueError if the user gave any of `flags`, which are separated by spaces.
+
+    The message is "FLAG does not apply", followed by `reason`.
+    """
     for flag in flags.split():
         value = getattr(args, flag.lstrip("-").replace("-", "_"))
-        if value is not None and (value is not False or flag == "--zero-based"):
+        # False is the default of a plain switch, but it is given for --no-zero-based.
+        is_default = value is None or (value is False and flag != "--zero-based")
+        if not is_default:
             raise ValueError(f"{flag} does not apply {reason}")
 
 
 def given(**options: Any) -> dict[str, Any]:
-    """Return the options that were given, so that the others keep the library's defaults."""
+    """Return the keyword arguments that are not None, so that the rest keep their defaults."""
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _add_problem(command: ArgumentParser) -> Callable[..., Any]:
+def add_problem_options(command: ArgumentParser) -> _ArgumentGroup:
+    """Add the options for the task, the loss, the kernel and the scaling. Return their group."""
     group = command.add_argument_group("the problem")
     add = group.add_argument
     add(
@@ -175,74 +54,68 @@ def _add_problem(command: ArgumentParser) -> Callable[..., Any]:
         default="classification",
         help="(default classification)",
     )
-    add("-C", type=_price, help="the price of slack; inf is the hard margin (default 1)")
-    add("-p", type=_exponent, help="the exponent of slack, at least 1 (default 1: the hinge loss)")
-    add("--nu", type=_share, help="the most outliers as a share, in the place of -C or --epsilon")
+    add("-C", type=_parse_C, help="the penalty on slack; inf is the hard margin (default 1)")
+    add("-p", type=_parse_p, help="the exponent of slack, at least 1 (default 1: the hinge loss)")
+    add(
+        "--nu",
+        type=_parse_nu,
+        help="the largest fraction of margin errors; replaces -C or --epsilon",
+    )
     add(
         "--epsilon",
-        type=_offset,
-        help="regression: the error that costs nothing (default 0.1; with --cv, a tenth of the "
+        type=non_negative,
+        help="regression: the half-width of the tube (default 0.1; with --cv, a tenth of the "
         "target's standard deviation)",
     )
-    add("--penalty", type=_penalty, help="l2 (default), l1, or L1,L2 for L1 |w|_1 + L2 |w|^2/2")
+    add(
+        "--penalty",
+        type=_parse_penalty,
+        help="l2 (default), l1, or L1,L2 for L1 |w|_1 + L2 |w|^2/2",
+    )
     add(
         "--class-weight",
-        type=_class_weight,
+        type=_parse_class_weight,
         action="append",
         metavar="LABEL=W",
         help="a factor on the weights of a class; repeatable. Or balanced, or none",
     )
     add(
         "--kernel",
-        type=lambda text: "poly" if text.lower() == "polynomial" else text.lower(),
+        type=_parse_kernel,
         choices=["linear", "rbf", "poly", "precomputed"],
         default="linear",
         help="(default linear)",
     )
     add(
         "--gamma",
-        type=_gamma,
+        type=_parse_gamma,
         help="rbf, poly: a number, or scale for 1/(d var X) (the default). With --cv also the "
-        "numbers to try, as G,G, or search for six about scale",
+        "numbers to try, as G,G, or search for six values around scale",
     )
-    add("--degree", type=_whole(1), help="poly: as in (gamma x.z + coef0)^degree (default 3)")
-    add("--coef0", type=_offset, help="poly: the constant (default 1)")
+    add(
+        "--degree",
+        type=integer_at_least(1),
+        help="poly: as in (gamma x.z + coef0)^degree (default 3)",
+    )
+    add("--coef0", type=non_negative, help="poly: the constant (default 1)")
     add = group.add_mutually_exclusive_group().add_argument
     add("--standardise", "--standardize", action="store_true", help="to mean 0 and variance 1")
     add("--scale", action="store_true", help="each feature to [-1, 1], as svm-scale does")
-    return group.add_argument
+    return group
 
 
-def _add_selection(command: ArgumentParser) -> None:
-    add = command.add_argument_group("choosing C and gamma").add_argument
-    add(
-        "--cv",
-        nargs="?",
-        const=5,
-        type=_whole(2),
-        metavar="FOLDS",
-        help="choose C by cross-validation (5 folds unless given)",
+def add_scheduler_option(command: ArgumentParser) -> None:
+    """Add ``--scheduler``, the Dask cluster that reads a folder of Parquet files."""
+    command.add_argument(
+        "--scheduler", metavar="ADDRESS", help="a Dask cluster for Parquet files (default local)"
     )
-    add(
-        "--grid",
-        type=_list_of(_positive),
-        metavar="C,C",
-        help="(default 2^-5, 2^-3, ..., 2^11; for a regression, in units of the target's spread)",
-    )
-    add(
-        "--scoring",
-        metavar="NAME",
-        help="a scikit-learn scorer (default accuracy, or squared error)",
-    )
-    add(
-        "--positive", metavar="LABEL", help="the class that a scoring such as f1 or recall is about"
-    )
-    add("--group", metavar="COLUMN", help="keep rows with one entry, such as a patient's, together")
-    add("--seed", type=_whole(0), help="the seed that shuffles the folds (default 0)")
-    add("--jobs", type=_whole(1), metavar="N", help="the number of folds to run at once")
 
 
-def _add_reading(command: ArgumentParser, *, for_model: bool = False) -> None:
+def add_reading_options(command: ArgumentParser, *, for_model: bool = False) -> None:
+    """Add the options that say how to read DATA.
+
+    With `for_model`, DATA is read for a saved model, which already knows the type of each column.
+    """
     default = "as in training, or else found" if for_model else "found"
     add = command.add_argument_group(
         "reading DATA",
@@ -279,58 +152,79 @@ def _add_reading(command: ArgumentParser, *, for_model: bool = False) -> None:
         )
 
 
-def _add_solving(command: ArgumentParser, at_limit: str) -> Callable[..., Any]:
-    add = command.add_argument_group("solving").add_argument
-    add("--tol", type=_positive, default=1e-6, help="the tolerance of the KKT check (default 1e-6)")
-    add("--time-limit", type=_positive, metavar="SECONDS", help=at_limit)
-    return add
+def add_solving_options(command: ArgumentParser, time_limit_help: str) -> _ArgumentGroup:
+    """Add ``--tol`` and ``--time-limit``, and return their group."""
+    group = command.add_argument_group("solving")
+    add = group.add_argument
+    add("--tol", type=positive, default=1e-6, help="the tolerance of the KKT check (default 1e-6)")
+    add("--time-limit", type=positive, metavar="SECONDS", help=time_limit_help)
+    return group
 
 
-def _number(
-    needed: str, is_valid: Callable[[Any], bool], kind: type = float
-) -> Callable[[str], Any]:
-    def convert(text: str) -> Any:
+def _number_parser(
+    needed: str, is_valid: Callable[[_Number], bool], kind: Callable[[str], _Number]
+) -> Callable[[str], _Number]:
+    """Return an argparse type that converts text with `kind` and requires `is_valid` of it.
+
+    `needed` describes the valid numbers, for the error message.
+    """
+
+    def parse_number(text: str) -> _Number:
         with suppress(ValueError):
-            if is_valid(value := kind(text)):
+            value = kind(text)
+            if is_valid(value):
                 return value
         raise ArgumentTypeError(f"needs {needed}, not {shown(text)}")
 
-    return convert
+    return parse_number
 
 
-def _whole(least: int) -> Callable[[str], int]:
-    return _number(f"a whole number of at least {least}", lambda k: least <= k < 2**31, int)
+def integer_at_least(least: int) -> Callable[[str], int]:
+    """Return an argparse type for a 32-bit integer that is at least `least`."""
+    return _number_parser(f"a whole number of at least {least}", lambda k: least <= k < 2**31, int)
 
 
-def _list_of(convert: Callable[[str], Any]) -> Callable[[str], list[Any]]:
-    return lambda text: [convert(item.strip()) for item in text.split(",")]
+def list_of(parse_item: Callable[[str], _Value]) -> Callable[[str], list[_Value]]:
+    """Return an argparse type for a comma-separated list whose items `parse_item` converts."""
+    return lambda text: [parse_item(item.strip()) for item in text.split(",")]
 
 
-def _gamma(text: str) -> float | str | list[float]:
-    number = _number("a number above 0, scale or search", lambda x: 0 < x < math.inf)
+def _parse_kernel(text: str) -> str:
+    """Return the value of ``--kernel`` in lower case, with "polynomial" shortened to "poly"."""
+    name = text.lower()
+    return "poly" if name == "polynomial" else name
+
+
+def _parse_gamma(text: str) -> float | str | list[float]:
+    """Return the value of ``--gamma``: a number, a list of numbers, "scale" or "search"."""
     if text in ("scale", "search"):
         return text
-    return _list_of(number)(text) if "," in text else number(text)
+    parse = _number_parser("a number above 0, scale or search", lambda x: 0 < x < math.inf, float)
+    return list_of(parse)(text) if "," in text else parse(text)
 
 
-def _penalty(text: str) -> tuple[float, float]:
-    """Return the factors of ``|w|_1`` and of ``|w|²/2``."""
+def _parse_penalty(text: str) -> tuple[float, float]:
+    """Return the value of ``--penalty`` as the factors of ``|w|_1`` and of ``|w|²/2``."""
+    factors = {"l1": "1,0", "l2": "0,1"}.get(text.lower(), text)
     with suppress(ValueError):
-        l1, l2 = map(float, {"l1": "1,0", "l2": "0,1"}.get(text.lower(), text).split(","))
+        l1, l2 = map(float, factors.split(","))
         if min(l1, l2) >= 0 and 0 < l1 + l2 < math.inf:
             return l1, l2
     raise ArgumentTypeError(f"needs l1, l2, or the two factors as in 0.5,1, not {shown(text)}")
 
 
-def _class_weight(text: str) -> str | tuple[str, float]:
+def _parse_class_weight(text: str) -> str | tuple[str, float]:
+    """Return one value of ``--class-weight``: (label, factor), "balanced" or "none"."""
     label, _, factor = text.rpartition("=")
     if not label and text not in ("balanced", "none"):
         raise ArgumentTypeError(f"needs LABEL=WEIGHT, balanced or none, not {shown(text)}")
-    return (label, _positive(factor)) if label else text
+    return (label, positive(factor)) if label else text
 
 
-_share = _number("a number above 0 and at most 1", lambda x: 0 < x <= 1)
-_positive = _number("a finite number above 0", lambda x: 0 < x < math.inf)
-_offset = _number("a finite number of at least 0", lambda x: 0 <= x < math.inf)
-_exponent = _number("a finite number of at least 1", lambda x: 1 <= x < math.inf)
-_price = _number("a number of at least 0, or inf for a hard margin", lambda x: x >= 0)
+_parse_nu = _number_parser("a number above 0 and at most 1", lambda x: 0 < x <= 1, float)
+positive = _number_parser("a finite number above 0", lambda x: 0 < x < math.inf, float)
+non_negative = _number_parser("a finite number of at least 0", lambda x: 0 <= x < math.inf, float)
+_parse_p = _number_parser("a finite number of at least 1", lambda x: 1 <= x < math.inf, float)
+_parse_C = _number_parser(
+    "a number of at least 0, or inf for a hard margin", lambda x: x >= 0, float
+)

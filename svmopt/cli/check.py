@@ -1,6 +1,6 @@
 """``svmopt check``: the certificate of our model file, or the audit of another library's."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,7 +9,7 @@ from scipy import sparse
 
 from svmopt.answers.certificate import certify
 from svmopt.answers.solution import Solution
-from svmopt.cli import contests
+from svmopt.cli import arguments, contests
 from svmopt.cli.arguments import refuse
 from svmopt.cli.data import label_names, places_of, read_for, training_labels
 from svmopt.cli.outcome import Outcome, attributes, checked, report_table
@@ -26,6 +26,32 @@ from svmopt.storage.values import Member
 from svmopt.verification import verify
 
 _BOUNDS, _ROLES = "lower upper w_error b_interval", "not_support on_margin outliers undecided"
+
+
+def add_arguments(command: ArgumentParser) -> None:
+    """Add the description and the arguments of ``svmopt check`` to its parser."""
+    command.usage = "%(prog)s MODEL DATA [options]"
+    command.description = (
+        "Certify a model file, or audit another library's. The exit code is 1 if the model is not "
+        "optimal, and 2 if DATA is not its training data."
+    )
+    add = command.add_argument
+    add("model", metavar="MODEL", help="of svmopt, LIBSVM, ThunderSVM or LIBLINEAR")
+    add("data", metavar="DATA", help="the data that it was trained on")
+    add("--tol", type=arguments.positive, help="(default 1e-6, or 1e-3 for an audit)")
+    add("--classes", nargs=2, metavar=("A", "B"), help="one pair (default: all)")
+    arguments.add_scheduler_option(command)
+    add = command.add_argument_group("for another library's model").add_argument
+    add("-C", type=arguments.positive, help="the C of its training, which the file lacks")
+    add("--epsilon", type=arguments.non_negative, help="the -p that trained an epsilon-SVR")
+    add("--nu", type=arguments.positive, help="the -n of its training, unless the alphas show it")
+    add(
+        "--numeric",
+        metavar="COLUMN",
+        action="append",
+        help="a feature that looks like an identifier",
+    )
+    arguments.add_reading_options(command, for_model=True)
 
 
 def run(args: Namespace) -> Outcome:

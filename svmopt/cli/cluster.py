@@ -12,17 +12,17 @@ from svmopt.display.words import shown
 from svmopt.readers.parquets import names_many
 
 _WAY_OUT = "Drop it, or give DATA as one file."
-_PATIENCE = 10  # seconds for a scheduler to answer
+_CONNECT_TIMEOUT = 10  # seconds for a scheduler to answer
 
 
 def is_on_dask(args: Namespace) -> bool:
-    """Return whether the command reads ``args.data`` in chunks."""
+    """Return whether DATA is read on Dask: it is a folder or pattern, or a scheduler is given."""
     return hasattr(args, "scheduler") and (args.scheduler is not None or names_many(args.data))
 
 
 @contextmanager
 def cluster_for(args: Namespace) -> Iterator[None]:
-    """Work on ``args.scheduler``, or on a cluster of this machine's cores, if DATA needs one."""
+    """Connect to ``args.scheduler``, or start a local Dask cluster, if DATA is read on Dask."""
     if not is_on_dask(args):
         yield
         return
@@ -32,8 +32,8 @@ def cluster_for(args: Namespace) -> Iterator[None]:
         from distributed import Client
     except ImportError:
         raise ValueError(
-            "A folder or pattern of Parquet files is read with Dask, which is absent. Run "
-            "pip install 'svmopt[dask]', or give DATA as one file."
+            "A folder or pattern of Parquet files is read with Dask, which is not installed. "
+            "Run pip install 'svmopt[dask]', or give DATA as one file."
         ) from None
     if args.scheduler is None:
         # Dask serves HTTP even with no dashboard, so it gets a free port on this machine alone.
@@ -43,10 +43,10 @@ def cluster_for(args: Namespace) -> Iterator[None]:
                 dashboard_address=None, scheduler_kwargs=http, silence_logs=logging.CRITICAL
             )
         # A terminal sends Ctrl-C to the workers too, and each would print its stack.
-        client.run(_leave_ctrl_c_to_the_client)
+        client.run(_ignore_ctrl_c)
     else:
         try:
-            client = Client(args.scheduler, timeout=_PATIENCE)
+            client = Client(args.scheduler, timeout=_CONNECT_TIMEOUT)
         except (OSError, ValueError):
             raise ValueError(
                 f"No Dask scheduler answers at {shown(args.scheduler)}. Give the address that it "
@@ -57,12 +57,14 @@ def cluster_for(args: Namespace) -> Iterator[None]:
         yield
 
 
-def _leave_ctrl_c_to_the_client() -> None:
+def _ignore_ctrl_c() -> None:
+    """Make a Dask worker process ignore Ctrl-C, which the client handles."""
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _refuse_options(args: Namespace) -> None:
+    """Raise ValueError for an option that cannot be used when DATA is read on Dask."""
     refuse(
         args, "--delimiter --decimal --encoding --sheet --date-order", "to Parquet files. Drop it."
     )
@@ -77,5 +79,6 @@ def _refuse_options(args: Namespace) -> None:
             "--multi-class": args.multi_class,
             "--categorical": args.categorical,
         }
-    for option in (option for option, is_given in refused.items() if is_given):
-        raise ValueError(f"{option} does not apply to Parquet files on Dask. {_WAY_OUT}")
+    for option, is_given in refused.items():
+        if is_given:
+            raise ValueError(f"{option} does not apply to Parquet files on Dask. {_WAY_OUT}")

@@ -1,15 +1,35 @@
 """``svmopt compare``: the backend table."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 
-from svmopt.cli import problem
+from svmopt.cli import arguments, problem
 from svmopt.cli.advice import advice
 from svmopt.cli.data import read_training
 from svmopt.cli.outcome import Outcome, problem_data
 from svmopt.cli.terminal import tell
 from svmopt.problems.statement import Statement
 from svmopt.studies.comparison import compare
+
+
+def add_arguments(command: ArgumentParser) -> None:
+    """Add the description and the arguments of ``svmopt compare`` to its parser."""
+    command.usage = "%(prog)s DATA [options]"
+    command.description = (
+        "Run every backend, and verify what each claims. The exit code is 1 if no answer passes."
+    )
+    command.add_argument("data", metavar="DATA", help=arguments.DATA_HELP)
+    arguments.add_problem_options(command)
+    command.set_defaults(multi_class=None, cv=None)
+    add = arguments.add_solving_options(command, "the time for each row of the table").add_argument
+    add(
+        "--solvers",
+        type=arguments.list_of(str),
+        metavar="A,B",
+        help="(default: native and all installed)",
+    )
+    add("--form", choices=["primal", "dual"], help="(default: both)")
+    arguments.add_reading_options(command)
 
 
 def run(args: Namespace) -> Outcome:

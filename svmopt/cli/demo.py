@@ -1,7 +1,7 @@
 """``svmopt demo``: both problems, every backend and a KKT report, on real data."""
 
 import textwrap
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
 from sklearn.datasets import load_breast_cancer
 from sklearn.preprocessing import scale
@@ -15,14 +15,24 @@ from svmopt.studies.comparison import compare
 from svmopt.verification import verify
 
 
+def add_arguments(command: ArgumentParser) -> None:
+    """Add the description of ``svmopt demo``, which has no arguments, to its parser."""
+    command.usage = "%(prog)s [options]"
+    command.description = (
+        "Build, solve and check an SVM on bundled data. It takes a few seconds, and writes no file."
+    )
+
+
 def run(args: Namespace) -> Outcome:
-    """Walk through the toolkit on scikit-learn's copy of the Wisconsin breast-cancer data."""
+    """Build, solve, compare and verify an SVM on the breast-cancer data. Return the tables."""
     data = load_breast_cancer()
     svm = SVM(scale(data.data), data.target_names[data.target], C=1)
-    primal, dual = build_primal(svm), build_dual(svm)
+    primal = build_primal(svm)
+    dual = build_dual(svm)
     primal.solve()
     dual.solve()
-    comparison, report = compare(svm), verify(primal, dual)
+    comparison = compare(svm)
+    report = verify(primal, dual)
 
     problems = Table(
         "Two cvxpy problems, solved by Clarabel",

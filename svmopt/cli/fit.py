@@ -2,14 +2,14 @@
 
 import os
 import warnings
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from svmopt.cli import contests, problem
+from svmopt.cli import arguments, contests, problem
 from svmopt.cli.arguments import refuse
 from svmopt.cli.cluster import is_on_dask
 from svmopt.cli.data import read_training, reading_record
@@ -30,6 +30,61 @@ from svmopt.solving import as_seconds, solve
 from svmopt.storage import files
 
 _MOST_WARNINGS = 3  # the table of contests names every other that fails
+
+
+def add_arguments(command: ArgumentParser) -> None:
+    """Add the description and the arguments of ``svmopt fit`` to its parser."""
+    command.usage = "%(prog)s DATA -o MODEL [options]"
+    command.description = (
+        "Train an SVM, save it and print its KKT report. If the check fails, the exit code is 1, "
+        "and the model is saved without replacing another."
+    )
+    command.add_argument("data", metavar="DATA", help=arguments.DATA_OR_FOLDER_HELP)
+    command.add_argument("-o", "--output", metavar="MODEL", required=True, help="the file to write")
+    arguments.add_scheduler_option(command)
+    problem_options = arguments.add_problem_options(command)
+    problem_options.add_argument(
+        "--multi-class", choices=["ovo", "ovr"], help="one-vs-one (default), or one-vs-rest"
+    )
+    _add_search_options(command)
+    solving_options = arguments.add_solving_options(command, "stop with the best answer so far")
+    solving_options.add_argument(
+        "--solver", metavar="NAME", help="use this solver only, such as clarabel"
+    )
+    arguments.add_reading_options(command)
+
+
+def _add_search_options(command: ArgumentParser) -> None:
+    """Add ``--cv`` and the options of the cross-validation that chooses C and gamma."""
+    add = command.add_argument_group("choosing C and gamma").add_argument
+    add(
+        "--cv",
+        nargs="?",
+        const=5,
+        type=arguments.integer_at_least(2),
+        metavar="FOLDS",
+        help="choose C by cross-validation (5 folds unless given)",
+    )
+    add(
+        "--grid",
+        type=arguments.list_of(arguments.positive),
+        metavar="C,C",
+        help="(default 2^-5, 2^-3, ..., 2^11; for a regression, in units of the target's spread)",
+    )
+    add(
+        "--scoring",
+        metavar="NAME",
+        help="a scikit-learn scorer (default accuracy, or squared error)",
+    )
+    add("--positive", metavar="LABEL", help="the positive class, for a scoring such as f1")
+    add("--group", metavar="COLUMN", help="keep rows with the same entry here in the same fold")
+    add("--seed", type=arguments.integer_at_least(0), help="shuffles the folds (default 0)")
+    add(
+        "--jobs",
+        type=arguments.integer_at_least(1),
+        metavar="N",
+        help="the number of folds to run at once",
+    )
 
 
 def run(args: Namespace) -> Outcome:

@@ -1,11 +1,12 @@
 """``svmopt predict``: one label, or one number, a row."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from svmopt.cli import arguments
 from svmopt.cli.arguments import refuse
 from svmopt.cli.cluster import is_on_dask
 from svmopt.cli.data import label_names, places_of, read_for
@@ -20,6 +21,22 @@ from svmopt.models.model_file import load
 from svmopt.models.multiclass import MulticlassModel
 from svmopt.problems.classification import OneClassSVM
 from svmopt.readers import Dataset
+
+
+def add_arguments(command: ArgumentParser) -> None:
+    """Add the description and the arguments of ``svmopt predict`` to its parser."""
+    command.usage = "%(prog)s MODEL DATA [options]"
+    command.description = (
+        "Print the predicted label or number of each row. If DATA has labels, a confusion table "
+        "or the error goes to standard error."
+    )
+    command.add_argument("model", metavar="MODEL", help="from svmopt fit, or saved in Python")
+    command.add_argument("data", metavar="DATA", help=arguments.DATA_OR_FOLDER_HELP)
+    command.add_argument(
+        "--scores", action="store_true", help="add f(x), or a value for each class"
+    )
+    arguments.add_scheduler_option(command)
+    arguments.add_reading_options(command, for_model=True)
 
 
 def run(args: Namespace) -> Outcome:

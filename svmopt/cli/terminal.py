@@ -8,7 +8,6 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ _VERDICTS = {r"\b(passed|ok)\b": "green", r"\bFAILED\b": "bold red"}
 
 
 def prepare() -> None:
-    """Make both streams exist, and escape what their encoding cannot spell."""
+    """Replace a missing stdout or stderr, and make both escape what they cannot encode."""
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)
         if stream is None:
@@ -29,17 +28,18 @@ def prepare() -> None:
 
 
 def tell(kind: str, message: str) -> None:
-    """Print a note, a warning or an error."""
+    """Print ``kind: message`` to standard error. `kind` is "note", "warning" or "error"."""
     print(f"{kind}: {clipped(message)}", file=sys.stderr)
 
 
 def show(parts: Sequence[Table | str]) -> None:
     """Print text as it is, and tables in colour on a terminal or as plain text in a pipe."""
     encoding = sys.stdout.encoding or "utf-8"
+    text = "".join(part if isinstance(part, str) else part.text() for part in parts)
     try:
-        "".join(part if isinstance(part, str) else part.text() for part in parts).encode(encoding)
+        text.encode(encoding)
     except UnicodeError:
-        tell("warning", f"What {encoding} cannot spell is escaped. Set PYTHONIOENCODING=utf-8.")
+        tell("warning", f"Text outside {encoding} is escaped. Set PYTHONIOENCODING=utf-8.")
     for k, part in enumerate(parts):
         if k:
             print()
@@ -51,37 +51,38 @@ def show(parts: Sequence[Table | str]) -> None:
             print(part.text())
 
 
-def show_json(data: dict[str, Any]) -> None:
+def show_json(data: dict[str, object]) -> None:
     """Print one line of strict JSON."""
-    print(json.dumps(_plain(data), allow_nan=False))
+    print(json.dumps(_json_value(data), allow_nan=False))
 
 
 @contextmanager
-def stdout_reserved() -> Iterator[None]:
+def stdout_to_stderr() -> Iterator[None]:
     """Send whatever a solver prints, from Python or from C, to standard error."""
     try:
-        kept = os.dup(1)
+        saved_stdout = os.dup(1)
         os.dup2(2, 1)
     except OSError:  # a stream is closed
-        kept = None
+        saved_stdout = None
     try:
         with redirect_stdout(sys.stderr):
             yield
     finally:
-        if kept is not None:
+        if saved_stdout is not None:
             if os.name == "posix":
                 ctypes.CDLL(None).fflush(None)
-            os.dup2(kept, 1)
-            os.close(kept)
+            os.dup2(saved_stdout, 1)
+            os.close(saved_stdout)
 
 
 def abandon_stdout() -> None:
-    """Drop what could not be written, or Python would try again at exit and complain."""
+    """Point stdout at the null device, so that Python does not retry a failed write at exit."""
     with suppress(OSError), open(os.devnull, "w") as nowhere:
         os.dup2(nowhere.fileno(), sys.stdout.fileno())
 
 
 def _draw(table: Table) -> None:
+    """Print a table to a terminal, with its title in bold and its verdicts in colour."""
     from rich.console import Console
     from rich.text import Text
 
@@ -94,14 +95,14 @@ def _draw(table: Table) -> None:
     Console().print(text)
 
 
-def _plain(value: Any) -> Any:
+def _json_value(value: object) -> object:
     """Return `value` in JSON's types, with infinities as "inf" and "-inf" and NaN as null."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _json_value(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_json_value(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     return value

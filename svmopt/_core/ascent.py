@@ -2,30 +2,42 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
+from svmopt._core.aliases import Floats, Indices
 from svmopt._core.loss import prox
-from svmopt._core.rows import Rows
+from svmopt._core.rows import RowProducts
 
 
 def ascent_pass(
-    rows: Rows, order: Any, y: Any, h: Any, c: Any, p: float, sigma: Any, rho: float,
-    alpha: Any, plane: Any, imbalance: Any,
-) -> Any:  # fmt: skip
-    """Maximise over each alpha in `order`. Return how far each moved, over its step size sigma.
+    rows: RowProducts,
+    order: Indices,
+    y: Floats,
+    h: Floats,
+    c: Floats,
+    p: float,
+    sigma: Floats,
+    rho: float,
+    alpha: Floats,
+    wb: Floats,
+    imbalance: Floats,
+) -> Floats:
+    """Run one pass of dual coordinate ascent, over the rows in `order`.
 
-    alpha, ``plane = (w, b)`` and ``imbalance = eᵀ alpha - q`` change in place. b moves by rho times
-    the imbalance at the start, and then by rho times each change of it.
+    Returns the change of each visited alpha, in absolute value and divided by its step size sigma.
+    alpha, the stacked vector ``wb = (w, b)`` and ``imbalance = eᵀ alpha - q`` change in place.
+    b moves by rho times the imbalance at the start, and then by rho times each change of it.
     """
-    d, z, moves = rows.d, np.empty(len(plane)), np.empty(len(order))
-    plane[d:] += rho * imbalance
+    d = rows.d
+    z = np.empty(len(wb))
+    moves = np.empty(len(order))
+    wb[d:] += rho * imbalance
     for r, i in enumerate(order[:, None]):
         rows.combine(i, y[i], z)
-        new = prox(alpha[i] + sigma[i] * (h[i] - z @ plane), sigma[i], c[i], p)[0]
-        step, alpha[i] = (new - alpha[i]).item(), new
-        plane += step * np.r_[z[:d], rho * z[d:]]
+        new, _ = prox(alpha[i] + sigma[i] * (h[i] - z @ wb), sigma[i], c[i], p)
+        step = (new - alpha[i]).item()
+        alpha[i] = new
+        wb += step * np.r_[z[:d], rho * z[d:]]
         imbalance += step * z[d:]
         moves[r] = abs(step) / sigma[i].item()
     return moves

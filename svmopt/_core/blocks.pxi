@@ -15,7 +15,10 @@ cdef inline void add_weighted_rows(
     const real* matrix, intp stride, const integer* rows, const real* v, intp count,
     total* out, intp width,
 ) noexcept nogil:
-    """Add ``v @ matrix[rows, :width]`` to `out`. Four rows go in a pass, as the stores cost most."""
+    """Add ``v @ matrix[rows, :width]`` to `out`.
+
+    Four rows are added at a time, because writing to `out` is the slowest part.
+    """
     cdef const real* A
     cdef const real* B
     cdef const real* C
@@ -29,7 +32,8 @@ cdef inline void add_weighted_rows(
         for j in range(width):
             out[j] += (a * A[j] + b * B[j]) + (c * C[j] + d * D[j])
     for r in range(count - count % 4, count):
-        a, A = v[r], matrix + rows[r] * stride
+        a = v[r]
+        A = matrix + rows[r] * stride
         for j in range(width):
             out[j] += a * A[j]
 
@@ -37,6 +41,7 @@ cdef inline void add_weighted_rows(
 cdef cloned add_stored_rows(
     const real* matrix, intp stride, const intp[::1] rows, const real* v, double[::1] out
 ) noexcept nogil:
+    """Add ``v @ matrix[rows, :len(out)]`` to `out`, compiled for each instruction set."""
     add_weighted_rows(matrix, stride, &rows[0], v, rows.shape[0], &out[0], out.shape[0])
 
 
@@ -51,13 +56,14 @@ cdef cloned add_product(
     const double* matrix, intp stride, intp* rows, double* v, intp count, const intp* columns,
     intp width, double* out, double* totals,
 ) noexcept nogil:
-    """Add ``v @ matrix[rows][:, columns]`` to `out`, using up `rows` and v."""
+    """Add ``v @ matrix[rows][:, columns]`` to `out`. It overwrites `rows`, v and `totals`."""
     cdef intp k, last, low, first = 0, used = 0
     for k in range(count):
         rows[used], v[used] = rows[k], v[k]
         used += v[k] != 0
     while first < width:  # a span of neighbouring columns at a time
-        last, low = first, columns[first]
+        last = first
+        low = columns[first]
         while last + 1 < width and 0 <= columns[last + 1] - columns[last] <= WIDEST_GAP:
             last += 1
         memset(totals, 0, (columns[last] + 1 - low) * sizeof(double))

@@ -2,35 +2,45 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
+from svmopt._core.aliases import Floats, Indices, Reals
 
-def add_rows(matrix: Any, rows: Any, v: Any, start: int, out: Any) -> None:
+
+def add_rows(matrix: Reals, rows: Indices, v: Reals, start: int, out: Floats) -> None:
     """Add the entries of ``v @ matrix[rows]`` from `start` on to `out`."""
     for r in range(0, len(rows), 64):  # so that little is copied
         out += v[r : r + 64] @ matrix[rows[r : r + 64], start : start + len(out)]
 
 
-def block_times(K: Any, rows: Any, v: Any, columns: Any) -> Any:
+def block_times(K: Floats, rows: Indices, v: Floats, columns: Indices) -> Floats:
     """Return ``v @ K[rows][:, columns]``."""
     return v[v != 0] @ K[np.ix_(rows[v != 0], columns)]
 
 
-def store_rows(tile: Any, slots: Any, start: int, store: Any) -> None:
-    """Copy each row of `tile` to its slot, from column `start` on."""
+def store_rows(tile: Reals, slots: Indices, start: int, store: Reals) -> None:
+    """Copy row r of `tile` to row ``slots[r]`` of `store`, from column `start` on.
+
+    Rows whose slot is -1 are skipped.
+    """
     store[slots[slots >= 0], start : start + tile.shape[1]] = tile[slots >= 0]
 
 
-def upper_block(K: Any, rows: Any, out: Any) -> None:
-    """Copy ``K[rows][:, rows]`` to the corner of `out`. Only its upper triangle counts."""
+def upper_block(K: Floats, rows: Indices, out: Floats) -> None:
+    """Copy the upper triangle of ``K[rows][:, rows]`` to the top left corner of `out`."""
     out[: len(rows), : len(rows)] = K[np.ix_(rows, rows)]
 
 
-def cached_block(store: Any, slots: Any, rows: Any, rest: Any) -> Any:
-    """Return ``K[rows][:, rows]`` from the rows that have slots, and the block of the `rest`."""
-    out, is_stored = np.empty((len(rows), len(rows)), store.dtype), slots >= 0
+def cached_block(store: Reals, slots: Indices, rows: Indices, rest: Reals) -> Reals:
+    """Return the block ``K[rows][:, rows]`` of a symmetric kernel matrix that is partly cached.
+
+    ``store[slots[r]]`` is the cached row ``K[rows[r]]``. `rest` is the block among the rows that
+    are not cached, whose slot is -1.
+    """
+    is_stored = slots >= 0
     stored = store[np.ix_(slots[is_stored], rows)]
-    out[:, is_stored], out[is_stored], out[np.ix_(~is_stored, ~is_stored)] = stored.T, stored, rest
+    out = np.empty((len(rows), len(rows)), store.dtype)
+    out[:, is_stored] = stored.T
+    out[is_stored] = stored
+    out[np.ix_(~is_stored, ~is_stored)] = rest
     return out

@@ -1,6 +1,6 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, initializedcheck=False
 # cython: cdivision=True, auto_pickle=False
-"""The compiled loops. What each one computes is defined in the .py file beside its .pxi.
+"""The compiled loops. Each `def` is documented by its NumPy twin, in the .py beside its .pxi.
 
 A `def` checks types and strides, allocates, and releases the GIL; the `cdef` that it calls does the
 work on bare pointers. Lengths and row numbers are trusted. Ctrl-C takes effect between calls.
@@ -55,7 +55,10 @@ ctypedef fused real:
 
 
 cdef void* routine(library, str name, str arguments) except NULL:
-    """Return a routine that SciPy exports. Finding it at import keeps SciPy out of the build."""
+    """Return a pointer to a BLAS or LAPACK routine of SciPy, after checking its signature.
+
+    The routine is looked up at import, so that the build does not need SciPy.
+    """
     capsule = library.__pyx_capi__[name]
     signature = PyCapsule_GetName(capsule).decode()
     if "".join(re.findall(r"(\w) \*", signature)) != arguments:
@@ -74,18 +77,21 @@ cdef syrk dsyrk = <syrk>routine(cython_blas, "dsyrk", "rrttddtddt")
 
 
 cdef inline int64_t bits_of(double x) noexcept nogil:
+    """Return the 64 bits of x as an integer."""
     cdef int64_t bits
     memcpy(&bits, &x, 8)
     return bits
 
 
 cdef inline double from_bits(int64_t bits) noexcept nogil:
+    """Return the double that has these 64 bits."""
     cdef double x
     memcpy(&x, &bits, 8)
     return x
 
 
 cdef inline double dot(const double* x, const double* z, intp n) noexcept nogil:
+    """Return the dot product of two vectors of length n."""
     cdef double total = 0
     cdef lanes sums
     cdef intp j
@@ -100,6 +106,7 @@ cdef inline double dot(const double* x, const double* z, intp n) noexcept nogil:
 
 
 cdef inline void axpy(double factor, const double* x, double* z, intp n) noexcept nogil:
+    """Add ``factor * x`` to z, for vectors of length n."""
     cdef intp j
     for j in range(n // LANES):
         (<lanes*>z)[j] += factor * (<const lanes*>x)[j]

@@ -2,62 +2,70 @@
 
 cdef double EPSILON = 2.0**-52
 # KKT violations, relative to the range of the products
-cdef double EXACT = 1e-11  # what the active-set method leaves
+cdef double EXACT = 1e-11  # the violation at which the active-set method stops
 cdef double ROUGH = 1e-3  # at which the active set is nearly known
-cdef double EARLY = 0.3  # above which the free rows are too poor a guess at it
-cdef double LEAST_SPREAD = 1e-4  # that range, relative to the most that it could be, as when w = 0
-cdef double SWAMPED = 0.01  # the rounding of the products at which a step is no longer trusted
-cdef double NO_GAIN = 1e-14  # of all gains so far: a round that adds less has stalled
+cdef double MAX_PIVOT_VIOLATION = 0.3  # above this, the free rows predict the active set badly
+cdef double LEAST_SPREAD = 1e-4  # a floor on that range, relative to its bound, for w near 0
+cdef double MAX_ROUNDING = 0.01  # a step is rejected if the products carry more rounding than this
+cdef double NO_GAIN = 1e-14  # a round has stalled if it adds less than this share of all gains
 
 # SMO leaves a working set once the violation is cut this much, as other rows then matter more.
 cdef double REDUCTION = 0.1
 cdef intp STEPS_PER_ROW = 8  # or after this many steps, which shows that it zigzags
-cdef double STAYING = 0.5  # the share of a working set that may stay for the next
-# The worst violators can be all alike, so that few of them move. If under this share do, while
-# over this share of all rows violate, most later working sets are drawn at random among those.
+cdef double KEPT_SHARE = 0.5  # the share of a working set that may stay for the next
+# The worst violators can be nearly equal rows, so that few of them move. If under this share of a
+# working set moves, while over this share of all rows violate KKT, most later working sets are
+# drawn at random from the violators.
 cdef double FEW = 0.25
 cdef intp CANDIDATES = 128  # the rows that join the basis in a block, or FEW of it if that is more
-cdef double RELUCTANCE = 10  # a factor on the price of pivots, if another method can finish
+cdef double RESCUE_FACTOR = 10  # multiplies the cost of pivots if another method will finish
 
 cdef enum:
-    LAYER = 0xFFFFFF  # the low bits of a key in `best_of_each`
+    BUCKET_POSITION = 0xFFFFFF  # the low bits of a key in `select_violators`
     MOST_STALLS = 3
-    IDLE = 0
-    FRESH = 1
-    KEPT = 2
+    # A row's membership of the working set:
+    OUTSIDE = 0
+    ENTERED = 1  # in this round
+    KEPT = 2  # from the last round
 
 
-# Prices are in units of about a nanosecond. They count work, so no choice depends on a clock.
+# Costs are in units of about a nanosecond. They count operations, so no choice depends on a clock.
 
-cdef inline double step_price(double basic, double n) noexcept nogil:
-    """Return that of a pivot, in a block of n rows."""
+cdef inline double pivot_cost(double basic, double n) noexcept nogil:
+    """Return the estimated cost of one pivot, with `basic` basic rows in a block of n rows."""
     return 300 + 2 * n + 0.1 * basic * (basic + n / 2) + 15 * basic
 
 
-cdef inline double factor_price(double basic) noexcept nogil:
+cdef inline double factor_cost(double basic) noexcept nogil:
+    """Return the estimated cost of a Cholesky factorisation of order `basic`."""
     return basic * basic * (2 + basic / 200)
 
 
-cdef inline double smo_price(double steps, double n) noexcept nogil:
+cdef inline double smo_cost(double steps, double n) noexcept nogil:
+    """Return the estimated cost of this many SMO steps on a block of n rows."""
     return steps * (40 + 0.6 * n)
 
 
-cdef inline double round_price(double n, double moved, double m) noexcept nogil:
-    """Return that of choosing and gathering n rows among m, and of updating the products."""
+cdef inline double round_cost(double n, double moved, double m) noexcept nogil:
+    """Return the estimated cost of selecting and gathering a working set of n rows among m.
+
+    It includes updating the products for the `moved` rows whose beta changed.
+    """
     return n * n + (3 + 0.2 * moved) * m
 
 
-cdef inline int64_t ordered(double x) noexcept nogil:
-    """Return an integer that sorts as x does. Unlike floats, integers reduce in vector code."""
+cdef inline int64_t to_sortable(double x) noexcept nogil:
+    """Return an integer that sorts as x does. A maximum vectorises for integers, not floats."""
     cdef int64_t bits = bits_of(x)
     return bits ^ INT64_MAX if bits < 0 else bits
 
 
-cdef inline double unordered(int64_t bits) noexcept nogil:
+cdef inline double from_sortable(int64_t bits) noexcept nogil:
+    """Return the double that `to_sortable` maps to this integer."""
     return from_bits(bits ^ INT64_MAX if bits < 0 else bits)
 
 
-cdef struct Dual:
+cdef struct DualState:  # the m rows of the dual and the current iterate
     intp m
     const double* y
     const double* c
@@ -66,84 +74,101 @@ cdef struct Dual:
     double* products
     double* low
     double* high
-    double* targets  # the product that suits each row's beta
-    double* lifts  # and how it follows the lift
+    double* targets  # the product at which each row meets its KKT condition, apart from b
+    double* lift_rates  # the derivative of each target with respect to the lift of the margins
     double* v
-    uint8_t* roles
+    uint8_t* membership
     uint8_t* is_basic
 
 
-cdef cloned find_spread(Dual s, double* spread) noexcept nogil:
+cdef cloned find_spread(DualState s, double* spread) noexcept nogil:
+    """Set `spread` to the range of the products and to ``|beta| @ diagonal``. It overwrites v."""
     cdef int64_t top = INT64_MIN, bottom = INT64_MAX, bits
     cdef intp r
     for r in range(s.m):
-        bits, s.v[r] = ordered(s.products[r]), fabs(s.beta[r])
+        bits = to_sortable(s.products[r])
+        s.v[r] = fabs(s.beta[r])
         top, bottom = max(top, bits), min(bottom, bits)
-    spread[0], spread[1] = unordered(top) - unordered(bottom), dot(s.v, s.diagonal, s.m)
+    spread[0], spread[1] = from_sortable(top) - from_sortable(bottom), dot(s.v, s.diagonal, s.m)
 
 
-cdef cloned find_gradient(Dual s, intp start, intp stop, double lift, double* ends) noexcept nogil:
-    """Fill v, and find its largest value where beta can rise and its least where it can fall."""
-    cdef int64_t top = ordered(-INFINITY), bottom = ordered(INFINITY)
+cdef cloned find_gradient(
+    DualState s, intp start, intp stop, double lift, double* ends
+) noexcept nogil:
+    """Compute the dual gradient v on the rows from `start` to `stop`.
+
+    Set `ends` to the largest v where beta can rise, and the least v where beta can fall.
+    """
+    cdef int64_t top = to_sortable(-INFINITY), bottom = to_sortable(INFINITY)
     cdef double v
     cdef intp r
     for r in range(start, stop):
-        s.v[r] = s.targets[r] - s.products[r] + lift * s.lifts[r]
+        s.v[r] = s.targets[r] - s.products[r] + lift * s.lift_rates[r]
     for r in range(start, stop):
         v = s.v[r]
-        top = max(top, ordered(v if s.beta[r] < s.high[r] else -INFINITY))
-        bottom = min(bottom, ordered(v if s.beta[r] > s.low[r] else INFINITY))
-    ends[0], ends[1] = unordered(top), unordered(bottom)
+        top = max(top, to_sortable(v if s.beta[r] < s.high[r] else -INFINITY))
+        bottom = min(bottom, to_sortable(v if s.beta[r] > s.low[r] else INFINITY))
+    ends[0], ends[1] = from_sortable(top), from_sortable(bottom)
 
 
-cdef cloned count_rows(Dual s, intp start, intp stop, double b, intp* counts) noexcept nogil:
-    """Add the free rows, and the violators at a bound."""
+cdef cloned count_rows(DualState s, intp start, intp stop, double b, intp* counts) noexcept nogil:
+    """Add to `counts` the numbers of free rows and of rows that violate KKT at a bound."""
     cdef intp r, free = 0, violators = 0
     cdef bint can_rise, can_fall
     for r in range(start, stop):
-        can_rise, can_fall = s.beta[r] < s.high[r], s.beta[r] > s.low[r]
+        can_rise = s.beta[r] < s.high[r]
+        can_fall = s.beta[r] > s.low[r]
         free += can_rise & can_fall
         violators += (can_rise != can_fall) & (can_rise == (s.v[r] > b))
     counts[0] += free
     counts[1] += violators
 
 
-cdef cloned best_of_each(
-    Dual s, intp start, intp stop, double sign, double b, intp hands, uint32_t seed, int64_t* keys,
-    int64_t* best,
+cdef cloned select_violators(
+    DualState s, intp start, intp stop, double sign, double b, intp buckets, uint32_t seed,
+    int64_t* keys, int64_t* best,
 ) noexcept nogil:
-    """Deal the idle rows out into hands, and mark the worst violator of each in one direction."""
+    """Add to the working set the worst KKT violator of each of `buckets` groups of rows.
+
+    The rows are assigned to the buckets in turn, which needs no sort. Only violations in the
+    direction `sign` count. If `seed` is not 0, a random violator is taken from each bucket.
+    """
     cdef const double* bound = s.high if sign > 0 else s.low
-    cdef intp j, r, layer = 0, first = start
-    cdef int64_t none = ordered(-INFINITY) & ~<int64_t>LAYER
-    cdef double v, luck
-    for r in range(start, stop):  # apart, since a loop that reads bytes must be long to vectorise
+    cdef intp j, r, position = 0, first = start
+    cdef int64_t none = to_sortable(-INFINITY) & ~<int64_t>BUCKET_POSITION
+    cdef double v, random_key
+    for r in range(start, stop):  # a separate loop: one that reads bytes must be long to vectorise
         v = sign * (s.v[r] - b)
-        luck = <int32_t>((seed * <uint32_t>(r + 1)) >> 1)
-        v = luck if (seed != 0) & (v > 0) else v
-        v = v if (s.beta[r] != bound[r]) & (s.roles[r] == IDLE) else -INFINITY
-        keys[r] = ordered(v) & ~<int64_t>LAYER
-    for j in range(hands):
+        random_key = <int32_t>((seed * <uint32_t>(r + 1)) >> 1)
+        v = random_key if (seed != 0) & (v > 0) else v
+        v = v if (s.beta[r] != bound[r]) & (s.membership[r] == OUTSIDE) else -INFINITY
+        keys[r] = to_sortable(v) & ~<int64_t>BUCKET_POSITION
+    for j in range(buckets):
         best[j] = none
     while first < stop:
-        for j in range(min(hands, stop - first)):
-            best[j] = max(best[j], keys[first + j] | layer)
-        first, layer = first + hands, layer + 1
-    for j in range(hands):
-        if best[j] > none | LAYER:
-            s.roles[start + (best[j] & LAYER) * hands + j] = FRESH
+        for j in range(min(buckets, stop - first)):
+            best[j] = max(best[j], keys[first + j] | position)
+        first = first + buckets
+        position = position + 1
+    for j in range(buckets):
+        if best[j] > none | BUCKET_POSITION:
+            s.membership[start + (best[j] & BUCKET_POSITION) * buckets + j] = ENTERED
 
 
 cdef inline void gather(
     const real* store, intp stride, const intp* slots, const intp* columns, intp n, double* K,
     intp size,
 ) noexcept nogil:
-    """Fill the first n rows and columns of K, of order `size`, from one triangle of the store."""
+    """Copy ``store[slots][:, columns]``, of order n, to the corner of K, of order `size`.
+
+    The block is symmetric, so only one triangle is read from the store.
+    """
     cdef const real* row
     cdef const real* ahead
     cdef intp start, r, j
     for r in range(n):
-        row, ahead = store + slots[r] * stride, store + slots[min(r + 2, n - 1)] * stride
+        row = store + slots[r] * stride
+        ahead = store + slots[min(r + 2, n - 1)] * stride
         for j in range(r, n):
             prefetch(ahead + columns[j])
             K[r * size + j] = row[columns[j]]
@@ -154,7 +179,8 @@ cdef inline void gather(
 
 
 cdef class Decomposition:
-    cdef Dual s
+    """SMO and the active-set method on working sets. See `decomposition.Decomposition`."""
+    cdef DualState s
     cdef const double* h
     cdef const intp* index
     cdef intp* W
@@ -164,12 +190,14 @@ cdef class Decomposition:
     cdef double* change
     cdef double* scratch
     cdef double* totals
-    cdef intp room, count, groups, size, largest, rounds, stalls, violators
-    cdef intp planned  # the basis beyond which the price of pivots must be weighed again
+    cdef intp room  # the doubles in `scratch`
+    cdef intp count  # the rows in the working set W
+    cdef intp groups, size, max_basis, rounds, stalls, violators
+    cdef intp planned_basis  # past this size of basis, the cost of pivots is estimated again
     cdef intp bounds[3]
-    cdef double shifts[2]
-    cdef double p, moment, unit, gain, least, work, smo_work
-    cdef bint lifts, is_wide, is_slow
+    cdef double intercepts[2]
+    cdef double p, negligible_cost, unit, gain, least, work, smo_work
+    cdef bint lifts_margins, selects_randomly, zigzags
     cdef object arrays  # into which the pointers point
     cdef public bint may_finish
     cdef readonly object iterate
@@ -177,7 +205,9 @@ cdef class Decomposition:
     cdef readonly intp steps, free
     cdef readonly bint is_pivoting, is_over
 
-    def __init__(self, dual, iterate, intp size, intp largest, double moment, bint lifts):
+    def __init__(
+        self, dual, iterate, intp size, intp max_basis, double negligible_cost, bint lifts_margins
+    ):
         cdef const intp[::1] index = dual.index
         cdef const double[::1] y = dual.y, h = dual.h, c = dual.c, diagonal = dual.diagonal
         cdef double[::1] beta = iterate[0], products = iterate[1]
@@ -187,22 +217,32 @@ cdef class Decomposition:
         cdef double[:, ::1] reals = np.empty((11, m))
         cdef uint8_t* flags = <uint8_t*>&reals[10, 0]
         self.arrays = index, y, h, c, diagonal, beta, products, reals
-        self.h, self.index = &h[0], &index[0]
-        self.s = Dual(
+        self.h = &h[0]
+        self.index = &index[0]
+        self.s = DualState(
             m, &y[0], &c[0], &diagonal[0], &beta[0], &products[0], &reals[0, 0], &reals[1, 0],
             &reals[2, 0], &reals[3, 0], &reals[4, 0], flags, flags + m,
         )
-        self.change, self.W, self.slots = &reals[5, 0], <intp*>&reals[6, 0], <intp*>&reals[7, 0]
-        self.columns, self.best = <intp*>&reals[8, 0], <int64_t*>&reals[9, 0]
-        self.p, self.groups, self.size, self.largest = p, groups, size, largest * (p == 1 or p == 2)
+        self.change = &reals[5, 0]
+        self.W = <intp*>&reals[6, 0]
+        self.slots = <intp*>&reals[7, 0]
+        self.columns = <intp*>&reals[8, 0]
+        self.best = <int64_t*>&reals[9, 0]
+        self.p = p
+        self.groups = groups
+        self.size = size
+        self.max_basis = max_basis * (p == 1 or p == 2)
         self.bounds[1], self.bounds[2] = split if groups == 2 else m, m
-        self.least, self.moment, self.lifts, self.may_finish = INFINITY, moment, lifts, True
+        self.least = INFINITY
+        self.negligible_cost = negligible_cost
+        self.lifts_margins = lifts_margins
+        self.may_finish = True
         self.iterate = iterate
         memset(flags, 0, 2 * m)
         for r in range(m):
-            self.s.high[r] = ceiling(c[r], p) if c[r] > 0 and y[r] > 0 else 0
-            self.s.low[r] = -ceiling(c[r], p) if c[r] > 0 and y[r] < 0 else 0
-            self.retarget(r)
+            self.s.high[r] = alpha_bound(c[r], p) if c[r] > 0 and y[r] > 0 else 0
+            self.s.low[r] = -alpha_bound(c[r], p) if c[r] > 0 and y[r] < 0 else 0
+            self.update_target(r)
 
     def __dealloc__(self):
         free(self.scratch)
@@ -210,7 +250,7 @@ cdef class Decomposition:
 
     @property
     def b(self):
-        return [self.shifts[k] for k in range(self.groups)]
+        return [self.intercepts[k] for k in range(self.groups)]
 
     def is_free(self, const intp[::1] rows):
         return np.array([self.s.low[r] < self.s.beta[r] < self.s.high[r] for r in rows], bool)
@@ -250,16 +290,17 @@ cdef class Decomposition:
             self.optimise(goal, 2.0**-23 if real is float else EPSILON)
         return np.array(<double[:self.count]>self.change)
 
-    cdef inline void retarget(self, intp r) noexcept nogil:
-        cdef Dual s = self.s
-        cdef bint is_priced = s.c[r] > 0
+    cdef inline void update_target(self, intp r) noexcept nogil:
+        """Recompute the target and the lift rate of row r from its current beta."""
+        cdef DualState s = self.s
+        cdef bint has_cost = s.c[r] > 0
         s.targets[r] = s.y[r] * self.h[r]
-        s.lifts[r] = s.y[r] - s.beta[r] / s.c[r] if is_priced and self.p == 1 else 0
-        if is_priced and self.p > 1:
+        s.lift_rates[r] = s.y[r] - s.beta[r] / s.c[r] if has_cost and self.p == 1 else 0
+        if has_cost and self.p > 1:
             s.targets[r] -= s.y[r] * slack(s.beta[r], s.c[r], self.p)
 
     cdef void measure(self, double goal) noexcept nogil:
-        """Find the gradient, the intercepts, the violation and its unit."""
+        """Compute the gradient, the intercepts, the largest KKT violation and its unit."""
         cdef double found[2]
         cdef intp counts[2]
         cdef intp k, start, stop
@@ -267,32 +308,33 @@ cdef class Decomposition:
         find_spread(self.s, found)
         most = 1 if self.p > 1 else min(found[1], 1.0)
         self.unit = min(max(found[0], LEAST_SPREAD * most) or 1, 1.0)
-        lift = goal * self.unit / 2 * (self.lifts and not self.is_pivoting)
+        lift = goal * self.unit / 2 * (self.lifts_margins and not self.is_pivoting)
         self.violation = counts[0] = counts[1] = 0
         for k in range(max(self.groups, 1)):
             start, stop = self.bounds[k], self.bounds[k + 1]
             find_gradient(self.s, start, stop, lift, found)
             if self.groups:
-                self.shifts[k] = middle(found[0], found[1])
+                self.intercepts[k] = middle(found[0], found[1])
             else:
                 found[0], found[1] = max(found[0], 0.0), min(found[1], 0.0)
-            most = found[0] - found[1] - 4 * EPSILON * fabs(self.shifts[k])
+            most = found[0] - found[1] - 4 * EPSILON * fabs(self.intercepts[k])
             self.violation = max(most / self.unit, self.violation)
-            count_rows(self.s, start, stop, self.shifts[k], counts)
-        self.free, self.violators = counts[0], counts[1]
+            count_rows(self.s, start, stop, self.intercepts[k], counts)
+        self.free = counts[0]
+        self.violators = counts[1]
 
     cdef bint choose(self, double goal) noexcept nogil:
-        """Choose the method and the working set. Return False if there is nothing more to do."""
-        cdef Dual s = self.s
-        cdef intp r, k, hands, kept = 0
+        """Choose SMO or pivots, and the next working set. Return False if the solve is over."""
+        cdef DualState s = self.s
+        cdef intp r, k, buckets, kept = 0
         cdef uint32_t seed = 0
         self.measure(goal)
-        if not self.is_pivoting and self.free < self.largest and self.violation > EXACT:
-            if (self.is_slow and self.may_restart()) or self.pivots_pay():
+        if not self.is_pivoting and self.free < self.max_basis and self.violation > EXACT:
+            if (self.zigzags and self.may_restart()) or self.pivots_are_cheaper():
                 for r in range(s.m):  # where SMO zigzags, most free rows will not stay so
                     s.is_basic[r] = s.low[r] < s.beta[r] < s.high[r]
-                self.planned = s.m if self.is_slow else 2 * self.free + CANDIDATES
-                if self.violation > ROUGH and not self.pivots_pay():
+                self.planned_basis = s.m if self.zigzags else 2 * self.free + CANDIDATES
+                if self.violation > ROUGH and not self.pivots_are_cheaper():
                     memset(s.is_basic, 0, s.m)
                 self.is_pivoting = True
                 self.measure(goal)
@@ -302,56 +344,64 @@ cdef class Decomposition:
             return False
 
         for r in range(s.m):
-            if self.is_pivoting or s.roles[r] != KEPT:
-                s.roles[r] = KEPT if s.is_basic[r] and self.is_pivoting else IDLE
-            kept += s.roles[r] == KEPT
-        hands = max(CANDIDATES, <intp>(FEW * kept)) if self.is_pivoting else self.size - kept
-        hands = max(hands // (2 * max(self.groups, 1)), 1)
-        hands -= self.rounds % (hands // 16 + 1)  # so that no two rows always share a hand
-        if self.is_wide and self.rounds % 4 and not self.is_pivoting:
+            if self.is_pivoting or s.membership[r] != KEPT:
+                s.membership[r] = KEPT if s.is_basic[r] and self.is_pivoting else OUTSIDE
+            kept += s.membership[r] == KEPT
+        buckets = max(CANDIDATES, <intp>(FEW * kept)) if self.is_pivoting else self.size - kept
+        buckets = max(buckets // (2 * max(self.groups, 1)), 1)
+        buckets -= self.rounds % (buckets // 16 + 1)  # so that no two rows always share a bucket
+        if self.selects_randomly and self.rounds % 4 and not self.is_pivoting:
             seed = <uint32_t>(GOLDEN * self.rounds >> 32) | 1
         for k in range(2 * max(self.groups, 1)):
-            best_of_each(
+            select_violators(
                 s, self.bounds[k // 2], self.bounds[k // 2 + 1], 1 - 2 * (k % 2),
-                self.shifts[k // 2], min(hands, s.m), seed, <int64_t*>self.change, self.best,
+                self.intercepts[k // 2], min(buckets, s.m), seed, <int64_t*>self.change, self.best,
             )
         self.count = 0
         for r in range(s.m):
             self.W[self.count] = r
-            self.count += s.roles[r] != IDLE or (s.m <= self.size and s.low[r] < s.high[r])
+            self.count += s.membership[r] != OUTSIDE or (s.m <= self.size and s.low[r] < s.high[r])
         return True
 
-    cdef bint pivots_pay(self) noexcept nogil:
-        """Whether SMO has cost as much as an exact finish should, so that at worst half is lost."""
+    cdef bint pivots_are_cheaper(self) noexcept nogil:
+        """Return whether SMO has already cost as much as finishing by pivots is expected to.
+
+        Switching at that point wastes at most half of the total work.
+        """
         cdef double steps = self.violators / 2.0 + self.free * min(self.violation, 1.0)
-        cdef double price = steps * step_price(self.free, self.free + CANDIDATES)
-        price = (price + 2 * factor_price(self.free)) * (1 if self.may_finish else RELUCTANCE)
-        return self.violation <= EARLY and (
-            self.smo_work + self.moment * (self.violation <= ROUGH) >= price
+        cdef double cost = steps * pivot_cost(self.free, self.free + CANDIDATES)
+        cost = (cost + 2 * factor_cost(self.free)) * (1 if self.may_finish else RESCUE_FACTOR)
+        return self.violation <= MAX_PIVOT_VIOLATION and (
+            self.smo_work + self.negligible_cost * (self.violation <= ROUGH) >= cost
         )
 
     cdef bint may_restart(self) noexcept nogil:
-        """Whether SMO has cost a share of what it would take to bring every free row into a new basis."""
-        return self.smo_work >= FEW * self.free * step_price(self.free / 2.0, self.free)
+        """Return whether SMO has cost at least `FEW` times as much as building a new basis would.
+        """
+        return self.smo_work >= FEW * self.free * pivot_cost(self.free / 2.0, self.free)
 
     cdef inline intp order(self) noexcept nogil:
-        """Return that of the block. Without an intercept, SMO pairs each row with a spare one."""
+        """Return the order of the working block.
+
+        Without an intercept it has one extra row of zeros, which SMO pairs with the other rows.
+        """
         return self.count + (self.groups == 0 and not self.is_pivoting)
 
     cdef double* block(self) except NULL nogil:
-        """Return room for the block of K, for its eight vectors and for the pivots."""
+        """Return scratch memory for the working block of K, its eight vectors and the pivots."""
         cdef intp n = self.order()
         cdef intp room = n * (n + 8) + self.is_pivoting * pivot_room(n)
         if room > self.room:
             free(self.scratch)
-            self.scratch, self.room = NULL, 0
+            self.scratch = NULL
+            self.room = 0
             self.scratch = <double*>resized(NULL, room + room // 4)
             self.room = room + room // 4
         return self.scratch
 
     cdef Block working_block(self) noexcept nogil:
         """Return the block that `gather` has filled, with the vectors of the working set."""
-        cdef Dual s = self.s
+        cdef DualState s = self.s
         cdef intp k, r, n = self.order(), count = self.count
         cdef double* rows = self.scratch + n * n
         cdef Block block = Block(
@@ -371,32 +421,38 @@ cdef class Decomposition:
         return block
 
     cdef void optimise(self, double goal, double epsilon) noexcept nogil:
-        """Run on the block, and leave the change of beta, which is 0 if that was no use."""
-        cdef Dual s = self.s
+        """Run SMO or pivots on the working block, and store the change of beta in `change`.
+
+        The change is 0 if rounding at the precision `epsilon` makes the result unreliable.
+        """
+        cdef DualState s = self.s
         cdef Block block = self.working_block()
         cdef intp k, r, steps, n = block.n, moved = 0, basics = 0
-        cdef double price, v, mass = 0, gain = 0
+        cdef double cost, v, squared_size = 0, gain = 0
         if self.is_pivoting:
             for k in range(n):
                 block.K[k * n + k] += (self.p - 1) / (2 * block.c[k])
                 basics += block.is_basic[k]
             steps = pivot(block, self.groups, self.unit * EXACT / 4, self.scratch + n * (n + 8))
-            price = factor_price(basics) + steps * step_price(basics, n)
+            cost = factor_cost(basics) + steps * pivot_cost(basics, n)
         else:
             goal = self.unit * max(goal / 2, REDUCTION * self.violation)
             steps = smo(block, goal, STEPS_PER_ROW * n)
-            price, self.is_slow = smo_price(steps, n), steps >= STEPS_PER_ROW * n
+            cost = smo_cost(steps, n)
+            self.zigzags = steps >= STEPS_PER_ROW * n
 
         for k in range(self.count):
             r = self.W[k]
             self.change[k], v = block.beta[k] - s.beta[r], (s.v[r] + block.v[k]) / 2
             moved += self.change[k] != 0
-            mass += (block.beta[k] * s.diagonal[r]) ** 2
-            gain += self.change[k] * (v - self.shifts[<intp>(k >= block.split)])
-        price += round_price(self.count, moved, s.m)
-        self.steps, self.rounds, self.work = self.steps + steps, self.rounds + 1, self.work + price
-        self.smo_work += price * (not self.is_pivoting)
-        if not epsilon * sqrt(mass) < SWAMPED:
+            squared_size += (block.beta[k] * s.diagonal[r]) ** 2
+            gain += self.change[k] * (v - self.intercepts[<intp>(k >= block.split)])
+        cost += round_cost(self.count, moved, s.m)
+        self.steps = self.steps + steps
+        self.rounds = self.rounds + 1
+        self.work = self.work + cost
+        self.smo_work += cost * (not self.is_pivoting)
+        if not epsilon * sqrt(squared_size) < MAX_ROUNDING:
             memset(self.change, 0, self.count * sizeof(double))
             self.stalls = MOST_STALLS
             return
@@ -405,34 +461,37 @@ cdef class Decomposition:
             moved *= gain > NO_GAIN * self.gain or self.violation < self.least / 2
             self.least = min(self.least, self.violation)
         self.stalls = 0 if moved else self.stalls + 1
-        self.is_wide |= moved < FEW * self.count and self.violators > FEW * s.m
+        self.selects_randomly |= moved < FEW * self.count and self.violators > FEW * s.m
         self.accept(block)
 
     cdef void accept(self, Block block) noexcept nogil:
-        cdef Dual s = self.s
+        """Copy the block's beta and basis to the whole problem, and mark the rows to keep."""
+        cdef DualState s = self.s
         cdef intp k, r, kept = 0, basics = 0
         cdef bint stays
         for k in reversed(range(self.count)):
             r = self.W[k]
             s.beta[r], s.is_basic[r] = block.beta[k], block.is_basic[k]
-            self.retarget(r)
+            self.update_target(r)
             # Free rows stay for a round, which stops two working sets from undoing each other.
-            stays = s.roles[r] == FRESH and s.low[r] < s.beta[r] < s.high[r]
-            s.roles[r] = KEPT if stays and kept < STAYING * self.size else IDLE
-            kept += s.roles[r] == KEPT
+            stays = s.membership[r] == ENTERED and s.low[r] < s.beta[r] < s.high[r]
+            s.membership[r] = KEPT if stays and kept < KEPT_SHARE * self.size else OUTSIDE
+            kept += s.membership[r] == KEPT
             basics += s.is_basic[r]
-        if basics >= self.largest and self.is_pivoting:
-            self.largest = 0
-        self.is_pivoting &= basics < min(self.largest, self.planned)
+        if basics >= self.max_basis and self.is_pivoting:
+            self.max_basis = 0
+        self.is_pivoting &= basics < min(self.max_basis, self.planned_basis)
 
 
 cdef inline double middle(double top, double bottom) noexcept nogil:
+    """Return the midpoint of two values, or the finite one, or 0 if both are infinite."""
     if top == -INFINITY or bottom == INFINITY:
         return top if top > -INFINITY else bottom if bottom < INFINITY else 0
     return (top + bottom) / 2
 
 
 cdef void* resized(void* memory, intp doubles) except NULL nogil:
+    """Reallocate `memory` to hold this many doubles and return it, or raise MemoryError."""
     memory = realloc(memory, doubles * sizeof(double))
     if memory == NULL:
         with gil:

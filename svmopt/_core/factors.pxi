@@ -17,7 +17,10 @@ cdef cloned backward(const double* R, intp stride, double* x, intp m) noexcept n
 
 
 cdef cloned rotate_in(double* R, intp stride, double* x, intp m) noexcept nogil:
-    """Add ``x xᵀ`` to A by Givens rotations, which use x up."""
+    """Update the Cholesky factor R of A to that of ``A + x xᵀ``, by Givens rotations.
+
+    x is overwritten.
+    """
     cdef double length, cos, sin
     cdef double* row
     cdef intp k, j
@@ -31,6 +34,7 @@ cdef cloned rotate_in(double* R, intp stride, double* x, intp m) noexcept nogil:
 
 
 cdef double factorise(double* R, int stride, const double* diagonal, int m) noexcept nogil:
+    """Add `diagonal` to the matrix in R and factor it in place. See `factors.cholesky`."""
     cdef double least = 1
     cdef int info
     cdef intp k
@@ -84,26 +88,33 @@ def cholesky_isolate(double[:, ::1] R, intp m, intp k):
 
 
 cdef class NormalEquations:
-    cdef Rows A
+    """Newton's equations, with a cached matrix. See `factors.NormalEquations`."""
+    cdef RowProducts A
     cdef double tolerance, least
     cdef double[:, ::1] gram, R
     cdef double[::1] diagonal, x, held, change  # `gram` has the weights `held` for every row,
     cdef intp[::1] rows, changed  # which are 0 except on the first `count` of `rows`
     cdef intp count
 
-    def __init__(self, Rows A not None, double tolerance):
+    def __init__(self, RowProducts A not None, double tolerance):
         cdef intp size = A.A.d + A.A.k
-        self.A, self.tolerance, self.diagonal, self.x = A, tolerance, np.ones(size), np.empty(size)
-        self.gram, self.R = np.zeros((size, size)), np.empty((size, size))
-        self.held, self.change = np.zeros(A.m), np.empty(A.m)
-        self.rows, self.changed = np.empty(A.m, np.intp), np.empty(A.m, np.intp)
+        self.A = A
+        self.tolerance = tolerance
+        self.diagonal = np.ones(size)
+        self.x = np.empty(size)
+        self.gram = np.zeros((size, size))
+        self.R = np.empty((size, size))
+        self.held = np.zeros(A.m)
+        self.change = np.empty(A.m)
+        self.rows = np.empty(A.m, np.intp)
+        self.changed = np.empty(A.m, np.intp)
 
     @property
     def factor(self):
         return self.R.base
 
     def solve(
-        self, const intp[::1] rows, const double[::1] weights, const double[::1] pins,
+        self, const intp[::1] rows, const double[::1] weights, const double[::1] border_diagonal,
         const double[::1] g,
     ):
         cdef intp k, size = g.shape[0], count = self.compare(rows, weights)
@@ -118,8 +129,8 @@ cdef class NormalEquations:
             if count:
                 for k in range(size):
                     memcpy(&self.R[k, k], &self.gram[k, k], (size - k) * sizeof(double))
-                for k in range(pins.shape[0]):
-                    self.diagonal[self.A.A.d + k] = pins[k]
+                for k in range(border_diagonal.shape[0]):
+                    self.diagonal[self.A.A.d + k] = border_diagonal[k]
                 self.least = factorise(&self.R[0, 0], size, &self.diagonal[0], size)
             memcpy(&self.x[0], &g[0], size * sizeof(double))
             forward(&self.R[0, 0], size, &self.x[0], size)
@@ -127,14 +138,20 @@ cdef class NormalEquations:
         return self.x.base, self.least
 
     cdef intp compare(self, const intp[::1] rows, const double[::1] weights) noexcept:
-        """List the rows whose weights differ from those held, and hold the new. Count them."""
+        """Record which rows' weights differ from the stored ones, and store the new weights.
+
+        Return the number of such rows. They and their changes are left in `changed` and `change`.
+        """
         cdef intp i, k = 0, count = 0, old = 0, m = rows.shape[0]
         cdef double new
         while k < m or old < self.count:  # a merge of the two lists
-            i = min(rows[k] if k < m else self.A.m, self.rows[old] if old < self.count else self.A.m)
+            i = min(
+                rows[k] if k < m else self.A.m, self.rows[old] if old < self.count else self.A.m
+            )
             new = 0
             if k < m and rows[k] == i:
-                new, k = weights[k], k + 1
+                new = weights[k]
+                k = k + 1
             old += old < self.count and self.rows[old] == i
             if fabs(new - self.held[i]) > self.tolerance * new:
                 self.changed[count], self.change[count], self.held[i] = i, new - self.held[i], new

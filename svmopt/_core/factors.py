@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from scipy import linalg
 
-from svmopt._core.rows import Rows
+from svmopt._core.aliases import Floats, Indices
+from svmopt._core.rows import RowProducts
 
 
-def cholesky(R: Any, diagonal: Any) -> float:
-    """Add `diagonal` to the matrix in the corner of R, and overwrite the sum A with its factor.
+def cholesky(R: Floats, diagonal: Floats) -> float:
+    """Add `diagonal` to the matrix in the top left corner of R, and factor the sum in place.
 
-    Return the least share of a diagonal entry that its pivot keeps: 0 if A is not definite.
+    Returns the least ratio of a squared pivot to its diagonal entry, which is 0 if the sum is not
+    positive definite.
     """
     m = len(diagonal)
     A = R[:m, :m] + np.diag(diagonal)
@@ -21,41 +21,54 @@ def cholesky(R: Any, diagonal: Any) -> float:
     return 0.0 if info else float(np.min(R.diagonal()[:m] ** 2 / A.diagonal(), initial=1))
 
 
-def cholesky_solve(R: Any, rhs: Any) -> Any:
-    """Return the x with ``A x = rhs``."""
+def cholesky_solve(R: Floats, rhs: Floats) -> Floats:
+    """Return the x with ``A x = rhs``, given the Cholesky factor R of A."""
     m = len(rhs)
     return linalg.cho_solve((R[:m, :m], False), rhs, check_finite=False)
 
 
-def cholesky_append(R: Any, column: Any, corner: float) -> bool:
-    """Give A one more row and column. Return whether it is still positive definite."""
+def cholesky_append(R: Floats, column: Floats, corner: float) -> bool:
+    """Update the Cholesky factor R in place for a matrix with one more row and column.
+
+    `corner` is the new diagonal entry. Returns whether the matrix is still positive definite.
+    """
     m = len(column)
     R[:m, m] = linalg.solve_triangular(R[:m, :m], column, "T", check_finite=False)
     R[m, m] = np.sqrt(max(corner - R[:m, m] @ R[:m, m], 0))
     return bool(R[m, m] > 0)
 
 
-def cholesky_isolate(R: Any, m: int, k: int) -> None:
-    """Replace row and column k of A with those of the identity."""
+def cholesky_isolate(R: Floats, m: int, k: int) -> None:
+    """Update the Cholesky factor R, of order m, so that its matrix has row and column k of I."""
     rest = np.triu(R[k:m, k:m])
     _, rest = linalg.qr_delete(np.eye(m - k), rest, 0, which="col", check_finite=False)
-    R[:m, k], R[k, :m], R[k, k], R[k + 1 : m, k + 1 : m] = 0, 0, 1, rest[:-1]
+    R[:m, k] = 0
+    R[k, :m] = 0
+    R[k, k] = 1
+    R[k + 1 : m, k + 1 : m] = rest[:-1]
 
 
 class NormalEquations:
-    """The equations ``(D + A[rows].T @ diag(weights) @ A[rows]) z = g``, for one A and many rows.
+    """A solver of ``(D + A[rows].T @ diag(weights) @ A[rows]) z = g`` for changing rows and
+    weights.
 
-    D is diagonal: 1 for each column of X, and `pins` for the border. From one call to the next few
-    rows enter or leave, and a weight that changes by less than `tolerance` of itself may be kept.
-    So the compiled twin updates its matrix, and keeps its `factor` if nothing changed.
+    D is diagonal: 1 for each column of X, and `border_diagonal` for the border columns. Few rows
+    change from one call to the next, so the compiled version updates its matrix, and keeps its
+    Cholesky `factor` if nothing changed. It ignores a relative change of a weight below
+    `tolerance`.
     """
 
-    def __init__(self, A: Rows, tolerance: float) -> None:
+    def __init__(self, A: RowProducts, tolerance: float) -> None:
         self.A = A
 
-    def solve(self, rows: Any, weights: Any, pins: Any, g: Any) -> tuple[Any, float]:
-        """Return z, which holds until the next call, and what `cholesky` does. `rows` increase."""
+    def solve(
+        self, rows: Indices, weights: Floats, border_diagonal: Floats, g: Floats
+    ) -> tuple[Floats, float]:
+        """Return the solution z, and the least pivot ratio as `cholesky` does.
+
+        `rows` must be increasing. The next call may overwrite z.
+        """
         self.factor = R = np.zeros((len(g), len(g)))
         self.A.add_gram(rows, weights, R)
-        least = cholesky(R, np.append(np.ones(self.A.d), pins))
+        least = cholesky(R, np.append(np.ones(self.A.d), border_diagonal))
         return cholesky_solve(R, g), least

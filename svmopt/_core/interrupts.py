@@ -1,4 +1,4 @@
-"""Keeping Ctrl-C out of the few places that would lose it, or hang on it."""
+"""Deferring Ctrl-C around code that would lose the interrupt or hang on it."""
 
 from __future__ import annotations
 
@@ -6,18 +6,18 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from types import FrameType
 
 
 @contextmanager
-def interrupt_deferred() -> Iterator[list[Any]]:
-    """Hold back Ctrl-C until the block ends. The list that it yields is empty until one comes."""
+def interrupt_deferred() -> Iterator[list[tuple[int, FrameType | None]]]:
+    """Defer Ctrl-C until the ``with`` block ends. Yields a list of the signals received."""
     handler = signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread() or not callable(handler):
         yield []
         return
-    pending: list[Any] = []
-    signal.signal(signal.SIGINT, lambda *arguments: pending.append(arguments))
+    pending: list[tuple[int, FrameType | None]] = []
+    signal.signal(signal.SIGINT, lambda number, frame: pending.append((number, frame)))
     try:
         yield pending
     finally:

@@ -3,7 +3,8 @@
 cdef double LAST_STEP = 1e-8  # after a Newton step this small, the error is below one rounding
 
 
-cdef inline double ceiling(double c, double p) noexcept nogil:
+cdef inline double alpha_bound(double c, double p) noexcept nogil:
+    """Return the upper bound on alpha for a row of cost c: c at p = 1, and otherwise infinity."""
     return c if p == 1 else INFINITY
 
 
@@ -28,7 +29,8 @@ cdef inline (double, double) smooth_prox(double z, double sigma, double c, doubl
     # The left side is convex in s = log(xi), so Newton's method descends to the root from above.
     s = min(log(z / sigma), log(z / k) / m)
     for _ in range(60):
-        a, xi = k * exp(m * s), exp(s)
+        a = k * exp(m * s)
+        xi = exp(s)
         step = (a + sigma * xi - z) / (m * a + sigma * xi)
         if not fabs(step) * max(m, 1.0) > LAST_STEP:  # which needs no new exponential
             if fabs(step) < 1:
@@ -39,6 +41,10 @@ cdef inline (double, double) smooth_prox(double z, double sigma, double c, doubl
 
 
 cdef inline (double, double) prox(double z, double sigma, double c, double p) noexcept nogil:
+    """Return the proximal point of the conjugate loss at z, and sigma times its derivative.
+
+    See `loss.prox`.
+    """
     cdef double a, xi
     if p == 1 or not 0 < c < INFINITY:
         return min(max(z, 0.0), c), sigma * ((z > 0) & (z < c))

@@ -1,6 +1,6 @@
 # The active-set method on one block of the kernel matrix.
 
-cdef double RIDGE = 64 * 2.0**-52  # of a diagonal entry: more than rounding takes from a pivot
+cdef double RIDGE = 64 * 2.0**-52  # relative to a diagonal entry; above a pivot's rounding error
 cdef double LEAST_BUDGET = 2e7  # a call ends after this work, or that of eight factors if more
 
 
@@ -18,10 +18,12 @@ cdef struct Basis:
 
 
 cdef inline double entry(Block s, Basis* B, intp i, intp j) noexcept nogil:
+    """Return ``K[i, j]``, plus rho if the two rows are in the same group."""
     return s.K[i * s.n + j] + (B.rho if (i < s.split) == (j < s.split) else 0)
 
 
 cdef inline void start_sides(Block s, Basis* B, intp place, intp i) noexcept nogil:
+    """Put row i at `place` in the basis, and set its entries of the three right-hand sides."""
     cdef intp group = i >= s.split
     if B.members[group] == 0 and B.groups:
         B.b[group] = s.v[i]
@@ -31,6 +33,7 @@ cdef inline void start_sides(Block s, Basis* B, intp place, intp i) noexcept nog
 
 
 cdef inline void factorise_basis(Block s, Basis* B) noexcept nogil:
+    """Collect the basic rows and factor their block, raising the ridge until that succeeds."""
     cdef intp i, j, k
     for i in range(s.n):
         if s.is_basic[i]:
@@ -49,15 +52,16 @@ cdef inline void factorise_basis(Block s, Basis* B) noexcept nogil:
 
 
 cdef inline void enter(Block s, Basis* B, intp i) noexcept nogil:
+    """Add row i to the basis, and extend the Cholesky factor by one column."""
     cdef intp k, m = B.size
-    cdef double own = entry(s, B, i, i), corner
+    cdef double K_ii = entry(s, B, i, i), corner
     cdef double* side
     for k in range(m):
         B.x[k] = entry(s, B, i, B.rows[k])
     forward(B.R, B.stride, B.x, m)
     for k in range(m):
         B.R[k * B.stride + m] = B.x[k]
-    corner = sqrt(fabs(own - dot(B.x, B.x, m)) + B.ridge * own + TINY)
+    corner = sqrt(fabs(K_ii - dot(B.x, B.x, m)) + B.ridge * K_ii + TINY)
     start_sides(s, B, m, i)
     for k in range(1 + B.groups):
         side = B.sides + k * B.stride
@@ -66,7 +70,7 @@ cdef inline void enter(Block s, Basis* B, intp i) noexcept nogil:
 
 
 cdef inline void leave(Block s, Basis* B, intp place) noexcept nogil:
-    """Drop a column of R, and rotate what is left of its row into the rows below."""
+    """Remove the row at `place` from the basis, and restore the factor by Givens rotations."""
     cdef intp j, k, m = B.size - 1
     cdef double length, cos, sin, below
     cdef double* row
@@ -78,7 +82,8 @@ cdef inline void leave(Block s, Basis* B, intp place) noexcept nogil:
         memmove(row, row + 1, (m - place) * sizeof(double))
     memcpy(B.x + place, B.R + place * B.stride + place, (m - place) * sizeof(double))
     for k in range(place, m):
-        row, B.rows[k] = B.R + k * B.stride, B.rows[k + 1]
+        row = B.R + k * B.stride
+        B.rows[k] = B.rows[k + 1]
         below = row[B.stride + k + 1]
         length = sqrt(below * below + B.x[k] * B.x[k])
         cos, sin = below / length, B.x[k] / length
@@ -91,7 +96,7 @@ cdef inline void leave(Block s, Basis* B, intp place) noexcept nogil:
 
 
 cdef inline void newton_direction(Block s, Basis* B) noexcept nogil:
-    """Move the intercepts, and leave in x the step to the optimum of the basic rows."""
+    """Update the intercepts, and set x to the step to the optimum over the basic rows."""
     cdef intp k, m = B.size
     cdef double* r = B.sides
     cdef double* z = B.sides + B.stride
@@ -117,20 +122,25 @@ cdef inline void newton_direction(Block s, Basis* B) noexcept nogil:
         for k in range(m):
             first += B.x[k] if B.rows[k] < s.split else 0
             second += 0 if B.rows[k] < s.split else B.x[k]
-        first, second = first / B.members[0], second / max(B.members[1], 1)
+        first = first / B.members[0]
+        second = second / max(B.members[1], 1)
         for k in range(m):
             B.x[k] -= first if B.rows[k] < s.split else second
 
 
 cdef inline intp follow_direction(Block s, Basis* B) noexcept nogil:
-    """Step as far along x as the bounds allow. Return the place that blocks, or -1."""
+    """Move beta along x, by the full step or until a row reaches a bound.
+
+    Return that row's place in the basis, or -1 after a full step.
+    """
     cdef intp i, k, blocking = -1
     cdef double room, t = 1
     for k in range(B.size):
         i = B.rows[k]
         room = s.high[i] - s.beta[i] if B.x[k] > 0 else s.beta[i] - s.low[i]
         if room < t * fabs(B.x[k]):
-            blocking, t = k, room / fabs(B.x[k])
+            blocking = k
+            t = room / fabs(B.x[k])
     for k in range(B.size):
         i = B.rows[k]
         s.beta[i] = min(max(s.beta[i] + t * B.x[k], s.low[i]), s.high[i])
@@ -141,21 +151,24 @@ cdef inline intp follow_direction(Block s, Basis* B) noexcept nogil:
     return blocking
 
 
-cdef inline intp worst_violator(Block s, Basis* B, double* priced, double goal) noexcept nogil:
-    """Bring v up to date with beta from `priced`. Return the row that should enter, or -1."""
+cdef inline intp worst_violator(Block s, Basis* B, double* beta_at_v, double goal) noexcept nogil:
+    """Return the nonbasic row with the largest KKT violation above `goal`, or -1.
+
+    The gradient v, which was last computed at `beta_at_v`, is first updated to the current beta.
+    """
     cdef int64_t best = 0
     cdef intp i, count = 0
     cdef intp* moved = B.rows + B.stride
     cdef double v
     for i in range(s.n):
-        moved[count], B.x[count], priced[i] = i, priced[i] - s.beta[i], s.beta[i]
+        moved[count], B.x[count], beta_at_v[i] = i, beta_at_v[i] - s.beta[i], s.beta[i]
         count += B.x[count] != 0
     add_weighted_rows(s.K, s.n, moved, B.x, count, s.v, s.n)
     for i in range(s.n):
         v = s.v[i] - (B.b[0] if i < s.split else B.b[1])
         v = max(v if s.beta[i] < s.high[i] else 0, -v if s.beta[i] > s.low[i] else 0)
         best = max(best, key(v if (v > goal) & (s.is_basic[i] == 0) else 0, i))
-    return best & PLACE if best > PLACE else -1
+    return best & ROW_MASK if best > ROW_MASK else -1
 
 
 cdef inline intp pivot_room(intp n) noexcept nogil:
@@ -164,18 +177,22 @@ cdef inline intp pivot_room(intp n) noexcept nogil:
 
 
 cdef cloned pivot(Block s, intp groups, double goal, double* scratch) noexcept nogil:
-    """Return the steps taken. See `pivots.pivot_steps`."""
+    """Run the active-set method on a block. Return the steps taken. See `pivots.pivot_steps`."""
     cdef intp i, blocking, steps = 0, stride = s.n | 7  # odd, so that columns spread over the cache
-    cdef double own, least = INFINITY, budget = max(8 * factor_price(s.n), LEAST_BUDGET)
-    cdef double* priced = scratch + 4 * stride
+    cdef double K_ii, least = INFINITY, budget = max(8 * factor_cost(s.n), LEAST_BUDGET)
+    cdef double* beta_at_v = scratch + 4 * stride
     cdef Basis B
     memset(&B, 0, sizeof(Basis))
-    B.stride, B.groups, B.ridge = stride, groups, RIDGE
-    B.sides, B.x, B.rows = scratch, scratch + 3 * stride, <intp*>(scratch + 5 * stride)
+    B.stride = stride
+    B.groups = groups
+    B.ridge = RIDGE
+    B.sides = scratch
+    B.x = scratch + 3 * stride
+    B.rows = <intp*>(scratch + 5 * stride)
     B.R = scratch + 8 * stride
     for i in range(s.n):
-        priced[i], own = s.beta[i], s.K[i * s.n + i]
-        least = min(least, own if own > 0 else INFINITY)
+        beta_at_v[i], K_ii = s.beta[i], s.K[i * s.n + i]
+        least = min(least, K_ii if K_ii > 0 else INFINITY)
     B.rho = 0 if groups == 0 else least if least < INFINITY else 1
     factorise_basis(s, &B)
     for i in range(s.n):  # a basic row fixes its group's intercept, even from a bound
@@ -184,11 +201,12 @@ cdef cloned pivot(Block s, intp groups, double goal, double* scratch) noexcept n
     while budget > 0:
         newton_direction(s, &B)
         blocking = follow_direction(s, &B)
-        steps, budget = steps + 1, budget - step_price(B.size, s.n)
+        steps = steps + 1
+        budget = budget - pivot_cost(B.size, s.n)
         if blocking >= 0:
             leave(s, &B, blocking)
         else:
-            i = worst_violator(s, &B, priced, goal)
+            i = worst_violator(s, &B, beta_at_v, goal)
             if i < 0:
                 break
             enter(s, &B, i)

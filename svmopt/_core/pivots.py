@@ -7,22 +7,30 @@ violator enters. The compiled twin updates one Cholesky factor as rows come and 
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-_RIDGE, _TINY = 64 * 2.0**-52, 1e-300  # pivots.pxi gives the reason
+from svmopt._core.aliases import Floats, Mask, Reals
+
+# pivots.pxi gives the reason
+_RIDGE = 64 * 2.0**-52
+_TINY = 1e-300
 
 
-def pivot_steps(K: Any, beta: Any, v: Any, low: Any, high: Any, E: Any, goal: float) -> int:
-    """Step until no row violates by over `goal`, or for a while. Return the steps taken.
+def pivot_steps(
+    K: Reals, beta: Floats, v: Floats, low: Floats, high: Floats, E: Mask, goal: float
+) -> int:
+    """Run the active-set method on the kernel block K, and return the number of steps taken.
 
-    beta and the gradient v change in place, and ``beta @ E`` stays as it is. E is a mask with a
-    column for each group. The ridge turns a flat direction into a long step, which a bound stops.
+    It stops when no KKT violation exceeds `goal`, or after four steps for each row. beta and the
+    gradient v change in place, within ``low <= beta <= high``. E is a mask with a column for each
+    group of rows, and ``beta @ E`` does not change. A small ridge turns a direction of zero
+    curvature into a long step, which a bound stops.
     """
-    E, is_basic = E[:, E.any(axis=0)], (low < beta) & (beta < high)
+    E = E[:, E.any(axis=0)]
+    is_basic = (low < beta) & (beta < high)
     is_basic[E.argmax(axis=0)] |= ~E[is_basic].any(axis=0)  # a basic row fixes each intercept
-    ridge, corner = _RIDGE * (K.diagonal() + K.diagonal().mean()) + _TINY, np.zeros(2 * E.shape[1:])
+    ridge = _RIDGE * (K.diagonal() + K.diagonal().mean()) + _TINY
+    corner = np.zeros(2 * E.shape[1:])
     for steps in range(1, 4 * len(v)):
         B = np.flatnonzero(is_basic)
         system = np.block([[K[np.ix_(B, B)] + np.diag(ridge[B]), E[B]], [E[B].T, corner]])
@@ -35,7 +43,8 @@ def pivot_steps(K: Any, beta: Any, v: Any, low: Any, high: Any, E: Any, goal: fl
         v -= t * x @ K[B]
         if t < 1:
             blocking = rooms.argmin()
-            beta[B[blocking]], is_basic[B[blocking]] = ends[blocking], False
+            beta[B[blocking]] = ends[blocking]
+            is_basic[B[blocking]] = False
             continue
         excess = v - E @ b
         violations = np.maximum(excess * (beta < high), -excess * (beta > low)) * ~is_basic

@@ -10,6 +10,7 @@ cdef struct Matrix:  # row r is X[index[r]], of d entries, and then border[r], o
 
 
 cdef inline double row_dot(Matrix A, intp r, const double* v) noexcept nogil:
+    """Return the dot product of row r of A with v."""
     cdef intp j, start = A.bounds[A.index[r]], stop = A.bounds[A.index[r] + 1]
     cdef double even = 0, odd = 0
     if A.columns == NULL:
@@ -44,7 +45,7 @@ cdef inline void two_sum(double term, double* total, double* error) noexcept nog
 
 
 cdef inline void two_product(double x, double z, double* total, double* error) noexcept nogil:
-    """Do the same for the term ``x z``, whose halves multiply exactly (Dekker)."""
+    """Add ``x * z`` to `total`, and the roundings of both operations to `error` (Dekker)."""
     cdef double splitter = 134217729.0  # 2**27 + 1
     cdef double x1 = splitter * x - (splitter * x - x), x2 = x - x1
     cdef double z1 = splitter * z - (splitter * z - z), z2 = z - z1
@@ -53,12 +54,14 @@ cdef inline void two_product(double x, double z, double* total, double* error) n
 
 
 cdef cloned multiply(Matrix A, const double* v, double* out, intp start, intp m) noexcept nogil:
+    """Fill `out` with m entries of ``A @ v``, from `start` on."""
     cdef intp r
     for r in range(m):
         out[r] = row_dot(A, start + r, v)
 
 
 cdef cloned combine(Matrix A, const intp[::1] rows, const double* v, double* out) noexcept nogil:
+    """Set ``out = v @ A[rows]``."""
     cdef intp r, j
     cdef double total, error
     memset(out, 0, A.d * sizeof(double))
@@ -72,12 +75,14 @@ cdef cloned combine(Matrix A, const intp[::1] rows, const double* v, double* out
 
 
 cdef void add_sparse_square(Matrix A, intp r, double weight, double* gram) noexcept nogil:
+    """Add ``weight * outer(a, a)`` to the upper triangle of `gram`, for the sparse row a = A[r]."""
     cdef intp i, j, size = A.d + A.k, stop = A.bounds[A.index[r] + 1]
     cdef const double* border = A.border + r * A.k
     cdef double* line
     cdef double factor
     for i in range(A.bounds[A.index[r]], stop):
-        line, factor = gram + A.columns[i] * size, weight * A.values[i]
+        line = gram + A.columns[i] * size
+        factor = weight * A.values[i]
         for j in range(i, stop):
             line[A.columns[j]] += factor * A.values[j]
         if A.k == 1:
@@ -92,14 +97,18 @@ cdef cloned add_dense_squares(
     Matrix A, const intp[::1] rows, const double* weights, double sign, double* block, intp height,
     double* gram,
 ) noexcept nogil:
-    """Add the rows whose weights have this sign, a block at a time."""
+    """Add ``weight * outer(a, a)`` to `gram` for each dense row a whose weight has this sign.
+
+    The rows are scaled into `block`, `height` at a time, and multiplied by BLAS.
+    """
     cdef int size = A.d + A.k, count = 0
     cdef double root, one = 1
     cdef const double* x
     cdef intp r, j
     for r in range(rows.shape[0]):
         if sign * weights[r] > 0:
-            root, x = sqrt(sign * weights[r]), A.values + A.bounds[A.index[rows[r]]]
+            root = sqrt(sign * weights[r])
+            x = A.values + A.bounds[A.index[rows[r]]]
             for j in range(A.d):
                 block[count * size + j] = root * x[j]
             for j in range(A.k):
@@ -110,7 +119,8 @@ cdef cloned add_dense_squares(
             count = 0
 
 
-cdef class Rows:
+cdef class RowProducts:
+    """Products with ``A = [X[index], border]``, with no copy of X. See `rows.RowProducts`."""
     cdef Matrix A
     cdef intp m
     cdef object arrays  # into which A points
@@ -119,7 +129,8 @@ cdef class Rows:
         cdef const intp[::1] bounds = X.bounds
         cdef const int32_t[::1] columns = X.columns
         cdef const double[::1] values = X.values
-        self.m, self.arrays = index.shape[0], (X, index, border)
+        self.m = index.shape[0]
+        self.arrays = (X, index, border)
         self.A = Matrix(
             &bounds[0], NULL, &values[0], &index[0], &border[0, 0], X.width, border.shape[1]
         )
@@ -171,6 +182,7 @@ cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio: it mix
 
 
 cdef cloned hash_rows(Matrix A, const double[::1] tags, uint32_t* hashes) noexcept nogil:
+    """Fill `hashes` with a hash of each row's entries and its tag."""
     cdef uint64_t term, total, place
     cdef intp i, j
     for i in range(tags.shape[0]):
@@ -185,6 +197,7 @@ cdef cloned hash_rows(Matrix A, const double[::1] tags, uint32_t* hashes) noexce
 
 
 cdef bint are_equal(Matrix A, intp i, intp other) noexcept nogil:
+    """Return whether two rows of X have the same stored entries."""
     cdef intp j, shift = A.bounds[other] - A.bounds[i]
     if A.bounds[other + 1] - A.bounds[i + 1] != shift:
         return False
@@ -196,9 +209,9 @@ cdef bint are_equal(Matrix A, intp i, intp other) noexcept nogil:
     return True
 
 
-def first_copies(X, const double[::1] tags):
+def first_duplicates(X, const double[::1] tags):
     cdef intp i, j, slot, n = tags.shape[0], last = 2 ** int(2 * n).bit_length() - 1
-    cdef Rows rows = Rows(X, np.zeros(0, np.intp), np.zeros((0, 0)))
+    cdef RowProducts rows = RowProducts(X, np.zeros(0, np.intp), np.zeros((0, 0)))
     cdef intp[::1] table = np.full(last + 1, -1, np.intp)  # open addressing, under half full
     cdef intp[::1] first = np.arange(n, dtype=np.intp)
     cdef uint32_t[::1] hashes = np.empty(n, np.uint32)

@@ -3,7 +3,7 @@
 Callers cut their work into pieces that depend on the data alone, and BLAS runs each piece on one
 thread. So results do not depend on the number of cores, and two thread pools never compete.
 
-Ctrl-C can strike between any two calls, and the `threading` and `concurrent` modules may then lose
+Ctrl-C can arrive between any two calls, and the `threading` and `concurrent` modules may then lose
 it or keep a lock. So only locks and queues that are written in C are used here.
 """
 
@@ -16,7 +16,7 @@ from contextvars import copy_context
 from functools import cache, partial
 from itertools import product
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  (SciPy's BLAS must be loaded before the controller looks)
 from threadpoolctl import ThreadpoolController
@@ -51,11 +51,12 @@ def parallel_map(work: Callable[[_Piece], _Result], pieces: Sequence[_Piece]) ->
     """Return ``[work(piece) for piece in pieces]``, computed on all cores."""
     if len(pieces) < 2:
         return [work(piece) for piece in pieces]
-    results: list[Any] = [None] * len(pieces)
+    results: dict[int, _Result] = {}
     errors: list[BaseException] = []
     pending = iter(range(len(pieces)))
 
     def drain(busy: LockType) -> None:
+        """Compute pending pieces until none is left, and hold the lock `busy` meanwhile."""
         with busy:
             try:
                 for k in pending:
@@ -64,7 +65,8 @@ def parallel_map(work: Callable[[_Piece], _Result], pieces: Sequence[_Piece]) ->
             except BaseException as error:
                 errors.append(error)
 
-    def share() -> None:
+    def run_on_all_threads() -> None:
+        """Compute the pieces on this thread and the workers, and wait until all are done."""
         helpers = [allocate_lock() for _ in range(min(thread_count(), len(pieces)) - 1)]
         while len(_workers) < len(helpers):
             _workers.append(start_new_thread(_serve, (_jobs,)))
@@ -75,16 +77,17 @@ def parallel_map(work: Callable[[_Piece], _Result], pieces: Sequence[_Piece]) ->
             with busy:
                 pass
 
-    with_serial_blas(share)
-    if errors:  # Ctrl-C goes before any other
+    with_serial_blas(run_on_all_threads)
+    if errors:  # Ctrl-C takes priority over other errors
         raise min(errors, key=lambda error: isinstance(error, Exception))
-    return results
+    return [results[k] for k in range(len(pieces))]
 
 
 def with_serial_blas(work: Callable[[], _Result]) -> _Result:
-    """Return ``work()``, with BLAS on one thread. The last call to end restores the setting.
+    """Return ``work()``, with BLAS limited to one thread while it runs.
 
-    This is no context manager, since Ctrl-C can keep an ``__exit__`` from running.
+    Of several overlapping calls, the last to end restores the setting. This is not a context
+    manager, because Ctrl-C can keep an ``__exit__`` from running.
     """
     call = object()
     try:
@@ -95,20 +98,25 @@ def with_serial_blas(work: Callable[[], _Result]) -> _Result:
         try:
             _holders.pop(call, None)
             _update_blas()
-        except BaseException:  # Ctrl-C, part way
+        except BaseException:  # Ctrl-C interrupted the update
             _update_blas()
             raise
 
 
 def _serve(jobs: SimpleQueue[Callable[[], None]]) -> None:
+    """Run the jobs of a queue for ever. This is the main loop of a worker thread."""
     while True:
         jobs.get()()
 
 
 def _update_blas() -> None:
-    """Make the setting agree with `_holders`. A second call completes one that was cut short."""
+    """Limit BLAS to one thread if any call in `_holders` is running, and otherwise restore it.
+
+    If Ctrl-C interrupts this function, calling it again completes the change.
+    """
     with _lock:
-        libraries, is_held = _blas(), bool(_holders)
+        libraries = _blas()
+        is_held = bool(_holders)
         if is_held and not _saved:
             _saved[:] = [get_threads() for get_threads, _ in libraries]
         for (_, set_threads), count in zip(libraries, _saved, strict=False):
@@ -118,10 +126,11 @@ def _update_blas() -> None:
 
 
 @cache
-def _blas() -> list[tuple[Any, Any]]:
-    """Return the getter and setter of each process-wide pool: OpenBLAS as wheels ship it.
+def _blas() -> list[tuple[Callable[[], int], Callable[[int], None]]]:
+    """Return the functions that get and set the number of threads of each loaded OpenBLAS.
 
-    threadpoolctl only finds them. Its own setter takes a lock, and obeys one thread alone.
+    threadpoolctl only finds the libraries. Its own setter takes a lock, and affects only the
+    calling thread.
     """
     found = ThreadpoolController().select(internal_api="openblas")
     libraries = [c.dynlib for c in found.select(threading_layer="pthreads").lib_controllers]
@@ -134,9 +143,10 @@ def _blas() -> list[tuple[Any, Any]]:
 
 
 def _forget_other_threads() -> None:
-    """Start afresh in a forked child, where only the thread that forked lives on."""
+    """Reset the thread pool in a forked child, where only the thread that forked exists."""
     global _jobs, _workers, _holders
-    _jobs, _workers = SimpleQueue(), []
+    _jobs = SimpleQueue()
+    _workers = []
     _holders = {call: thread for call, thread in _holders.items() if thread == get_ident()}
     _lock.release()
     if _saved:

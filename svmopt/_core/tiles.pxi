@@ -21,7 +21,7 @@ cdef inline double exp_double(double x) noexcept nogil:
 
 
 cdef inline float exp_single(float x) noexcept nogil:
-    """Return exp(x) for x <= 0 to about 2e-7 (1 + |x|), by the same method in single precision."""
+    """Return exp(x) for x <= 0, to about 2e-7 (1 + |x|), by the method of `exp_double`."""
     cdef float rounder = 1.5 * 2.0**23, log2_e = 1.44269504, ln_2 = 0.69314718, one = 1, two_to_k
     cdef float c2 = 1. / 2, c3 = 1. / 6, c4 = 1. / 24, c5 = 1. / 120, c6 = 1. / 720, least = -50
     cdef float shifted = x * log2_e + rounder, r = x - (shifted - rounder) * ln_2
@@ -33,7 +33,10 @@ cdef inline float exp_single(float x) noexcept nogil:
     return <float>0 if x < least else series * two_to_k
 
 
-cdef cloned gaussian_row(real* row, intp n, real left, const real* right, real scale) noexcept nogil:
+cdef cloned gaussian_row(
+    real* row, intp n, real left, const real* right, real scale
+) noexcept nogil:
+    """Overwrite ``row[j]`` with ``exp(scale * min(0, row[j] - left - right[j]))``."""
     cdef real x, zero = 0
     cdef intp j
     for j in range(n):
@@ -73,6 +76,7 @@ def polynomial(double[:, ::1] tile, double gamma, double coef0, intp degree):
 cdef cloned sparse_row(
     const real* panel, const int32_t* columns, const real* values, intp count, real* row, intp width
 ) noexcept nogil:
+    """Set `row` to the product of one sparse row, of `count` entries, with a dense panel."""
     memset(row, 0, width * sizeof(real))
     add_weighted_rows(panel, width, columns, values, count, row, width)
 

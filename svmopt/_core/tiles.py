@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from svmopt._core.rows import Flat
+from svmopt._core.aliases import Reals
+from svmopt._core.rows import FlatMatrix
 
 
-def gaussian(tile: Any, left: Any, right: Any, scale: float) -> None:
-    """Overwrite ``tile[i, j]`` with ``exp(scale * min(0, tile[i, j] - left[i] - right[j]))``.
+def gaussian(tile: Reals, left: Reals, right: Reals, scale: float) -> None:
+    """Turn a tile of inner products into RBF kernel values, in place.
 
-    A value is flushed to 0 well before products with it turn subnormal, which is slow.
+    Entry (i, j) becomes ``exp(scale * min(0, tile[i, j] - left[i] - right[j]))``. Tiny values
+    are set to 0, because products with them would be subnormal, which is slow.
     """
     least = -50 if tile.dtype == np.float32 else -600
     with np.errstate(all="ignore"):
@@ -24,17 +24,17 @@ def gaussian(tile: Any, left: Any, right: Any, scale: float) -> None:
         tile *= is_kept
 
 
-def polynomial(tile: Any, gamma: float, coef0: float, degree: int) -> None:
+def polynomial(tile: Reals, gamma: float, coef0: float, degree: int) -> None:
     """Overwrite `tile` with ``(gamma * tile + coef0)**degree``."""
     with np.errstate(all="ignore"):
         tile[:] = (gamma * tile + coef0) ** degree
 
 
-def sparse_by_dense(X: Flat, start: int, panel: Any, tile: Any) -> None:
+def sparse_by_dense(X: FlatMatrix, start: int, panel: Reals, tile: Reals) -> None:
     """Fill `tile` with the rows of ``X @ panel`` from `start` on."""
     tile[:] = X.matrix()[start : start + len(tile)] @ panel
 
 
-def sparse_by_sparse(XT: Flat, Z: Flat, start: int, tile: Any) -> None:
+def sparse_by_sparse(XT: FlatMatrix, Z: FlatMatrix, start: int, tile: Reals) -> None:
     """Fill `tile` with the columns of ``X @ Z.T`` from `start` on, given the transpose of X."""
     tile[:] = (Z.matrix()[start : start + tile.shape[1]] @ XT.matrix()).toarray().T

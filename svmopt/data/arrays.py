@@ -8,14 +8,13 @@ from fractions import Fraction
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
+from svmopt._core.aliases import Floats as Floats
+from svmopt._core.aliases import Indices as Indices
+from svmopt._core.aliases import Mask as Mask
 from svmopt._core.threads import slices
 
-Floats: TypeAlias = NDArray[np.float64]
-Indices: TypeAlias = NDArray[np.intp]
-Mask: TypeAlias = NDArray[np.bool_]
 Matrix: TypeAlias = Any  # a C-ordered float64 ndarray, or a canonical float64 csr_array
 
 EPSILON = float(np.finfo(np.float64).eps)

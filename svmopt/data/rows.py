@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from svmopt import _core
-from svmopt._core.rows import Flat
+from svmopt._core.rows import FlatMatrix
 from svmopt._core.threads import parallel_map, slices
 from svmopt.data.arrays import Floats, Indices, Matrix, take_rows
 
@@ -32,18 +32,20 @@ class DesignMatrix:
         The mean number of entries stored in a row of X.
     cost : float
         That of one multiplication in a product of rows with rows, where BLAS's is 1.
-    loops : _core.Rows
+    loops : _core.RowProducts
         The same matrix for the compiled loops.
     """
 
-    def __init__(self, X: Matrix, index: Indices, border: Floats, flat: Flat | None = None) -> None:
+    def __init__(
+        self, X: Matrix, index: Indices, border: Floats, flat: FlatMatrix | None = None
+    ) -> None:
         self.X, self._flat = X, flat or flat_rows(X)
         self.index = np.ascontiguousarray(index, np.intp)
         self.border = np.ascontiguousarray(border, float)
         self.length = max(self._flat.values.size / max(X.shape[0], 1), 1)
         self.cost = 1 if self._flat.columns is None else _SPARSE_COST
         if len(index) * self.length < _PIECE:
-            self.loops = _core.Rows(self._flat, self.index, self.border)
+            self.loops = _core.RowProducts(self._flat, self.index, self.border)
         else:
             self.loops = _Threaded(self._flat, self.index, self.border, self.length, self.cost)
 
@@ -66,10 +68,12 @@ class DesignMatrix:
         return out
 
 
-class _Threaded(_core.Rows):
+class _Threaded(_core.RowProducts):
     """The same products, cut into pieces for threads where they are long enough."""
 
-    def __init__(self, X: Flat, index: Indices, border: Floats, length: float, cost: float) -> None:
+    def __init__(
+        self, X: FlatMatrix, index: Indices, border: Floats, length: float, cost: float
+    ) -> None:
         super().__init__(X, index, border)
         self.length, self.cost = length, cost
 
@@ -99,20 +103,20 @@ def _pieces(m: int, worth: float, most: int = _MANY_PIECES) -> list[slice]:
     return slices(m, -(-m // count)) or [slice(0, 0)]
 
 
-def flat_rows(X: Matrix, dtype: Any = np.float64) -> Flat:
+def flat_rows(X: Matrix, dtype: Any = np.float64) -> FlatMatrix:
     """Return X as the compiled loops read it, copying only what is laid out otherwise."""
     n, d = X.shape
     if not sparse.issparse(X):
-        return Flat(d * np.arange(n + 1), None, np.ascontiguousarray(X, dtype).ravel(), d)
+        return FlatMatrix(d * np.arange(n + 1), None, np.ascontiguousarray(X, dtype).ravel(), d)
     if d > np.iinfo(np.int32).max:
         raise ValueError(f"X has {d:,} columns, and the limit is 2**31 - 1. Drop the empty ones.")
     columns, values = np.ascontiguousarray(X.indices, np.int32), np.ascontiguousarray(X.data, dtype)
-    return Flat(np.ascontiguousarray(X.indptr, np.intp), columns, values, d)
+    return FlatMatrix(np.ascontiguousarray(X.indptr, np.intp), columns, values, d)
 
 
 def first_duplicates(X: Matrix, tags: Floats) -> Indices:
     """Return, for each row, the number of the first row with the same entries and the same tag."""
-    return _core.first_copies(flat_rows(X), np.ascontiguousarray(tags, float))
+    return _core.first_duplicates(flat_rows(X), np.ascontiguousarray(tags, float))
 
 
 def used_columns(X: Matrix) -> tuple[Matrix, Indices | slice]:

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from svmopt import _core
-from svmopt._core.decomposition import Dual
+from svmopt._core.decomposition import DualData
 from svmopt._core.loss import prox, slack
 from svmopt.data.rows import flat_rows
 
@@ -53,8 +53,9 @@ def matrix(rng, n):
 
 
 def bordered(rng, m):
-    """Return the arguments of `Rows`, and its width."""
-    X, k = matrix(rng, 25), rng.integers(3)
+    """Return the arguments of `RowProducts`, and its width."""
+    X = matrix(rng, 25)
+    k = rng.integers(3)
     return (flat_rows(X), rng.integers(25, size=m), rng.normal(size=(m, k))), X.shape[1] + k
 
 
@@ -89,12 +90,15 @@ def test_a_loop_refuses_an_array_that_it_would_misread():
 @pytest.mark.parametrize("m", [0, 1, 7, 300])
 def test_products_with_rows(rng, m):
     arguments, size = bordered(rng, m)
-    rows, start = np.flatnonzero(rng.random(m) < 0.7), m // 3
+    rows = np.flatnonzero(rng.random(m) < 0.7)
+    start = m // 3
     v, weights, all_weights = (rng.normal(size=k) for k in (size, len(rows), m))
 
     def run(twin):
-        A, gram = twin.Rows(*arguments), np.ones((size, size))
-        products, combination = np.full(m - start, np.nan), np.full(size, np.nan)
+        A = twin.RowProducts(*arguments)
+        gram = np.ones((size, size))
+        products = np.full(m - start, np.nan)
+        combination = np.full(size, np.nan)
         A.multiply(v, products, start)
         A.combine(rows, weights, combination)
         A.add_gram(rows, weights, gram)
@@ -105,29 +109,34 @@ def test_products_with_rows(rng, m):
 
 @pytest.mark.parametrize("twin", TWINS, ids=["compiled", "numpy"])
 def test_an_exact_residual_has_twice_the_digits(rng, twin):
-    X, v = rng.normal(size=(50, 2)), rng.normal(size=50)
+    X = rng.normal(size=(50, 2))
+    v = rng.normal(size=50)
     exact = np.vectorize(Fraction)
     truth = (exact(v @ X) - exact(v) @ exact(X)).astype(float)
-    A = twin.Rows(flat_rows(X[:, :1]), np.arange(50), X[:, 1:].copy())
+    A = twin.RowProducts(flat_rows(X[:, :1]), np.arange(50), X[:, 1:].copy())
     assert_allclose(A.exact_residual(v @ X, v), truth, rtol=1e-12, atol=1e-28)
 
 
 @pytest.mark.parametrize("n", [0, 1, 200])
-def test_first_copies(rng, n):
+def test_first_duplicates(rng, n):
     X = rng.choice([-0.0, 0.0, 1.0, 1 + 2**-52], (n, 3))
     X, tags = (
         flat_rows(sparse.csr_array(X) if rng.random() < 0.5 else X),
         rng.choice([-0.0, 0, 1], n),
     )
-    agree(lambda twin: [twin.first_copies(X, tags)])
+    agree(lambda twin: [twin.first_duplicates(X, tags)])
 
 
 @pytest.mark.parametrize("m", [2, 5, 40])
 def test_a_factor_follows_its_matrix(rng, m):
-    B, diagonal, rhs = rng.normal(size=(m + 9, m + 1)), rng.random(m), rng.normal(size=m + 1)
-    A, k = B.T @ B, rng.integers(m + 1)
+    B = rng.normal(size=(m + 9, m + 1))
+    diagonal = rng.random(m)
+    rhs = rng.normal(size=m + 1)
+    A = B.T @ B
+    k = rng.integers(m + 1)
     final = A + np.diag(np.append(diagonal, 0))
-    final[k], final[:, k] = np.eye(m + 1)[k], np.eye(m + 1)[k]
+    final[k] = np.eye(m + 1)[k]
+    final[:, k] = np.eye(m + 1)[k]
 
     def run(twin):
         R = np.full((m + 3, m + 3), np.nan)
@@ -151,16 +160,18 @@ def test_indefinite_and_empty_matrices(twin):
 
 def test_normal_equations_follow_their_rows(rng):
     arguments, size = bordered(rng, 90)
-    weights, g, pins = (
+    weights, g, border_diagonal = (
         rng.uniform(1, 9, 90),
         rng.normal(size=size),
         rng.random(arguments[2].shape[1]),
     )
 
     def run(twin):
-        equations = twin.NormalEquations(twin.Rows(*arguments), 1e-12)
+        equations = twin.NormalEquations(twin.RowProducts(*arguments), 1e-12)
         for start, stop, scale in [(0, 60, 1), (3, 62, 1), (3, 62, 1), (3, 62, 2), (80, 90, 2)]:
-            z, least = equations.solve(np.arange(start, stop), scale * weights[start:stop], pins, g)
+            z, least = equations.solve(
+                np.arange(start, stop), scale * weights[start:stop], border_diagonal, g
+            )
             yield np.append(z, least)
 
     agree(run, rtol=1e-8)
@@ -177,29 +188,36 @@ def test_the_prox_is_the_point_where_the_loss_has_that_slope(rng, p):
 
 @pytest.mark.parametrize("p", EXPONENTS)
 def test_a_newton_subproblem(rng, p):
-    arguments, size = bordered(rng, m := 80)
-    y, c, sigma = rng.choice([-1.0, 1], m), costs(rng, m), np.exp(rng.normal(size=m))
+    m = 80
+    arguments, size = bordered(rng, m)
+    y = rng.choice([-1.0, 1], m)
+    c = costs(rng, m)
+    sigma = np.exp(rng.normal(size=m))
     alpha = np.minimum(rng.random(m), c) * (rng.random(m) < 0.5)
-    u, plane, g = rng.normal(size=m), rng.normal(size=size), rng.normal(size=size)
+    u = rng.normal(size=m)
+    wb = rng.normal(size=size)
+    g = rng.normal(size=size)
 
     def start(twin, *point):
-        return twin.Subproblem(twin.Rows(*arguments), y, c, p, sigma, alpha, *point)
+        return twin.Subproblem(twin.RowProducts(*arguments), y, c, p, sigma, alpha, *point)
 
     def run(twin):
-        point = u.copy(), plane.copy(), g.copy()
+        point = u.copy(), wb.copy(), g.copy()
         f = start(twin, *point)
         z = point[2] * 10.0 ** (size % 5 - 3)
         yield from (f.a.copy(), f.active.copy(), f.weights.copy(), f.distance(), z)
         assert f.descend(-z, -z) == (0, 0)
-        yield (descent := f.descend(z, z))
+        descent = f.descend(z, z)
+        yield descent
 
         # The twins may stop at different points near the minimum, but each is true to its own.
         assert abs(point[2] @ z) <= 0.0101 * descent[0]
-        move, scores = point[1] - plane, np.empty(m)
-        DEFINITIONS.Rows(*arguments).multiply(move, scores, 0)
+        move = point[1] - wb
+        scores = np.empty(m)
+        DEFINITIONS.RowProducts(*arguments).multiply(move, scores, 0)
         assert_allclose(point[0], u - y * scores, atol=1e-9)
         expected = g + move * (np.arange(size) < arguments[0].width)
-        there = start(DEFINITIONS, point[0], plane, expected)
+        there = start(DEFINITIONS, point[0], wb, expected)
         assert_allclose(point[2], expected, atol=1e-9)
         assert_allclose(f.a, there.a, atol=1e-12)
         assert_array_equal(f.active, there.active)
@@ -217,24 +235,32 @@ def test_shrinking(rng, p):
 @pytest.mark.parametrize("p", EXPONENTS)
 @pytest.mark.parametrize("visits", [0, 40])
 def test_a_pass_of_coordinate_ascent(rng, p, visits):
-    arguments, size = bordered(rng, m := 30)
-    y, c, h, sigma = rng.choice([-1.0, 1], m), costs(rng, m), rng.normal(size=m), rng.random(m) / 30
-    order, start = rng.integers(m, size=visits), rng.normal(size=size)
+    m = 30
+    arguments, size = bordered(rng, m)
+    y = rng.choice([-1.0, 1], m)
+    c = costs(rng, m)
+    h = rng.normal(size=m)
+    sigma = rng.random(m) / 30
+    order = rng.integers(m, size=visits)
+    start = rng.normal(size=size)
 
     def run(twin):
         point = np.zeros(m), start.copy(), np.ones(arguments[2].shape[1])
         return twin.ascent_pass(
-            twin.Rows(*arguments), order, y, h, c, p, sigma, 0.1, *point
+            twin.RowProducts(*arguments), order, y, h, c, p, sigma, 0.1, *point
         ), *point
 
     agree(run)
 
 
-def decomposed(twin, K, y, h, c, p, groups, largest, dtype=None):
+def decomposed(twin, K, y, h, c, p, groups, max_basis, dtype=None):
     """Return the state at the optimum, with K read in place, or else handed over as blocks."""
-    n, iterate = len(y), tuple(np.zeros((2, len(y))))
-    dual = Dual(np.arange(n), y, h, c, p, K.diagonal().copy(), groups, n // 2 if groups == 2 else n)
-    smo = twin.Decomposition(dual, iterate, 12, largest, 1e9, False)
+    n = len(y)
+    iterate = tuple(np.zeros((2, len(y))))
+    dual = DualData(
+        np.arange(n), y, h, c, p, K.diagonal().copy(), groups, n // 2 if groups == 2 else n
+    )
+    smo = twin.Decomposition(dual, iterate, 12, max_basis, 1e9, False)
     while not smo.is_over:
         W = smo.run(K, np.arange(n) if dtype is None else np.full(n, -1), 1e-9, 1e5)
         if W is not None:
@@ -244,17 +270,21 @@ def decomposed(twin, K, y, h, c, p, groups, largest, dtype=None):
 
 @pytest.mark.parametrize("p", [1.0, 1.1, 2.0, math.pi])
 @pytest.mark.parametrize(
-    ("largest", "dtype"), [(0, None), (0, np.float32), (99, None), (99, float)]
+    ("max_basis", "dtype"), [(0, None), (0, np.float32), (99, None), (99, float)]
 )
-def test_decomposition(rng, p, largest, dtype):
-    n, groups = 30, rng.integers(3)
-    B, y, h = rng.normal(size=(n, 90)) / 9, rng.choice([-1.0, 1], n), rng.random(n) + 0.5
-    K, c = B @ B.T, rng.choice([0, 0.1, 1, 1, math.inf], n)
+def test_decomposition(rng, p, max_basis, dtype):
+    n = 30
+    groups = rng.integers(3)
+    B = rng.normal(size=(n, 90)) / 9
+    y = rng.choice([-1.0, 1], n)
+    h = rng.random(n) + 0.5
+    K = B @ B.T
+    c = rng.choice([0, 0.1, 1, 1, math.inf], n)
 
     def run(twin):
-        smo = decomposed(twin, K, y, h, c, p, groups, largest, dtype)
+        smo = decomposed(twin, K, y, h, c, p, groups, max_basis, dtype)
         beta, products = smo.iterate
-        assert smo.is_pivoting == (largest > 0 and p in (1, 2))
+        assert smo.is_pivoting == (max_basis > 0 and p in (1, 2))
         assert smo.violation <= (1e-11 if smo.is_pivoting else 1e-9)
         assert_allclose(products, K @ beta, atol=1e-12)
         assert_allclose([beta.sum(), beta[: n // 2].sum()][:groups], 0, atol=1e-12)
@@ -266,8 +296,10 @@ def test_decomposition(rng, p, largest, dtype):
 
 @pytest.mark.parametrize("groups", [0, 1])
 def test_pivots_solve_a_kernel_of_low_rank_where_smo_zigzags(rng, groups):
-    X, y, ones = rng.normal(size=(60, 3)), rng.choice([-1.0, 1], 60), np.ones(60)
-    X[:9] = X[9] + y[9]  # twins, with both labels
+    X = rng.normal(size=(60, 3))
+    y = rng.choice([-1.0, 1], 60)
+    ones = np.ones(60)
+    X[:9] = X[9] + y[9]  # duplicate rows, with both labels
 
     def run(twin):
         smo = decomposed(twin, X @ X.T, y, ones, 1e3 * ones, 1.0, groups, 99)
@@ -290,12 +322,18 @@ def test_a_pair_of_empty_rows_takes_its_step(twin, p):
 @pytest.mark.parametrize("dtype", REALS)
 @pytest.mark.parametrize("m", [0, 3, 21])
 def test_stored_rows_and_blocks(rng, dtype, m):
-    K, rows, v = rng.normal(size=(30, 30)), rng.permutation(30)[:m], rng.normal(size=m)
-    K, slots = K + K.T, np.where(rng.random(m) < 0.6, rng.permutation(m), -1)
-    stored, rest = K.astype(dtype), np.ix_(rows[slots < 0], rows[slots < 0])
+    K = rng.normal(size=(30, 30))
+    rows = rng.permutation(30)[:m]
+    v = rng.normal(size=m)
+    K = K + K.T
+    slots = np.where(rng.random(m) < 0.6, rng.permutation(m), -1)
+    stored = K.astype(dtype)
+    rest = np.ix_(rows[slots < 0], rows[slots < 0])
 
     def run(twin):
-        total, store, block = np.ones(19), np.zeros((m, 30), dtype), np.empty((m, m))
+        total = np.ones(19)
+        store = np.zeros((m, 30), dtype)
+        block = np.empty((m, m))
         twin.add_rows(stored, rows, v.astype(dtype), 4, total)
         for start in (0, 15):
             twin.store_rows(stored[rows, start : start + 15], slots, start, store)
@@ -314,10 +352,12 @@ def test_tiles(rng, dtype, shape):
     X, Z = (sparse.random_array((n + 2, 11), density=0.5, rng=rng, format="csr") for n in shape)
     products = rng.normal(size=shape)
     left, right = (rng.random(n).astype(dtype) for n in shape)
-    scale, degree = rng.choice([0.1, 30, 500]), rng.integers(1, 12)
+    scale = rng.choice([0.1, 30, 500])
+    degree = rng.integers(1, 12)
 
     def run(twin):
-        gaussian, polynomial = products.astype(dtype), products.copy()
+        gaussian = products.astype(dtype)
+        polynomial = products.copy()
         first, second = np.full((2, *shape), np.nan, dtype)
         twin.gaussian(gaussian, left, right, float(scale))
         twin.polynomial(polynomial, 0.3, 2.0, int(degree))

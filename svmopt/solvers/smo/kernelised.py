@@ -9,7 +9,7 @@ from enum import Enum, auto
 import numpy as np
 
 from svmopt import _core
-from svmopt._core.decomposition import Dual
+from svmopt._core.decomposition import DualData
 from svmopt.answers.solution import Solution
 from svmopt.data.arrays import EPSILON, Floats, Indices
 from svmopt.solvers.clock import Clock
@@ -158,7 +158,9 @@ def _decomposition(
     assert point.products is not None
     y, loss, h = problem.y, problem.loss, problem.h - problem.e.dot(point.b)
     split = len(y) - int(np.count_nonzero(problem.e[:, 1:]))
-    dual = Dual(problem.index, y, h, loss.costs, loss.p, problem.diagonal, len(problem.q), split)
+    dual = DualData(
+        problem.index, y, h, loss.costs, loss.p, problem.diagonal, len(problem.q), split
+    )
     size = max(min(K.working_set, largest), _LEAST_WORKING_SET)
     options = size, int(_FULL * largest), _PIVOT_MOMENT, _may_lift(problem)
     return _core.Decomposition(dual, (y * point.alpha, point.products), *options)

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from svmopt import _core
-from svmopt._core.decomposition import Dual
+from svmopt._core.decomposition import DualData
 from svmopt.data.arrays import Floats, Indices
 from svmopt.data.gram import GramMatrix
 from svmopt.kkt.projections import Projections
@@ -116,7 +116,7 @@ class GramSMO:
     def _decomposition(self) -> _core.Decomposition:
         table, loss, m = self.table, self.loss, len(self.y)
         rows = self.index, self.y, table.ones[:m], loss.costs
-        dual = Dual(*rows, loss.p, table.diagonal[self.index], int(self.has_intercept), m)
+        dual = DualData(*rows, loss.p, table.diagonal[self.index], int(self.has_intercept), m)
         iterate = self.beta, self.products
         return _core.Decomposition(dual, iterate, Stored.working_set, _LARGEST, _MOMENT, True)
 

@@ -24,7 +24,7 @@ from svmopt.duality.check import Candidate
 from svmopt.duality.evaluation import Evaluation
 from svmopt.duality.internals import Result, Values
 from svmopt.duality.snapshot import Snapshot, is_discrete, require_convex
-from svmopt.kkt.sensitivity import reach_if_hidden, without_far_loss
+from svmopt.kkt.sensitivity import small_norm_bound, without_far_loss
 from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement
 
@@ -234,6 +234,7 @@ def _candidate(snapshot: Snapshot, values: Values, point: Point) -> Candidate:
     largest_alpha = np.where(loss.finite_costs > 0, slopes, 0)
     near = without_far_loss(point)
     size = math.inf if near is None else near[0]
-    if reach := reach_if_hidden(point, largest_alpha, min(size, abs(point.objective))):
-        size = max(reach.energy, point.squared_norm)
+    bound = small_norm_bound(point, largest_alpha, min(size, abs(point.objective)))
+    if bound is not None:
+        size = max(bound.squared, point.squared_norm)
     return Candidate(snapshot, values, size)

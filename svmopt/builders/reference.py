@@ -122,8 +122,8 @@ class Hyperplane(Typeset, Runnable):
 
     def sheet(self) -> ProblemLayout:
         """Return the problem as a textbook writes it."""
-        notation = Notation(self._svm)
-        return perceptron(notation) if self._bound is None else zero_one(notation, self._bound)
+        notation = Notation(self.training_set)
+        return perceptron(notation) if self.bound is None else zero_one(notation, self.bound)
 
     def __reduce__(self) -> tuple[object, ...]:
         return Hyperplane, (self.training_set, self.bound)

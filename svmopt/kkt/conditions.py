@@ -19,10 +19,10 @@ from svmopt.kkt.constraints import row_units
 from svmopt.kkt.report import ratio
 from svmopt.kkt.sensitivity import (
     gap_in_w,
-    reach_if_hidden,
-    rounded_off,
+    gap_unit_at_zero,
+    shortfalls_at_best_b,
+    small_norm_bound,
     without_far_loss,
-    zero_unit,
 )
 from svmopt.problems.loss import Loss
 from svmopt.problems.point import Point
@@ -34,12 +34,14 @@ may_overflow = np.errstate(over="ignore", invalid="ignore")
 
 
 def gap_shares(loss: Loss, alpha: Floats, phi: Floats, u: Floats, rounding: float = 0.0) -> Floats:
-    """Return each row's share of the gap, shape (m,).
+    """Return each row's share of the duality gap, shape (m,).
 
-    A broken constraint counts at the price alpha, and so does a shortfall of at most `rounding`.
+    `phi` is the conjugate of the loss at alpha, and `u` holds the shortfalls. A violated hard
+    constraint adds ``alpha u``, and so does a shortfall of at most `rounding`.
     """
 
     def shares(at: slice) -> Floats:
+        """Return the shares of the duality gap for one block of rows."""
         xi = np.where(u[at] <= rounding, 0.0, u[at])
         complementarity = alpha[at] * abs(xi - u[at])
         return complementarity + abs(loss.take(at).value(xi) + phi[at] - alpha[at] * xi)
@@ -48,11 +50,11 @@ def gap_shares(loss: Loss, alpha: Floats, phi: Floats, u: Floats, rounding: floa
 
 
 class Conditions:
-    """How far a plane and multipliers are from the KKT conditions, once both are made feasible.
+    """How far a point and multipliers are from the KKT conditions, once both are made feasible.
 
     Parameters
     ----------
-    plane : Point
+    point : Point
     given : ndarray, shape (m,)
         The multipliers, before they are made feasible.
     least_unit : float
@@ -71,16 +73,23 @@ class Conditions:
 
     @may_overflow
     def __init__(self, point: Point, given: Floats, least_unit: float = 0.0) -> None:
-        form, penalty = point.form, point.form.penalty
-        self.point, self.form, self.given = point, form, given
+        form = point.form
+        penalty = form.penalty
+        self.point = point
+        self.form = form
+        self.given = given
 
-        w, products, self.u = point.w, point.products, point.shortfalls
+        # Primal feasibility. Slacks are implied, and (w, b) is scaled up until a hard margin holds.
+        w = point.w
+        products = point.products
+        self.u = point.shortfalls
         self.is_stretched = 0 < point.margin_ratio < 1
-        if self.is_stretched:  # (w, b) is scaled up until a hard margin holds
+        if self.is_stretched:
             w = w / point.margin_ratio
             products = products / point.margin_ratio
             self.u = form.h - point.margins / point.margin_ratio
 
+        # Dual feasibility: 0 <= alpha <= C s and sum alpha y = 0.
         self.alpha = form.repaired(given)
         self.v = form.combine(self.alpha)
         share = penalty.feasible_share(self.v)
@@ -88,16 +97,24 @@ class Conditions:
             self.alpha = share * self.alpha
             self.v = share * self.v
 
-        self.phi = form.loss.conjugate(self.alpha)
+        # Stationarity: w = v = sum alpha y x.
         conjugate, self.mismatch = penalty.dual_terms(form.samples, w, products, self.v)
+
+        # Complementary slackness, row by row.
+        self.phi = form.loss.conjugate(self.alpha)
+        self.shares = gap_shares(form.loss, self.alpha, self.phi, self.u, point.rounding)
+
+        # The duality gap is the sum of those two residuals.
         self.P = point.objective
         self.D = float(form.h @ self.alpha - self.phi.sum()) - conjugate
-        self.shares = gap_shares(form.loss, self.alpha, self.phi, self.u, point.rounding)
         self.gap = self._gap()
 
+        # The units that make each residual a relative one.
         self.penalty = penalty.value(form.samples, point.w, point.products)
         self.unit = max(self._objective_size(), least_unit)
-        self.w_gap, self.w_unit, largest_w = 0.0, self.unit, math.sqrt(2 * self.unit)
+        self.w_gap = 0.0
+        self.w_unit = self.unit
+        largest_w = math.sqrt(2 * self.unit)
         if form.loss.C and not least_unit:
             self.w_gap, self.w_unit, largest_w = self._gap_without_constant_loss()
 
@@ -116,24 +133,27 @@ class Conditions:
         penalty = self.form.penalty
         if not penalty.l1:
             return math.sqrt(2 * self.mismatch / penalty.l2)
-        return (
-            float(np.linalg.norm(self.point.w - penalty.minimiser(self.v))) if penalty.l2 else 0.0
-        )
+        if not penalty.l2:
+            return 0.0
+        return float(np.linalg.norm(self.point.w - penalty.minimiser(self.v)))
 
     @may_overflow
     def repairs(self) -> Floats:
         """Return how far each multiplier was moved to make alpha feasible, shape (m,)."""
-        given, alpha, units = self.given, self.alpha, self.row_units
+        given = self.given
+        alpha = self.alpha
+        units = self.row_units
         return in_blocks(lambda at: abs(given[at] - alpha[at]) * units[at], len(alpha))
 
     @may_overflow
     def dual_infeasibility(self) -> float:
-        """Return the share of alpha that had to be moved, or that is still out of balance."""
-        form, units = self.form, self.row_units
-        mass = max(float(abs(self.given) @ units), float(self.alpha @ units))
+        """Return the relative violation of alpha's bounds and of ``y @ alpha = 0``."""
+        form = self.form
+        units = self.row_units
+        alpha_sum = max(float(abs(self.given) @ units), float(self.alpha @ units))
         imbalance = self.point.scale * float(abs(self.alpha @ form.e - form.q).sum())
-        moved = float(self.repairs().sum()) + max(imbalance - SUM_ERROR * mass, 0)
-        return ratio(moved, mass if form.loss.C else max(mass, 1.0))
+        moved = float(self.repairs().sum()) + max(imbalance - SUM_ERROR * alpha_sum, 0)
+        return ratio(moved, alpha_sum if form.loss.C else max(alpha_sum, 1.0))
 
     @may_overflow
     def kernel_rounding(self) -> float:
@@ -158,8 +178,12 @@ class Conditions:
         return share if share > SUM_ERROR else 0.0
 
     def _gap(self) -> float:
-        """Return the sum of the parts, or P - D where an indefinite kernel breaks the identity."""
-        P, D = self.P, self.D
+        """Return the duality gap: the sum of its parts, or P - D if that is clearly larger.
+
+        The two differ only where an indefinite kernel breaks the identity.
+        """
+        P = self.P
+        D = self.D
         summed = self.mismatch + float(self.shares.sum())
         if not P + summed < math.inf:
             return math.inf
@@ -168,14 +192,16 @@ class Conditions:
         return max(summed, abs(P - D) - rounding)
 
     def _objective_size(self) -> float:
-        form, point = self.form, self.point
+        """Return the size of the objective, by which the gap is divided to make it relative."""
+        form = self.form
+        point = self.point
         # An optimum may be negative, or missing, so the penalty is a floor on its size.
         size = max(abs(self.P if point.margin_ratio > 0 else self.D), self.penalty)
         if form.loss.C == 0:  # the optimum is 0, unless an added constraint holds w away from 0
             return max(size, 1.0) if form.added else 1.0
         if size or point.w.any():
             return size
-        return zero_unit(form, self.alpha)
+        return gap_unit_at_zero(form, self.alpha)
 
     def _gap_without_constant_loss(self) -> tuple[float, float, float]:
         """Measure the gap against the part of the objective that depends on w.
@@ -183,17 +209,16 @@ class Conditions:
         Returns that relative gap, the size of that part, and the largest |w| that it allows. The
         relative gap is 0 on ordinary problems, where the whole objective depends on w.
         """
-        point, loss = self.point, self.form.loss
-        unit, furthest = self.unit, math.inf
-        if near := without_far_loss(point):
-            unit, furthest = near
+        point = self.point
+        loss = self.form.loss
+        unit, furthest = without_far_loss(point) or (self.unit, math.inf)
 
-        reach = reach_if_hidden(point, self.alpha, unit)
-        if reach is None and unit == self.unit:
+        bound = small_norm_bound(point, self.alpha, unit)
+        if bound is None and unit == self.unit:
             return 0.0, unit, math.sqrt(2 * unit)
-        u = self.u if self.is_stretched else rounded_off(point)
+        u = self.u if self.is_stretched else shortfalls_at_best_b(point)
         u = np.clip(u, -furthest, furthest)
         shares = gap_shares(loss, self.alpha, self.phi, u)
-        if reach is None:
+        if bound is None:
             return ratio(self.mismatch + float(shares.sum()), unit), unit, math.sqrt(2 * unit)
-        return gap_in_w(reach, self.mismatch, shares, u), reach.energy, reach.size
+        return gap_in_w(bound, self.mismatch, shares, u), bound.squared, bound.norm

@@ -1,4 +1,4 @@
-"""Rows of infinite cost: the unit that each is judged in, and the check that some conflict."""
+"""Constraints without slack: the unit of each violation, and the check of infeasibility."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from svmopt.problems.point import Point
 
 # What a weighted sum of rows loses to rounding, and the far larger share of its terms that the
 # sum of their thresholds must keep, so that an equality given twice is no conflict.
-_ROUNDING, _CLEAR = 128 * EPSILON, 1e-10
+_ROUNDING = 128 * EPSILON
+_CLEAR = 1e-10
 
 
 def row_units(point: Point, largest_w: float) -> Floats:
@@ -22,15 +23,15 @@ def row_units(point: Point, largest_w: float) -> Floats:
     a score by a whole margin, or as `largest_w` if that is less.
     """
     form = point.form
-    own = np.broadcast_to(point.scale, form.data_rows.stop)
+    units = np.broadcast_to(point.scale, form.data_rows.stop)
     if form.added is None:
-        return own
+        return units
     G, g, h = form.added
     points = np.unique(form.index[form.loss.take(form.data_rows).weighted_rows])
     low, high = column_range(take_rows(form.samples.X, points))
     with np.errstate(divide="ignore"):
-        felt = np.minimum(point.scale / ((high - low) / 2), largest_w or math.inf)
-    w = np.maximum(abs(point.w), np.where(felt < math.inf, felt, 0))
+        by_margin = np.minimum(point.scale / ((high - low) / 2), largest_w or math.inf)
+    w = np.maximum(abs(point.w), np.where(by_margin < math.inf, by_margin, 0))
     sizes = abs(G) @ w + abs(g) @ np.maximum(abs(point.b), point.scale) + abs(h)
 
     # Far from the origin, w @ x and b are both large and cancel in every score.
@@ -40,11 +41,16 @@ def row_units(point: Point, largest_w: float) -> Floats:
     centred_b = np.maximum(abs(point.centred_b + point.w @ middle), point.scale)
     centred_sizes = abs(centred_G) @ w + abs(g[rows]) @ centred_b + abs(h[rows])
     sizes[rows] = np.minimum(sizes[rows], centred_sizes)
-    return np.r_[own, np.where(sizes > 0, sizes, 1)]
+    return np.r_[units, np.where(sizes > 0, sizes, 1)]
 
 
 def is_contradiction(M: Matrix, weights: Floats) -> bool:
-    """Return whether weights on the columns ``(z, e, h)`` of M sum those rows to ``0 >= h > 0``."""
+    """Return whether `weights` are a Farkas certificate that some constraints are infeasible.
+
+    Each column ``(z, e, h)`` of M is a constraint ``z @ w + e @ b >= h``. Their weighted sum must
+    read ``0 >= h`` with h > 0.
+    """
     v = np.where(weights > _ROUNDING * weights.max(), weights, 0)
-    sums, terms = M @ v, abs(M) @ v
+    sums = M @ v
+    terms = abs(M) @ v
     return bool(np.all(abs(sums[:-1]) <= _ROUNDING * terms[:-1]) and sums[-1] > _CLEAR * terms[-1])

@@ -1,10 +1,10 @@
-"""The verdict of `verify`."""
+"""The report that `verify` returns."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from svmopt.data.arrays import Indices, frozen
 from svmopt.display.tables import Table, Tabular, data_frame, percent
 from svmopt.kkt.ledger import Ledger
 from svmopt.pickling import State, public
+
+if TYPE_CHECKING:
+    import pandas
 
 _MEANINGS = {
     "stationarity": "w is not sum(alpha y x)",
@@ -94,10 +97,10 @@ class Report(Tabular):
 
     @property
     def residual(self) -> float:
-        """The largest residual that a better answer could mend: any but `kernel_rounding`."""
+        """The largest residual of the report, leaving out `kernel_rounding`."""
         return max(getattr(self, name) for name in _MEANINGS if name != "kernel_rounding")
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> pandas.DataFrame:
         """Return a data frame with a row for each sample, indexed by its row number.
 
         ``margin`` is ``y f(x)``; for one class f(x), and in a regression ``epsilon - |y - f(x)|``.
@@ -144,6 +147,7 @@ class Report(Tabular):
         return replace(self, worst_rows=worst, ledger=ledger, **sets)
 
     def table(self) -> Table:
+        """Return the report as a table for printing."""
         rows = [
             (name.replace("_", " "), f"{getattr(self, name):.1e}", self._verdict(name))
             for name in _MEANINGS
@@ -154,7 +158,7 @@ class Report(Tabular):
         return Table(title, rows, notes=self.notes, lead="" if self else self._finding())
 
     def _finding(self) -> str:
-        """Return the gravest failure, and how much it matters, in one sentence."""
+        """Return one sentence on the most serious failure, and how much it matters."""
         failed = self.failed
         if "primal_feasibility" in failed:
             if self.primal_objective == math.inf and self.primal_feasibility >= 1:
@@ -185,16 +189,20 @@ class Report(Tabular):
         )
 
     def _excess(self) -> str:
-        share = f" ({percent(self.relative_gap)})" * math.isfinite(self.relative_gap)
-        return f"the objective could still fall by up to {float(f'{self.gap:.2g}'):g}{share}"
+        """Return a clause that says by how much the objective could still fall."""
+        share = f" ({percent(self.relative_gap)})" if math.isfinite(self.relative_gap) else ""
+        rounded_gap = float(f"{self.gap:.2g}")
+        return f"the objective could still fall by up to {rounded_gap:g}{share}"
 
     def _objectives(self) -> list[tuple[str, str, str]]:
+        """Return the table rows that show the primal and the dual objective."""
         return [
             ("primal objective", f"{self.primal_objective:.10g}", ""),
             ("dual objective", f"{self.dual_objective:.10g}", ""),
         ]
 
     def _roles(self) -> list[tuple[str, str, str]]:
+        """Return the table rows that count support vectors and misclassified samples."""
         split = f"{len(self.on_margin):,} on the margin, {len(self.outliers):,} outliers"
         return [
             ("support vectors", f"{len(self.support):,}", split),
@@ -202,6 +210,7 @@ class Report(Tabular):
         ]
 
     def _verdict(self, name: str) -> str:
+        """Return "ok" for the named condition, or "FAILED" with its meaning and worst rows."""
         if name not in self.failed:
             return "ok"
         rows = ", ".join(map(str, self.worst_rows.get(name, ())))
@@ -218,7 +227,7 @@ class Report(Tabular):
 
 
 def ratio(part: float, whole: float) -> float:
-    """Return a residual over its unit, or infinity if either makes no sense."""
+    """Return ``part / whole``: 0 if `part` is 0, and infinity if the quotient has no meaning."""
     if part == 0:
         return 0.0
     return float(part / whole) if math.isfinite(part) and 0 < whole < math.inf else math.inf

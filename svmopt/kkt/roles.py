@@ -28,18 +28,20 @@ _ALPHA_ROUNDING = 1024 * EPSILON  # of the largest multiplier
 
 
 class Roles(NamedTuple):
-    """Two masks over the statement's own rows. Together they are the support vectors."""
+    """Masks of the rows that are on the margin and that are outliers: the support vectors."""
 
     on_margin: Mask
     outliers: Mask
 
 
 def optimal_roles(conditions: Conditions) -> Roles:
-    """Return the roles at the optimum, given the conditions of an answer that passes.
+    """Return which rows are on the margin and which are outliers at the exact optimum.
 
-    If the KKT equations are too large to solve, they are the roles in the answer as it is.
+    `conditions` are those of an answer that passes. If the KKT equations are too large to solve,
+    the roles are read from that answer as it is.
     """
-    point, alpha = conditions.point, conditions.alpha
+    point = conditions.point
+    alpha = conditions.alpha
     given = _Complementarity(point, alpha, point.shortfalls)
     if isinstance(point.form.samples.X, Chunked):
         return given.roles()
@@ -68,7 +70,9 @@ def nearest_optimum(point: Point, alpha: Floats, gap: float) -> tuple[Point, Flo
 
 def _error_of_alpha(conditions: Conditions) -> float:
     """Return the relative distance from w to w(alpha), or 0 if rounding explains it."""
-    point, form, distance = conditions.point, conditions.form, conditions.distance_from_sum()
+    point = conditions.point
+    form = conditions.form
+    distance = conditions.distance_from_sum()
     norm = np.sqrt(point.squared_norm)
     if norm > 0 and distance <= _NEARLY_EXACT * norm:
         return float(distance / norm)
@@ -78,7 +82,7 @@ def _error_of_alpha(conditions: Conditions) -> float:
 
 
 def roles_as_given(point: Point, alpha: Floats, u: Floats) -> Roles:
-    """Return the roles in an answer that need not be optimal, from its alpha and shortfalls u."""
+    """Return which rows are on the margin or outliers, from any alpha and shortfalls u."""
     return _Complementarity(point, alpha, u).roles()
 
 
@@ -88,7 +92,8 @@ def edited_roles(point: Point, alpha: Floats, slacks: tuple[Floats, Floats] | No
     The multipliers of all constraints that push a slack up sum to the loss's slope less beta. Where
     that exceeds alpha, an added constraint is the one that makes the row a support vector.
     """
-    form, u = point.form, point.shortfalls
+    form = point.form
+    u = point.shortfalls
     if slacks is None:
         return roles_as_given(point, alpha, u)
     xi, beta = slacks
@@ -100,15 +105,18 @@ def edited_roles(point: Point, alpha: Floats, slacks: tuple[Floats, Floats] | No
 
 
 class _Complementarity:
-    """Each row's alpha and shortfall, in units of the least value that differs from zero.
+    """Complementary slackness of each row, with alpha and the shortfall u scaled by their noise.
 
-    If `is_summed`, the plane's w is the sum w(alpha), as with a kernel it always is. Its margins
+    If `is_summed`, the point's w is the sum w(alpha), as with a kernel it always is. Its margins
     then carry the rounding of that sum.
     """
 
     def __init__(self, point: Point, alpha: Floats, u: Floats, *, is_summed: bool = False) -> None:
         form = point.form
-        self.loss, self.alpha, self.u, self.own = form.loss, alpha, u, form.data_rows
+        self.loss = form.loss
+        self.alpha = alpha
+        self.u = u
+        self.data_rows = form.data_rows
 
         self.least_u = np.broadcast_to(point.least_shortfall, len(form))
         if is_summed or form.samples.kernel is not None:
@@ -135,14 +143,15 @@ class _Complementarity:
         return _SAFETY * self.residual <= 1
 
     def roles(self, least_alpha: float = 0.0) -> Roles:
-        """Return the roles, taking for zero whatever this answer's own residual explains.
+        """Return which rows are on the margin or outliers, with the answer's error taken as 0.
 
-        So is any alpha under the share `least_alpha` of its usual size.
+        Any alpha under the share `least_alpha` of its usual size is taken as 0 too.
         """
         zero = max(min(_SAFETY * self.residual, self.widest), 1.0)
         is_soft = np.isfinite(self.loss.C)
 
         def masks(at: slice) -> tuple[Mask, Mask]:
+            """Return the masks of the rows on the margin and of the outliers, for one block."""
             alpha, room, u = self._scaled(at)
             is_support = alpha > np.maximum(-u, max(zero, least_alpha / RESOLUTION))
             is_inside = (u > max(self.widest, 1.0)) | (u > np.maximum(room, zero))
@@ -151,20 +160,21 @@ class _Complementarity:
             outliers = is_inside & (self.loss.costs[at] > 0) & is_soft
             return is_support & ~outliers & (abs(u) <= max(self.widest, 1.0)), outliers
 
-        return Roles(*in_blocks(masks, self.own.stop))
+        return Roles(*in_blocks(masks, self.data_rows.stop))
 
     @np.errstate(all="ignore")
     def _scaled(self, at: slice) -> tuple[Floats, Floats, Floats]:
         """Return alpha, its distance from its upper bound, and u, for a block of rows."""
-        alpha, ceiling = self.alpha[at], self.loss.alpha_max[at]
+        alpha = self.alpha[at]
+        alpha_max = self.loss.alpha_max[at]
         least = np.fmin(self.least_term / self.lengths[at], RESOLUTION * self.loss.costs[at])
         scaled_alpha = np.where(alpha > 0, alpha / least, 0.0)
-        room = np.where(alpha < ceiling, (ceiling - alpha) / least, 0.0)
+        room = np.where(alpha < alpha_max, (alpha_max - alpha) / least, 0.0)
         return scaled_alpha, room, self.u[at] / self.least_u[at]
 
     @np.errstate(all="ignore")
     def _residual(self, at: slice) -> float:
-        """Return the most that an alpha or a shortfall must change for the two to fit."""
+        """Return the largest scaled violation of complementary slackness in a block of rows."""
         alpha, room, u = self._scaled(at)
         if self.loss.is_smooth:
             loss = self.loss.take(at)

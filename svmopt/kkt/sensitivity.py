@@ -12,7 +12,7 @@ U² > P, and the relative gap says more.
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,25 +28,32 @@ _FAR = 4
 _ONE_POINT = 1e-6
 # At the default tolerance these let w(alpha) be 1e-9 of its terms, which a backend reaches; or
 # 1e-7, since a kernel holds squared lengths, and so knows a length to half the digits.
-_VANISHED, _VANISHED_IN_A_KERNEL = 1e-12, 1e-8
+_VANISHED = 1e-12
+_VANISHED_IN_A_KERNEL = 1e-8
 
 
-class Reach(NamedTuple):
-    """The size U that w can have, U² in the objective's units, and how far U moves each margin."""
+class NormBound(NamedTuple):
+    """An upper bound U on the norm of w at the given multipliers, and what follows from it."""
 
-    size: float
-    energy: float
-    margins: Floats
+    norm: float  # U
+    squared: float  # U², in the objective's units
+    margins: Floats  # how far a change of w by U can move each row's margin
 
 
-def reach_if_hidden(point: Point, alpha: Floats, unit: float) -> Reach | None:
-    """Return the reach of w if U² is below `unit`, the size of the objective, and else None."""
-    form, mass, l2 = point.form, float(alpha.sum()), point.form.penalty.l2
-    if not (0 < mass < math.inf and unit < math.inf and l2):
+def small_norm_bound(point: Point, alpha: Floats, unit: float) -> NormBound | None:
+    """Return the bound ``U = sum alpha |x - mean|`` on |w| if U² < `unit`, and else None.
+
+    `unit` is the size of the objective. A smaller U² means that it is nearly all constant loss.
+    """
+    form = point.form
+    alpha_sum = float(alpha.sum())
+    l2 = form.penalty.l2
+    if not (0 < alpha_sum < math.inf and unit < math.inf and l2):
         return None  # without curvature, no gap says anything of w
     # An intercept absorbs any common shift of the points, so they are measured from their mean.
-    shares, products = form.e.dot(np.ones(len(form.q))), form.by_row(point.products)
+    shares = form.e.dot(np.ones(len(form.q)))
     shares *= form.y
+    products = form.by_row(point.products)
     parts = [(alpha[at], shares[at], products[at]) for at in blocks(len(form))]
     total = sum(float((a * s) @ s) for a, s, _ in parts) or 1.0
 
@@ -60,20 +67,22 @@ def reach_if_hidden(point: Point, alpha: Floats, unit: float) -> Reach | None:
     if not distances[form.loss.weighted_rows].any():
         return None  # all points are one, and no score depends on w
     typical = float(np.median(distances[(distances > 0) & (form.loss.weights > 0)]))
-    mean = float(alpha @ distances) / mass
+    mean = float(alpha @ distances) / alpha_sum
     mean = mean if mean > _ONE_POINT * typical else typical
-    size = mass * mean / l2
-    energy = l2 * size * size
-    return Reach(size, energy, size * (distances + mean)) if energy < unit else None
+    norm = alpha_sum * mean / l2
+    squared = l2 * norm * norm
+    return NormBound(norm, squared, norm * (distances + mean)) if squared < unit else None
 
 
 def without_far_loss(point: Point) -> tuple[float, float] | None:
-    """Return the objective with a regression's far targets moved near, and how near that is.
+    """Return a regression's objective with its slacks capped, and the cap.
 
-    Under the hinge loss, a far target pulls on w no harder than one that is just outside the tube,
-    so moving it leaves the optimum as it is. Returns None unless that halves the objective.
+    Under the hinge loss, a far target has the same multiplier as one that is just outside the
+    tube, so moving it nearer leaves the optimum as it is. Returns None unless that halves the
+    objective.
     """
-    form, furthest = point.form, _FAR * point.form.scale
+    form = point.form
+    furthest = _FAR * form.scale
     if form.loss.is_smooth or not np.ptp(form.h[form.data_rows]) > furthest:
         return None
     loss = form.loss.value(np.minimum(point.slacks(point.shortfalls), furthest)).sum()
@@ -82,8 +91,8 @@ def without_far_loss(point: Point) -> tuple[float, float] | None:
     return (objective, furthest) if 0 < objective < abs(point.objective) / 2 else None
 
 
-def zero_unit(form: Form, alpha: Floats) -> float:
-    """Return what to measure a gap against where w and P are both 0.
+def gap_unit_at_zero(form: Form, alpha: Floats) -> float:
+    """Return the denominator of the relative gap for a point with w = 0 and objective 0.
 
     The gap is then ``|w(alpha)|² / 2``, which has to vanish as far as the data lets it.
     """
@@ -91,52 +100,59 @@ def zero_unit(form: Form, alpha: Floats) -> float:
     return share * _uncancelled(form, alpha) ** 2
 
 
-def unit_beside_zero(form: Form, alpha: Floats) -> float:
-    """Return what to measure a gap against once the optimum is known to be 0, at w = 0.
+def gap_unit_near_zero(form: Form, alpha: Floats) -> float:
+    """Return the denominator of the relative gap if the optimum is known to be 0, at w = 0.
 
     It is the penalty of the size that w can have: that of w(alpha) if nothing cancelled, or that
     which moves a score by its natural unit.
     """
-    longest, l2 = float(form.samples.diagonal.max()), form.penalty.l2
-    felt = l2 * form.scale**2 / longest if longest else 0.0
-    return max(felt, _uncancelled(form, alpha) ** 2 / l2) if l2 else 0.0
+    longest = float(form.samples.diagonal.max())
+    l2 = form.penalty.l2
+    by_score = l2 * form.scale**2 / longest if longest else 0.0
+    return max(by_score, _uncancelled(form, alpha) ** 2 / l2) if l2 else 0.0
 
 
-def _uncancelled(form: Form, alpha: Floats) -> Any:
+def _uncancelled(form: Form, alpha: Floats) -> np.float64:
+    """Return ``sum |alpha| |x|``, the norm that w(alpha) would have if no terms cancelled."""
     return abs(alpha) @ np.sqrt(form.by_row(form.samples.diagonal))
 
 
-def rounded_off(point: Point) -> Floats:
-    """Return the shortfalls at the best b that rounds to the plane's own.
+def shortfalls_at_best_b(point: Point) -> Floats:
+    """Return each row's shortfall, after b is moved towards its best value within its rounding.
 
     Where the scores spread by less than the last digit of b, no float can place the margin among
     them, and that is no fault of w.
     """
     form = point.form
-    rest, products = form.h - form.e.dot(point.centred_b), form.y * form.by_row(point.products)
+    rest = form.h - form.e.dot(point.centred_b)
+    products = form.y * form.by_row(point.products)
     roundings = 2 * EPSILON * np.maximum(abs(point.b), abs(point.centred_b))
     if form.q.sum():  # one class, whose rho is lowered on purpose by the rounding of a score
         roundings += 2 * score_rounding(point)
     # The products may be lost beside that digit, so a second move follows once it is gone.
-    for e, q, most in [*zip(form.e.T, form.q, roundings, strict=True)] * 2:
-        rest -= e * np.clip(form.loss.nearest_best_shift(rest - products, e, q), -most, most)
+    for _ in range(2):
+        for e, q, most in zip(form.e.T, form.q, roundings, strict=True):
+            rest -= e * np.clip(form.loss.nearest_best_shift(rest - products, e, q), -most, most)
     return rest - products
 
 
-def gap_in_w(reach: Reach, mismatch: float, shares: Floats, u: Floats) -> float:
-    """Return the gap over U², from its part in w and each row's share of the rest.
+def gap_in_w(bound: NormBound, mismatch: float, shares: Floats, u: Floats) -> float:
+    """Return the duality gap divided by U², where U is the `bound` on the norm of w.
 
-    A share is a misfit of alpha times the row's shortfall u. The misfit moves w by no more than
-    it would if the row lay just within reach of its margin, so any further distance is left out.
+    `mismatch` is the gap's term in w, and `shares` are the rows' terms. Each of those is an error
+    of alpha times the row's shortfall u. That error moves w no more if u is large, so u is capped
+    at what a change of w by U can do to a margin.
     """
-    within = np.divide(reach.margins, abs(u), out=np.ones_like(u), where=abs(u) > reach.margins)
-    return ratio(mismatch + float(shares @ within), reach.energy)
+    within = np.divide(bound.margins, abs(u), out=np.ones_like(u), where=abs(u) > bound.margins)
+    return ratio(mismatch + float(shares @ within), bound.squared)
 
 
 def _distances(form: Form, shares: Floats, weights: Floats) -> Floats:
     """Return ``|x_r - share_r mean|`` for each row, where the mean is ``sum weights_r x_r``."""
-    samples, mean = form.samples, form.combine(weights * form.y)
-    products, squares = samples.times(mean), form.by_row(samples.diagonal)
+    samples = form.samples
+    mean = form.combine(weights * form.y)
+    products = samples.times(mean)
+    squares = form.by_row(samples.diagonal)
     offsets = shares * (shares * samples.squared_norm(mean, products) - 2 * form.by_row(products))
     # What is left of equal points is the rounding of this difference.
     return np.sqrt(np.where(squares + offsets > 16 * EPSILON * squares, squares + offsets, 0))

@@ -22,13 +22,17 @@ def check_witness(form: Form, weights: Floats) -> None:
     Weights v >= 0 with ``v @ e = 0`` and ``v @ h = 2`` bound every margin by ``|sum v z| / 2``.
     """
     if form.added:  # a witness speaks of the classes alone
-        form, weights = form.unconstrained(), weights[form.data_rows]
+        weights = weights[form.data_rows]
+        form = form.unconstrained()
     witness = form.repaired(weights)
-    if not 0 < (total := float(witness @ form.h)) < math.inf:
+    total = float(witness @ form.h)
+    if not 0 < total < math.inf:
         return
     witness /= total / 2
     rows = np.flatnonzero(witness)
-    samples, points, v = form.samples, form.index[rows], (witness * form.y)[rows]
+    samples = form.samples
+    points = form.index[rows]
+    v = (witness * form.y)[rows]
     X = samples.X[points]
 
     if samples.kernel is None:

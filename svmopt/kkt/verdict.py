@@ -20,7 +20,7 @@ from svmopt.kkt.confirmation import confirm
 from svmopt.kkt.ledger import ledger_of
 from svmopt.kkt.report import NO_ROWS, Report, ratio
 from svmopt.kkt.roles import Roles, edited_roles, optimal_roles, roles_as_given
-from svmopt.kkt.sensitivity import unit_beside_zero
+from svmopt.kkt.sensitivity import gap_unit_near_zero
 from svmopt.models.model import CONSTANT
 from svmopt.problems.form import Form
 from svmopt.problems.point import Point
@@ -141,7 +141,7 @@ def _judged(solution: Solution, multipliers: Floats, tol: float) -> tuple[Condit
     constant = exactly_constant(answer, report)
     if constant is None or constant[0].objective:
         return conditions, report
-    conditions = Conditions(solution.point, multipliers, unit_beside_zero(form, multipliers))
+    conditions = Conditions(solution.point, multipliers, gap_unit_near_zero(form, multipliers))
     return conditions, _report(conditions, tol)
 
 

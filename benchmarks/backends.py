@@ -1,4 +1,4 @@
-"""Run every backend on the hard cases, and write the profile and the table of docs/comparing.md.
+"""Run every backend on the hard cases, and write their profile and table into the docs.
 
 Usage: python benchmarks/backends.py
 """
@@ -37,7 +37,7 @@ def main():
     others = ", ".join(f"{name} {version(name)}" for name in ("ecos", "highspy", "osqp", "scs"))
     text = f"{table(HEADER, rows)}\n\n{terms}\n{machine(None)}\nThe other backends: {others}."
     print(text)
-    publish("comparing.md", "profile", text)
+    publish("profile", text)
     picture = plot.profile(study).figure
     picture.savefig(DOCS / "images" / "profile.png", dpi=110, metadata={"Software": None})
 

@@ -18,7 +18,7 @@ def opened(folder, name):
     for suffix, opener in (("", open), (".xz", lzma.open), (".bz2", bz2.open)):
         if (path := Path(folder, name + suffix)).exists():
             return opener(path, "rb")
-    raise SystemExit(f"{folder} has no file {name}; see docs/benchmarks.md for the data.")
+    raise SystemExit(f"{folder} has no file {name}; see docs/reference/benchmarks.md for the data.")
 
 
 def libsvm(folder, name, width=None):
@@ -47,7 +47,7 @@ def _table(folder, name):
 
 @cache
 def labelled(folder, name):
-    """Return (X, y) as docs/benchmarks.md describes, with the labels or targets as they are."""
+    """Return (X, y) as docs/reference/benchmarks.md describes, with the original labels."""
     if name == "digits":
         X, y = load_digits(return_X_y=True)
         return X / 16, y

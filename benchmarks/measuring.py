@@ -80,9 +80,10 @@ def with_means(header, groups, worst=min):
     return table(header, rows)
 
 
-def publish(page, name, text):
-    """Replace what stands between ``<!-- name -->`` and ``<!-- end -->`` in a page of docs/."""
-    path, pattern = DOCS / page, re.compile(rf"<!-- {name} -->\n.*?<!-- end -->", re.DOTALL)
+def publish(name, text):
+    """Replace what stands between ``<!-- name -->`` and ``<!-- end -->`` on the benchmarks page."""
+    path = DOCS / "reference" / "benchmarks.md"
+    pattern = re.compile(rf"<!-- {name} -->\n.*?<!-- end -->", re.DOTALL)
     new, count = pattern.subn(
         lambda _: f"<!-- {name} -->\n{text}\n<!-- end -->", path.read_text("utf-8")
     )

@@ -1,4 +1,4 @@
-"""Reproduce published SVM results, and write them into docs/published.md.
+"""Reproduce published SVM results, and write them into docs/reference/benchmarks.md.
 
 Usage: python benchmarks/published.py DATA_FOLDER
 
@@ -124,8 +124,8 @@ def main():
     print(runs, exact, sep="\n\n")
     if wrong:
         raise SystemExit("These disagree:\n" + "\n".join(wrong))
-    publish("published.md", "runs", runs)
-    publish("published.md", "closed forms", exact)
+    publish("runs", runs)
+    publish("closed forms", exact)
 
 
 if __name__ == "__main__":

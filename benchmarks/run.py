@@ -1,4 +1,4 @@
-"""Measure everything in docs/benchmarks.md and docs/exact.md, and write their tables and plot.
+"""Measure everything in docs/reference/benchmarks.md, and write its tables and plot.
 
 Usage: python benchmarks/run.py DATA_FOLDER [SECTION ...]
 """
@@ -73,7 +73,6 @@ SECTIONS = {
     "readers": readers.measure,
     "exact": lambda folder: f"{exact.measure(folder)}\n\n{machine(folder)}",
 }
-PAGES = {"exact": "exact.md"}  # of the sections that are not in benchmarks.md
 
 
 def draw(speedups):
@@ -106,7 +105,7 @@ def main():
     for name in chosen:
         text = SECTIONS[name](arguments.folder)
         print(f"## {name}\n\n{text}\n", flush=True)
-        publish(PAGES.get(name, "benchmarks.md"), name, text)
+        publish(name, text)
     if {"linear", "rbf"} <= set(chosen):
         draw(peers.speedups)
 

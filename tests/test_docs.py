@@ -26,7 +26,7 @@ import svmopt
 from svmopt.cli import main
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # Python 3.13 gets no ECOS, so no example may need it.
 PRELUDE = """\
 import sys, warnings
@@ -133,5 +133,6 @@ def test_links_lead_somewhere(page):
 
 def test_every_page_and_public_name_is_listed():
     readme, api = (ROOT / "README.md").read_text("utf-8"), (ROOT / "docs/api.md").read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    paths = [page.relative_to(ROOT).as_posix() for page in PAGES[1:]]
+    assert [path for path in paths if path not in readme] == []
     assert [word for word in svmopt.__all__ if not re.search(rf"`{word}\b", api)] == []

@@ -1,4 +1,4 @@
-"""The model file: from a `Model` to a JSON object, and back. docs/model-file.md states it.
+"""The model file: from a `Model` to a JSON object, and back. See docs/reference/model-file.md.
 
 Version 1 holds a plain SVM on numbers, and is written wherever it will do. Version 2 holds any
 statement and any number of classes, as a list of machines over one table of support vectors.

@@ -4,7 +4,7 @@
     maximise  h @ alpha - penalty*(v) - sum phi_r(alpha_r)   with  alpha @ e = q,  alpha >= 0
 
 Row r has the margin ``t_r = z_r @ w + e_r @ b``, where ``z_r = y_r x_i`` for its sample i, and
-``v = sum alpha_r z_r``. See docs/mathematics.md.
+``v = sum alpha_r z_r``. See docs/reference/mathematics.md.
 """
 
 from __future__ import annotations

@@ -1,1 +1,4 @@
-"""Statements about the exact optimum, with every rounding error counted. See docs/proofs.md."""
+"""Statements about the exact optimum, with every rounding error counted.
+
+The proofs are in docs/reference/mathematics.md.
+"""

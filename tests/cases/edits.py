@@ -13,6 +13,7 @@ from svmopt import AccuracyWarning, SolverError, build_primal, solve
 
 
 def data(seed=0, n=40, d=6):
+    """Return X and y for two small overlapping classes."""
     rng = np.random.default_rng(seed)
     y = np.resize([1.0, -1.0], n)
     return rng.normal(size=(n, d)) + 0.4 * y[:, None], y
@@ -38,21 +39,25 @@ def written(model):
     return make
 
 
-def cvar(primal, w, X, y, price):
+def cvar(primal, w, X, y, factor):
+    """Add the conditional value at risk of the slacks to the objective."""
     t = cp.Variable(name="t")
-    return primal.plus(price * (4 * t + cp.sum(cp.pos(primal.xi - t))))
+    return primal.plus(factor * (4 * t + cp.sum(cp.pos(primal.xi - t))))
 
 
-def robust(primal, w, X, y, price):
+def robust(primal, w, X, y, factor):
+    """Require each margin to hold for every point within 0.2 of the sample."""
     return primal.subject_to((y[:, None] * X) @ w + y * primal.b - cp.norm(w) / 5 >= 1 - primal.xi)
 
 
 def nuclear(t, w):
+    """Return the hinge loss with a nuclear norm of w, from the margins t."""
     loss = cp.sum(cp.pos(1 - t)) + 2 * cp.normNuc(cp.reshape(w, (2, 3), order="F"))
     return cp.Minimize(loss), []
 
 
 def semidefinite(t, w):
+    """Return the hinge loss with a semidefinite relaxation of ``|w|²``."""
     S = cp.Variable((6, 6), PSD=True)
     column = cp.reshape(w, (6, 1), order="F")
     block = cp.bmat([[S, column], [column.T, np.ones((1, 1))]])
@@ -60,23 +65,27 @@ def semidefinite(t, w):
 
 
 def exponential(t, w):
+    """Return the exponential loss, stated by exponential cones."""
     u = cp.Variable(t.size)
     return cp.Minimize(cp.sum(u) + cp.sum_squares(w)), [cp.ExpCone(-t, np.ones(t.size), u)]
 
 
 def power(t, w):
+    """Return the hinge loss to the power pi, stated by power cones."""
     u, xi = cp.Variable(t.size), cp.Variable(t.size, nonneg=True)
     cone = cp.PowCone3D(u, np.ones(t.size), xi, 1 / np.pi)
     return cp.Minimize(cp.sum(u) + cp.sum_squares(w)), [t >= 1 - xi, cone]
 
 
 def mean(t, w):
+    """Return a maximisation with a weighted geometric mean, stated by one power cone."""
     m, a = cp.Variable(), np.array([0.2, 0.3, 0.5])
     cone = cp.PowConeND(w[:3] + 1, m, a)
     return cp.Maximize(9 * m - cp.sum(cp.pos(1 - t)) - cp.norm1(w)), [cone, cp.sum(w) == 1]
 
 
 def correlated(t, w):
+    """Return the Huber loss with a quadratic form in w and a constant."""
     return cp.Minimize(cp.quad_form(w, np.eye(6) + 0.5) + cp.sum(cp.huber(1 - t)) + 3), []
 
 

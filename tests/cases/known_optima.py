@@ -39,6 +39,7 @@ class Case(NamedTuple):
 
 
 def value(function, x):
+    """Return a cvxpy function's value at the array x."""
     return float(function(cp.Constant(x)).value)
 
 

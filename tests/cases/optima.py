@@ -101,6 +101,7 @@ class Optimum:
         return points, self.scores(points)
 
     def squared_distance(self, solution):
+        """Return ``|w - w*|²`` for a solution, exactly."""
         if solution.w is not None:
             return ((exact(solution.w) - self.w) ** 2).sum()
         difference = exact(solution.alpha * self.svm.y) - self.coefficients
@@ -121,8 +122,8 @@ class Optimum:
 
     def false_claims(self, primal, dual=None):
         """Return the names of whatever is untrue in the candidate's certificate."""
-        proof, live = certify(primal, dual), self.svm.sample_weight > 0
-        (points, scores), pulls = self.probes, self.alpha > 0
+        proof, has_weight = certify(primal, dual), self.svm.sample_weight > 0
+        (points, scores), is_support = self.probes, self.alpha > 0
         proved = proof.proves(points)
         labels = primal.decision_function(points[proved]) > 0 if proved.any() else []
         rows = np.r_[proof.not_support, proof.on_margin, proof.outliers, proof.undecided]
@@ -132,11 +133,13 @@ class Optimum:
             "w_error": proof.w_error == inf
             or self.squared_distance(primal) <= Fraction(proof.w_error) ** 2,
             "b_interval": proof.b_interval[0] <= self.b_low and self.b_high <= proof.b_interval[1],
-            "not_support": (((self.excess > 0) | ~live) & ~pulls)[:, proof.not_support].all(),
-            "on_margin": ((self.excess == 0) & pulls)[:, proof.on_margin].all(),
-            "outliers": ((self.excess < 0) & pulls)[:, proof.outliers].all(),
+            "not_support": (((self.excess > 0) | ~has_weight) & ~is_support)[
+                :, proof.not_support
+            ].all(),
+            "on_margin": ((self.excess == 0) & is_support)[:, proof.on_margin].all(),
+            "outliers": ((self.excess < 0) & is_support)[:, proof.outliers].all(),
             "proves": ((scores[:, proved] > 0) == labels).all(),
-            "partition": sorted(rows) == list(range(len(live))),
+            "partition": sorted(rows) == list(range(len(has_weight))),
         }
         return [name for name, holds in claims.items() if not holds]
 
@@ -158,7 +161,7 @@ def two_points(svm):
     # The intercepts at which each row has the slack that alpha asks for.
     high = 1 - alpha * (K[0, 0] - K[0, 1] + softness[0])
     low = -1 - alpha * (K[0, 1] - K[1, 1] - softness[1])
-    if svm.p == 1 and c[0] != c[1]:  # the dearer row sits on its margin
+    if svm.p == 1 and c[0] != c[1]:  # the row of the larger cost sits on its margin
         low = high = high if c[0] > c[1] else low
     value = 2 * alpha - alpha**2 * (spread + sum(softness)) / 2
     return Optimum(svm, value, np.array([alpha, alpha]), low, high)
@@ -179,17 +182,19 @@ def refined(svm):
     except ZeroDivisionError:
         return None
 
-    live, kinks = c > 0, y * (1 - A @ alpha)
+    has_cost, kinks = c > 0, y * (1 - A @ alpha)
     low = high = b
     if not is_smooth:
-        low = max(kinks[live & np.where(y > 0, alpha < c, alpha > 0)])
-        high = min(kinks[live & np.where(y > 0, alpha > 0, alpha < c)])
+        low = max(kinks[has_cost & np.where(y > 0, alpha < c, alpha > 0)])
+        high = min(kinks[has_cost & np.where(y > 0, alpha > 0, alpha < c)])
     xi = np.maximum(y * (kinks - low), 0)
     norm = alpha @ A @ alpha
     primal = norm / 2 + (0 if isinf(svm.C) else c @ xi**p)
     dual = alpha.sum() - norm / 2
     if is_smooth:
-        dual -= ((p - 1) * c[live] * (alpha[live] / (p * c[live])) ** (p / (p - 1))).sum()
+        dual -= (
+            (p - 1) * c[has_cost] * (alpha[has_cost] / (p * c[has_cost])) ** (p / (p - 1))
+        ).sum()
     feasible = min(alpha) >= 0 and (is_smooth or all(alpha <= c)) and low <= high + tiny
     if not (feasible and abs(y @ alpha) < tiny * sum(alpha) and abs(primal - dual) < tiny * primal):
         return None
@@ -198,6 +203,7 @@ def refined(svm):
 
 
 def _active_set(start, A, y, c, p):
+    """Return alpha and b from the KKT equations of the start's support vectors, at p = 1."""
     report = verify(start)
     free, alpha = report.on_margin, precise(np.zeros(len(y)))
     alpha[report.outliers] = c[report.outliers]
@@ -209,6 +215,7 @@ def _active_set(start, A, y, c, p):
 
 
 def _newton(start, A, y, c, p):
+    """Return alpha and b from Newton's method on the KKT equations, for p > 1."""
     shortfall = precise(1 - start.svm.y * start.decision_function(start.svm.X))
     b = mp.mpf(start.b)
     for _ in range(10):
@@ -221,5 +228,6 @@ def _newton(start, A, y, c, p):
 
 
 def _solve_bordered(M, column, row, right):
+    """Solve the system ``[[M, column], [row, 0]] @ x = right`` to 80 digits."""
     system = np.vstack([np.c_[M, column], np.append(row, 0)])
     return list(mp.lu_solve(mp.matrix(system.tolist()), mp.matrix(right.tolist())))

@@ -30,6 +30,8 @@ class Stated(Statement):
 
 
 def no_intercept(X, y, kernel, C=2.0, p=1.0):
+    """Return the SVM with b = 0, and its cvxpy model."""
+
     def model(f, b):
         return C * cp.sum(cp.pos(1 - cp.multiply(y, f)) ** p), []
 
@@ -49,6 +51,8 @@ def some_hard(X, y, kernel, C=2.0, p=1.0):
 
 
 def nu_svm(X, y, kernel, nu=0.7):
+    """Return the nu-SVM, which has two intercepts, and its cvxpy model."""
+
     def model(f, b):
         rho = cp.Variable()
         return cp.sum(cp.pos(rho - cp.multiply(y, f + b))) / len(y) - nu * rho, []
@@ -58,6 +62,8 @@ def nu_svm(X, y, kernel, nu=0.7):
 
 
 def one_class(X, y, kernel, nu=0.3):
+    """Return the one-class SVM and its cvxpy model."""
+
     def model(f, b):
         return cp.sum(cp.pos(-f - b)) / (nu * len(y)) + b, []
 
@@ -65,6 +71,7 @@ def one_class(X, y, kernel, nu=0.3):
 
 
 def regression(X, y, kernel, C=2.0, p=1.0, epsilon=0.2):
+    """Return an epsilon-SVR, which has two rows for each sample, and its cvxpy model."""
     t = X[:, 0] + y / 2 + 10
 
     def model(f, b):
@@ -74,6 +81,7 @@ def regression(X, y, kernel, C=2.0, p=1.0, epsilon=0.2):
 
 
 def nu_regression(X, y, kernel, C=2.0, nu=0.4):
+    """Return a nu-SVR and its cvxpy model."""
     t, n = X[:, 0] + y / 2 + 10, len(y)
 
     def model(f, b):
@@ -85,6 +93,7 @@ def nu_regression(X, y, kernel, C=2.0, nu=0.4):
 
 
 def _two_sided(t, epsilon):
+    """Return the rows that keep each score within epsilon of its target t."""
     signs, index = np.repeat([1, -1], len(t)), np.tile(np.arange(len(t)), 2)
     return {"index": index, "y": signs, "h": signs * t[index] - epsilon, "weights": 1}
 

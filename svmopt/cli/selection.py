@@ -23,8 +23,8 @@ from svmopt.readers.labels import find_label, label_key
 from svmopt.solvers.clock import Clock
 from svmopt.solving import as_seconds
 from svmopt.studies.folds import Fold, as_folds, balanced, folds_of, require_both_classes, shuffled
-from svmopt.studies.grid import FoldFeatures
-from svmopt.studies.held_out import Settings
+from svmopt.studies.search import FoldFeatures
+from svmopt.studies.fold_path import Settings
 from svmopt.studies.path import as_Cs
 from svmopt.studies.scoring import Scorer
 from svmopt.studies.validation import Scores, Search, score_table, search_classes, search_grid

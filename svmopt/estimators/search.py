@@ -19,7 +19,7 @@ from svmopt.problems.penalty import ElasticNet
 from svmopt.solvers.clock import Clock
 from svmopt.solving import as_seconds
 from svmopt.studies.folds import as_folds, as_groups, balanced, gives_pairs, require_groups
-from svmopt.studies.grid import SEARCH_SHARE
+from svmopt.studies.search import SEARCH_SHARE
 from svmopt.studies.path import as_Cs
 from svmopt.studies.scoring import Scorer
 from svmopt.studies.validation import as_gammas, search_classes

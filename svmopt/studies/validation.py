@@ -25,12 +25,12 @@ from svmopt.problems.regression import SVR
 from svmopt.problems.statement import require_statement
 from svmopt.solvers.clock import Clock
 from svmopt.solving import as_seconds, best_answer
+from svmopt.studies.fold_path import Settings
 from svmopt.studies.folds import Fold, folds_of
-from svmopt.studies.grid import SEARCH_SHARE, Classes, FoldFeatures, Grid, best_point, search
-from svmopt.studies.held_out import Settings
 from svmopt.studies.multiclass import fit_binary_problems
 from svmopt.studies.path import as_Cs, as_values
 from svmopt.studies.scoring import Scorer
+from svmopt.studies.search import SEARCH_SHARE, Classes, FoldFeatures, Grid, best_point, search
 from svmopt.studies.workers import Workers
 
 

@@ -24,7 +24,7 @@ from svmopt import (
 )
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.smo.tabulated import GramSMO
-from svmopt.studies import held_out, path
+from svmopt.studies import fold_path, path
 
 X, y = blobs(60, distance=1.5)
 
@@ -143,14 +143,14 @@ def test_a_fold_that_the_table_fails_goes_to_solve(monkeypatch):
 @pytest.fixture
 def ticking(monkeypatch):
     """Make time pass only while a fold is solved: a second for each unit of C."""
-    now, scores = [0.0], held_out.Climb.scores
+    now, scores = [0.0], fold_path.Climb.scores
 
     def timed(climb, C, clock):
         now[0] += min(C, clock.remaining + 1e-9)
         return scores(climb, C, clock)
 
     monkeypatch.setattr("svmopt.solvers.clock.time.perf_counter", lambda: now[0])
-    monkeypatch.setattr(held_out.Climb, "scores", timed)
+    monkeypatch.setattr(fold_path.Climb, "scores", timed)
     return now
 
 
@@ -167,9 +167,9 @@ def test_a_time_limit_leaves_the_dearest_points_as_nan(ticking):
 
 
 def test_time_that_other_folds_leave_goes_to_one_that_needs_it(monkeypatch, ticking):
-    timed = held_out.Climb.scores
+    timed = fold_path.Climb.scores
     slow_first = lambda climb, C, clock: timed(climb, 0 if climb.folds[0][0] else C, clock)  # noqa: E731
-    monkeypatch.setattr(held_out.Climb, "scores", slow_first)
+    monkeypatch.setattr(fold_path.Climb, "scores", slow_first)
     assert not np.isnan(cross_validate(SVM(X, y), [50], time_limit=100, n_jobs=1).scores).any()
 
 

@@ -23,8 +23,8 @@ from svmopt.problems.regression import SVR
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.native import is_native
 from svmopt.solvers.smo.tabulated import MOST_LINEAR_ROWS
+from svmopt.studies.fold_path import Climb, Settings, leaves_few_out
 from svmopt.studies.folds import Fold
-from svmopt.studies.held_out import Climb, Settings, leaves_few_out
 from svmopt.studies.scoring import Outcome, Scorer
 from svmopt.studies.workers import Workers
 

@@ -13,7 +13,6 @@ from svmopt.cli.arguments import refuse
 from svmopt.cli.problem import Classes, classes_of
 from svmopt.data.arrays import Floats, Matrix
 from svmopt.data.kernels import Kernel, kernel_name
-from svmopt.display.progress import progress
 from svmopt.display.tables import Table
 from svmopt.display.words import listing, shown
 from svmopt.errors import AccuracyWarning
@@ -22,12 +21,18 @@ from svmopt.readers import Dataset
 from svmopt.readers.labels import find_label, label_key
 from svmopt.solvers.clock import Clock
 from svmopt.solving import as_seconds
-from svmopt.studies.folds import Fold, as_folds, balanced, folds_of, require_both_classes, shuffled
-from svmopt.studies.search import FoldFeatures
-from svmopt.studies.fold_path import Settings
+from svmopt.studies.folds import (
+    Fold,
+    as_folds,
+    make_folds,
+    require_both_classes,
+    shuffled_splits,
+    with_balanced_weights,
+)
 from svmopt.studies.path import as_Cs
 from svmopt.studies.scoring import Scorer
-from svmopt.studies.validation import Scores, Search, score_table, search_classes, search_grid
+from svmopt.studies.search import FoldFeatures, SearchResult, grid_search
+from svmopt.studies.validation import score_table
 from svmopt.studies.workers import Workers
 
 _CS = 2.0 ** np.arange(-5, 12, 2)
@@ -70,14 +75,14 @@ def choose(args: Namespace, data: Dataset) -> Choice:
         return choice
 
     sizes = np.bincount(classes.codes[problem.weights_of(data) > 0])
-    recalls = found.hits / sizes
+    recalls = found.correct / sizes
     is_given_up = (recalls < _LEAST_RECALL) & (2 * sizes < sizes.max()) & (sizes >= args.cv)
     if not is_given_up.any():
         return choice
     args = _changed(args, class_weight=["balanced"])
     classes = classes_of(args, data, problem.weights_of(data))
     found, weighted = _choose_for_classes(args, data, classes)
-    if np.mean(found.hits / sizes) <= recalls.mean():
+    if np.mean(found.correct / sizes) <= recalls.mean():
         return choice
     note = (
         f"Used --class-weight balanced, since without it the model misses most rows of "
@@ -86,23 +91,25 @@ def choose(args: Namespace, data: Dataset) -> Choice:
     return weighted._replace(notes=[note])
 
 
-def _choose_for_classes(args: Namespace, data: Dataset, classes: Classes) -> tuple[Search, Choice]:
+def _choose_for_classes(
+    args: Namespace, data: Dataset, classes: Classes
+) -> tuple[SearchResult, Choice]:
     prepared = problem.prepare(args, data)
     stated = problem.state_classes(args, prepared, classes)
     codes, labels, weights = classes.codes, classes.labels, stated.weights
-    splits = shuffled(codes, labels, weights, args.cv, args.seed or 0, data.groups)
+    splits = shuffled_splits(codes, labels, weights, args.cv, args.seed or 0, data.groups)
     folds = as_folds(splits, stated.X, codes, weights)
     if len(labels) == 2:
         require_both_classes(folds, codes, labels, weights)
     if args.class_weight == ["balanced"]:
-        folds = balanced(folds, codes, weights, prepared.weights)
+        folds = with_balanced_weights(folds, codes, weights, prepared.weights)
     scoring = args.scoring or "accuracy"
     scorer = Scorer(scoring, stated.X, codes, weights, labels, _positive(args, labels.tolist()))
     Cs, gammas = as_Cs(stated.whole, args.grid or _CS), _gammas(args, stated.kernel)
     features = _fold_features(args, data)
-    found = search_classes(stated, Cs, gammas, folds, scorer, _workers(args), features=features)
-    summary = f"{len(labels):,} classes, {kernel_name(found.kernel)}, C={found.C:g}"
-    return found, _choice(args, found, Scores.of(found, Cs, gammas, scoring), summary)
+    found = grid_search(stated, Cs, gammas, folds, scorer, _workers(args), features=features)
+    summary = f"{len(labels):,} classes, {kernel_name(found.best_kernel)}, C={found.best_C:g}"
+    return found, _choice(args, found, summary)
 
 
 def _choose_for_regression(args: Namespace, data: Dataset) -> Choice:
@@ -120,16 +127,13 @@ def _choose_for_regression(args: Namespace, data: Dataset) -> Choice:
     degree = 1 if svm.penalty is not None and not svm.penalty.l2 else 2
     Cs = as_Cs(svm, args.grid or _CS * unit ** (degree - svm.p))
     gammas = _gammas(args, svm.kernel)
-    folds = folds_of(svm, args.cv, args.seed or 0, data.groups)
+    folds = make_folds(svm, args.cv, args.seed or 0, data.groups)
     scoring = args.scoring or _SQUARED_ERROR
     scorer = Scorer(scoring, svm.X, svm.y, weights, None)
-    settings, features = Settings(needs_values=True), _fold_features(args, data)
-    with progress("search") as advance:
-        found = search_grid(
-            svm, Cs, gammas, folds, scorer, _workers(args), settings, advance, features=features
-        )
-    summary = f"regression, {kernel_name(found.kernel)}, C={found.C:g}"
-    choice = _choice(args, found, Scores.of(found, Cs, gammas, scoring), summary)
+    features = _fold_features(args, data)
+    found = grid_search(svm, Cs, gammas, folds, scorer, _workers(args), features=features)
+    summary = f"regression, {kernel_name(found.best_kernel)}, C={found.best_C:g}"
+    choice = _choice(args, found, summary)
     if scoring != _SQUARED_ERROR or not spread:
         return choice
     r2 = 1 + found.best_score / spread / spread
@@ -137,11 +141,11 @@ def _choose_for_regression(args: Namespace, data: Dataset) -> Choice:
     return choice._replace(table=table, figures=choice.figures | {"r2": r2})
 
 
-def _choice(args: Namespace, found: Search, scores: Scores, summary: str) -> Choice:
+def _choice(args: Namespace, found: SearchResult, summary: str) -> Choice:
     for text in found.warnings:
         warnings.warn(text, AccuracyWarning, stacklevel=1)
-    best = _changed(args, C=found.C, gamma=getattr(found.kernel, "gamma", None))
-    return Choice(best, score_table(scores, summary), scores._asdict(), [])
+    best = _changed(args, C=found.best_C, gamma=getattr(found.best_kernel, "gamma", None))
+    return Choice(best, score_table(found, summary), found.public_fields(), [])
 
 
 def _positive(args: Namespace, labels: list[Any]) -> int | None:

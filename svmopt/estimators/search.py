@@ -18,11 +18,16 @@ from svmopt.pickling import public
 from svmopt.problems.penalty import ElasticNet
 from svmopt.solvers.clock import Clock
 from svmopt.solving import as_seconds
-from svmopt.studies.folds import as_folds, as_groups, balanced, gives_pairs, require_groups
-from svmopt.studies.search import SEARCH_SHARE
+from svmopt.studies.folds import (
+    as_folds,
+    as_groups,
+    is_splitter_or_list,
+    require_groups,
+    with_balanced_weights,
+)
 from svmopt.studies.path import as_Cs
 from svmopt.studies.scoring import Scorer
-from svmopt.studies.validation import as_gammas, search_classes
+from svmopt.studies.search import SEARCH_SHARE, as_gammas, grid_search
 from svmopt.studies.workers import Workers, is_whole
 
 # The decades that a count of values spans: of C, and of gamma over "scale".
@@ -120,9 +125,9 @@ class SVMClassifierCV(VotingClassifier):
         groups = as_groups(groups, len(codes))
         folds = as_folds(_splitter(self.cv, groups), svm.X, codes, weights, groups)
         if isinstance(self.class_weight, str):  # "balanced"
-            folds = balanced(folds, codes, problem.weights, given_weights)
+            folds = with_balanced_weights(folds, codes, problem.weights, given_weights)
         workers = Workers(self.n_jobs, clock.part(SEARCH_SHARE * clock.remaining))
-        found = search_classes(
+        found = grid_search(
             problem,
             self.Cs_,
             self.gammas_,
@@ -133,14 +138,16 @@ class SVMClassifierCV(VotingClassifier):
             tol=inputs.as_positive(self.tol, "tol"),
             break_ties=self.break_ties,
         )
-        self.scores_, self.best_score_ = found.scores, found.best_score
-        self.C_, self.gamma_ = found.C, getattr(found.kernel, "gamma", None)
+        self.scores_ = found.scores[None] if self.gammas_ is None else found.scores
+        self.best_score_ = found.best_score
+        self.C_ = found.best_C
+        self.gamma_ = found.best_gamma
         self.best_params_: dict[str, float | None] = {"C": self.C_}
         if self.gammas_ is not None:
             self.best_params_["gamma"] = self.gamma_
         self.cv_results_ = _search_results(self.Cs_, self.gammas_, self.scores_)
         self.best_index_ = self.cv_results_["params"].index(self.best_params_)
-        self._fit(replace(problem, C=found.C, kernel=found.kernel), clock, found.warnings)
+        self._fit(replace(problem, C=found.best_C, kernel=found.best_kernel), clock, found.warnings)
         return self
 
 
@@ -164,7 +171,7 @@ def _search_results(Cs: Floats, gammas: Floats | None, scores: Floats) -> dict[s
 
 def _splitter(cv: Any, groups: Indices | None) -> Any:
     """Return a splitter or a list as it is, and a count or None as scikit-learn reads it."""
-    if gives_pairs(cv):
+    if is_splitter_or_list(cv):
         return cv
     if cv is not None and not (is_whole(cv) and cv >= 2):
         raise ValueError(

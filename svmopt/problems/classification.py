@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import Any, Self
 
@@ -32,6 +33,16 @@ class BinaryClassification(Statement):
         super().__init__(X, kernel)
         classes, signs = inputs.as_labels(y, self.X.shape[0])
         self._fill(classes=classes, y=signs)
+
+    def with_labels(self, y: Floats, sample_weight: Floats) -> Self:
+        """Return ``replace(y=y, sample_weight=sample_weight)``, without checking X again.
+
+        The binary problems of a multiclass problem share their samples in this way.
+        """
+        other = copy.copy(self)
+        classes, signs = inputs.as_labels(y, len(self.y))
+        other._fill(classes=classes, y=signs, samples=self.samples)
+        return other.replace(sample_weight=sample_weight)
 
     def gram(self) -> Floats:
         """Return the dual's matrix ``A[i, j] = y_i y_j k(x_i, x_j)``, shape (n, n).

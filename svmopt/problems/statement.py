@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
@@ -15,7 +16,7 @@ from svmopt.data.arrays import Floats, Immutable, Indices, Matrix, cached_proper
 from svmopt.data.dask import Chunked, in_memory
 from svmopt.data.kernels import Kernel, Precomputed, kernel_name
 from svmopt.data.rationals import exact_inputs
-from svmopt.data.samples import Samples, as_training_data, samples_of
+from svmopt.data.samples import KernelSamples, Samples, as_training_data, samples_of
 from svmopt.display.tables import Table, Tabular
 from svmopt.display.words import listing
 from svmopt.errors import Remedy
@@ -157,6 +158,13 @@ class Statement(Immutable, Tabular, ABC):
         kept = {} if changes.keys() & {"X", "kernel"} else {"samples": self.samples}
         other._fill(**(self.__getstate__() | kept | changes))
         other._keep(self.given, **changes)
+        return other
+
+    def with_kernel_matrix(self, K: Floats) -> Self:
+        """Return the same kernel problem, with its values ``K = k(X, X)`` cached for solves."""
+        assert isinstance(self.samples, KernelSamples)
+        other = copy.copy(self)
+        other._fill(samples=self.samples.tabulated(K))
         return other
 
     def summary(self) -> str:

@@ -1,1 +1,1 @@
-"""Many solves and checks: comparisons, paths, cross-validation and audits."""
+"""Work that takes many solves: comparisons, paths, cross-validation, multiclass fits and audits."""

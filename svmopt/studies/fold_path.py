@@ -1,9 +1,13 @@
-"""The held-out scores of one problem as C grows: on a shared table, and else through `solve`.
+"""The held-out scores of one binary problem or regression, at increasing values of C.
 
-A fold gives its held-out rows no weight, so that nothing is copied and their scores come with the
-others'. It starts from its own answer at the last C, or, if it leaves out few rows, from the answer
-on all the rows. That often needs no step at all: a row with alpha = 0 can go and change nothing,
-and a row that is misclassified in training is so when it is left out, since its loss can only rise.
+A fold gives its held-out rows zero weight, so nothing is copied, and their scores are computed with
+those of the training rows. SMO on the shared Gram matrix solves a fold where it applies, and
+`solve` does so otherwise.
+
+Each fold is warm-started from its own solution at the previous C. A fold that leaves out only a few
+rows starts from the solution on all the rows instead, and often needs no solve at all: removing a
+row with alpha = 0 changes nothing, and a row that is misclassified in training stays misclassified
+when it is left out, since its loss can only rise.
 """
 
 from __future__ import annotations
@@ -14,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmopt.answers.solution import Solution
-from svmopt.data.arrays import Floats, Indices
+from svmopt.data.arrays import Floats, Indices, cached_property
 from svmopt.data.gram import GramMatrix
 from svmopt.data.kernels import Precomputed
 from svmopt.problems.classification import SVM
@@ -28,139 +32,228 @@ from svmopt.solvers.smo.tabulated import GramSMO
 from svmopt.studies.folds import Fold
 from svmopt.studies.path import located_answer
 
-_FEW = 0.02  # the share of the rows up to which the whole answer is the nearer start
-_CLEARLY_WRONG = -0.01  # a margin that the error of a checked answer does not explain
-_WALKOVER = 1e150  # the score against a class that a fold lacks: above any other, and fit for sums
+# Up to this share of rows left out, the solution on all the rows is the better warm start.
+_FEW_ROWS = 0.02
+# A margin below this is a misclassification that the error of a verified solution cannot explain.
+_CLEARLY_MISCLASSIFIED = -0.01
+# The score against a class that a fold lacks. It exceeds any real score, and its sums are finite.
+_UNOPPOSED_SCORE = 1e150
 
 
-class Settings(NamedTuple):
-    """How the folds are solved. Unless it `needs_values`, only the scores' signs are right."""
+class FoldSettings(NamedTuple):
+    """How folds are solved.
+
+    Unless `needs_values` is true, a solve may stop once the signs of its held-out scores are known.
+    """
 
     needs_values: bool
-    solver: str | None = None
-    tol: float = 1e-6
+    solver: str | None
+    tol: float
 
 
-class _Answer(NamedTuple):
+class _Fit(NamedTuple):
+    """The scores and multipliers of one solve, and the solver state to warm-start the next from."""
+
     scores: Floats
     alpha: Floats
-    source: GramSMO | Solution | None
+    warm_start: GramSMO | Solution | None
 
 
 def leaves_few_out(fold: Fold, n: int) -> bool:
-    """Return whether a fold of n rows should start from the answer on all of them."""
-    only_drops_rows = not fold.counts.any() and fold.class_factors is None
-    return only_drops_rows and len(fold.changed) <= max(_FEW * n, 1)
+    """Return whether a fold only removes a few of the n rows, as leave-one-out does."""
+    only_removes_rows = not fold.counts.any() and fold.class_factors is None
+    return only_removes_rows and len(fold.changed) <= max(_FEW_ROWS * n, 1)
 
 
-class Climb:
-    """A problem in one fold, or in many that each leave few rows out, at increasing values of C.
+class FoldPath:
+    """Solves one problem on a fold's training rows at increasing values of C, with warm starts.
 
-    `folds` come with their numbers. `misses` gathers the warnings, which a worker cannot show.
+    Parameters
+    ----------
+    svm : SVM or SVR
+    y, weights : ndarray, shape (n,)
+        The labels and sample weights. They replace those of `svm`, so that the binary problems of
+        a multiclass problem can share one statement.
+    gram : GramMatrix or None
+        The kernel matrix of all the rows, if SMO may use it.
+    folds : list of (number, Fold)
+        One fold, or any number of folds for which `leaves_few_out` is true.
+    settings : FoldSettings
+
+    Attributes
+    ----------
+    warnings : list of str
+        The accuracy warnings so far. The caller issues them, since this may run in a worker.
     """
 
     def __init__(
-        self, svm: SVM | SVR, table: GramMatrix | None, folds: Sequence[tuple[int, Fold]],
-        settings: Settings,
-    ) -> None:  # fmt: skip
-        self.folds, self.settings, self.misses = folds, settings, list[str]()
-        self._starts_whole = leaves_few_out(folds[0][1], len(svm.y))
-        is_used = svm.sample_weight > 0
+        self,
+        svm: SVM | SVR,
+        y: Floats,
+        weights: Floats,
+        gram: GramMatrix | None,
+        folds: Sequence[tuple[int, Fold]],
+        settings: FoldSettings,
+    ) -> None:
+        self.folds = folds
+        self.settings = settings
+        self.warnings: list[str] = []
+        self._svm = svm
+        self._all_y = y
+        self._all_weights = weights
+        _, first_fold = folds[0]
+        self._starts_from_all_rows = leaves_few_out(first_fold, len(y))
+
+        # The solves see only the used rows: those that have weight or are held out.
+        is_used = weights > 0
         is_used[np.concatenate([fold.test for _, fold in folds])] = True
-        self._svm, self._rows, self._y = svm, np.flatnonzero(is_used), svm.y[is_used]
-        is_short = np.count_nonzero(svm.sample_weight) <= tabulated.MOST_LINEAR_ROWS
-        is_plain = isinstance(svm, SVM) and is_native(settings.solver)
-        self._table = table if is_plain and (svm.kernel is not None or is_short) else None
-        self._last: _Answer | None = None
-        self._part: SVM | SVR | None = None
+        self._rows = np.flatnonzero(is_used)
+        self._y = y[is_used]
+
+        is_small = np.count_nonzero(weights) <= tabulated.MOST_LINEAR_ROWS
+        smo_applies = isinstance(svm, SVM) and is_native(settings.solver)
+        self._gram = gram if smo_applies and (svm.kernel is not None or is_small) else None
+        self._previous_fit: _Fit | None = None
+        self._previous_problem: SVM | SVR | None = None
 
     def scores(self, C: float, clock: Clock) -> list[Floats]:
-        """Return f(x) on each fold's test rows. Once the clock has expired they mean nothing."""
-        if self._starts_whole:
-            whole = self._climb(C, self._svm.sample_weight, None, "on all the rows", clock)
-            is_firm = self._is_firm(whole, C)
-            return [self._without(whole, is_firm, C, k, fold, clock) for k, fold in self.folds]
-        ((k, fold),) = self.folds
-        test, weights = self._local(fold.test), fold.weights(self._svm.sample_weight)
-        return [self._climb(C, weights, test, f"in fold {k}", clock).scores[test]]
+        """Solve at the next C, and return f(x) on the held-out rows of each fold.
 
-    def _climb(
+        If the clock has expired by then, the scores must be discarded.
+        """
+        if self._starts_from_all_rows:
+            full = self._fit_next(C, self._all_weights, None, "on all the rows", clock)
+            is_stable = self._is_stable(full, C)
+            return [
+                self._scores_without(full, is_stable, C, number, fold, clock)
+                for number, fold in self.folds
+            ]
+        [(number, fold)] = self.folds
+        test = self._positions(fold.test)
+        fit = self._fit_next(C, fold.weights(self._all_weights), test, f"in fold {number}", clock)
+        return [fit.scores[test]]
+
+    def _fit_next(
         self, C: float, weights: Floats, test: Indices | None, where: str, clock: Clock
-    ) -> _Answer:
-        svm, weights, last = self._svm, weights[self._rows], self._last
-        if constant := self._if_one_sided(weights):
+    ) -> _Fit:
+        """Return the fit at C with these sample weights, warm-started from the previous C."""
+        svm = self._svm
+        weights = weights[self._rows]
+        constant = self._fit_if_one_class(weights)
+        if constant is not None:
             return constant
-        ascent = None
-        if self._table is not None and tabulated.suits(C, svm.p, svm.penalty):
+        previous = self._previous_fit
+        smo = None
+        if self._gram is not None and tabulated.suits(C, svm.p, svm.penalty):
             loss = loss_of(C, weights, svm.p)
-            if last and isinstance(last.source, GramSMO):
-                ascent = last.source.with_loss(loss)
+            if previous is not None and isinstance(previous.warm_start, GramSMO):
+                smo = previous.warm_start.with_loss(loss)
             else:
-                ascent = GramSMO(self._table, self._rows, self._y, loss, svm.intercept)
-        self._last = self._answer(ascent, last, C, weights, test, where, clock)
-        return self._last
+                smo = GramSMO(self._gram, self._rows, self._y, loss, svm.intercept)
+        self._previous_fit = self._fit(smo, previous, C, weights, test, where, clock)
+        return self._previous_fit
 
-    def _without(
-        self, whole: _Answer, is_firm: bool, C: float, k: int, fold: Fold, clock: Clock
+    def _scores_without(
+        self, full: _Fit, is_stable: bool, C: float, number: int, fold: Fold, clock: Clock
     ) -> Floats:
-        test, weights = self._local(fold.test), self._svm.sample_weight
-        gone, scores = self._local(fold.changed[weights[fold.changed] > 0]), whole.scores[test]
-        if clock.expired or not gone.size or (is_firm and not whole.alpha[gone].any()):
-            return scores
-        is_alone = len(gone) == len(test) == 1 and gone[0] == test[0]
-        if is_alone and not self.settings.needs_values and self._y[test] * scores < _CLEARLY_WRONG:
-            return scores
-        weights = fold.weights(weights)[self._rows]
-        if constant := self._if_one_sided(weights):
-            return constant.scores[test]
-        ascent = whole.source.without(gone) if isinstance(whole.source, GramSMO) else None
-        return self._answer(ascent, whole, C, weights, test, f"in fold {k}", clock).scores[test]
+        """Return the held-out scores of a fold that leaves few rows out.
 
-    def _is_firm(self, whole: _Answer, C: float) -> bool:
-        """Return whether the optimum stays the only one when rows with alpha = 0 are taken away.
+        `full` is the fit on all the rows. Its scores are reused where a refit cannot change them.
+        """
+        test = self._positions(fold.test)
+        removed = self._positions(fold.changed[self._all_weights[fold.changed] > 0])
+        scores = full.scores[test]
+        if clock.expired or not removed.size or (is_stable and not full.alpha[removed].any()):
+            return scores
+        is_leave_one_out = len(removed) == len(test) == 1 and removed[0] == test[0]
+        needs_one_sign = is_leave_one_out and not self.settings.needs_values
+        if needs_one_sign and self._y[test] * scores < _CLEARLY_MISCLASSIFIED:
+            return scores
+        weights = fold.weights(self._all_weights)[self._rows]
+        fit = self._fit_if_one_class(weights)
+        if fit is None:
+            smo = full.warm_start.without(removed) if isinstance(full.warm_start, GramSMO) else None
+            fit = self._fit(smo, full, C, weights, test, f"in fold {number}", clock)
+        return fit.scores[test]
 
-        With no free row, the interval of b may widen. Under L1, w need not be unique. And under
-        nu, the price of the tube follows the total weight.
+    def _is_stable(self, full: _Fit, C: float) -> bool:
+        """Return whether the optimum `full` stays the only one if rows with alpha = 0 are removed.
+
+        With no free support vector, the interval of b may widen. With an L1 penalty, w need not be
+        unique. In nu-regression, the cost of the tube depends on the total weight.
         """
         svm = self._svm
-        loss = loss_of(C, svm.sample_weight[self._rows], svm.p)
+        loss = loss_of(C, self._all_weights[self._rows], svm.p)
         return (
-            has_free_row(loss, whole.alpha)
+            has_free_row(loss, full.alpha)
             and svm.penalty is None
             and getattr(svm, "nu", None) is None
         )
 
-    def _answer(
-        self, ascent: GramSMO | None, near: _Answer | None, C: float, weights: Floats,
-        test: Indices | None, where: str, clock: Clock,
-    ) -> _Answer:  # fmt: skip
-        """Return the ascent's answer if it is settled, and else that of `solve`."""
+    def _fit(
+        self,
+        smo: GramSMO | None,
+        nearby: _Fit | None,
+        C: float,
+        weights: Floats,
+        test: Indices | None,
+        where: str,
+        clock: Clock,
+    ) -> _Fit:
+        """Return the fit at C from `smo`, or from `solve` if there is no `smo` or it falls short.
+
+        `solve` is warm-started from the fit `nearby`. `where` names the fold in messages.
+        """
         needs_values, solver, tol = self.settings
-        if ascent and (ascent.settle(None if needs_values else test, tol, clock) or clock.expired):
-            return _Answer(ascent.products + ascent.b, abs(ascent.beta), ascent)
-        svm, places = self._stated(C, weights)
-        start = near.source if near and isinstance(near.source, Solution) else None
-        solution, miss = located_answer(svm, solver, tol, start, f"At C={C:g} {where}", clock)
-        self.misses += [miss] * bool(miss and not clock.expired)
-        return _Answer(solution.point.scores[places], abs(solution.alpha[places]), solution)
+        if smo is not None:
+            is_accurate = smo.settle(None if needs_values else test, tol, clock)
+            if is_accurate or clock.expired:
+                return _Fit(smo.products + smo.b, abs(smo.beta), smo)
+        start = None
+        if nearby is not None and isinstance(nearby.warm_start, Solution):
+            start = nearby.warm_start
+        svm, rows = self._training_problem(C, weights)
+        solution, warning = located_answer(svm, solver, tol, start, f"At C={C:g} {where}", clock)
+        if warning and not clock.expired:
+            self.warnings.append(warning)
+        return _Fit(solution.point.scores[rows], abs(solution.alpha[rows]), solution)
 
-    def _stated(self, C: float, weights: Floats) -> tuple[SVM | SVR, Indices | slice]:
-        """Return the problem for `solve`, and where the rows are in it."""
-        svm, rows = self._svm, self._rows
-        if isinstance(svm.samples.kernel, Precomputed) or callable(svm.kernel):  # dear to copy
+    @cached_property
+    def _full_problem(self) -> SVM | SVR:
+        """The statement with this path's labels and weights, which only `solve` needs."""
+        if self._all_y is self._svm.y:
+            return self._svm
+        assert isinstance(self._svm, SVM)
+        return self._svm.with_labels(self._all_y, self._all_weights)
+
+    def _training_problem(self, C: float, weights: Floats) -> tuple[SVM | SVR, Indices | slice]:
+        """Return the statement at this C and these weights, and where the used rows are in it."""
+        svm = self._full_problem
+        rows = self._rows
+        if isinstance(svm.samples.kernel, Precomputed) or callable(svm.kernel):
+            # A subset would copy the kernel matrix, so the unused rows stay, with zero weight.
             return svm.replace(C=C, sample_weight=np.bincount(rows, weights, len(svm.y))), rows
-        part = self._part or (svm if len(rows) == len(svm.y) else svm.subset(rows))
-        is_same = np.array_equal(part.sample_weight, weights)  # then it hands on what it knows
-        self._part = part.replace(C=C) if is_same else part.replace(C=C, sample_weight=weights)
-        return self._part, slice(None)
+        problem = self._previous_problem
+        if problem is None:
+            problem = svm if len(rows) == len(svm.y) else svm.subset(rows)
+        if np.array_equal(problem.sample_weight, weights):
+            problem = problem.replace(C=C)  # keeps what is cached about the rows
+        else:
+            problem = problem.replace(C=C, sample_weight=weights)
+        self._previous_problem = problem
+        return problem, slice(None)
 
-    def _if_one_sided(self, weights: Floats) -> _Answer | None:
-        """Return the constant answer, if training lacks a side of a contest among many classes."""
+    def _fit_if_one_class(self, weights: Floats) -> _Fit | None:
+        """Return a constant classifier if training lacks one of the two classes, and else None.
+
+        That happens when a fold of a multiclass problem holds out every row of a small class.
+        """
         signs = self._y[weights > 0]
         if self._svm.classes is None or abs(signs.sum()) < len(signs):
             return None
-        score = _WALKOVER if signs.sum() > 0 else -_WALKOVER
-        return _Answer(np.full(len(weights), score), 0 * weights, None)
+        score = _UNOPPOSED_SCORE if signs.sum() > 0 else -_UNOPPOSED_SCORE
+        return _Fit(np.full(len(weights), score), np.zeros(len(weights)), None)
 
-    def _local(self, rows: Indices) -> Indices:
-        return rows if len(self._rows) == len(self._svm.y) else self._rows.searchsorted(rows)
+    def _positions(self, rows: Indices) -> Indices:
+        """Return the positions of these rows of X among the used rows."""
+        return rows if len(self._rows) == len(self._all_y) else self._rows.searchsorted(rows)

@@ -1,10 +1,11 @@
-"""The folds of a cross-validation: from a count, a splitter or a list, to one compact form."""
+"""Making and checking the folds of a cross-validation, from a count, a splitter or a list."""
 
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Protocol, TypeAlias, TypeGuard
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from sklearn.model_selection import (
     GroupKFold,
     KFold,
@@ -21,12 +22,25 @@ from svmopt.problems.classification import SVM
 from svmopt.problems.regression import SVR
 from svmopt.studies.workers import is_whole
 
+Pairs: TypeAlias = Iterable[tuple[ArrayLike, ArrayLike]]
+
+
+class Splitter(Protocol):
+    """A scikit-learn cross-validation splitter, such as ``KFold(5)``."""
+
+    def split(self, X: Matrix, y: ArrayLike, groups: ArrayLike | None = None) -> Pairs:
+        """Yield the training rows and the held-out rows of each fold."""
+
+
+#: Folds that a caller spells out: a splitter, or (train, test) pairs of row numbers or masks.
+Splits: TypeAlias = Splitter | Pairs
+
 
 class Fold(NamedTuple):
-    """One split of the rows.
+    """One split into training and held-out rows, stored as a change to the sample weights.
 
-    The `test` rows are held out. Training has the `changed` rows `counts` times, and every other
-    row once. If `class_factors` is given, row i's weight is also multiplied by
+    The `test` rows are held out. Row ``changed[k]`` occurs ``counts[k]`` times in training, and any
+    other row occurs once. If `class_factors` is given, the weight of row i is also multiplied by
     ``class_factors[codes[i]]``.
     """
 
@@ -37,30 +51,32 @@ class Fold(NamedTuple):
     class_factors: Floats | None = None
 
     def weights(self, weights: Floats) -> Floats:
-        """Return the weight that each row has in this fold's training."""
+        """Return each row's weight in this fold's training, given its weight in the whole data."""
         result = weights.copy()
         result[self.changed] *= self.counts
         return result if self.class_factors is None else result * self.class_factors[self.codes]
 
 
-def balanced(folds: Sequence[Fold], codes: Indices, weights: Floats, given: Floats) -> list[Fold]:
-    """Return the folds with their classes balanced on their own training rows.
+def with_balanced_weights(
+    folds: Sequence[Fold], codes: Indices, weights: Floats, given: Floats
+) -> list[Fold]:
+    """Return the folds, reweighted so that each class has the same total weight in training.
 
-    `codes` is each row's class, or -1 for none. `given` are the rows' own weights, and `weights`
-    are those after balancing all the rows, which has seen the held-out labels.
+    `codes` is each row's class index, or -1 for none. `given` are the user's sample weights, and
+    `weights` are those after balancing over all the rows, which used the held-out labels too.
     """
     classes = np.maximum(codes, 0)
     result = []
     for fold in folds:
         totals = np.bincount(classes, fold.weights(weights))
-        share = fold.weights(given * (codes >= 0)).sum() / np.count_nonzero(totals)
-        factors = np.divide(share, totals, out=np.ones(len(totals)), where=totals > 0)
+        target = fold.weights(given * (codes >= 0)).sum() / np.count_nonzero(totals)
+        factors = np.divide(target, totals, out=np.ones(len(totals)), where=totals > 0)
         result.append(fold._replace(codes=classes, class_factors=factors))
     return result
 
 
-def as_groups(groups: Any, n: int) -> Indices | None:
-    """Return the number of each row's group, or None if there are no groups."""
+def as_groups(groups: ArrayLike | None, n: int) -> Indices | None:
+    """Return the index of each of the n rows' groups, or None if `groups` is None."""
     if groups is None:
         return None
     import pandas as pd
@@ -75,69 +91,82 @@ def require_groups(groups: Indices, folds: int) -> None:
     """Raise ValueError unless there is a group for each fold to hold out."""
     count = len(np.unique(groups))
     if count < folds:
-        _refuse_count(f"The rows form {counted(count, 'group')}", count, folds)
+        _raise_too_few(f"The rows form {counted(count, 'group')}", count, folds)
 
 
-def folds_of(svm: SVM | SVR, folds: Any, seed: int, groups: Any = None) -> list[Fold]:
-    """Return the folds that `cross_validate` is asked for, each with both classes in training."""
+def make_folds(
+    svm: SVM | SVR, folds: int | Splits, seed: int, groups: ArrayLike | None = None
+) -> list[Fold]:
+    """Return the folds that the arguments `folds`, `seed` and `groups` of `cross_validate` ask for.
+
+    Raises ValueError if a fold of a classifier trains on only one class.
+    """
     if not (is_whole(seed) and 0 <= seed < 2**32):
         raise ValueError(f"seed must be a whole number from 0 to 2**32 - 1, not {shown(seed)}.")
-    groups, weights = as_groups(groups, len(svm.y)), svm.sample_weight
-    y: Any = svm.y if svm.classes is None else 1 * (svm.y > 0)
-    if not gives_pairs(folds):
-        folds = shuffled(y, svm.classes, weights, folds, seed, groups)
+    group_codes = as_groups(groups, len(svm.y))
+    weights = svm.sample_weight
+    y: NDArray[Any] = svm.y if svm.classes is None else (svm.y > 0).astype(np.intp)
+    if not is_splitter_or_list(folds):
+        splits: Splits = shuffled_splits(y, svm.classes, weights, folds, seed, group_codes)
     elif seed:
-        raise ValueError("seed shuffles a number of folds. A splitter has its own random_state.")
-    labels = y if svm.classes is None else svm.classes[y]
-    found = as_folds(folds, svm.X, labels, weights, groups)
-    if svm.classes is not None:
-        require_both_classes(found, y, svm.classes, weights)
-    return found
+        raise ValueError(
+            "seed applies only when folds is a number. Give the splitter its own random_state."
+        )
+    else:
+        splits = folds
+    if svm.classes is None:
+        return as_folds(splits, svm.X, y, weights, group_codes)
+    result = as_folds(splits, svm.X, svm.classes[y], weights, group_codes)
+    require_both_classes(result, y, svm.classes, weights)
+    return result
 
 
 def require_both_classes(
-    folds: Sequence[Fold], codes: Indices, classes: Any, weights: Floats
+    folds: Sequence[Fold], codes: Indices, classes: NDArray[Any], weights: Floats
 ) -> None:
     """Raise ValueError if some fold trains on only one of two classes."""
-    sides = (weights > 0) * np.array([codes == 0, codes == 1])
-    totals = sides.sum(axis=1)
+    is_in_class = (weights > 0) * np.array([codes == 0, codes == 1])
+    class_sizes = is_in_class.sum(axis=1)
     for k, fold in enumerate(folds):
-        left = totals + sides[:, fold.changed] @ (fold.counts - 1)
-        if not left.all():
+        training_sizes = class_sizes + is_in_class[:, fold.changed] @ (fold.counts - 1)
+        if not training_sizes.all():
+            absent = classes.tolist()[training_sizes.argmin()]
             raise ValueError(
-                f"Fold {k} trains on no row of class {shown(classes.tolist()[left.argmin()])}. "
-                "Use stratified folds, or add rows of it."
+                f"Fold {k} trains on no row of class {shown(absent)}. "
+                "Use stratified folds, or add rows of that class."
             )
 
 
-def gives_pairs(folds: Any) -> bool:
+def is_splitter_or_list(folds: object) -> TypeGuard[Splits]:
     """Return whether `folds` is a splitter or a collection, and not a count or a stray value."""
     return not isinstance(folds, str | bytes) and (hasattr(folds, "split") or np.iterable(folds))
 
 
 def as_folds(
-    splits: Any, X: Matrix, y: Any, weights: Floats, groups: Indices | None = None
+    splits: Splits, X: Matrix, y: NDArray[Any], weights: Floats, groups: Indices | None = None
 ) -> list[Fold]:
-    """Return a splitter's folds, or those of a list. Rows of no weight are not tested.
+    """Return the folds of a splitter or of a list of (train, test) pairs, as `Fold`s.
 
-    With `groups`, a fold that has a group on both sides is refused.
+    Rows of zero weight are never held out, and a fold with no other held-out row is dropped.
+    With `groups`, raises ValueError if a fold both trains and tests on one group.
     """
     if isinstance(splits, type):
         raise TypeError(f"{splits.__name__} is a class. Call it, as in {splits.__name__}().")
-    if type(splits) is LeaveOneOut and groups is None:  # without its n lists of n rows
-        rows, never = np.flatnonzero(weights)[:, None], np.zeros(1, np.intp)
-        return [Fold(row, row, never) for row in rows]
+    if type(splits) is LeaveOneOut and groups is None:  # its own pairs would take n² memory
+        zero_count = np.zeros(1, np.intp)
+        return [Fold(row, row, zero_count) for row in np.flatnonzero(weights)[:, None]]
     folds = []
-    for k, pair in enumerate(_pairs(splits, X, y, groups)):
-        train, test = _checked(pair, k, len(weights))
+    for k, pair in enumerate(_train_test_pairs(splits, X, y, groups)):
+        train, test = _as_row_numbers(pair, k, len(weights))
         if groups is not None and np.isin(groups[test], groups[train]).any():
             raise ValueError(
                 f"Fold {k} trains and tests on rows of one group. Give a number of folds, or a "
                 "splitter that takes groups, such as GroupKFold()."
             )
-        counts, test = np.bincount(train, minlength=len(weights)), test[weights[test] > 0]
+        counts = np.bincount(train, minlength=len(weights))
+        test = test[weights[test] > 0]
         if not counts @ weights:
-            raise ValueError(f"Fold {k} trains on no row that has weight. Give it some.")
+            raise ValueError(f"Fold {k} trains on no row that has weight. Change folds or weights.")
         changed = np.flatnonzero((counts != 1) & (weights > 0))
         if test.size:
             folds.append(Fold(test, changed, counts[changed]))
@@ -146,37 +175,45 @@ def as_folds(
     return folds
 
 
-def _pairs(splits: Any, X: Matrix, y: Any, groups: Indices | None) -> Iterable[Any]:
+def _train_test_pairs(splits: Splits, X: Matrix, y: NDArray[Any], groups: Indices | None) -> Pairs:
+    """Yield the (train, test) pairs of a splitter or a list. A splitter's error is shortened."""
     arguments = (X, y) if groups is None else (X, y, groups)
     try:
         yield from splits.split(*arguments) if hasattr(splits, "split") else splits
     except ValueError as error:
         way_out = " Pass groups=." if groups is None and "groups" in str(error) else ""
-        raise ValueError(f"The splitter refuses: {clipped(str(error))}{way_out}") from None
+        raise ValueError(f"The splitter failed: {clipped(str(error))}{way_out}") from None
 
 
-def _checked(pair: Any, k: int, n: int) -> list[Indices]:
-    """Return a (train, test) pair as row numbers."""
+def _as_row_numbers(pair: Iterable[ArrayLike], k: int, n: int) -> list[Indices]:
+    """Check the (train, test) pair of fold k against n rows, and return both as row numbers."""
     try:
         parts = [np.asarray(part) for part in pair]
     except (TypeError, ValueError):  # it is no collection, or a ragged one
         parts = []
     parts = [np.flatnonzero(p) if p.dtype == bool and p.shape == (n,) else p for p in parts]
-    if len(parts) != 2 or any(p.ndim != 1 or (p.size and p.dtype.kind not in "iu") for p in parts):
+    are_integers = all(p.ndim == 1 and (p.size == 0 or p.dtype.kind in "iu") for p in parts)
+    if len(parts) != 2 or not are_integers:
         raise TypeError(f"Fold {k} must be a (train, test) pair of row numbers, not {shown(pair)}.")
     for part in parts:
-        if (wrong := part[(part < 0) | (part >= n)]).size:
-            raise ValueError(f"Fold {k} names row {wrong[0]}, and the rows are 0 to {n - 1}.")
+        outside = part[(part < 0) | (part >= n)]
+        if outside.size:
+            raise ValueError(f"Fold {k} names row {outside[0]}, and the rows are 0 to {n - 1}.")
     return [part.astype(np.intp) for part in parts]
 
 
-def shuffled(
-    y: Any, classes: Any, weights: Floats, folds: Any, seed: int, groups: Indices | None = None
+def shuffled_splits(
+    y: NDArray[Any],
+    classes: NDArray[Any] | None,
+    weights: Floats,
+    folds: object,
+    seed: int,
+    groups: Indices | None = None,
 ) -> list[tuple[Indices, Indices]]:
-    """Return the training and the held-out rows of so many shuffled folds.
+    """Shuffle the rows of positive weight into `folds` folds, and return the (train, test) pairs.
 
-    If there are `classes`, y is each row's position among them, and the folds are stratified. Among
-    more than two classes, one with few rows is simply absent from some held-out parts.
+    With `classes`, y is each row's class index, and the folds are stratified. Among more than two
+    classes, one with few rows is simply absent from some held-out parts.
     """
     if not (is_whole(folds) and folds >= 2):
         raise ValueError(
@@ -184,14 +221,18 @@ def shuffled(
             f"(train, test) pairs, not {shown(folds)}."
         )
     rows = np.flatnonzero(weights)
-    y, count, owner = y[rows], len(rows), "X"
-    if classes is not None:
-        counts = np.bincount(y)
-        limiting = counts.argmin() if len(classes) == 2 else counts.argmax()
-        count, owner = counts[limiting], f"Class {shown(classes.tolist()[limiting])}"
+    y = y[rows]
+    if classes is None:
+        count = len(rows)
+        subject = "X"
+    else:
+        class_sizes = np.bincount(y)
+        limiting = class_sizes.argmin() if len(classes) == 2 else class_sizes.argmax()
+        count = class_sizes[limiting]
+        subject = f"Class {shown(classes.tolist()[limiting])}"
     if count < folds:
-        kind = " of positive weight" if len(rows) < len(weights) else ""
-        _refuse_count(f"{owner} has {counted(count, 'row')}{kind}", count, folds)
+        qualifier = " of positive weight" if len(rows) < len(weights) else ""
+        _raise_too_few(f"{subject} has {counted(count, 'row')}{qualifier}", count, folds)
     if groups is None:
         splitter = KFold if classes is None else StratifiedKFold
     else:
@@ -204,9 +245,12 @@ def shuffled(
     return [(rows[train], rows[test]) for train, test in splits]
 
 
-def _refuse_count(fact: str, count: int, folds: int) -> NoReturn:
-    """Raise the error for `count` rows or groups, which are too few for so many folds."""
+def _raise_too_few(fact: str, count: int, folds: int) -> NoReturn:
+    """Raise ValueError because `count` rows or groups cannot fill `folds` folds.
+
+    The message begins with `fact`, which says what was counted.
+    """
     cause = f"{fact}, and each of {shown(int(folds))} folds needs one."
     if count == 1:
-        raise ValueError(f"{cause} Add rows of it.")
+        raise ValueError(f"{cause} Add more data.")
     raise ValueError(Message(cause, Remedy.FEWER_FOLDS, {"folds": count}))

@@ -1,9 +1,9 @@
-"""One problem at many values of C, each solve starting from the last."""
+"""The regularisation path: one problem at many values of C, with warm starts."""
 
 import warnings
 from collections.abc import Iterable
 from functools import partial
-from itertools import chain
+from itertools import chain, count
 
 import numpy as np
 
@@ -22,9 +22,10 @@ from svmopt.solvers.clock import Clock
 from svmopt.solvers.native import is_native
 from svmopt.solving import as_seconds, best_answer
 
-# A warm linear solve keeps one core busy. So on this many rows a path is cut into runs of at most
-# this many values, which go side by side, each from a cold start.
-_MANY_ROWS, _RUN = 10_000, 10
+# A warm-started linear solve keeps only one core busy. So from this many rows on, a path is cut
+# into segments of this many Cs, which run in parallel, each from a cold start.
+_PARALLEL_ROWS = 10_000
+_SEGMENT_LENGTH = 10
 
 
 def solve_path(
@@ -48,44 +49,63 @@ def solve_path(
     [1.414, 3.536]
     """
     require_statement(svm, "solve_path")
-    grid, places = np.unique(as_Cs(svm, Cs), return_inverse=True)
-    clock, done = Clock(as_seconds(time_limit), 1), list[float]()
-    is_long = svm.kernel is None and is_native(solver) and len(svm.form) >= _MANY_ROWS
-    is_long &= not isinstance(svm.X, Chunked)  # whose passes keep the workers busy
+    grid, order = np.unique(as_Cs(svm, Cs), return_inverse=True)
+    clock = Clock(as_seconds(time_limit), 1)
+    is_parallel = (
+        svm.kernel is None
+        and is_native(solver)
+        and len(svm.form) >= _PARALLEL_ROWS
+        and not isinstance(svm.X, Chunked)  # Dask keeps its workers busy already
+    )
+    finished = count(1)
 
-    def climb(run: slice) -> list[tuple[Solution, str]]:
-        answers: list[tuple[Solution, str]] = []
-        for C in grid[run].tolist():
-            near = answers[-1][0] if answers else None
-            problem = (near.svm if near else svm).replace(C=C)  # hands on what it knows of the data
-            answers.append(located_answer(problem, solver, tol, near, f"At C={C:g}", clock))
-            done.append(C)
-            advance(len(done) / len(grid), f"{len(done)} of {len(grid)} values of C")
+    def solve_segment(segment: slice) -> list[tuple[Solution, str]]:
+        """Return the solution and the accuracy warning at each C of ``grid[segment]``."""
+        answers = []
+        problem = svm
+        solution = None
+        for C in grid[segment].tolist():
+            problem = problem.replace(C=C)  # keeps what is cached about the data
+            solution, warning = located_answer(problem, solver, tol, solution, f"At C={C:g}", clock)
+            answers.append((solution, warning))
+            done = next(finished)
+            advance(done / len(grid), f"{done} of {len(grid)} values of C")
         return answers
 
     with progress("solve_path") as advance:
-        runs = slices(len(grid), _RUN if is_long else len(grid))
-        found = parallel_map(lambda run: clock.guard(partial(climb, run)), runs)
-    path, misses = zip(*chain.from_iterable(found), strict=True)
-    for miss in filter(None, misses):
-        warnings.warn(miss, AccuracyWarning, stacklevel=2)
-    return [path[k] for k in places]
+        segments = slices(len(grid), _SEGMENT_LENGTH if is_parallel else len(grid))
+        results = parallel_map(lambda part: clock.guard(partial(solve_segment, part)), segments)
+    solutions = []
+    for solution, warning in chain.from_iterable(results):
+        solutions.append(solution)
+        if warning:
+            warnings.warn(warning, AccuracyWarning, stacklevel=2)
+    return [solutions[k] for k in order]
 
 
 def located_answer(
-    svm: SVM | SVR, solver: str | None, tol: float, near: Solution | None, place: str, clock: Clock
+    svm: SVM | SVR,
+    solver: str | None,
+    tol: float,
+    warm_start: Solution | None,
+    location: str,
+    clock: Clock,
 ) -> tuple[Solution, str]:
-    """Return `best_answer`, from `near` if the solver takes a start. Messages name the `place`."""
-    start = near if is_native(solver) else None
+    """Solve one problem of a study, and return the solution and its accuracy warning, or "".
+
+    The warning, and any SolverError, begins with `location`, such as "At C=10". Only the native
+    solver uses `warm_start`.
+    """
+    start = warm_start if is_native(solver) else None
     try:
-        solution, miss = best_answer(svm, solver, tol=tol, start=start, clock=clock)
+        solution, warning = best_answer(svm, solver, tol=tol, start=start, clock=clock)
     except SolverError as error:
-        raise SolverError(located(place, message_of(error))) from error
-    return solution, miss and located(place, miss)
+        raise SolverError(located(location, message_of(error))) from error
+    return solution, located(location, warning) if warning else ""
 
 
 def as_Cs(svm: SVM | SVR, Cs: Iterable[float]) -> Floats:
-    """Return the values, each of which `svm` accepts as its C."""
+    """Return a grid of Cs as an array, after checking that `svm` accepts each as its C."""
     if "C" not in svm.parameters:
         raise TypeError(
             f"{type(svm).__name__} has no C to vary. Call solve(svm.replace(nu=nu)) for each nu."
@@ -97,7 +117,7 @@ def as_Cs(svm: SVM | SVR, Cs: Iterable[float]) -> Floats:
 
 
 def as_values(values: Iterable[float], name: str) -> Floats:
-    """Return the points of a grid, of which there is at least one."""
+    """Return the argument called `name` as an array, if it is a non-empty list of numbers."""
     if isinstance(values, str) or not np.iterable(values):
         raise TypeError(
             f"{name} must be a list of numbers, such as [0.1, 1, 10], not {shown(values)}."

@@ -1,7 +1,8 @@
-"""scikit-learn's scorers, as functions of what a fold predicts for its held-out rows."""
+"""Scoring a fold's held-out predictions with a scikit-learn scorer."""
 
 import inspect
 import warnings
+from collections.abc import Callable
 from difflib import get_close_matches
 from typing import Any, NamedTuple, SupportsFloat
 
@@ -14,96 +15,139 @@ from svmopt.data.arrays import Floats, Indices, Matrix
 from svmopt.display.words import clipped, listing, shown
 
 # How the names of the scorers of a regression end.
-_OF_REGRESSION = ("r2", "_variance", "_error", "_error_score", "_deviance")
+_REGRESSION_SUFFIXES = ("r2", "_variance", "_error", "_error_score", "_deviance")
 
 
-class Outcome(NamedTuple):
-    """The number of each row's predicted class, or its prediction; and the decision values."""
+#: A scikit-learn scorer: ``scorer(estimator, X, y)``, and ``sample_weight=`` if rows have weights.
+ScoringFunction = Callable[..., float]
 
-    predicted: NDArray[Any]
+
+class Predictions(NamedTuple):
+    """What a model says about some rows.
+
+    `predicted` is the index of each row's predicted class, or its value in a regression. `values`
+    are the decision values, or None if they were not computed.
+    """
+
+    predicted: Indices | Floats
     values: Floats | None
 
 
 class Scorer:
-    """Scores the outcome on some of the rows of X, whose `truth` is a class's number or a target.
+    """Computes a fold's score from its predictions for the held-out rows.
 
-    `scoring` is a scorer's name, or a function ``(estimator, X, y)``. A regression has no `labels`.
-    `needs_values` says whether it reads more than the predicted classes. `positive` is for a
-    scorer of two classes such as "f1": the number of the class to take for the positive one.
+    Parameters
+    ----------
+    scoring : str or function
+        The name of a scikit-learn scorer, or a function ``(estimator, X, y)``.
+    X, truth, weights
+        The features, class index (or regression target) and weight of every row.
+    labels : ndarray or None
+        The label of each class index, or None in a regression.
+    positive : int, optional
+        The index of the positive class, for a two-class scorer such as "f1".
+
+    Attributes
+    ----------
+    name : str
+        The name of the scorer.
+    needs_values : bool
+        Whether the scorer reads decision values, and not only predicted classes.
     """
 
     def __init__(
         self,
-        scoring: Any,
+        scoring: str | ScoringFunction,
         X: Matrix,
         truth: NDArray[Any],
         weights: Floats,
         labels: NDArray[Any] | None,
         positive: int | None = None,
     ) -> None:
-        self.X, self.truth, self.weights = X, truth, weights
+        self.X = X
+        self.truth = truth
+        self.weights = weights
         self.labels = labels if positive is None else np.arange(2)
+        self.name = str(getattr(scoring, "__name__", scoring))
         self._swaps_classes = positive == 0
         self._is_weighted = bool(np.ptp(weights[weights > 0]))
-        self._is_named, self.needs_values = isinstance(scoring, str), True
-        self._scorer = _named(scoring, labels is None) if self._is_named else scoring
-        self.name = shown(getattr(scoring, "__name__", scoring))
-        # scikit-learn spends a millisecond a call on checking its input, as long as a small fit.
-        self._quick = _QUICK.get(scoring) if self._is_named else None
-        if self._is_named:
-            self.needs_values = not self._quick and self._reads_values(scoring)
+        self._may_read_X = not isinstance(scoring, str)
+        if isinstance(scoring, str):
+            self._scorer = _named_scorer(scoring, is_regression=labels is None)
+            self._fast_metric = _FAST_METRICS.get(scoring)
+            self.needs_values = self._fast_metric is None and self._reads_values()
         else:
             _require_scorer(scoring, self._is_weighted)
+            self._scorer = scoring
+            self._fast_metric = None
+            self.needs_values = True
 
-    def __call__(self, test: Indices, outcome: Outcome) -> float:
-        truth, weights = self.truth[test], self.weights[test]
+    def __call__(self, test: Indices, predictions: Predictions) -> float:
+        """Return the score of `predictions` for the rows `test`. Higher is better."""
+        truth = self.truth[test]
+        weights = self.weights[test]
         if self._swaps_classes:
-            values = None if outcome.values is None else -outcome.values
-            truth, outcome = 1 - truth, Outcome(1 - outcome.predicted, values)
-        if self._quick:
-            return self._quick(truth, outcome.predicted, weights)
-        echo = self._echo(test if self._is_named else self.X[test], outcome)
+            truth = 1 - truth
+            values = None if predictions.values is None else -predictions.values
+            predictions = Predictions(1 - predictions.predicted, values)
+        if self._fast_metric is not None:
+            return self._fast_metric(truth, predictions.predicted, weights)
+        # A named scorer only passes X on to the estimator, so the rows need not be copied.
+        stub = self._stub(self.X[test] if self._may_read_X else test, predictions)
         try:
-            return self._score(echo, truth, weights)
+            return self._score(stub, truth, weights)
         except ValueError as error:
+            reason = clipped(str(error)).rstrip(".")
             raise ValueError(
-                f"scoring={self.name} cannot judge a fold: {clipped(str(error)).rstrip('.')}. "
+                f"scoring={shown(self.name)} cannot judge a fold: {reason}. "
                 "Use another scoring, or other folds."
             ) from error
 
-    def _echo(self, X: Any, outcome: Outcome) -> Any:
-        return (_Regressor if self.labels is None else _Classifier)(X, outcome, self.labels)
+    def _stub(self, X: Matrix, predictions: Predictions) -> "_StubEstimator":
+        """Return a stub estimator that gives these predictions for X."""
+        kind = _StubRegressor if self.labels is None else _StubClassifier
+        return kind(X, predictions, self.labels)
 
-    def _score(self, echo: Any, truth: NDArray[Any], weights: Floats) -> float:
+    def _score(self, stub: "_StubEstimator", truth: NDArray[Any], weights: Floats) -> float:
+        """Call the scikit-learn scorer on a stub estimator, and return its score."""
         options = {"sample_weight": weights} if self._is_weighted else {}
         y = truth if self.labels is None else self.labels[truth]
-        if not isinstance(score := self._scorer(echo, echo.X, y, **options), SupportsFloat):
-            raise TypeError(f"scoring={self.name} must return one number, not {shown(score)}.")
+        score = self._scorer(stub, stub.X, y, **options)
+        if not isinstance(score, SupportsFloat):
+            raise TypeError(
+                f"scoring={shown(self.name)} must return one number, not {shown(score)}."
+            )
         return float(score)
 
-    def _reads_values(self, name: str) -> bool:
-        """Try the scorer on a few rows now, rather than after the first fit."""
-        k = 2 if self.labels is None else len(self.labels)
-        numbers = np.arange(k) + (self.labels is None)  # a log needs targets above 0
-        truth, predicted = np.repeat(numbers, 2), np.tile(numbers, 2)
-        values: Any = predicted - 0.5 if k == 2 else np.eye(k)[predicted]
-        echo = self._echo(truth, Outcome(predicted, values))
+    def _reads_values(self) -> bool:
+        """Return whether the scorer needs decision values, by trying it on a few made-up rows.
+
+        A scorer that cannot work with an SVM raises ValueError here, before any fit.
+        """
+        # A logarithmic regression error needs targets above 0.
+        outputs = np.array([1, 2]) if self.labels is None else np.arange(len(self.labels))
+        truth = np.repeat(outputs, 2)
+        predicted = np.tile(outputs, 2)
+        values = predicted - 0.5 if len(outputs) == 2 else np.eye(len(outputs))[predicted]
+        stub = self._stub(truth, Predictions(predicted, values))
         try:
             with warnings.catch_warnings(action="ignore"):
-                self._score(echo, truth, np.ones(2 * k))
+                self._score(stub, truth, np.ones(len(truth)))
         except (AttributeError, TypeError, ValueError) as error:
+            name = shown(self.name)
             if self.labels is None:
-                raise ValueError(f'scoring={shown(name)} takes no weights. Use "r2".') from error
+                raise ValueError(f'scoring={name} takes no weights. Use "r2".') from error
             raise ValueError(
-                f"scoring={shown(name)} cannot judge {'a weighted' if self._is_weighted else 'an'} "
+                f"scoring={name} cannot judge {'a weighted' if self._is_weighted else 'an'} "
                 f"SVM, which gives the labels {listing(self.labels.tolist())} and scores but "
                 'no probabilities. Use "accuracy", "balanced_accuracy" or "f1_macro".'
             ) from error
-        return self.labels is None or echo.gave_values
+        return self.labels is None or stub.was_asked_for_values
 
 
-def _named(name: str, is_regression: bool) -> Any:
-    if is_regression and not name.endswith(_OF_REGRESSION):
+def _named_scorer(name: str, is_regression: bool) -> ScoringFunction:
+    """Return scikit-learn's scorer of this name. Raises ValueError if none suits the task."""
+    if is_regression and not name.endswith(_REGRESSION_SUFFIXES):
         raise ValueError(
             f'scoring={shown(name)} cannot judge a regression. Use "neg_mean_squared_error", '
             '"neg_mean_absolute_error" or "r2".'
@@ -117,58 +161,72 @@ def _named(name: str, is_regression: bool) -> Any:
     return get_scorer(name)
 
 
-def _require_scorer(function: Any, is_weighted: bool) -> None:
-    """Refuse a function that cannot be called as a scorer now, rather than after the search."""
+def _require_scorer(function: ScoringFunction, is_weighted: bool) -> None:
+    """Raise TypeError unless `function` has the signature of a scikit-learn scorer."""
     weights = {"sample_weight": None} if is_weighted else {}
     try:
         inspect.signature(function).bind("estimator", "X", "y", **weights)
     except TypeError:
+        parameters = ", ".join(["estimator", "X", "y", *weights])
         raise TypeError(
-            f"A scoring function must take (estimator, X, y{', sample_weight' * is_weighted}). "
+            f"A scoring function must take ({parameters}). "
             "For a metric of (y_true, y_pred), pass sklearn.metrics.make_scorer(metric)."
         ) from None
 
 
-def _accuracy(truth: Indices, predicted: Indices, weights: Floats) -> float:
+def _accuracy(truth: Indices, predicted: Indices | Floats, weights: Floats) -> float:
+    """Return the weighted share of the rows whose class is predicted correctly."""
     return float(weights[predicted == truth].sum() / weights.sum())
 
 
-def _balanced_accuracy(truth: Indices, predicted: Indices, weights: Floats) -> float:
-    right, totals = np.bincount(truth, weights * (predicted == truth)), np.bincount(truth, weights)
-    return float(np.mean(right[totals > 0] / totals[totals > 0]))
+def _balanced_accuracy(truth: Indices, predicted: Indices | Floats, weights: Floats) -> float:
+    """Return the mean of the weighted recalls of the classes that occur in `truth`."""
+    correct = np.bincount(truth, weights * (predicted == truth))
+    totals = np.bincount(truth, weights)
+    return float(np.mean(correct[totals > 0] / totals[totals > 0]))
 
 
-_QUICK = {"accuracy": _accuracy, "balanced_accuracy": _balanced_accuracy}
+# scikit-learn spends a millisecond a call on checking its input, which is as long as a small fit.
+_FAST_METRICS = {"accuracy": _accuracy, "balanced_accuracy": _balanced_accuracy}
 
 
-class _Echo(BaseEstimator):
-    """A stand-in estimator that returns the stored predictions for X, and refuses other rows."""
+class _StubEstimator(BaseEstimator):
+    """A stub estimator that returns stored predictions for X, and refuses any other rows."""
 
-    def __init__(self, X: Any, outcome: Outcome, labels: Any) -> None:
-        self.X, self.outcome, self.labels, self.gave_values = X, outcome, labels, False
+    def __init__(self, X: Matrix, predictions: Predictions, labels: NDArray[Any] | None) -> None:
+        self.X = X
+        self.predictions = predictions
+        self.labels = labels
+        self.was_asked_for_values = False
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        predicted = self._on(X).predicted
+    def predict(self, X: Matrix) -> NDArray[Any]:
+        """Return the stored labels, or the stored values of a regression."""
+        predicted = self._predictions_for(X).predicted
         return predicted if self.labels is None else self.labels[predicted]
 
-    def _on(self, X: Any) -> Outcome:
+    def _predictions_for(self, X: Matrix) -> Predictions:
+        """Return the stored predictions. Raises ValueError if they are not for this X."""
         if X is not self.X:
             raise ValueError(
-                "Here a scorer can predict only the X that it is given. For one that needs more, "
-                "put SVMClassifier in GridSearchCV."
+                "In this search a scorer can predict only the held-out X that it is given. For "
+                "other rows, put SVMClassifier in GridSearchCV."
             )
-        return self.outcome
+        return self.predictions
 
 
-class _Regressor(RegressorMixin, _Echo):
-    pass
+class _StubRegressor(RegressorMixin, _StubEstimator):
+    """A stub estimator that scikit-learn recognises as a regressor."""
 
 
-class _Classifier(ClassifierMixin, _Echo):
+class _StubClassifier(ClassifierMixin, _StubEstimator):
+    """A stub estimator that scikit-learn recognises as a classifier."""
+
     @property
-    def classes_(self) -> NDArray[Any]:
+    def classes_(self) -> NDArray[Any] | None:
+        """The class labels."""
         return self.labels
 
-    def decision_function(self, X: Any) -> Floats | None:
-        self.gave_values = True
-        return self._on(X).values
+    def decision_function(self, X: Matrix) -> Floats | None:
+        """Return the stored decision values, and record that they were asked for."""
+        self.was_asked_for_values = True
+        return self._predictions_for(X).values

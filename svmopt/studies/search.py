@@ -1,249 +1,423 @@
-"""The score of each kernel, C and fold. The folds of a kernel share its matrix, if that fits."""
+"""The grid search over C and gamma behind `cross_validate`, `SVMClassifierCV` and ``fit --cv``.
+
+A task solves one fold under one kernel at every C, in increasing order. The folds of a kernel share
+its Gram matrix, if that fits in memory.
+"""
 
 from __future__ import annotations
 
-from _thread import allocate_lock
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count
+from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from svmopt._core.threads import slices
-from svmopt.data import gram
+from svmopt.data import gram, inputs
 from svmopt.data.arrays import Floats, Indices, Matrix
 from svmopt.data.gram import GramFamily, GramMatrix
-from svmopt.data.kernels import Kernel
+from svmopt.data.kernels import RBF, Kernel, Polynomial, kernel_name
 from svmopt.data.samples import KernelSamples, PrecomputedSamples
-from svmopt.display.words import counted
-from svmopt.errors import Message, Remedy, SolverError
+from svmopt.display.progress import progress
+from svmopt.display.words import counted, shown
+from svmopt.errors import Message, NotSeparableError, Remedy, SolverError
 from svmopt.problems.classification import SVM
-from svmopt.problems.multiclass import MulticlassScheme
+from svmopt.problems.multiclass import MulticlassProblem, MulticlassScheme
 from svmopt.problems.regression import SVR
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.native import is_native
 from svmopt.solvers.smo.tabulated import MOST_LINEAR_ROWS
-from svmopt.studies.fold_path import Climb, Settings, leaves_few_out
+from svmopt.solving import best_answer
+from svmopt.studies.fold_path import FoldPath, FoldSettings, leaves_few_out
 from svmopt.studies.folds import Fold
-from svmopt.studies.scoring import Outcome, Scorer
+from svmopt.studies.multiclass import fit_binary_problems
+from svmopt.studies.path import as_values
+from svmopt.studies.scoring import Predictions, Scorer
 from svmopt.studies.workers import Workers
 
 #: The share of a time limit that a search may take. The rest is for the solve at its best point.
 SEARCH_SHARE = 0.8
-_FOLDS_PER_TASK = 256  # of those that leave few rows out: each task solves the whole problem too
+# Folds that leave few rows out are grouped, since each of their tasks solves the whole problem too.
+_FOLDS_PER_TASK = 256
 # Mean scores this close, relative to their size, differ only by the rounding of their sums.
-_TIE = 1e-13
+_TIE_TOLERANCE = 1e-13
+
+#: Returns the features of all the rows, with the preprocessing fitted on a fold's training rows.
+FoldFeatures = Callable[[Fold], Matrix]
 
 
-class Classes(NamedTuple):
-    """The contests that take the place of the problem's own labels, and each row's class."""
+class SearchResult(NamedTuple):
+    """The held-out scores of a grid search, and its best point.
+
+    The first six fields are those of `CrossValidation`. `best_kernel` is the kernel at
+    `best_gamma`, and `best_score` is the mean over the folds at the best point. There, `correct`
+    counts the held-out rows of each class that were predicted correctly. The caller should issue
+    the `warnings`.
+    """
+
+    Cs: Floats
+    scores: Floats
+    scoring: str
+    best_C: float
+    gammas: Floats | None
+    best_gamma: float | None
+    best_kernel: Kernel
+    best_score: float
+    correct: Indices
+    warnings: list[str]
+
+    def public_fields(self) -> dict[str, Any]:
+        """Return by name the fields that `CrossValidation` and ``fit --cv --json`` show."""
+        names = ("Cs", "scores", "scoring", "best_C", "gammas", "best_gamma")
+        return {name: getattr(self, name) for name in names}
+
+
+def grid_search(
+    problem: SVM | SVR | MulticlassProblem,
+    Cs: Floats,
+    gammas: Floats | None,
+    folds: Sequence[Fold],
+    scorer: Scorer,
+    workers: Workers,
+    *,
+    solver: str | None = None,
+    tol: float = 1e-6,
+    break_ties: bool = False,
+    features: FoldFeatures | None = None,
+) -> SearchResult:
+    """Score every fold at every C and gamma, and find the point with the best mean score.
+
+    The problem is not solved at that point. Scores that the time limit cuts off are NaN.
+
+    Parameters
+    ----------
+    Cs, gammas : ndarray
+        From `as_Cs` and `as_gammas`, in any order and with any repeats. With ``gammas=None`` the
+        problem keeps its kernel.
+    break_ties : bool
+        Whether decision values break a tied vote in a multiclass problem.
+    features : function, optional
+        Gives each fold its own X, so that preprocessing never sees the held-out rows.
+    """
+    needs_values = scorer.needs_values
+    voting = None
+    if isinstance(problem, MulticlassProblem):
+        svm: SVM | SVR = problem.whole
+        scheme = problem.scheme
+        voting = _Voting(scheme, problem.codes, break_ties)
+        needs_values = needs_values or scheme.against_rest or (break_ties and scheme.size > 2)
+    else:
+        svm = problem
+    settings = FoldSettings(needs_values, solver, tol)
+    kernels, kernel_order = _distinct_kernels(svm, gammas)
+    distinct_Cs, C_order = np.unique(Cs, return_inverse=True)
+
+    with progress("cross-validation") as advance:
+        if np.isinf(Cs).any():
+            for kernel in kernels:
+                _require_separable(problem, kernel, settings, workers)
+        grid = _Grid(svm, kernels, distinct_Cs.tolist(), settings, voting, features)
+        tasks = _run_tasks(grid, folds, workers, advance)
+    warnings = _collect_warnings(grid, tasks)
+    scores, correct = _score_tasks(grid, tasks, len(folds), scorer)
+    best = _best_point(scores, scorer.name)
+    best_kernel = kernels[best[0]]
+    in_given_order = scores[kernel_order][:, C_order]
+    return SearchResult(
+        Cs=Cs,
+        scores=in_given_order[0] if gammas is None else in_given_order,
+        scoring=scorer.name,
+        best_C=grid.Cs[best[1]],
+        gammas=gammas,
+        best_gamma=None if gammas is None else getattr(best_kernel, "gamma", None),
+        best_kernel=best_kernel,
+        best_score=float(scores[best].mean()),
+        correct=correct[best],
+        warnings=warnings,
+    )
+
+
+def as_gammas(gammas: Iterable[float]) -> Floats:
+    """Return a grid of gammas as an array. Raises ValueError unless each is finite and above 0."""
+    values = as_values(gammas, "gammas")
+    return np.array([inputs.as_positive(gamma, f"gammas[{k}]") for k, gamma in enumerate(values)])
+
+
+def with_kernel(svm: SVM | SVR, kernel: Kernel) -> SVM | SVR:
+    """Return `svm` with this kernel. If it has that kernel already, nothing is copied."""
+    return svm if kernel is svm.kernel else svm.replace(kernel=kernel)
+
+
+def _distinct_kernels(svm: SVM | SVR, gammas: Floats | None) -> tuple[Sequence[Kernel], Indices]:
+    """Return the kernel at each distinct gamma, in increasing order, and each gamma's index."""
+    if gammas is None:
+        return [svm.kernel], np.zeros(1, np.intp)
+    if not isinstance(svm.kernel, RBF | Polynomial):
+        raise ValueError(
+            f"gammas needs an RBF or polynomial kernel, and this one is {kernel_name(svm.kernel)}. "
+            "Leave it out, or change the kernel."
+        )
+    distinct, order = np.unique(gammas, return_inverse=True)
+    kernels = [replace(svm.kernel, gamma=gamma) for gamma in distinct.tolist()]
+    svm.replace(kernel=kernels[-1])  # refuses a kernel that overflows before any time is spent
+    return kernels, order
+
+
+def _require_separable(
+    problem: SVM | SVR | MulticlassProblem, kernel: Kernel, settings: FoldSettings, workers: Workers
+) -> None:
+    """Raise NotSeparableError unless a hard margin exists on all the rows, and so in each fold."""
+    try:
+        if isinstance(problem, MulticlassProblem):
+            hard_margin = replace(problem, kernel=kernel, C=math.inf)
+            fit_binary_problems(hard_margin, settings.solver, settings.tol, workers)
+        else:
+            svm = with_kernel(problem, kernel).replace(C=math.inf)
+            best_answer(svm, settings.solver, tol=settings.tol, clock=workers.clock)
+    except NotSeparableError as error:
+        error.args = (f"Cs holds C=inf. {error}",)
+        raise
+
+
+def _run_tasks(
+    grid: _Grid, folds: Sequence[Fold], workers: Workers, advance: Callable[[float, str], None]
+) -> list[_Task]:
+    """Solve every fold on the grid, and return the tasks as they stand when done or out of time.
+
+    `advance` updates the progress bar.
+    """
+    n = len(grid.svm.y)
+    small_folds = []
+    single_folds = []
+    for number, fold in enumerate(folds):
+        if grid.features is None and leaves_few_out(fold, n):
+            small_folds.append((number, fold))
+        else:
+            single_folds.append([(number, fold)])
+    groups = [small_folds[part] for part in slices(len(small_folds), _FOLDS_PER_TASK)]
+    groups += single_folds
+    tasks = [_Task(grid, k, group) for k in range(len(grid.kernels)) for group in groups]
+
+    single_threaded = is_native(grid.settings.solver) and (
+        grid.svm.kernel is None or grid.stores_gram
+    )
+    # Each running task may hold its own Gram matrix, and computing one takes two more.
+    matrices_that_fit = gram.MAX_GRAM_BYTES // (8 * n * n)
+    batch = None
+    if grid.stores_gram and workers.count(single_threaded) + 2 > matrices_that_fit:
+        # The folds of one kernel share a matrix, unless each has its own features.
+        batch = len(groups) if grid.features is None else max(matrices_that_fit, 1)
+
+    finished = count(1)
+
+    def report_progress() -> None:
+        done = next(finished)
+        advance(done / (len(tasks) + 1), f"{done} of {counted(len(tasks), 'path')}")
+
+    try:
+        return workers.finish(tasks, single_threaded, report_progress, batch)
+    finally:
+        grid.clear_cache()  # joblib may hold on to its tasks, and the final solve needs the memory
+
+
+def _collect_warnings(grid: _Grid, tasks: Sequence[_Task]) -> list[str]:
+    """Return the tasks' accuracy warnings, and one more if the time limit cut the search short.
+
+    Raises SolverError if no point of the grid was solved in every fold.
+    """
+    warnings = []
+    solved_Cs = [len(grid.Cs)] * len(grid.kernels)  # in every fold, for each kernel
+    for task in tasks:
+        solved_Cs[task.kernel] = min(solved_Cs[task.kernel], len(task.predictions))
+        for warning in task.warnings:
+            if len(grid.kernels) > 1:
+                warning = f"{grid.kernels[task.kernel]}: {warning}"
+            warnings.append(warning)
+    if not any(solved_Cs):
+        cause = "The time limit ran out before any point of the grid had all its folds."
+        raise SolverError(Message(cause, Remedy.MORE_TIME))
+    unsolved = len(grid.kernels) * len(grid.Cs) - sum(solved_Cs)
+    if unsolved:
+        cause = f"The time limit ran out, and left {counted(unsolved, 'point')} of the grid as NaN."
+        warnings.append(Message(cause, Remedy.MORE_TIME))
+    return warnings
+
+
+def _score_tasks(
+    grid: _Grid, tasks: Sequence[_Task], n_folds: int, scorer: Scorer
+) -> tuple[Floats, Indices]:
+    """Return the scores of the tasks' held-out predictions, and the counts of correct ones.
+
+    The shapes are (kernels, Cs, folds) and (kernels, Cs, classes). An unsolved fold scores NaN.
+    """
+    shape = (len(grid.kernels), len(grid.Cs))
+    n_classes = 0 if scorer.labels is None else len(scorer.labels)
+    scores = np.full((*shape, n_folds), np.nan)
+    correct = np.zeros((*shape, n_classes), np.intp)
+    for task in tasks:
+        for c, by_fold in enumerate(task.predictions):
+            for (number, fold), predictions in zip(task.folds, by_fold, strict=True):
+                scores[task.kernel, c, number] = scorer(fold.test, predictions)
+                if n_classes:
+                    truth = scorer.truth[fold.test]
+                    matches = truth[predictions.predicted == truth]
+                    correct[task.kernel, c] += np.bincount(matches, minlength=n_classes)
+    return scores, correct
+
+
+def _best_point(scores: Floats, scoring: str) -> tuple[int, int]:
+    """Return the indices (kernel, C) of the highest mean over the folds.
+
+    A tie goes to the first C, and then to the first kernel.
+    """
+    means = scores.mean(axis=2)
+    if np.isnan(means).all():
+        raise ValueError(
+            f"At every C, the scoring {shown(scoring)} is undefined in some fold, so no C is best. "
+            "Use fewer folds or another scoring."
+        )
+    is_best = np.isclose(means, np.nanmax(means), rtol=_TIE_TOLERANCE, atol=0)
+    c, kernel = np.argwhere(is_best.T)[0].tolist()
+    return kernel, c
+
+
+class _Voting(NamedTuple):
+    """How a multiclass problem splits into binary ones, each row's class, and the rule for ties."""
 
     scheme: MulticlassScheme
     codes: Indices
     break_ties: bool
 
 
-#: Returns the features of all the rows, with the preprocessing fitted on a fold's training rows.
-FoldFeatures = Callable[[Fold], Matrix]
+class _Grid:
+    """What the tasks of one search share: the problem, the grid, and a cached Gram matrix.
 
-
-class GridScores(NamedTuple):
-    """What a search found.
-
-    `scores` has shape (kernels, Cs, folds), with NaN where the time limit cut one off. `hits` has
-    shape (kernels, Cs, classes), and counts the held-out rows of each class that were predicted
-    correctly. `warnings` are those that the caller should issue.
-    """
-
-    scores: Floats
-    hits: Indices
-    warnings: list[str]
-
-
-def search(
-    grid: Grid,
-    folds: Sequence[Fold],
-    scorer: Scorer,
-    workers: Workers,
-    advance: Callable[[float, str], None],
-) -> GridScores:
-    """Solve every fold at every point of the grid, and score its held-out rows."""
-    n = len(grid.svm.y)
-    few, alone = [], []
-    for k, fold in enumerate(folds):
-        if grid.features is None and leaves_few_out(fold, n):
-            few.append((k, fold))
-        else:
-            alone.append([(k, fold)])
-    groups = [few[part] for part in slices(len(few), _FOLDS_PER_TASK)] + alone
-    tasks = [_Walk(grid, g, group) for g in range(len(grid.kernels)) for group in groups]
-    done: list[None] = []
-
-    def note() -> None:
-        done.append(None)
-        advance(len(done) / (len(tasks) + 1), f"{len(done)} of {counted(len(tasks), 'path')}")
-
-    are_light = is_native(grid.settings.solver) and (grid.svm.kernel is None or grid.is_tabulated)
-    is_tight = (
-        grid.is_tabulated and 8 * n * n * (workers.count(are_light) + 2) > gram.MAX_GRAM_BYTES
-    )
-    batch = None
-    if is_tight:  # the folds of one kernel share a matrix, unless each has its own features
-        batch = len(groups) if grid.features is None else max(gram.MAX_GRAM_BYTES // (8 * n * n), 1)
-    try:
-        tasks = workers.finish(tasks, are_light, note, batch)
-    finally:
-        grid.close()  # joblib may hold on to its tasks, and the final solve has a cache to fill
-
-    scores, misses = np.full((len(grid.kernels), len(grid.Cs), len(folds)), np.nan), []
-    size = 0 if scorer.labels is None else len(scorer.labels)
-    hits = np.zeros((*scores.shape[:2], size), np.intp)
-    for task in tasks:
-        misses += [grid.located(task.kernel, miss) for miss in task.misses]
-        for c, outcomes in enumerate(task.outcomes):
-            for (k, fold), outcome in zip(task.folds, outcomes, strict=True):
-                scores[task.kernel, c, k] = scorer(fold.test, outcome)
-                if size:
-                    right = outcome.predicted[outcome.predicted == scorer.truth[fold.test]]
-                    hits[task.kernel, c] += np.bincount(right, minlength=size)
-    reached = np.reshape([len(task.outcomes) for task in tasks], (-1, len(groups))).min(axis=1)
-    if not reached.any():
-        cause = "The time limit ran out before any point of the grid had all its folds."
-        raise SolverError(Message(cause, Remedy.MORE_TIME))
-    if lost := len(grid.kernels) * len(grid.Cs) - int(reached.sum()):
-        cause = f"The time limit ran out, and left {counted(lost, 'point')} of the grid as NaN."
-        misses.append(Message(cause, Remedy.MORE_TIME))
-    return GridScores(scores, hits, misses)
-
-
-def best_point(scores: Floats, scoring: str) -> tuple[int, int]:
-    """Return the kernel and the C of the best mean. A tie goes to the first C, then kernel."""
-    means = scores.mean(axis=2)
-    if np.isnan(means).all():
-        raise ValueError(
-            f"At every C, {scoring} is undefined in some fold, so none is best. "
-            "Use fewer folds or another scoring."
-        )
-    c, g = np.argwhere(np.isclose(means, np.nanmax(means), rtol=_TIE, atol=0).T)[0].tolist()
-    return g, c
-
-
-class Grid:
-    """A problem under several kernels and increasing Cs.
-
-    The folds share one kernel matrix, unless `features` gives each fold its own X. A copy in
-    another process computes its own matrix.
+    The `Cs` are increasing. With `voting`, its binary problems replace the labels of `svm`.
+    The cache is not pickled, so a worker in another process computes its own matrix.
     """
 
     def __init__(
         self,
         svm: SVM | SVR,
         kernels: Sequence[Kernel],
-        Cs: Floats,
-        settings: Settings,
-        classes: Classes | None = None,
-        features: FoldFeatures | None = None,
+        Cs: list[float],
+        settings: FoldSettings,
+        voting: _Voting | None,
+        features: FoldFeatures | None,
     ) -> None:
+        self.svm = svm
+        self.kernels = kernels
+        self.Cs = Cs
+        self.settings = settings
+        self.voting = voting
         self.features = features
-        self.svm, self.kernels, self.Cs, self.settings = svm, kernels, Cs.tolist(), settings
-        self.classes, self._lock, n = classes, allocate_lock(), len(svm.y)
-        is_short = svm.kernel is not None or n <= MOST_LINEAR_ROWS * _groups(classes)
-        is_given = isinstance(svm.samples, PrecomputedSamples)
-        self.is_tabulated = is_given or (is_short and n <= gram.MAX_GRAM_ROWS)
-        self.close()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        Cs = np.array(self.Cs)
-        return Grid, (self.svm, self.kernels, Cs, self.settings, self.classes, self.features)
+        n = len(svm.y)
+        rows_per_problem: float = n
+        if voting is not None and not voting.scheme.against_rest:
+            rows_per_problem = 2 * n / voting.scheme.size
+        smo_is_fastest = svm.kernel is not None or rows_per_problem <= MOST_LINEAR_ROWS
+        is_precomputed = isinstance(svm.samples, PrecomputedSamples)
+        self.stores_gram = is_precomputed or (smo_is_fastest and n <= gram.MAX_GRAM_ROWS)
+        self._lock = Lock()
+        self.clear_cache()
 
-    def close(self) -> None:
-        """Free the matrices."""
-        shares = len(self.kernels) > 1 and 3 * 8 * len(self.svm.y) ** 2 <= gram.MAX_GRAM_BYTES
-        self._family, self._last = GramFamily(self.svm.samples.X, shares), dict[int, Any]()
+    def __reduce__(self) -> tuple[type[_Grid], tuple[object, ...]]:
+        return _Grid, (self.svm, self.kernels, self.Cs, self.settings, self.voting, self.features)
 
-    def contests(self, g: int, fold: Fold) -> tuple[list[SVM | SVR], GramMatrix | None]:
-        """Return the binary problems of a fold under kernel g, and their kernel matrix."""
-        if self.features is not None:
-            own = self.svm.with_attributes(X=self.features(fold))
-            grid = Grid(own, [self.kernels[g]], np.array(self.Cs), self.settings, self.classes)
-            return grid.contests(0, fold)
-        with self._lock:
-            if g not in self._last:
-                self._last.clear()
-                self._last[g] = self._under(self.kernels[g])
-            svm, table = self._last[g]
-        if self.classes is None:
-            return [svm], table
-        scheme, codes, _ = self.classes
-        sides = (scheme.sides(k, codes) for k in range(len(scheme.class_pairs)))
-        return [
-            svm.with_attributes(
-                y=np.where(y > 0, 1.0, -1.0), sample_weight=svm.sample_weight * y**2
-            )
-            for y in sides
-        ], table
+    def clear_cache(self) -> None:
+        """Free the cached matrices."""
+        # Keeping the inner products for the next gamma takes room for three matrices.
+        has_room = 3 * 8 * len(self.svm.y) ** 2 <= gram.MAX_GRAM_BYTES
+        self._family = GramFamily(self.svm.samples.X, len(self.kernels) > 1 and has_room)
+        self._cached: dict[int, tuple[SVM | SVR, GramMatrix | None]] = {}
 
-    def outcome(self, scores: Sequence[Floats]) -> Outcome:
-        """Return what a scorer needs of each contest's held-out scores."""
-        if self.classes is None:
-            return Outcome(
-                scores[0] if self.svm.classes is None else 1 * (scores[0] > 0), scores[0]
-            )
-        (scheme, _, break_ties), f = self.classes, np.column_stack(scores)
+    def fold_paths(self, kernel: int, folds: Sequence[tuple[int, Fold]]) -> list[FoldPath]:
+        """Return a `FoldPath` over these folds for each binary problem, at one kernel's index."""
+        if self.features is None:
+            with self._lock:
+                if kernel not in self._cached:
+                    self._cached.clear()
+                    svm = with_kernel(self.svm, self.kernels[kernel])
+                    self._cached[kernel] = self._with_gram(svm, self._family)
+                svm, matrix = self._cached[kernel]
+        else:
+            [(_, fold)] = folds
+            svm = self.svm.replace(X=self.features(fold), kernel=self.kernels[kernel])
+            svm, matrix = self._with_gram(svm, GramFamily(svm.samples.X, False))
+
+        new_path = partial(FoldPath, svm, gram=matrix, folds=folds, settings=self.settings)
+        if self.voting is None:
+            return [new_path(svm.y, svm.sample_weight)]
+        scheme, codes, _ = self.voting
+        paths = []
+        for k in range(len(scheme)):
+            sides = scheme.sides(k, codes)  # 0 for a row of neither class
+            paths.append(new_path(np.where(sides > 0, 1.0, -1.0), svm.sample_weight * abs(sides)))
+        return paths
+
+    def predict(self, scores: Sequence[Floats]) -> Predictions:
+        """Return the predictions for a fold's held-out rows, from each binary problem's scores."""
+        if self.voting is None:
+            [f] = scores
+            is_regression = self.svm.classes is None
+            return Predictions(f if is_regression else (f > 0).astype(np.intp), f)
+        scheme, _, break_ties = self.voting
+        f = np.column_stack(scores)
         values = scheme.decisions(f) if self.settings.needs_values else None
-        return Outcome(scheme.winners(f, break_ties), values)
+        return Predictions(scheme.winners(f, break_ties), values)
 
-    def located(self, g: int, miss: str) -> str:
-        """Return a fold's warning with its kernel, if there are several."""
-        return f"{self.kernels[g]}: {miss}" if len(self.kernels) > 1 else miss
-
-    def _under(self, kernel: Kernel) -> tuple[SVM | SVR, GramMatrix | None]:
-        svm = self.svm if kernel is self.svm.kernel else self.svm.with_attributes(kernel=kernel)
-        samples = svm.samples
-        if not self.is_tabulated:
+    def _with_gram(self, svm: SVM | SVR, family: GramFamily) -> tuple[SVM | SVR, GramMatrix | None]:
+        """Return `svm` with its kernel values cached, and the Gram matrix if SMO may use it."""
+        if not self.stores_gram:
             return svm, None
-        if not isinstance(samples, KernelSamples):
-            return svm, GramMatrix.of(None, samples.X)
-        if not isinstance(samples, PrecomputedSamples):
-            samples = samples.tabulated(self._family.matrix(samples.kernel))
-        # A rounded or centred matrix needs all that `verify` knows of it.
-        is_plain = not (samples.centre.any() or samples.rounding_error(np.ones(len(samples))))
-        return svm.with_attributes(samples=samples), GramMatrix(samples.X) if is_plain else None
-
-
-def _groups(classes: Classes | None) -> float:
-    """Return the number of rows over that of a typical contest."""
-    return 1 if classes is None or classes.scheme.against_rest else classes.scheme.size / 2
+        if not isinstance(svm.samples, KernelSamples):
+            return svm, GramMatrix.of(None, svm.samples.X)
+        if not isinstance(svm.samples, PrecomputedSamples):
+            svm = svm.with_kernel_matrix(family.matrix(svm.samples.kernel))
+        samples = svm.samples
+        if samples.centre.any() or samples.rounding_error(np.ones(len(samples))):
+            return svm, None  # only `solve` allows for a matrix that is centred or rounded
+        return svm, GramMatrix(samples.X)
 
 
 @dataclass(frozen=True, eq=False)
-class _Walk:
-    """Some folds under one kernel, and their outcomes at each C so far."""
+class _Task:
+    """Some folds to solve under one kernel of a grid, and the results so far.
 
-    grid: Grid
+    ``predictions[c][k]`` is for the held-out rows of ``folds[k]`` at ``grid.Cs[c]``.
+    """
+
+    grid: _Grid
     kernel: int
     folds: Sequence[tuple[int, Fold]]
-    outcomes: tuple[list[Outcome], ...] = ()
-    misses: tuple[str, ...] = ()
+    predictions: tuple[list[Predictions], ...] = ()
+    warnings: tuple[str, ...] = ()
 
     @property
     def is_done(self) -> bool:
-        return len(self.outcomes) == len(self.grid.Cs)
+        """Whether every C has been solved."""
+        return len(self.predictions) == len(self.grid.Cs)
 
-    def resumed(self, clock: Clock) -> _Walk:
-        grid, outcomes = self.grid, list(self.outcomes)
+    def resumed(self, clock: Clock) -> _Task:
+        """Solve the remaining Cs until the clock expires, and return the task with the results."""
         if clock.expired:
             return self
-        contests, table = grid.contests(self.kernel, self.folds[0][1])
-        climbs = [Climb(svm, table, self.folds, grid.settings) for svm in contests]
-        for C in grid.Cs[len(outcomes) :]:
+        paths = self.grid.fold_paths(self.kernel, self.folds)
+        predictions = list(self.predictions)
+        for C in self.grid.Cs[len(predictions) :]:
             try:
-                scores = [climb.scores(C, clock) for climb in climbs if not clock.expired]
+                scores = [path.scores(C, clock) for path in paths if not clock.expired]
             except SolverError:
                 if not clock.expired:
                     raise
             if clock.expired:
                 break
-            outcomes.append([grid.outcome(f) for f in zip(*scores, strict=True)])
-        misses = (miss for climb in climbs for miss in climb.misses)
-        return replace(self, outcomes=tuple(outcomes), misses=(*self.misses, *misses))
+            by_fold = zip(*scores, strict=True)
+            predictions.append([self.grid.predict(fold_scores) for fold_scores in by_fold])
+        warnings = tuple(warning for path in paths for warning in path.warnings)
+        return replace(self, predictions=tuple(predictions), warnings=self.warnings + warnings)

@@ -1,43 +1,41 @@
-"""Cross-validation over C and gamma."""
+"""`cross_validate`, its result, and the table in which the scores are printed."""
 
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from svmopt.answers.solution import Solution
-from svmopt.data import inputs
-from svmopt.data.arrays import Floats, Immutable, Indices
-from svmopt.data.kernels import RBF, Kernel, Polynomial, kernel_name
-from svmopt.display.progress import progress
+from svmopt.data.arrays import Floats, Immutable
 from svmopt.display.tables import Table, Tabular
 from svmopt.display.words import shown
-from svmopt.errors import AccuracyWarning, NotSeparableError
+from svmopt.errors import AccuracyWarning
 from svmopt.pickling import public
 from svmopt.problems.classification import SVM
-from svmopt.problems.multiclass import MulticlassProblem
 from svmopt.problems.regression import SVR
 from svmopt.problems.statement import require_statement
 from svmopt.solvers.clock import Clock
 from svmopt.solving import as_seconds, best_answer
-from svmopt.studies.fold_path import Settings
-from svmopt.studies.folds import Fold, folds_of
-from svmopt.studies.multiclass import fit_binary_problems
-from svmopt.studies.path import as_Cs, as_values
+from svmopt.studies.folds import Splits, make_folds
+from svmopt.studies.path import as_Cs
 from svmopt.studies.scoring import Scorer
-from svmopt.studies.search import SEARCH_SHARE, Classes, FoldFeatures, Grid, best_point, search
+from svmopt.studies.search import (
+    SEARCH_SHARE,
+    SearchResult,
+    as_gammas,
+    grid_search,
+    with_kernel,
+)
 from svmopt.studies.workers import Workers
 
 
 @public
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossValidation(Immutable, Tabular):
-    """The held-out scores of each C and gamma, and the answer at the best.
+    """The held-out scores of each C and gamma, and the solution at the best of them.
 
     Attributes
     ----------
@@ -68,65 +66,37 @@ class CrossValidation(Immutable, Tabular):
         self._fill(Cs=self.Cs, scores=self.scores, gammas=self.gammas)
 
     def table(self) -> Table:
+        """Return the mean scores as a table for printing."""
         return score_table(self, self.solution.svm.summary())
 
 
-class Search(NamedTuple):
-    """The result of a grid search, before the final solve on all the rows.
+def score_table(result: CrossValidation | SearchResult, summary: str) -> Table:
+    """Return a table of the mean score at each C and gamma, with the best one marked.
 
-    `scores` has shape (gammas, Cs, folds), in the order given. `C` and `kernel` are the best point.
-    There, `hits` counts the held-out rows of each class that were predicted correctly.
+    `summary` describes the problem in the title.
     """
-
-    scores: Floats
-    C: float
-    kernel: Kernel
-    best_score: float
-    hits: Indices
-    warnings: Sequence[str]
-
-
-class Scores(NamedTuple):
-    """The fields of a `CrossValidation`, without its solution."""
-
-    Cs: Floats
-    scores: Floats
-    scoring: str
-    best_C: float
-    gammas: Floats | None
-    best_gamma: float | None
-
-    @staticmethod
-    def of(found: Search, Cs: Floats, gammas: Floats | None, scoring: str) -> "Scores":
-        """Return the scores of a search over these values."""
-        if gammas is None:
-            return Scores(Cs, found.scores[0], scoring, found.C, None, None)
-        best_gamma = getattr(found.kernel, "gamma", None)
-        return Scores(Cs, found.scores, scoring, found.C, gammas, best_gamma)
-
-
-def score_table(found: CrossValidation | Scores, summary: str) -> Table:
-    """Return the mean scores, under the `summary` of the problem at the best."""
-    means, is_best = found.scores.mean(axis=-1), found.Cs == found.best_C
-    title = f"{found.scores.shape[-1]}-fold cross-validation ({summary})"
-    notes = _at_an_end("C", found.Cs, found.best_C, means)
-    largest = np.nanmax(abs(means))
-    style = "%.4f" if largest == 0 or 0.01 <= largest < 1e6 else "%.4e"  # errors in any unit
-    if found.gammas is None:
+    means = result.scores.mean(axis=-1)
+    is_best_C = result.Cs == result.best_C
+    title = f"{result.scores.shape[-1]}-fold cross-validation ({summary})"
+    notes = _edge_of_grid_notes("C", result.Cs, result.best_C, means)
+    largest = np.nanmax(abs(means))  # a regression's errors can be in any unit
+    style = "%.4f" if largest == 0 or 0.01 <= largest < 1e6 else "%.4e"
+    if result.gammas is None:
         rows = [
-            (f"{C:g}", style % row.mean(), style % row.std(), "best" if best else "")
-            for C, row, best in zip(found.Cs, found.scores, is_best, strict=True)
+            (f"{C:g}", style % row.mean(), style % row.std(), "best" if is_best else "")
+            for C, row, is_best in zip(result.Cs, result.scores, is_best_C, strict=True)
         ]
-        return Table(title, rows, ("C", found.scoring, "std", ""), notes)
-    stars = np.where(np.outer(is_best, found.gammas == found.best_gamma), "*", "")
+        return Table(title, rows, ("C", result.scoring, "std", ""), notes)
+    stars = np.where(np.outer(is_best_C, result.gammas == result.best_gamma), "*", "")
     cells = np.char.add(np.char.mod(style, means.T), stars).tolist()
-    grid = [(f"{C:.3g}", *row) for C, row in zip(found.Cs, cells, strict=True)]
-    header = ("C \\ gamma", *(f"{gamma:.3g}" for gamma in found.gammas))
-    notes += _at_an_end("gamma", found.gammas, found.best_gamma, means)
-    return Table(title, grid, header, [f"The mean {found.scoring}; * is the best.", *notes])
+    grid = [(f"{C:.3g}", *row) for C, row in zip(result.Cs, cells, strict=True)]
+    header = ("C \\ gamma", *(f"{gamma:.3g}" for gamma in result.gammas))
+    notes += _edge_of_grid_notes("gamma", result.gammas, result.best_gamma, means)
+    return Table(title, grid, header, [f"The mean {result.scoring}; * is the best.", *notes])
 
 
-def _at_an_end(name: str, values: Floats, best: float | None, means: Floats) -> list[str]:
+def _edge_of_grid_notes(name: str, values: Floats, best: float | None, means: Floats) -> list[str]:
+    """Return a note if the best value of a parameter is the largest or smallest that was tried."""
     if best == values.max() < math.inf and np.ptp(values) > 0:
         return [f"The best {name} is the largest tried, so a larger one may be better still."]
     if 0 < values.min() == best < values.max() and np.nanmin(means) < np.nanmax(means):
@@ -135,9 +105,10 @@ def _at_an_end(name: str, values: Floats, best: float | None, means: Floats) -> 
 
 
 class _Default(str):
-    """Known by its identity, so that a regression can replace the default and refuse the word."""
+    """A default argument that `is` can tell apart from an equal string that a caller passed."""
 
 
+# A regression replaces this default, and refuses an explicit "accuracy".
 _ACCURACY = _Default("accuracy")
 
 
@@ -146,7 +117,7 @@ def cross_validate(
     Cs: Iterable[float],
     *,
     gammas: Iterable[float] | None = None,
-    folds: Any = 5,
+    folds: int | Splits = 5,
     scoring: str = _ACCURACY,
     seed: int = 0,
     time_limit: float | None = None,
@@ -189,115 +160,26 @@ def cross_validate(
     """
     require_statement(svm, "cross_validate")
     svm = svm.loaded("cross_validate")
-    clock, values = Clock(as_seconds(time_limit), 1), as_Cs(svm, Cs)
-    widths = None if gammas is None else as_gammas(gammas)
-    kernels, _ = kernels_of(svm, widths)
-    splits = folds_of(svm, folds, seed, groups)
+    clock = Clock(as_seconds(time_limit), 1)
+    C_grid = as_Cs(svm, Cs)
+    gamma_grid = None if gammas is None else as_gammas(gammas)
+    splits = make_folds(svm, folds, seed, groups)
     if scoring is _ACCURACY:
         scoring = "neg_mean_squared_error" if svm.classes is None else "accuracy"
     if not isinstance(scoring, str):
         raise TypeError(f'scoring must name a scorer, such as "roc_auc", not {shown(scoring)}.')
-    truth, labels = (svm.y, None) if svm.classes is None else (1 * (svm.y > 0), np.arange(2))
-    scorer = Scorer(scoring, svm.X, truth, svm.sample_weight, labels)
+    if svm.classes is None:
+        scorer = Scorer(scoring, svm.X, svm.y, svm.sample_weight, labels=None)
+    else:
+        codes = (svm.y > 0).astype(np.intp)
+        scorer = Scorer(scoring, svm.X, codes, svm.sample_weight, labels=np.arange(2))
     workers = Workers(n_jobs, clock.part(SEARCH_SHARE * clock.remaining))
 
-    with progress("cross_validate") as advance:
-        for kernel in kernels if np.isinf(values).any() else ():
-            with hard_margin_trial():
-                best_answer(_at(svm, kernel, math.inf), clock=clock)
-        settings = Settings(scorer.needs_values)
-        found = search_grid(svm, values, widths, splits, scorer, workers, settings, advance)
-        solution, miss = best_answer(_at(svm, found.kernel, found.C), clock=clock)
-    for text in filter(None, [*found.warnings, miss]):  # here, they meet the caller's own filters
-        warnings.warn(text, AccuracyWarning, stacklevel=2)
-    return CrossValidation(solution=solution, **Scores.of(found, values, widths, scoring)._asdict())
-
-
-def search_grid(
-    svm: SVM | SVR,
-    Cs: Floats,
-    gammas: Floats | None,
-    folds: Sequence[Fold],
-    scorer: Scorer,
-    workers: Workers,
-    settings: Settings,
-    advance: Callable[[float, str], None],
-    classes: Classes | None = None,
-    features: FoldFeatures | None = None,
-) -> Search:
-    """Score checked values of C and gamma, in any order and with any repeats, and find the best.
-
-    `advance` reports progress. `classes` and `features` are as in `Grid`.
-    """
-    kernels, kernel_places = kernels_of(svm, gammas)
-    increasing, places = np.unique(Cs, return_inverse=True)
-    grid = Grid(svm, kernels, increasing, settings, classes, features)
-    scores, hits, messages = search(grid, folds, scorer, workers, advance)
-    g, c = best_point(scores, scorer.name)
-    in_given_order = scores[kernel_places][:, places]
-    best_score = float(scores[g, c].mean())
-    return Search(
-        in_given_order, float(increasing[c]), kernels[g], best_score, hits[g, c], messages
-    )
-
-
-def search_classes(
-    problem: MulticlassProblem,
-    Cs: Floats,
-    gammas: Floats | None,
-    folds: Sequence[Fold],
-    scorer: Scorer,
-    workers: Workers,
-    *,
-    solver: str | None = None,
-    tol: float = 1e-6,
-    break_ties: bool = False,
-    features: FoldFeatures | None = None,
-) -> Search:
-    """Do as `search_grid` does, for any number of classes, by the vote of the binary problems."""
-    svm, scheme = problem.whole, problem.scheme
-    reads_sizes = scheme.against_rest or (break_ties and scheme.size > 2)
-    settings = Settings(scorer.needs_values or reads_sizes, solver, tol)
-    for kernel in kernels_of(svm, gammas)[0] if np.isinf(Cs).any() else ():
-        with hard_margin_trial():
-            fit_binary_problems(replace(problem, kernel=kernel, C=math.inf), solver, tol, workers)
-    classes = Classes(scheme, problem.codes, break_ties)
-    with progress("search") as advance:
-        return search_grid(
-            svm, Cs, gammas, folds, scorer, workers, settings, advance, classes, features
-        )
-
-
-def as_gammas(gammas: Iterable[float]) -> Floats:
-    """Return the values, each of which is finite and above 0."""
-    values = as_values(gammas, "gammas")
-    return np.array([inputs.as_positive(gamma, f"gammas[{k}]") for k, gamma in enumerate(values)])
-
-
-def kernels_of(svm: SVM | SVR, gammas: Floats | None) -> tuple[Sequence[Kernel], Any]:
-    """Return the problem's kernel at each gamma in increasing order, and where each gamma went."""
-    if gammas is None:
-        return [svm.kernel], [0]
-    if not isinstance(svm.kernel, RBF | Polynomial):
-        raise ValueError(
-            f"gammas needs an RBF or polynomial kernel, and this one is {kernel_name(svm.kernel)}. "
-            "Leave it out, or change the kernel."
-        )
-    increasing, places = np.unique(gammas, return_inverse=True)
-    kernels = [replace(svm.kernel, gamma=gamma) for gamma in increasing.tolist()]
-    svm.with_attributes(kernel=kernels[-1]).samples  # noqa: B018  (refuses one that overflows)
-    return kernels, places
-
-
-def _at(svm: SVM | SVR, kernel: Kernel, C: float) -> SVM | SVR:
-    return (svm if kernel is svm.kernel else svm.with_attributes(kernel=kernel)).replace(C=C)
-
-
-@contextmanager
-def hard_margin_trial() -> Iterator[None]:
-    """Surround a solve at C = inf before any fold: if all the rows are separable, every fold is."""
-    try:
-        yield
-    except NotSeparableError as error:
-        error.args = (f"Cs holds C=inf. {error}",)
-        raise
+    result = grid_search(svm, C_grid, gamma_grid, splits, scorer, workers)
+    best = with_kernel(svm, result.best_kernel).replace(C=result.best_C)
+    solution, final_warning = best_answer(best, clock=clock)
+    # Issued here and not in the workers, so that the caller's warning filters apply.
+    for warning in [*result.warnings, final_warning]:
+        if warning:
+            warnings.warn(warning, AccuracyWarning, stacklevel=2)
+    return CrossValidation(solution=solution, **result.public_fields())

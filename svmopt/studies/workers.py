@@ -1,9 +1,9 @@
-"""Where the tasks of a study run, on svmopt's own threads or joblib's workers, and for how long."""
+"""Running the tasks of a study in parallel, on threads or with joblib, under a time limit."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Integral
-from typing import Any, Protocol, Self, TypeVar
+from typing import Protocol, Self, TypeGuard, TypeVar
 
 from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
@@ -14,13 +14,14 @@ from svmopt.solvers.clock import Clock
 
 
 class Resumable(Protocol):
-    """A task that a clock can cut short."""
+    """A task that can stop at a time limit and continue later."""
 
     @property
-    def is_done(self) -> bool: ...
+    def is_done(self) -> bool:
+        """Whether no work is left."""
 
     def resumed(self, clock: Clock) -> Self:
-        """Return the task as it stands when it is done, or when the time is out."""
+        """Work until done or until the clock expires, and return the task in its new state."""
 
 
 _Result = TypeVar("_Result")
@@ -28,9 +29,10 @@ _Task = TypeVar("_Task", bound=Resumable)
 
 
 class Workers:
-    """Runs `n_jobs` tasks at once. If neither that nor joblib says, one for each core.
+    """Runs tasks in parallel, `n_jobs` at a time, within the time that `clock` allows.
 
-    Tasks that are not light then run one by one, each with every core and a whole kernel cache.
+    If neither `n_jobs` nor ``joblib.parallel_config`` gives a number, single-threaded tasks run one
+    on each core. Other tasks then run one by one, each with every core and a whole kernel cache.
     """
 
     def __init__(self, n_jobs: int | None, clock: Clock) -> None:
@@ -38,73 +40,94 @@ class Workers:
             raise ValueError(
                 f"n_jobs must be None, a count or -1 for all cores, not {shown(n_jobs)}."
             )
-        backend, configured = get_active_backend()  # asked for threads, it would drop the latter
-        if configured is None and type(backend) is type(get_active_backend(prefer="threads")[0]):
-            configured = backend.default_n_jobs  # only a backend that was chosen overrules that
-        self._n_jobs, self.clock = n_jobs or configured, clock
+        # Asking for threads would drop the configured n_jobs, so that is read first.
+        backend, configured = get_active_backend()
+        thread_backend, _ = get_active_backend(prefer="threads")
+        if configured is None and type(backend) is type(thread_backend):
+            # Only a backend that the user chose overrules the preference for threads.
+            configured = backend.default_n_jobs
+        self._n_jobs = n_jobs or configured
+        self.clock = clock
 
-    def count(self, are_light: bool) -> int:
+    def count(self, single_threaded: bool) -> int:
         """Return how many tasks run at once."""
         if self._n_jobs is None:
-            return thread_count() if are_light else 1
+            return thread_count() if single_threaded else 1
         return effective_n_jobs(self._n_jobs)
 
     def run(
-        self, tasks: Sequence[Callable[[], _Result]], are_light: bool,
+        self,
+        tasks: Sequence[Callable[[], _Result]],
+        single_threaded: bool,
         on_result: Callable[[_Result], None],
-    ) -> list[_Result]:  # fmt: skip
-        """Return each task's result. If one fails or is interrupted, the clock stops the others."""
+    ) -> list[_Result]:
+        """Call each task, pass its result to `on_result`, and return the results in order.
 
-        def noted(result: _Result) -> _Result:
+        If a task fails or is interrupted, the clock expires, which stops the others.
+        """
+
+        def report(result: _Result) -> _Result:
             on_result(result)
             return result
 
-        def attend(task: Callable[[], _Result]) -> _Result:
-            return noted(self._stopping(task))
+        def run_and_report(task: Callable[[], _Result]) -> _Result:
+            return report(self._guarded(task))
 
-        if len(tasks) == 1 or (self._n_jobs is None and not are_light):
-            return list(map(attend, tasks))
+        if len(tasks) == 1 or (self._n_jobs is None and not single_threaded):
+            return [run_and_report(task) for task in tasks]
         if self._n_jobs is None:
-            return self._stopping(partial(parallel_map, attend, tasks))
+            return self._guarded(partial(parallel_map, run_and_report, tasks))
         # Threads suit the solvers, which share their data and release the GIL.
-        streams = get_active_backend(prefer="threads")[0].supports_return_generator
-        runner = Parallel(
-            self._n_jobs, prefer="threads", return_as="generator" if streams else "list"
-        )
+        backend, _ = get_active_backend(prefer="threads")
+        return_as = "generator" if backend.supports_return_generator else "list"
+        parallel = Parallel(self._n_jobs, prefer="threads", return_as=return_as)
         jobs = [delayed(with_serial_blas)(task) for task in tasks]
-        return self._stopping(lambda: list(map(noted, runner(jobs))))
+        return self._guarded(lambda: [report(result) for result in parallel(jobs)])
 
     def finish(
-        self, tasks: Sequence[_Task], are_light: bool, on_done: Callable[[], None],
+        self,
+        tasks: Sequence[_Task],
+        single_threaded: bool,
+        on_done: Callable[[], None],
         batch: int | None = None,
-    ) -> list[_Task]:  # fmt: skip
-        """Run the tasks, a `batch` at a time, until they are done or the time is out.
+    ) -> list[_Task]:
+        """Run resumable tasks until all are done or the time is out, and return their final states.
 
-        Each first gets an equal share of the time, so that none is left with nothing. Those that it
-        cut short then share what the others did not need.
+        Each task first gets an equal share of the time, so that none is left with nothing. The
+        unfinished ones then share what is left. At most `batch` tasks are handed out together,
+        and `on_done` is called whenever one is done.
         """
-        tasks, size = list(tasks), batch or len(tasks)
+
+        def report(task: _Task) -> None:
+            if task.is_done:
+                on_done()
+
+        tasks = list(tasks)
+        batch = batch or len(tasks)
         waiting = list(range(len(tasks)))
         while waiting:
-            seconds = self.clock.remaining * min(self.count(are_light), size) / len(waiting)
-            for start in range(0, len(waiting), size):
-                turn = waiting[start : start + size]
-                jobs = [partial(_resumed, tasks[k], self.clock, seconds) for k in turn]
-                found = self.run(jobs, are_light, lambda task: on_done() if task.is_done else None)
-                for k, task in zip(turn, found, strict=True):
+            running_at_once = min(self.count(single_threaded), batch)
+            seconds = self.clock.remaining * running_at_once / len(waiting)
+            for start in range(0, len(waiting), batch):
+                numbers = waiting[start : start + batch]
+                jobs = [partial(_resume, tasks[k], self.clock, seconds) for k in numbers]
+                results = self.run(jobs, single_threaded, report)
+                for k, task in zip(numbers, results, strict=True):
                     tasks[k] = task
             waiting = [k for k in waiting if not (tasks[k].is_done or self.clock.expired)]
         return tasks
 
-    def _stopping(self, work: Callable[[], _Result]) -> _Result:
-        # With BLAS serial throughout, no sum depends on what else is running.
+    def _guarded(self, work: Callable[[], _Result]) -> _Result:
+        """Return ``work()``, run with one BLAS thread. If it raises, the clock expires."""
+        # With one BLAS thread, the order of a sum does not depend on what else is running.
         return self.clock.guard(partial(with_serial_blas, work))
 
 
-def _resumed(task: _Task, clock: Clock, seconds: float) -> _Task:
+def _resume(task: _Task, clock: Clock, seconds: float) -> _Task:
+    """Continue a task for at most `seconds` from now, and return its new state."""
     return task.resumed(clock.part(seconds))
 
 
-def is_whole(value: Any) -> bool:
+def is_whole(value: object) -> TypeGuard[int]:
     """Return whether `value` is an integer, and not True or False."""
     return isinstance(value, Integral) and not isinstance(value, bool)

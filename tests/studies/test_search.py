@@ -73,7 +73,7 @@ def test_scores_are_those_of_exact_solves(seed, kernel, options, splitter):
     rng, Cs = np.random.default_rng(seed), [0.003, 0.7, 300]
     X, y = rng.normal(size=(26, 2)), np.arange(26) % 2
     X[y == 1, 0] += 1
-    X[:3] = X[4:7]  # twins
+    X[:3] = X[4:7]  # duplicates
     weights = rng.uniform(0.3, 2, 26) if seed % 2 else None  # equal ones leave b an interval
     svm = SVM(X, y, kernel=kernel, sample_weight=weights, **options)
     scores = cross_validate(svm, Cs, folds=splitter).scores
@@ -133,7 +133,7 @@ def test_a_row_of_no_weight_is_not_a_fold():
     )
 
 
-def test_a_fold_that_the_table_fails_goes_to_solve(monkeypatch):
+def test_a_fold_that_smo_on_the_gram_matrix_fails_goes_to_solve(monkeypatch):
     svm = SVM(X, y, kernel=RBF(0.5))
     expected = cross_validate(svm, [0.1, 10]).scores
     monkeypatch.setattr(GramSMO, "settle", lambda *arguments: False)
@@ -143,18 +143,18 @@ def test_a_fold_that_the_table_fails_goes_to_solve(monkeypatch):
 @pytest.fixture
 def ticking(monkeypatch):
     """Make time pass only while a fold is solved: a second for each unit of C."""
-    now, scores = [0.0], fold_path.Climb.scores
+    now, scores = [0.0], fold_path.FoldPath.scores
 
-    def timed(climb, C, clock):
+    def timed(path, C, clock):
         now[0] += min(C, clock.remaining + 1e-9)
-        return scores(climb, C, clock)
+        return scores(path, C, clock)
 
     monkeypatch.setattr("svmopt.solvers.clock.time.perf_counter", lambda: now[0])
-    monkeypatch.setattr(fold_path.Climb, "scores", timed)
+    monkeypatch.setattr(fold_path.FoldPath, "scores", timed)
     return now
 
 
-def test_a_time_limit_leaves_the_dearest_points_as_nan(ticking):
+def test_a_time_limit_leaves_the_slowest_points_as_nan(ticking):
     svm, options = SVM(X, y, kernel=RBF(1)), {"gammas": [0.1, 1], "folds": 3, "n_jobs": 1}
     with pytest.warns(AccuracyWarning, match="left 2 points of the grid as NaN"):
         result = cross_validate(svm, [1, 100, 2], time_limit=60, **options)
@@ -167,9 +167,9 @@ def test_a_time_limit_leaves_the_dearest_points_as_nan(ticking):
 
 
 def test_time_that_other_folds_leave_goes_to_one_that_needs_it(monkeypatch, ticking):
-    timed = fold_path.Climb.scores
-    slow_first = lambda climb, C, clock: timed(climb, 0 if climb.folds[0][0] else C, clock)  # noqa: E731
-    monkeypatch.setattr(fold_path.Climb, "scores", slow_first)
+    timed = fold_path.FoldPath.scores
+    slow_first = lambda path, C, clock: timed(path, 0 if path.folds[0][0] else C, clock)  # noqa: E731
+    monkeypatch.setattr(fold_path.FoldPath, "scores", slow_first)
     assert not np.isnan(cross_validate(SVM(X, y), [50], time_limit=100, n_jobs=1).scores).any()
 
 

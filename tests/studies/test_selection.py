@@ -32,7 +32,7 @@ from svmopt import (
 )
 from svmopt.data import gram
 from svmopt.solving import best_answer
-from svmopt.studies import path, validation
+from svmopt.studies import path, search, validation
 
 X, y = blobs(72)
 WEIGHTS = np.random.default_rng(0).uniform(0.2, 3, len(y))
@@ -68,7 +68,7 @@ def test_a_path_is_its_single_solves_in_the_order_given(Cs, p, kernel):
     ("solver", "starts"),
     [(None, [None, 0.1, 1]), ("Native", [None, 0.1, 1]), ("clarabel", [None, None, None])],
 )
-def test_a_path_climbs_and_starts_warm_where_it_can(monkeypatch, solver, starts):
+def test_a_path_goes_by_increasing_C_and_starts_warm_where_it_can(monkeypatch, solver, starts):
     calls = []
 
     def spy(svm, solver, *, start, **options):
@@ -80,7 +80,7 @@ def test_a_path_climbs_and_starts_warm_where_it_can(monkeypatch, solver, starts)
     assert calls == list(zip([0.1, 1, 10], starts, strict=True))
 
 
-def test_a_long_linear_path_goes_in_runs_that_each_start_cold(monkeypatch):
+def test_a_long_linear_path_goes_in_segments_that_each_start_cold(monkeypatch):
     Cs, cold = np.geomspace(0.01, 100, 13), []
     expected = [solution.objective for solution in solve_path(SVM(X, y), Cs)]
 
@@ -89,7 +89,7 @@ def test_a_long_linear_path_goes_in_runs_that_each_start_cold(monkeypatch):
         return best_answer(svm, solver, start=start, **options)
 
     monkeypatch.setattr(path, "best_answer", spy)
-    monkeypatch.setattr(path, "_MANY_ROWS", len(y))
+    monkeypatch.setattr(path, "_PARALLEL_ROWS", len(y))
     assert [s.objective for s in solve_path(SVM(X, y), Cs)] == pytest.approx(expected, rel=1e-9)
     assert sorted(cold) == [Cs[0], Cs[6]]
 
@@ -200,7 +200,7 @@ def test_the_result_is_frozen_and_prints():
     ],
 )
 def test_bad_options_are_refused_before_any_solve(monkeypatch, options, message):
-    monkeypatch.delattr(validation, "search")
+    monkeypatch.delattr(search, "_run_tasks")
     with pytest.raises((TypeError, ValueError), match=message):
         cross_validate(SVM(X, y), **{"Cs": CS} | options)
 
@@ -253,10 +253,10 @@ def test_parallel_config_sets_n_jobs_unless_the_call_does(monkeypatch, n_jobs, i
 
 def test_a_dask_cluster_does_the_work_changes_nothing_and_passes_warnings_on():
     def warn_at_each_solve():
-        def doubtful(*args, **options):
+        def with_warning(*args, **options):
             return best_answer(*args, **options)[0], "from the cluster"
 
-        path.best_answer = doubtful
+        path.best_answer = with_warning
 
     options = {"n_workers": 1, "threads_per_worker": 2, "dashboard_address": None}
     with (
@@ -272,14 +272,14 @@ def test_a_dask_cluster_does_the_work_changes_nothing_and_passes_warnings_on():
 
 
 @pytest.mark.parametrize("backend", ["threading", "sequential"])
-def test_misses_in_folds_reach_the_caller_under_the_callers_filters(monkeypatch, backend):
+def test_warnings_in_folds_reach_the_caller_under_the_callers_filters(monkeypatch, backend):
     threads = set()
 
-    def doubtful(svm, *args, **options):
+    def with_warning(svm, *args, **options):
         threads.add(threading.get_ident())
         return best_answer(svm, *args, **options)[0], "missed"
 
-    monkeypatch.setattr(path, "best_answer", doubtful)
+    monkeypatch.setattr(path, "best_answer", with_warning)
     with joblib.parallel_config(backend, n_jobs=2):
         with pytest.warns(AccuracyWarning) as caught:
             cross_validate(SVM(X, y, p=1.5), [2, 1], folds=2)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from svmopt.cli.arguments import refuse
 from svmopt.display.words import shown
-from svmopt.readers.parquets import names_many
+from svmopt.readers.parquets import is_folder_or_pattern
 
 _WAY_OUT = "Drop it, or give DATA as one file."
 _CONNECT_TIMEOUT = 10  # seconds for a scheduler to answer
@@ -17,7 +17,9 @@ _CONNECT_TIMEOUT = 10  # seconds for a scheduler to answer
 
 def is_on_dask(args: Namespace) -> bool:
     """Return whether DATA is read on Dask: it is a folder or pattern, or a scheduler is given."""
-    return hasattr(args, "scheduler") and (args.scheduler is not None or names_many(args.data))
+    return hasattr(args, "scheduler") and (
+        args.scheduler is not None or is_folder_or_pattern(args.data)
+    )
 
 
 @contextmanager

@@ -1,4 +1,7 @@
-"""What one cell says: a number, a missing value, a level or a name."""
+"""Parse the text of one table cell as a number, a missing value, a level or a column name.
+
+A level is one of the values of a categorical column.
+"""
 
 import re
 import unicodedata
@@ -13,7 +16,9 @@ UNCOMPUTED = "#UNCOMPUTED!"
 NESTED = "#NESTED!"
 _BROKEN = "is a spreadsheet's error. Repair the formula, or empty the cell for a gap"
 #: The cells that are neither a value nor a gap, each with what is wrong and how to mend it.
-FAULTS = dict.fromkeys(("#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"), _BROKEN) | {
+INVALID_CELLS = dict.fromkeys(
+    ("#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"), _BROKEN
+) | {
     UNCOMPUTED: "is a formula with no computed value. Open the workbook and save it again",
     NESTED: "is a list or a record. Give each of its entries a column",
 }
@@ -29,7 +34,8 @@ _GROUPED = {
 }
 
 
-def _tidy(cell: str) -> str:
+def _ascii_number_text(cell: str) -> str:
+    """Strip a cell, and replace typographic signs, spaces and marks by ASCII ones."""
     return cell.strip() if cell.isascii() else cell.strip().translate(_TYPOGRAPHY)
 
 
@@ -41,7 +47,7 @@ def plain_number(cell: str, decimal: str = ".") -> float | None:
     >>> plain_number(" −1,5e1", ","), plain_number("nan")
     (-15.0, None)
     """
-    cell = _tidy(cell)
+    cell = _ascii_number_text(cell)
     return float(cell.replace(",", ".")) if _PLAIN[decimal].fullmatch(cell) else None
 
 
@@ -51,7 +57,7 @@ def grouped_number(cell: str, decimal: str) -> float | None:
     >>> grouped_number("1.234,5", ","), grouped_number("1.23,5", ",")
     (1234.5, None)
     """
-    match = _GROUPED[decimal].fullmatch(_tidy(cell))
+    match = _GROUPED[decimal].fullmatch(_ascii_number_text(cell))
     return float(match[0].replace(match[1], "").replace(",", ".")) if match else None
 
 
@@ -61,12 +67,14 @@ def readings(cell: str) -> dict[str, float]:
     >>> readings("1,234")
     {'.': 1234.0, ',': 1.234}
     """
-    return {
-        mark: value
-        for mark in ".,"
-        for parse in (plain_number, grouped_number)
-        if (value := parse(cell, mark)) is not None
-    }
+    values = {}
+    for mark in ".,":
+        value = plain_number(cell, mark)
+        if value is None:
+            value = grouped_number(cell, mark)
+        if value is not None:
+            values[mark] = value
+    return values
 
 
 def is_number(cell: str) -> bool:
@@ -80,7 +88,7 @@ def is_missing(cell: str) -> bool:
 
 
 def is_missing_number(cell: str) -> bool:
-    """Return whether the cell marks a gap in a column of numbers or dates."""
+    """Return whether the cell marks a missing value in a column of numbers or dates."""
     return is_missing(cell) or cell.strip() in _GAPS_AMONG_NUMBERS
 
 
@@ -100,7 +108,8 @@ def spell(value: object) -> str:
     text = str(value)
     if not isinstance(value, float):
         return text.removesuffix(" 00:00:00")
-    return f"{text}0" if text[-4:-3] == "." and "e" not in text else text.removesuffix(".0")
+    has_three_decimals = text[-4:-3] == "." and "e" not in text
+    return f"{text}0" if has_three_decimals else text.removesuffix(".0")
 
 
 def clean(cell: str) -> str:
@@ -109,7 +118,7 @@ def clean(cell: str) -> str:
 
 
 def level_of(cell: str, keep_case: bool = False) -> str | None:
-    """Return what all spellings of one category have in common, or None for a gap.
+    """Return the canonical spelling of a categorical cell, or None if its value is missing.
 
     >>> level_of(" New  York"), level_of("2,0"), level_of("?")
     ('new york', '2', None)
@@ -135,7 +144,7 @@ def loose_level(level: str | None) -> str | None:
 
 
 def name_key(cell: str) -> str:
-    """Return what two spellings of one column name have in common."""
+    """Return a column name in lower case and with single spaces, for comparing names."""
     # numpy.savetxt writes "# " before the first name.
     return unpadded(clean(cell)).casefold().removeprefix("# ")
 
@@ -146,7 +155,7 @@ def unpadded(cell: str) -> str:
 
 
 def is_label_name(cell: str) -> bool:
-    """Return whether a column of this name plainly holds the labels."""
+    """Return whether a column name is label, labels, class or target, in any case."""
     return name_key(cell) in _LABEL_NAMES
 
 
@@ -157,12 +166,12 @@ _FEWEST_LETTERS = 3
 _SHORT_WORDS = frozenset(("no", "ok", "on", "off", "up", "good"))
 
 
-def doubtful_spellings(entries: Iterable[str]) -> list[str]:
+def case_conflicts(entries: Iterable[str]) -> list[str]:
     """Return entries that differ only in case and may mean different things, or an empty list.
 
     An ordinary word in lower case, upper case or with a capital is the same word.
 
-    >>> doubtful_spellings(["Red", "RED", "AA", "Aa"])
+    >>> case_conflicts(["Red", "RED", "AA", "Aa"])
     ['AA', 'Aa']
     """
     groups: dict[str, list[str]] = {}
@@ -175,6 +184,7 @@ def doubtful_spellings(entries: Iterable[str]) -> list[str]:
 
 
 def _is_ordinary_text(text: str) -> bool:
+    """Return whether text is ordinary words, and not a short code whose case may matter."""
     words = re.findall(r"[^\W\d_]+", text)
     letters = set("".join(words).casefold())
     is_long = len(letters) >= _FEWEST_LETTERS or text.casefold() in _SHORT_WORDS

@@ -42,7 +42,7 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:|$)")
 
 def looks_like_date(cell: str) -> bool:
     """Return whether the cell has the shape of a date with separators, valid or not."""
-    return _matched(cell) is not None
+    return _match_date(cell) is not None
 
 
 def is_compact_date(cell: str) -> bool:
@@ -56,10 +56,13 @@ def possible_formats(cell: str) -> list[str] | None:
     >>> possible_formats("01/02/2024"), possible_formats("13.02.2024")
     (['d/m/y', 'm/d/y'], ['d.m.y'])
     """
-    found = None if _ISO.match(cell) else _matched(cell)
-    if found is None or found[1] is not None:
+    found = None if _ISO.match(cell) else _match_date(cell)
+    if found is None:
         return None
-    separator = found[0]["mark"]
+    match, evident_order = found
+    if evident_order is not None:
+        return None
+    separator = match["mark"]
     return [separator.join(order) for order in ORDERS if parse_date(cell, order) is not None]
 
 
@@ -87,7 +90,7 @@ def fitting_formats(cells: Iterable[str], preferred: str | None = None) -> list[
 def parse_date(cell: str, order: str | None = None) -> datetime | None:
     """Return the date and time in a cell, or None if it holds none.
 
-    `order` is one of `ORDERS`, for a date that does not show its own. A time with an offset is
+    `order` is one of `ORDERS`, for an ambiguous date such as 01/02/2024. A time with an offset is
     converted to UTC, and the result has no time zone.
 
     >>> parse_date("5 Jan 2024 1:30 PM"), parse_date("05/01/2024", "mdy")
@@ -97,17 +100,22 @@ def parse_date(cell: str, order: str | None = None) -> datetime | None:
         with suppress(ValueError, OverflowError):
             return _in_utc(datetime.fromisoformat(cell))
     with suppress(ValueError, OverflowError):
-        if compact := _COMPACT.fullmatch(cell.strip()):
+        compact = _COMPACT.fullmatch(cell.strip())
+        if compact:
             return datetime(int(compact[1]), int(compact[2]), int(compact[3]))
-        if found := _matched(cell):
-            match, own_order = found
-            day = _day(match["date"], own_order or order or "")
-            return _in_utc(datetime.combine(day, _time(match["time"])))
+        found = _match_date(cell)
+        if found:
+            match, evident_order = found
+            day = _parse_day(match["date"], evident_order or order or "")
+            return _in_utc(datetime.combine(day, _parse_time(match["time"])))
     return None
 
 
-def _matched(cell: str) -> tuple[re.Match[str], str | None] | None:
-    """Return the match of the cell's shape, and the order of its parts if the shape shows it."""
+def _match_date(cell: str) -> tuple[re.Match[str], str | None] | None:
+    """Match a cell against the date patterns, and return the match and its order, or None.
+
+    The order is one such as "dmy", or None if the pattern leaves it open, as for 01/02/2024.
+    """
     text = clean(cell)
     for pattern, order in _PATTERNS.items():
         if match := pattern.fullmatch(text):
@@ -115,11 +123,12 @@ def _matched(cell: str) -> tuple[re.Match[str], str | None] | None:
     return None
 
 
-def _day(text: str, order: str) -> datetime:
-    """Return the date whose parts come in this order, or raise ValueError."""
+def _parse_day(text: str, order: str) -> datetime:
+    """Parse a date whose day, month and year come in `order`, or raise ValueError."""
     words = re.findall(r"\d+|[^\W\d_]{3,}", text)
     parts = dict(zip(order, words, strict=True))
-    month, year = parts["m"], parts["y"]
+    month = parts["m"]
+    year = parts["y"]
     month_code = "%m" if month.isdecimal() else "%b"
     year_code = "%Y" if len(year) == 4 else "%y"
     return datetime.strptime(
@@ -127,7 +136,7 @@ def _day(text: str, order: str) -> datetime:
     )
 
 
-def _time(text: str | None) -> time:
+def _parse_time(text: str | None) -> time:
     """Return a time of day on the 24-hour or the 12-hour clock, or raise ValueError."""
     if text is None:
         return time()
@@ -138,4 +147,5 @@ def _time(text: str | None) -> time:
 
 
 def _in_utc(moment: datetime) -> datetime:
+    """Convert a datetime that has a time zone to naive UTC. Return any other unchanged."""
     return moment if moment.tzinfo is None else moment.astimezone(UTC).replace(tzinfo=None)

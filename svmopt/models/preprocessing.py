@@ -9,7 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -26,14 +26,19 @@ from svmopt.storage.values import Member
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
 
+#: An array, a list of rows, or a frame of pandas, Polars, Arrow or Dask. They share no type.
+RawRows: TypeAlias = Any
+
 # The features are stored densely unless they are many, and at most one in eight is not 0.
-_FEW_FEATURES, _SPARSE_RATIO = 256, 8
+_FEW_FEATURES = 256
+_SPARSE_RATIO = 8
 
 
 class Entries(NamedTuple):
-    """An encoded column: which of its features each row sets, and to what value.
+    """One encoded column: for each row, the feature that it sets and that feature's value.
 
-    `unknown` has an item for each row with a gap that was filled, or with a level that is new.
+    `features` count from the column's first feature. `unknown` has an item for each row whose value
+    was missing and filled in, or whose level training did not see.
     """
 
     features: Indices
@@ -43,7 +48,7 @@ class Entries(NamedTuple):
 
 @dataclass(frozen=True)
 class Numeric:
-    """A column that stays one feature, with `fill` in its gaps.
+    """The encoding of a numeric column: one feature, with `fill` for a missing value.
 
     `decimal` is the decimal mark of the training file, for numbers that come as text.
     """
@@ -53,7 +58,7 @@ class Numeric:
     width = 1
 
     def entries(self, column: Series, name: str) -> Entries:
-        """Return the column's numbers. `name` is for messages."""
+        """Return the column's numbers, with missing ones filled. `name` is for error messages."""
         if column.dtype.kind in "biuf":
             return _filled(column.to_numpy(float, na_value=math.nan), self.fill)
         is_text = np.array([isinstance(entry, str) for entry in column], bool)
@@ -71,6 +76,7 @@ class Numeric:
         return {"fill": self.fill} | ({} if self.decimal == "." else {"decimal": self.decimal})
 
     def _from_text(self, cell: str) -> float | None:
+        """Parse text as a number, by the training file's decimal mark, or return None."""
         values = readings(cell)
         return values.get(self.decimal, values.get("."))
 
@@ -87,13 +93,14 @@ class Date:
     width = 1
 
     def entries(self, column: Series, name: str) -> Entries:
-        """Return the column's days. `name` is for messages."""
+        """Return the column's dates as days since 1970. `name` is for error messages."""
         if column.dtype.kind == "M":
             return _filled(_days(column), self.fill)
         formats = fitting_formats(_factorised(column)[1], self.format)
         order = order_of(formats[0]) if len(formats) == 1 else None
 
         def days(cell: str) -> float | None:
+            """Return the days from 1970 to the date in a cell, or None if it is no date."""
             date = parse_date(cell, order)
             return None if date is None else float(_days(np.datetime64(date, "us")))
 
@@ -128,7 +135,10 @@ class OneHot:
 
     @staticmethod
     def learn(column: Series) -> OneHot:
-        """Return the rule for the levels that occur. Only a categorical column keeps their case."""
+        """Return the one-hot encoding of the levels that occur in a column.
+
+        Levels that differ only in letter case stay apart only in a pandas categorical.
+        """
         codes, cells = _factorised(column)
         present = [cells[code] for code in np.unique(codes)]
         folded = set(map(level_of, present))
@@ -138,7 +148,7 @@ class OneHot:
         return OneHot(tuple(levels), keeps_case, matches_loosely=True)
 
     def entries(self, column: Series, name: str) -> Entries:
-        """Return the level of each row. A new level sets no feature."""
+        """Return the one-hot feature that each row sets to 1. An unseen level sets none."""
         codes, cells = _factorised(column)
         place = {level: k for k, level in enumerate(self.levels)}
         loose = [loose_level(level and level.casefold()) for level in self.levels]
@@ -170,7 +180,9 @@ _PICKLED_RULES = {"numeric": Numeric, "date": Date, "one-hot": OneHot}
 @public
 @dataclass(frozen=True)
 class Encoding:
-    """A rule for each column of a raw table, and the columns' names if they have any.
+    """How the columns of a raw table become numeric features: one rule for each column.
+
+    `names` are the columns' names, or None.
 
     >>> import pandas as pd
     >>> table = pd.DataFrame({"mass": [1, None, 4], "colour": ["red", "Green", "red"]})
@@ -187,13 +199,15 @@ class Encoding:
     @staticmethod
     def learn(X: DataFrame | Floats, weights: Floats) -> Encoding:
         """Return the encoding of a data frame or an array. A row of weight k counts as k copies."""
-        live = np.flatnonzero(weights)
+        weighted_rows = np.flatnonzero(weights)
 
         def fill_for(values: Floats) -> float:
+            """Return the weighted median of the values that are not NaN, or 0 if all are."""
             known = ~np.isnan(values)
-            return _median(values[known], weights[live][known]) if known.any() else 0.0
+            return _median(values[known], weights[weighted_rows][known]) if known.any() else 0.0
 
         def rule_for(column: Series) -> Rule:
+            """Return the numeric, date or one-hot rule that suits a column's dtype."""
             if column.dtype.kind in "iuf":
                 return Numeric(fill_for(column.to_numpy(float, na_value=math.nan)))
             if column.dtype.kind == "M":
@@ -201,16 +215,17 @@ class Encoding:
             return OneHot.learn(column)
 
         if isinstance(X, np.ndarray):
-            return Encoding(tuple(Numeric(fill_for(column[live])) for column in X.T), None)
-        rules = tuple(rule_for(column) for _, column in X.iloc[live].items())
+            return Encoding(tuple(Numeric(fill_for(column[weighted_rows])) for column in X.T), None)
+        rules = tuple(rule_for(column) for _, column in X.iloc[weighted_rows].items())
         return Encoding(rules, inputs.feature_names(X))
 
     def for_file(
         self, names: tuple[str, ...] | None, decimal: str | None, date_format: str | None
     ) -> Encoding:
-        """Return this encoding with the names and the conventions of its training file."""
+        """Return a copy with the column names, decimal mark and date format of a training file."""
 
         def adapted(rule: Rule) -> Rule:
+            """Return a column's rule with the file's decimal mark or date format."""
             if isinstance(rule, Numeric):
                 return replace(rule, decimal=decimal or ".")
             return replace(rule, format=date_format) if isinstance(rule, Date) else rule
@@ -249,7 +264,7 @@ class Encoding:
         }
         return [name for name, is_used in used.items() if is_used]
 
-    def apply(self, X: Any) -> Matrix:
+    def apply(self, X: RawRows) -> Matrix:
         """Return the features of raw rows. An unseen level is 0 in each feature of its column."""
         if self._passes_through(X):
             return X
@@ -268,7 +283,8 @@ class Encoding:
 
     def summary(self) -> list[str]:
         """Return a note on the columns that are one-hot encoded, and one on those of dates."""
-        encoded, dates = [], []
+        encoded = []
+        dates = []
         for j, rule in enumerate(self.rules):
             if isinstance(rule, OneHot):
                 gaps = ", one of them for gaps" if None in rule.levels else ""
@@ -280,28 +296,37 @@ class Encoding:
             notes.append(f"Read as dates, in days since 1970: {listing(dates, str)}.")
         return notes
 
-    def filled(self, X: Any) -> list[str]:
-        """Return a note on the gaps that `apply` fills in these rows, if there are any."""
+    def filled(self, X: RawRows) -> list[str]:
+        """Return a note on the missing values that `apply` fills in X, or an empty list."""
         if self._passes_through(X):
             return []
-        gaps = [
-            f"{len(unknown):,} in {name} with {rule.fill:g}"
-            for rule, column, name in self._columns(X)
-            if not isinstance(rule, OneHot) and (unknown := rule.entries(column, name).unknown)
-        ]
+        gaps = []
+        for rule, column, name in self._columns(X):
+            if isinstance(rule, OneHot):
+                continue
+            count = len(rule.entries(column, name).unknown)
+            if count:
+                gaps.append(f"{count:,} in {name} with {rule.fill:g}")
         return [f"Filled gaps with the training median: {listing(gaps, str)}."] if gaps else []
 
-    def unseen(self, X: Any) -> list[str]:
-        """Return a note for each column in which these rows have a level that training had not."""
+    def unseen(self, X: RawRows) -> list[str]:
+        """Return a note for each column in which X has a level that training did not see."""
         if self.only_fills_gaps:
             return []
-        return [
-            f"Not seen in training, so 0 in every feature of {name}: "
-            f"{listing(dict.fromkeys(unknown), lambda cell: shown(cell) if cell else 'a gap')} "
-            f"({counted(len(unknown), 'row')})."
-            for rule, column, name in self._columns(X)
-            if isinstance(rule, OneHot) and (unknown := rule.entries(column, name).unknown)
-        ]
+        notes = []
+        for rule, column, name in self._columns(X):
+            if not isinstance(rule, OneHot):
+                continue
+            cells = rule.entries(column, name).unknown
+            if cells:
+                levels = listing(
+                    dict.fromkeys(cells), lambda cell: shown(cell) if cell else "a gap"
+                )
+                notes.append(
+                    f"Not seen in training, so 0 in every feature of {name}: {levels} "
+                    f"({counted(len(cells), 'row')})."
+                )
+        return notes
 
     def to_json(self) -> dict[str, Any]:
         """Return the model file's member ``encoding``."""
@@ -319,8 +344,8 @@ class Encoding:
         member["columns"].require(encoding.width == d, f"as wide as the {d:,} features")
         return encoding
 
-    def _passes_through(self, X: Any) -> bool:
-        """Return whether X is a matrix with nothing to encode, which whoever takes it checks."""
+    def _passes_through(self, X: RawRows) -> bool:
+        """Return whether X is already a numeric matrix that needs no encoding or filling."""
         if not self.only_fills_gaps:
             return False
         if isinstance(X, np.ndarray):
@@ -329,16 +354,18 @@ class Encoding:
         return sparse.issparse(X) or isinstance(X, Chunked) or inputs.is_dask(X)
 
     def _name(self, j: int) -> str:
+        """Return the quoted name of column j for a message, or its number if it has no name."""
         return shown(self.names[j]) if self.names else f"column {j + 1} of X"
 
-    def _columns(self, X: Any) -> Iterator[tuple[Rule, Series, str]]:
+    def _columns(self, X: RawRows) -> Iterator[tuple[Rule, Series, str]]:
         """Yield each rule with its column and its name. A data frame is matched by name."""
         import pandas as pd
 
         names = inputs.feature_names(X)
         if self.names and names:
-            if missing := sorted(set(self.names) - set(names)):
-                raise ValueError(f"X lacks the training columns {listing(missing)}.")
+            missing = sorted(set(self.names) - set(names))
+            if missing:
+                raise ValueError(f"X lacks the training columns {listing(missing)}. Add them.")
             X = inputs.select_columns(X, self.names)
         if hasattr(X, "to_pandas"):  # Arrow and Polars, which NumPy would strip of their dates
             X = X.to_pandas()
@@ -353,16 +380,19 @@ class Encoding:
             yield self.rules[j], column, self._name(j)
 
     def __getstate__(self) -> State:
+        """Return the rules and the column names as plain data, for pickling."""
         kinds = {rule_type: kind for kind, rule_type in _PICKLED_RULES.items()}
         rules = [{"kind": kinds[type(rule)], **asdict(rule)} for rule in self.rules]
         return {"rules": rules, "names": self.names}
 
     def __setstate__(self, state: State) -> None:
+        """Restore the encoding from the plain data of `__getstate__`."""
         rules = [_PICKLED_RULES[rule.pop("kind")](**rule) for rule in state["rules"]]
         vars(self).update(rules=tuple(rules), names=state["names"])
 
 
 def _read_rule(rule: Member) -> Rule:
+    """Return the encoding rule that one item of a model file's ``encoding.columns`` describes."""
     if "levels" in rule.value:
         levels = rule["levels"].items({str, type(None)}, None, "strings")
         rule["levels"].require(0 < len(levels) == len(set(levels)), "some different levels")
@@ -410,6 +440,7 @@ def _days(dates: Series | np.datetime64) -> Floats:
 
 
 def _filled(values: Floats, fill: float) -> Entries:
+    """Return a numeric column as `Entries`, with `fill` in the place of each NaN."""
     gaps = np.isnan(values)
     return Entries(np.zeros(len(values), np.intp), np.where(gaps, fill, values), [""] * gaps.sum())
 
@@ -417,8 +448,11 @@ def _filled(values: Floats, fill: float) -> Entries:
 def _median(values: Floats, weights: Floats) -> float:
     """Return the median in which a value of weight k counts as k copies."""
     order = np.argsort(values)
-    mass = np.cumsum(weights[order])
-    low, high = (values[order[mass.searchsorted(mass[-1] / 2, side)]] for side in ("left", "right"))
+    cumulative_weight = np.cumsum(weights[order])
+    low, high = (
+        values[order[cumulative_weight.searchsorted(cumulative_weight[-1] / 2, side)]]
+        for side in ("left", "right")
+    )
     return float(low / 2 + high / 2)
 
 
@@ -437,6 +471,7 @@ class Scaling:
     unit: Floats
 
     def __post_init__(self) -> None:
+        """Make the arrays read-only."""
         frozen(self.centre)
         frozen(self.unit)
 
@@ -476,11 +511,12 @@ def moments(X: Matrix, weights: Floats) -> tuple[Floats, Floats]:
     share = weights / weights.sum()
     mean = share @ X
     if isinstance(X, Chunked):
-        return mean, X.sum(_spread, share, mean=mean)
+        return mean, X.sum(_weighted_squared_deviations, share, mean=mean)
     if not sparse.issparse(X):
-        return mean, _spread(X, share, mean)
+        return mean, _weighted_squared_deviations(X, share, mean)
 
     def column_sums(entries: Floats) -> Floats:
+        """Return the weighted column sums of sparse X, with `entries` as its stored values."""
         return share @ sparse.csr_array((entries, X.indices, X.indptr), X.shape)
 
     has_zeros = np.bincount(X.indices, minlength=X.shape[1]) < X.shape[0]
@@ -488,17 +524,20 @@ def moments(X: Matrix, weights: Floats) -> tuple[Floats, Floats]:
     return mean, column_sums(np.square(X.data - mean[X.indices])) + share_of_zeros * mean**2
 
 
-def _spread(X: Matrix, share: Floats, mean: Floats) -> Floats:
+def _weighted_squared_deviations(X: Matrix, share: Floats, mean: Floats) -> Floats:
+    """Return the sum over rows of ``share * (x - mean)²``, for each column of X."""
     return share @ np.square(X - mean)
 
 
 def _range(X: Matrix, weights: Floats) -> tuple[Floats, Floats]:
+    """Return the minimum and the maximum of each column, over the rows of positive weight."""
     if isinstance(X, Chunked):
         return arrays.column_range(X.ends if weights.all() else np.vstack(X.map(_ends, weights)))
     return arrays.column_range(arrays.take_rows(X, np.flatnonzero(weights)))
 
 
 def _ends(X: Matrix, weights: Floats) -> Floats:
+    """Return a chunk's column minima and maxima as two rows, or no rows if its weights are 0."""
     return np.array(_range(X, weights)) if weights.any() else X[:0]
 
 
@@ -509,12 +548,14 @@ class Preparation:
     encoding: Encoding | None = None
     scaling: Scaling | None = None
 
-    def apply(self, X: Any) -> Matrix:
-        """Return the features of raw rows."""
+    def apply(self, X: RawRows) -> Matrix:
+        """Return the features of raw rows: encoded, and then scaled."""
         return self.scaled(self.encoded(X))
 
-    def encoded(self, X: Any) -> Any:
+    def encoded(self, X: RawRows) -> Matrix:
+        """Return X encoded as numbers, or unchanged if there is no encoding."""
         return X if self.encoding is None else self.encoding.apply(X)
 
     def scaled(self, X: Matrix) -> Matrix:
+        """Return encoded features scaled, or unchanged if there is no scaling."""
         return X if self.scaling is None else self.scaling.apply(X)

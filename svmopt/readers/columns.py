@@ -1,4 +1,8 @@
-"""Which columns of a training table are features, and which hold the labels, weights and groups."""
+"""Decide which columns of a table are features, and which hold the labels, weights and groups.
+
+`training_roles` decides for a training file. `matching_roles` finds the same columns in a test
+file.
+"""
 
 import re
 from collections import Counter
@@ -24,6 +28,8 @@ _QUANTITY = re.compile(r"[-+(]?([$€£¥₹]?) ?[-+]?\d[\d.,' ]*(?!th$)(\D{0,8}
 _IDENTIFIER = re.compile(r"(?i:(.*[-._ ])?(id|uuid)|id[-._ ].*|index|no\.|#)|.*[a-z](Id|ID)")
 _FEWEST_UNIQUE = 5  # rows; in fewer, a category may well have another level in each
 _FEWEST_COUNTED = 30  # rows; in fewer, a measurement may well count them
+# Up to this many entries such as 3G or "36 months" are levels, if each occurs this often on average.
+_FEW_LEVELS = 5
 _OUTCOMES = ({"0", "1"}, {"-1", "1"}, {"-1", "+1"}, {"no", "yes"}, {"false", "true"})
 
 
@@ -40,9 +46,10 @@ class Columns(NamedTuple):
 
 @dataclass(frozen=True)
 class Roles:
-    """Columns of one table, from 0. Those in no role are empty throughout.
+    """Which columns of a table, from 0, are the features, the label, the weight and ignored.
 
-    `categorical` are those that the user has called so, and `group` is among the `ignored`.
+    `categorical` are the columns that the user declared categorical. `group` is among the
+    `ignored`. A column with no role is empty throughout.
     """
 
     features: tuple[int, ...]
@@ -67,16 +74,20 @@ class Roles:
 
 
 def chosen_roles(table: Table, named: Columns) -> Roles:
-    """Return the roles that the user gave. The only features yet are those named numeric."""
+    """Return the roles that the user's options assign. Its only features are the --numeric ones."""
 
     def one(column: Column | None, flag: str) -> int | None:
+        """Return the position of the column that `flag` names, or None if it was not given."""
         return None if column is None else _find(table, column, flag)
 
     def several(columns: Sequence[Column], flag: str) -> set[int]:
+        """Return the positions of the columns that a repeatable `flag` names."""
         return {_find(table, column, flag) for column in columns}
 
-    label, weight = one(named.label, "--label"), one(named.weight, "--weight")
-    group, ignored = one(named.group, "--group"), several(named.ignore, "--ignore")
+    label = one(named.label, "--label")
+    weight = one(named.weight, "--weight")
+    group = one(named.group, "--group")
+    ignored = several(named.ignore, "--ignore")
     if group is not None:
         ignored.add(group)
     numeric = several(named.numeric, "--numeric")
@@ -90,13 +101,17 @@ def chosen_roles(table: Table, named: Columns) -> Roles:
 def training_roles(
     table: Table, chosen: Roles, task: str, notes: list[str], not_labels: Sequence[int] = ()
 ) -> tuple[Roles, Layout]:
-    """Complete the roles for a training file, and return its layout too.
+    """Assign a role to every column of a training table, and return the roles and the layout.
 
-    The columns in `not_labels` hold the labels only if their name says so.
+    `chosen` holds the user's choices. Identifiers are skipped or refused, the label column is
+    found, and the rest are features. A column in `not_labels` is the label only if its name says
+    so.
     """
-    free, label, ignored = chosen.free(table), chosen.label, list(chosen.ignored)
+    free = chosen.free(table)
+    label = chosen.label
+    ignored = list(chosen.ignored)
     needs_label = label is None and task != "one-class"
-    fewest = needs_label + (not chosen.features)
+    fewest = (1 if needs_label else 0) + (0 if chosen.features else 1)
     if len(free) < fewest:
         problem = "The rows leave no column for a feature. Check --delimiter and --ignore."
         raise DataFileError(problem, table.top)
@@ -120,9 +135,10 @@ def training_roles(
         if j not in chosen.categorical:
             _refuse_units(table, j)
             _refuse_identifier(table, j, j == first)
-    if doubtful := [j for j in set(free) - chosen.categorical if _seldom_repeats(table, j)]:
-        note = f"Read as a feature, but like an identifier: {listing(doubtful, table.describe)}"
-        notes.append(f"{note}. To leave one out: --ignore {table.handle(doubtful[0])}.")
+    suspects = [j for j in set(free) - chosen.categorical if _seldom_repeats(table, j)]
+    if suspects:
+        note = f"Read as a feature, but like an identifier: {listing(suspects, table.describe)}"
+        notes.append(f"{note}. To leave one out: --ignore {table.option_value(suspects[0])}.")
 
     features = tuple(sorted([*free, *chosen.features]))
     roles = replace(chosen, features=features, label=label, ignored=tuple(ignored))
@@ -143,19 +159,21 @@ def training_roles(
     )
 
 
-def two_label_columns(table: Table, first: int, second: int) -> DataFileError:
+def _ambiguous_label_error(table: Table, first: int, second: int) -> DataFileError:
     """Return the error for two columns of which either may hold the labels."""
     return DataFileError(
         f"The labels may be in {table.describe(first)} or in {table.describe(second)}. "
-        f"Pass --label {table.handle(first)} or --label {table.handle(second)}.",
+        f"Pass --label {table.option_value(first)} or --label {table.option_value(second)}.",
         table.top,
         first + 1,
     )
 
 
 def _find(table: Table, wanted: Column, flag: str) -> int:
-    """Return the column of this name or, failing that, of this number."""
-    for key in (str, name_key) if isinstance(wanted, str) and table.has_header else ():
+    """Return the position of the column with the name or number `wanted`, which `flag` gave."""
+    may_be_name = isinstance(wanted, str) and table.has_header
+    name_keys = (str, name_key) if may_be_name else ()
+    for key in name_keys:
         found = [j for j, name in enumerate(table.names) if key(name) == key(str(wanted))]
         if len(found) > 1:
             problem = f"Columns {listing(j + 1 for j in found)} are all named {quoted(str(wanted))}"
@@ -174,24 +192,34 @@ def _find(table: Table, wanted: Column, flag: str) -> int:
 
 
 def _reason_to_skip(table: Table, j: int, is_first: bool, may_be_label: bool, task: str) -> str:
-    """Return why a column is no feature, or "" if it may be one."""
-    name, n = name_key(table.names[j]), len(table.lines)
+    """Return why column j is left out of training, such as "row names", or "" if it is not."""
+    n = len(table.lines)
     if _has_row_names(table, j, is_first) and len(table.values(j)) == min(n, SAMPLE_ROWS):
         return "row names"
-    if task == "one-class" and is_label_name(name):
+    if task == "one-class" and is_label_name(table.names[j]):
         return "labels, which one class does without"
-    handle = table.handle(j)
+    option_value = table.option_value(j)
     if _is_named_identifier(table, j) and len(table.values(j, None)) == n:
         option = "--categorical" if j in table.text_columns else "--numeric"
-        return f"an identifier, for its name. To keep it: {option} {handle}"
-    if j in table.text_columns and not may_be_label:
-        entries = [clean(cell) for cell in table.cells[:, j] if not is_missing(cell)]
-        if len(set(map(str.casefold, entries))) == len(entries) >= max(_FEWEST_UNIQUE, n / 2):
-            _refuse_units(table, j)
-            return (
-                f"an identifier, since its text never repeats. To keep it: --categorical {handle}"
-            )
+        return f"an identifier, for its name. To keep it: {option} {option_value}"
+    if j in table.text_columns and not may_be_label and _never_repeats(table, j):
+        _refuse_units(table, j)
+        return (
+            f"an identifier, since its text never repeats. To keep it: --categorical {option_value}"
+        )
     return ""
+
+
+def _never_repeats(table: Table, j: int) -> bool:
+    """Return whether a text column is filled in at least half its rows, and differs in each."""
+    counts = table.counts[j]
+    fewest = max(_FEWEST_UNIQUE, len(table.lines) / 2)
+    if len(counts) < fewest:
+        return False
+    entries = [cell for cell in counts if not is_missing(cell)]
+    filled_rows = sum(counts[cell] for cell in entries)
+    distinct = {clean(cell).casefold() for cell in entries}
+    return len(distinct) == filled_rows and filled_rows >= fewest
 
 
 def _has_row_names(table: Table, j: int, is_first: bool) -> bool:
@@ -209,15 +237,23 @@ def _is_named_identifier(table: Table, j: int) -> bool:
 
 
 def _refuse_units(table: Table, j: int) -> None:
-    """Refuse a column of text that is really one of numbers, each with its unit."""
+    """Raise DataFileError if a text column mostly holds numbers with one unit, such as 12 kg.
+
+    A few values that repeat often, such as 3G, 4G and 5G, are levels and are accepted.
+    """
     if j not in table.text_columns:
         return
-    entries = [cell for cell in dict.fromkeys(table.cells[:, j]) if not is_missing(cell)]
-    units = {cell: hit.groups() for cell in entries if (hit := _QUANTITY.fullmatch(clean(cell)))}
+    entries = [cell for cell in table.counts[j] if not is_missing(cell)]
+    if len(entries) <= _FEW_LEVELS and len(table.lines) >= _FEW_LEVELS * len(entries):
+        return
+    matches = {cell: _QUANTITY.fullmatch(clean(cell)) for cell in entries}
+    units = {cell: match.groups() for cell, match in matches.items() if match}
     for unit, count in Counter(filter(any, units.values())).most_common(1):
         if 2 * count > max(len(entries), 2):
             cell = next(cell for cell in units if units[cell] == unit)
-            raise table.fault(j, cell, f"has a unit. Remove the units, {table.ways_out(j)}")
+            raise table.cell_error(
+                j, cell, f"has a unit. Remove the units, {table.column_advice(j)}"
+            )
 
 
 def _refuse_identifier(table: Table, j: int, is_first: bool) -> None:
@@ -225,15 +261,15 @@ def _refuse_identifier(table: Table, j: int, is_first: bool) -> None:
     if _is_named_identifier(table, j) or _has_row_names(table, j, is_first):
         evidence = "has the name of an identifier" if table.names[j] else "has no name"
     elif _numbers_rows(table, j):
-        evidence = "numbers them"
+        evidence = "holds whole numbers that are consecutive or only rise"
     else:
         return
-    handle = table.handle(j)
-    as_number = "" if j in table.text_columns else f"--numeric {handle} or "
+    option_value = table.option_value(j)
+    as_number = "" if j in table.text_columns else f"--numeric {option_value} or "
     raise DataFileError(
         f"The rows may be identified by {table.describe(j)}, which {evidence}. Leave it out with "
-        f"--ignore {handle}, or with --group {handle} under --cv. If it is a feature, pass "
-        f"{as_number}--categorical {handle}.",
+        f"--ignore {option_value}, or with --group {option_value} under --cv. If it is a feature, pass "
+        f"{as_number}--categorical {option_value}.",
         table.top,
         j + 1,
     )
@@ -275,28 +311,40 @@ def _is_outcome(table: Table, j: int) -> bool:
 
 
 def _default_label(table: Table, free: list[int], task: str, notes: list[str]) -> int:
-    """Return the column of labels among the `free` ones, or refuse if two have a claim."""
-    first, last, n = free[0], free[-1], min(len(table.lines), SAMPLE_ROWS)
+    """Return the label column among the `free` ones, or raise if two are equally likely.
+
+    It is the one with a name such as "label", else the only text column if that is first, else the
+    last.
+    """
+    first = free[0]
+    last = free[-1]
+    n = min(len(table.lines), SAMPLE_ROWS)
     texts = [j for j in free if j in table.text_columns]
     named = [j for j in free if is_label_name(table.names[j])]
     if task == "regression":
-        named, texts = [j for j in named if j not in texts], []
-    label, reason, outcomes = last, "as the last", table.values(last, None)
+        named = [j for j in named if j not in texts]
+        texts = []
+    label = last
+    reason = "as the last"
+    outcomes = table.values(last, None)
     if named and last not in named:
-        label, reason = named[0], "for its name"
+        label = named[0]
+        reason = "for its name"
         if len(named) > 1 or len(outcomes) == 2 < len(table.values(label, None)):
-            raise two_label_columns(table, *[*named, last][:2])
+            raise _ambiguous_label_error(table, label, named[1] if len(named) > 1 else last)
     elif not named and texts == [first] and len(table.values(first)) <= max(2, n // 2):
-        label, reason = first, "as the only one with text"
+        label = first
+        reason = "as the only one with text"
         if len(outcomes) == 2 < n and outcomes <= {"0", "1", "-1", "+1", "2"}:
-            raise two_label_columns(table, first, last)
+            raise _ambiguous_label_error(table, first, last)
     elif not named and task == "classification" and len(outcomes) > 2 and _is_outcome(table, first):
-        raise two_label_columns(table, first, last)
+        raise _ambiguous_label_error(table, first, last)
     holds_text = task == "regression" and label in table.text_columns
     if holds_text or (label in table.date_columns and not named):
         content = "text, and a regression needs numbers" if holds_text else "dates"
         raise DataFileError(
-            f"The last, {table.describe(label)}, holds {content}. Name the labels with --label.",
+            f"By default the labels are in {table.describe(label)}, which holds {content}. "
+            "Name the label column with --label.",
             table.top,
             label + 1,
         )
@@ -307,7 +355,10 @@ def _default_label(table: Table, free: list[int], task: str, notes: list[str]) -
 def matching_roles(
     table: Table, chosen: Roles, layout: Layout, classes: list[str], notes: list[str]
 ) -> Roles:
-    """Complete the roles for a test file, with the features in the order of training."""
+    """Return the roles of a test table's columns, with the features in their training order.
+
+    Columns are matched by name if both files have a header, and otherwise by position.
+    """
     if table.has_header and layout.names:
         return _match_names(table, chosen, layout, layout.names, notes)
     roles = _match_positions(table, chosen, layout, classes)
@@ -315,7 +366,8 @@ def matching_roles(
         notes.append("Matched the columns by position, since only one of the files has a header.")
     if roles.label is None and layout.label is not None:
         notes.append("Read without labels: the features account for every column.")
-    if skipped := [j for j in roles.ignored if j not in chosen.ignored]:
+    skipped = [j for j in roles.ignored if j not in chosen.ignored]
+    if skipped:
         notes.append(f"Skipped as in training: {listing(skipped, table.describe)}.")
     return roles
 
@@ -323,34 +375,53 @@ def matching_roles(
 def guessed_layout(
     table: Table, chosen: Roles, features: Features, classes: list[str], notes: list[str]
 ) -> Layout:
-    """Return a layout for a model from arrays, with the labels in a spare column of classes."""
+    """Return the layout by which to read a test table for a model that was trained on arrays.
+
+    The label column is an extra column with a name such as "label", or one that holds only
+    `classes`. For a regression that is matched by position, it is otherwise the last column.
+    """
     if features.zero_based is not None:
         raise DataFileError("--zero-based is for LIBSVM text, and this is a table. Drop it.")
-    d, names = features.n_features, features.feature_names
-    free, spare = chosen.free(table) if chosen.label is None else [], []
-    if by_name := table.has_header and names:
-        taken = set(map(name_key, by_name))
-        spare = [j for j in free if name_key(table.names[j]) not in taken]
+    d = features.n_features
+    names = features.feature_names
+    by_name = table.has_header and bool(names)
+    free = chosen.free(table) if chosen.label is None else []
+    spare = []
+    if by_name:
+        feature_keys = set(map(name_key, names or ()))
+        spare = [j for j in free if name_key(table.names[j]) not in feature_keys]
     elif len(free) == d + 1:
         spare = [j for j in free if j in (free[0], free[-1]) or is_label_name(table.names[j])]
     found = [j for j in spare if is_label_name(table.names[j])]
-    found = found or [j for j in spare if _holds_classes(table, j, classes)]
+    if not found:
+        found = [j for j in spare if _holds_classes(table, j, classes)]
     if len(found) > 1:
-        raise two_label_columns(table, *found[:2])
-    for j in found or spare[-1:] * (not by_name and not classes):
-        notes.append(f"Took the labels from {table.describe(j)}. For another: --label.")
-    at = free.index(found[0]) if found and not by_name else d
-    name = table.names[found[0]] if found and by_name else "label"
-    return Layout("csv", d, names=names and (*names[:at], name, *names[at:]), label=at)
+        raise _ambiguous_label_error(table, found[0], found[1])
+    if not found and not by_name and not classes:
+        found = spare[-1:]
+
+    position = d
+    label_name = "label"
+    if found:
+        notes.append(f"Took the labels from {table.describe(found[0])}. For another: --label.")
+        if by_name:
+            label_name = table.names[found[0]]
+        else:
+            position = free.index(found[0])
+    if names:
+        names = (*names[:position], label_name, *names[position:])
+    return Layout("csv", d, names=names, label=position)
 
 
 def _holds_classes(table: Table, j: int, classes: list[str]) -> bool:
+    """Return whether every entry in the first rows of column j is one of the `classes`."""
     return set(map(class_key, table.values(j))) <= set(map(class_key, classes))
 
 
 def _match_names(
     table: Table, chosen: Roles, layout: Layout, names: tuple[str, ...], notes: list[str]
 ) -> Roles:
+    """Return the roles of a test table's columns, found by the training file's column `names`."""
     free = chosen.free(table)
     found: dict[int | None, int] = {}
     # Exact spellings go first, so that "x" and "X" stay apart. Equal names pair off in order.
@@ -361,7 +432,8 @@ def _match_names(
         for at, name in enumerate(names):
             if at not in found and columns.get(key(name)):
                 found[at] = columns[key(name)].pop()
-    if missing := [names[at] for at in layout.features if at not in found]:
+    missing = [names[at] for at in layout.features if at not in found]
+    if missing:
         raise DataFileError(
             f"The training file's features {listing(missing)} are not among the columns here "
             f"({listing(table.names[j] for j in free)}). Add or rename them, or delete "
@@ -374,7 +446,8 @@ def _match_names(
         if name_key(table.names[j]) in used:
             problem = f"More columns are named {quoted(table.names[j])} than in the training file"
             raise DataFileError(f"{problem}. Leave one out: --ignore {j + 1}.", table.top, j + 1)
-    if extra := sorted(set(free) - {*roles.features, roles.label, roles.weight}):
+    extra = sorted(set(free) - {*roles.features, roles.label, roles.weight})
+    if extra:
         notes.append(f"Skipped as no feature: {listing(extra, table.describe)}.")
     return replace(roles, ignored=(*chosen.ignored, *extra))
 
@@ -390,16 +463,23 @@ def _filled(chosen: Roles, layout: Layout, found: dict[int | None, int]) -> Role
 
 
 def _match_positions(table: Table, chosen: Roles, layout: Layout, classes: list[str]) -> Roles:
-    """Match by counting: the label, the weight and the ignored columns may each be absent."""
+    """Return the roles of a test table's columns, found by their positions in training.
+
+    The label, the weight and the ignored columns may each be absent. Raises DataFileError if the
+    number of columns and their content do not show which are.
+    """
     pairs = (layout.label, chosen.label), (layout.weight, chosen.weight)
     optional = [[at] for at, given in pairs if at is not None and given is None]
-    optional += [list(layout.ignored)] * bool(layout.ignored and not chosen.ignored)
+    if layout.ignored and not chosen.ignored:
+        optional.append(list(layout.ignored))
     subsets = (part for count in range(4) for part in combinations(optional, count))
     choices = [sorted(sum(part, layout.features)) for part in subsets]
-    free, every = chosen.free(table), sorted(set(range(len(table.names))) - chosen.taken)
+    free = chosen.free(table)
+    every = sorted(set(range(len(table.names))) - chosen.taken)
     # An empty cell at either end is a gap, not a margin, if the count is right with it.
     for columns in ([j for j in every if j <= max(free, default=0)], free, every):
-        if positions := [choice for choice in choices if len(choice) == len(columns)]:
+        positions = [choice for choice in choices if len(choice) == len(columns)]
+        if positions:
             break
     else:
         raise DataFileError(

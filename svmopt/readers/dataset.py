@@ -1,14 +1,18 @@
 """What a reader returns: the data, and how its file was laid out."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from svmopt.data.arrays import Matrix
 from svmopt.pickling import public
 from svmopt.readers import limits
 from svmopt.readers.errors import DataFileError
+
+#: One label for each row: integers, floats or strings.
+Labels: TypeAlias = NDArray[Any]
 
 _REQUIRED_KEYS = ("format", "n_features", "zero_based", "names", "label", "weight", "ignored")
 
@@ -63,6 +67,7 @@ class Layout:
     has_units: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
+        """Raise DataFileError if a field has the wrong type or contradicts another."""
         _require(self.format in ("csv", "libsvm"), "format must be 'csv' or 'libsvm'")
         most = limits.COLUMNS if self.format == "csv" else limits.INDEX + 1
         _require(
@@ -79,7 +84,7 @@ class Layout:
             all(isinstance(text, str | None) for text in texts),
             "delimiter, date_format and encoding must be strings or null",
         )
-        others = self._others
+        others = self._non_features
         if self.format == "libsvm":
             _require(not (others or self.names or self.is_raw), "LIBSVM text has no columns")
             return
@@ -91,8 +96,10 @@ class Layout:
             are_columns and len(set(positions)) == len(positions),
             f"positions must differ, and be from 0 to {width - 1}",
         )
-        kinds = list(map(type, self.names)) if type(self.names) is tuple else self.names
-        _require(kinds in (None, [str] * width), f"names must be {width} strings, or null")
+        if self.names is not None:
+            are_names = type(self.names) is tuple and all(type(name) is str for name in self.names)
+            rule = f"names must be {width} strings, or null"
+            _require(are_names and len(self.names) == width, rule)
 
     @property
     def is_raw(self) -> bool:
@@ -100,13 +107,14 @@ class Layout:
         return bool(self.categorical or self.dates) or self.has_gaps
 
     @property
-    def _others(self) -> list[int]:
+    def _non_features(self) -> list[int]:
+        """The positions of the label column, the weight column and the ignored columns."""
         return [at for at in (self.label, self.weight) if at is not None] + list(self.ignored)
 
     @property
     def features(self) -> list[int]:
         """The positions of a table's feature columns."""
-        others = set(self._others)
+        others = set(self._non_features)
         return [at for at in range(self.n_features + len(others)) if at not in others]
 
     @property
@@ -119,7 +127,7 @@ class Layout:
         return _recast(vars(self), tuple, list)
 
     @classmethod
-    def from_json(cls, data: Any) -> Self:
+    def from_json(cls, data: dict[str, Any]) -> Self:
         """Return the layout that `to_json` described, or raise `DataFileError`."""
         known = {field.name for field in fields(cls)}
         is_complete = isinstance(data, dict) and set(_REQUIRED_KEYS) <= set(data) <= known
@@ -128,10 +136,12 @@ class Layout:
 
 
 def _recast(members: dict[str, Any], old: type, new: type) -> dict[str, Any]:
+    """Return a copy of a dict in which each value of type `old` is converted to `new`."""
     return {key: new(value) if isinstance(value, old) else value for key, value in members.items()}
 
 
 def _require(condition: bool, rule: str) -> None:
+    """Raise DataFileError, saying that a layout breaks `rule`, unless `condition` holds."""
     if not condition:
         raise DataFileError(f"The layout is not valid: {rule}. Read the training file again.")
 
@@ -139,7 +149,10 @@ def _require(condition: bool, rule: str) -> None:
 @public
 @dataclass(frozen=True)
 class Features:
-    """Stands in for a `Layout` when only the features are known. The file tells the rest."""
+    """The number and names of a model's features, for a model that was trained on arrays.
+
+    `read_like` takes it in the place of a `Layout`, and finds the rest from the file.
+    """
 
     n_features: int
     feature_names: tuple[str, ...] | None = None
@@ -172,8 +185,8 @@ class Dataset:
         A number for each row, shared by the rows that have one entry in the column of groups.
     """
 
-    X: Any
-    labels: NDArray[Any] | None
+    X: Matrix
+    labels: Labels | None
     weights: NDArray[np.float64] | None
     lines: NDArray[np.int64]
     layout: Layout
@@ -186,6 +199,7 @@ class Dataset:
         return self.layout.feature_names
 
     def __repr__(self) -> str:
+        """Return the format and the numbers of rows, features and classes."""
         n, d = self.X.shape
         classes = None if self.labels is None else len(np.unique(self.labels))
         return f"Dataset(format={self.layout.format!r}, {n=}, {d=}, {classes=})"

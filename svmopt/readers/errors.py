@@ -1,4 +1,4 @@
-"""The readers' one error."""
+"""The error that the readers raise, and the context managers that complete it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,11 +16,15 @@ class DataFileError(ValueError):
     """
 
     def __init__(self, problem: str, line: int | None = None, column: int | None = None) -> None:
+        """Store the description of the problem, and its line and column if they are known."""
         super().__init__(problem)
-        self.problem, self.line, self.column = problem, line, column
+        self.problem = problem
+        self.line = line
+        self.column = column
         self.path: str | None = None
 
     def __str__(self) -> str:
+        """Return the message, preceded by the path, line and column where they are known."""
         parts = (
             self.path and clipped(self.path, 250),
             self.line and f"line {self.line}",
@@ -32,7 +36,7 @@ class DataFileError(ValueError):
 
 @contextmanager
 def naming(path: str) -> Iterator[None]:
-    """Make an error say which file it is about."""
+    """Set `path` on any `DataFileError` that is raised in the block and has no path yet."""
     try:
         yield
     except DataFileError as error:
@@ -42,18 +46,26 @@ def naming(path: str) -> Iterator[None]:
 
 @contextmanager
 def reported(kind: str, extra: str = "") -> Iterator[None]:
-    """Turn a library's failure on a `kind` of file, which can be of any type, into our error."""
+    """Turn any exception from a parsing library in the block into a `DataFileError`.
+
+    `kind` names the type of file in the message. `extra` is the pip extra that installs the
+    library, which the message suggests if an import fails.
+    """
     try:
         yield
     except (DataFileError, MemoryError):
         raise
+    except ImportError as error:
+        install = f"Run pip install 'svmopt[{extra}]', or save" if extra else "Save"
+        raise DataFileError(
+            f"This {kind} needs a library that is not installed ({clipped(str(error), 100)}). "
+            f"{install} the data as plain CSV."
+        ) from error
     except Exception as error:
-        problem = "is cut short, damaged or encrypted", "Copy or export it again"
-        if isinstance(error, ImportError):
-            install = f"Run pip install 'svmopt[{extra}]', or save" if extra else "Save"
-            problem = "needs a library that is absent", f"{install} the data as plain CSV"
-        cause = clipped(str(error), 100)
-        raise DataFileError(f"This {kind} {problem[0]} ({cause}). {problem[1]}.") from error
+        raise DataFileError(
+            f"This {kind} is cut short, damaged or encrypted ({clipped(str(error), 100)}). "
+            "Copy or export it again."
+        ) from error
 
 
 def quoted(text: str) -> str:

@@ -1,20 +1,23 @@
-"""The grid of text cells that every format is loaded into, from delimited text or a data frame."""
+"""The grid of text cells that every table format is loaded into, and the CSV parser."""
 
 import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from svmopt.data.arrays import Indices
+from svmopt.data.arrays import Indices, Mask
 from svmopt.data.cells import NESTED, is_number, spell
 from svmopt.display.words import shown
 from svmopt.readers import limits
 from svmopt.readers.errors import DataFileError
+
+if TYPE_CHECKING:
+    from pandas import DataFrame, Series
 
 # Rarest first: a table of semicolons may be full of commas, but not the reverse.
 # A space stands for any run of spaces and tabs.
@@ -39,11 +42,16 @@ class Grid:
 
 
 def grid_of_text(lines: list[str], delimiter: str | None, notes: list[str]) -> Grid:
-    """Return the grid of delimited text. With no `delimiter`, the text decides it."""
-    if declared := re.fullmatch(r'(?i)"?sep=([^\w"])"?[,;\s]*', lines[0]):  # Excel's convention
+    """Split lines of delimited text into a grid. If `delimiter` is None, it is detected."""
+    declared = re.fullmatch(r'(?i)"?sep=([^\w"])"?[,;\s]*', lines[0])  # Excel's convention
+    if declared:
         notes.append("Skipped line 1, which names the delimiter.")
-        lines, delimiter = ["", *lines[1:]], declared[1] if delimiter is None else delimiter
-    mark = _detect(lines) if delimiter is None else _WORDS.get(delimiter.lower(), delimiter)
+        lines = ["", *lines[1:]]
+        if delimiter is None:
+            delimiter = declared[1]
+    mark = (
+        _detect_delimiter(lines) if delimiter is None else _WORDS.get(delimiter.lower(), delimiter)
+    )
     if len(mark) != 1 or mark.isalnum() or mark in '"\r\n\0.+-':
         raise DataFileError(
             f"{shown(mark)} cannot separate cells. Give --delimiter one character that is no "
@@ -65,13 +73,15 @@ def grid_of_text(lines: list[str], delimiter: str | None, notes: list[str]) -> G
         cells[np.arange(width) < widths[:, None]] = flat
     empty = [k + 1 for k in starts[~is_filled].tolist() if marks[k] or '"' in parts[k]]
     if not is_filled.all():
-        cells, widths, starts = cells[is_filled], widths[is_filled], starts[is_filled]
+        cells = cells[is_filled]
+        widths = widths[is_filled]
+        starts = starts[is_filled]
     return Grid(cells, starts + 1, widths, mark, lines, empty_lines=np.array(empty, np.intp))
 
 
 def _split(
     lines: list[str], mark: str, marks: Indices, may_retry: bool = True
-) -> tuple[NDArray[np.object_], Indices, Indices, NDArray[np.bool_]]:
+) -> tuple[NDArray[np.object_], Indices, Indices, Mask]:
     """Split the lines at `mark`, of which line k has ``marks[k]``.
 
     Returns all the cells in one flat array, and for each row its number of cells, its first line
@@ -81,10 +91,13 @@ def _split(
     # A last, empty line is a row of its own, unless a quote is still open.
     ended = (f"{line}\n" for line in [*lines, ""])
     reader = csv.reader(ended, delimiter=mark, skipinitialspace=True)
-    widths, starts, is_filled = [], [0], []
+    widths: list[int] = []
+    starts = [0]
+    is_filled: list[bool] = []
 
     # Keeping a list for each row would make the garbage collector's time grow faster than n.
     def cells() -> Iterator[str]:
+        """Yield every cell of the file, and record each row's width and first line."""
         try:
             for row in reader:
                 widths.append(len(row))
@@ -115,16 +128,18 @@ def _split(
     return flat, np.array(widths), np.array(starts[:n]), np.array(is_filled[:n])
 
 
-def grid_of_frame(frame: Any) -> Grid:
+def grid_of_frame(frame: "DataFrame") -> Grid:
     """Return the grid of a pandas data frame, with its names as line 1."""
-    n, width = len(frame) + 1, frame.shape[1]
+    n = len(frame) + 1
+    width = frame.shape[1]
     cells = np.empty((n, width), object)
     for j, (name, column) in enumerate(frame.items()):
-        cells[0, j], cells[1:, j] = str(name), spelt(column)
+        cells[0, j] = str(name)
+        cells[1:, j] = text_cells(column)
     return Grid(cells, np.arange(1, n + 1), np.full(n, width), has_names=True)
 
 
-def spelt(column: Any) -> NDArray[np.object_]:
+def text_cells(column: "Series") -> NDArray[np.object_]:
     """Return a pandas series as text cells. Equal entries share one string."""
     if column.dtype.type in (list, dict):
         return np.full(len(column), NESTED, object)
@@ -132,19 +147,19 @@ def spelt(column: Any) -> NDArray[np.object_]:
     return np.array([*map(spell, entries.tolist()), ""], object)[codes]  # a gap has the code -1
 
 
-def _detect(lines: list[str]) -> str:
-    """Return the delimiter that sets numbers free. csv.Sniffer takes decimal commas for one."""
+def _detect_delimiter(lines: list[str]) -> str:
+    """Return the delimiter that best splits the lines into numbers and words.
+
+    Raises DataFileError if commas may be either delimiters or decimal marks. `csv.Sniffer` is not
+    used, because it takes a decimal comma for a delimiter.
+    """
     # The end of the sample is past any title, and the start of a line is enough to judge by.
     content = (line[:400] for line in lines if line.strip(" \t,;") and not line.startswith("#"))
-    sample = [
-        re.sub(r'"((?:[^"]|"")*)"', lambda cell: "0" if is_number(cell[1]) else "x", line).strip(
-            " "
-        )
-        for line in list(islice(content, 200))[-30:]
-    ]
+    sample = [_mask_quoted_cells(line) for line in list(islice(content, 200))[-30:]]
     rows = {mark: [line.split(mark.strip(" ") or None) for line in sample] for mark in _DELIMITERS}
     votes = {mark: sum(map(_is_well_split, rows[mark])) for mark in _DELIMITERS}
-    if not (best := max(votes.values())):
+    best = max(votes.values())
+    if not best:
         return next((mark for mark in _DELIMITERS if sample and mark in sample[-1]), ",")
     delimiter = next(mark for mark in _DELIMITERS if 2 * votes[mark] > best)
     commas = [cell for cells in rows[" "] for cell in cells if "," in cell]
@@ -154,14 +169,20 @@ def _detect(lines: list[str]) -> str:
             "Pass --delimiter space or --delimiter comma.",
             next(k for k, line in enumerate(lines, 1) if "," in line),
         )
-    if delimiter == " ":  # as in "yes,Room 1", where a space frees a number by chance
+    if delimiter == " ":  # as in "yes,Room 1", where a space happens to split off a number
         joined = [[cell for cell in cells if not is_number(cell)] for cells in rows[" "]]
         return next((mark for mark in ";|," if all(mark in "".join(row) for row in joined)), " ")
     return delimiter
 
 
 def _is_well_split(cells: list[str]) -> bool:
-    """Return whether the split sets numbers free and leaves none joined to each other."""
+    """Return whether a split line has a numeric cell, and no cell of several numbers."""
     texts = [re.split(r"[\s;|]+", cell.strip()) for cell in cells if not is_number(cell)]
     ends = (pair for words in texts if len(words) > 1 for pair in (words[:2], words[-2:]))
     return len(cells) > max(1, len(texts)) and not any(all(map(is_number, pair)) for pair in ends)
+
+
+def _mask_quoted_cells(line: str) -> str:
+    """Return a line with each quoted cell replaced by 0 if it is a number, and otherwise by x."""
+    masked = re.sub(r'"((?:[^"]|"")*)"', lambda cell: "0" if is_number(cell[1]) else "x", line)
+    return masked.strip(" ")

@@ -1,18 +1,20 @@
-"""From labels as they were typed to classes or targets."""
+"""Convert the text of a label column to classes, or to the targets of a regression."""
 
 import math
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from svmopt.data.arrays import Matrix
 from svmopt.data.cells import (
-    FAULTS,
+    INVALID_CELLS,
+    case_conflicts,
     clean,
-    doubtful_spellings,
     is_missing,
     is_missing_number,
     loose_level,
@@ -20,13 +22,14 @@ from svmopt.data.cells import (
 )
 from svmopt.display.words import counted, listing
 from svmopt.readers import limits
+from svmopt.readers.dataset import Labels
 from svmopt.readers.errors import DataFileError, quoted
 
 _MAYBE_WORDS = ("NA", "Na", "na", "None", ".")  # gaps, or North America, sodium and no symptom
 
 
 def label_key(spelling: str, decimal: str | None = None, below: float = 2**53) -> float | str:
-    """Return what all spellings of one label have in common.
+    """Return a label's numeric value if it is below `below`, and otherwise its lower-case text.
 
     >>> label_key("+1") == label_key("1.0"), label_key(" Yes") == label_key("YES")
     (True, True)
@@ -41,11 +44,14 @@ def label_key(spelling: str, decimal: str | None = None, below: float = 2**53) -
 
 
 def class_key(spelling: str, decimal: str | None = None) -> float | str:
-    """Return `label_key` of plain letters, without the final full stop that C4.5's files add."""
+    """Return the key under which the spellings of a class are merged.
+
+    It is `label_key` of the text without full-width letters or a final full stop, as in ``>50K.``.
+    """
     return label_key(loose_level(spelling.strip()) or spelling, decimal)
 
 
-def find_label(spelling: str, labels: list[Any]) -> int | None:
+def find_label(spelling: str, labels: Sequence[object]) -> int | None:
     """Return the position of the one label that a user means by `spelling`, or None."""
     for key in (str, label_key):
         found = [k for k, label in enumerate(labels) if key(str(label)) == key(spelling)]
@@ -56,7 +62,10 @@ def find_label(spelling: str, labels: list[Any]) -> int | None:
 
 @dataclass(frozen=True)
 class LabelColumn:
-    """The label of each row as it is spelt, with the row's line and the column's number."""
+    """The text of each row's label, with what is needed to parse it and to locate an error.
+
+    `lines` are the rows' line numbers, `column` counts from 1, and `decimal` is the decimal mark.
+    """
 
     spellings: list[str]
     lines: NDArray[np.int64]
@@ -65,11 +74,11 @@ class LabelColumn:
 
     def merged(
         self, notes: list[str], letter_case: str | None = None, is_categorical: bool = False
-    ) -> NDArray[Any]:
+    ) -> Labels:
         """Return the training labels, with each class as a number or in its commonest spelling.
 
-        `letter_case` is the option ``--letter-case``. `is_categorical` says that the user has
-        vouched for classes that look like gaps or stray words.
+        `letter_case` is the option ``--letter-case``. With `is_categorical`, a label such as NA,
+        or a single word among numbers, is a class and not an error.
         """
         groups: dict[float | str, list[str]] = {}
         for spelling, _ in Counter(self.spellings).most_common():
@@ -81,15 +90,16 @@ class LabelColumn:
         words = [group for key, group in groups.items() if isinstance(key, str)]
         for group in words:
             is_stray = len(words) == 1 and len(numbers) > 1
-            self._check(group[0], is_stray, is_categorical)
-            if letter_case is None and (doubtful := doubtful_spellings(group)):
+            self._require_class(group[0], is_stray, is_categorical)
+            conflicts = case_conflicts(group) if letter_case is None else []
+            if conflicts:
                 raise self._error(
-                    next(text for text in group if clean(text) == doubtful[-1]),
-                    f"The labels {listing(doubtful)} differ only in letter case. Pass "
+                    next(text for text in group if clean(text) == conflicts[-1]),
+                    f"The labels {listing(conflicts)} differ only in letter case. Pass "
                     "--letter-case keep if they are different classes, or --letter-case merge.",
                 )
 
-        classes: NDArray[Any]
+        classes: Labels
         has_codes = any(re.match(r"\s*0\d", group[0]) for group in groups.values())
         if words or has_codes:
             classes = np.array([clean(group[0]) for group in groups.values()])
@@ -107,15 +117,16 @@ class LabelColumn:
                 )
 
         variants = [list(dict.fromkeys(map(str.strip, group))) for group in groups.values()]
-        if merges := [" = ".join(map(quoted, forms)) for forms in variants if len(forms) > 1]:
+        merges = [" = ".join(map(quoted, forms)) for forms in variants if len(forms) > 1]
+        if merges:
             notes.append(f"Merged spellings of a label: {listing(merges, str)}.")
         codes = {spelling: k for k, group in enumerate(groups.values()) for spelling in group}
         return classes[[codes[spelling] for spelling in self.spellings]]
 
-    def matched(self, classes: NDArray[Any], ignore: str, notes: list[str]) -> NDArray[Any] | None:
-        """Return the labels as items of `classes`, or None if they only hold the place.
+    def matched(self, classes: Labels, ignore: str, notes: list[str]) -> Labels | None:
+        """Return each label as one of the training `classes`, or None if all are placeholders.
 
-        `ignore` is what to pass to ``--ignore`` to do without the labels.
+        Raises DataFileError for any other label. The message suggests ``--ignore`` with `ignore`.
         """
         names = [str(label) for label in classes.tolist()]
         exact = {name: k for k, name in enumerate(names)}
@@ -127,12 +138,19 @@ class LabelColumn:
         if alike.keys().isdisjoint(keys.values()) and self._is_placeholder(keys, notes):
             return None
 
-        codes, respelt = {}, []
+        codes = {}
+        respelt = []
         for spelling, key in keys.items():
             text = spelling.strip()
             found = [exact[text]] if text in exact else alike.get(key, [])
             if len(found) > 1:  # some classes differ only in a full stop
                 found = [k for k in found if label_key(names[k]) == label_key(text)]
+            if not text:
+                raise self._error(
+                    spelling,
+                    f"The label is missing. Fill it in, or pass --ignore {ignore} to read the file "
+                    "without labels.",
+                )
             if len(found) != 1:
                 raise self._error(
                     spelling,
@@ -149,8 +167,12 @@ class LabelColumn:
             )
         return classes[[codes[spelling] for spelling in self.spellings]]
 
-    def targets(self, ignore: str | None, notes: list[str]) -> NDArray[Any] | None:
-        """Return a regression's targets. If `ignore` is given, they may only hold the place."""
+    def targets(self, ignore: str | None, notes: list[str]) -> Labels | None:
+        """Return the labels as the float targets of a regression. A missing one is an error.
+
+        `ignore` is given for a test file, as the value of ``--ignore`` that drops the column. The
+        result is then None if all the labels are placeholders.
+        """
         keys = {text: label_key(text, self.decimal, math.inf) for text in self.spellings}
         if ignore and self._is_placeholder(keys, notes):
             return None
@@ -162,23 +184,30 @@ class LabelColumn:
         return np.array([keys[spelling] for spelling in self.spellings])
 
     def _is_placeholder(self, keys: dict[str, float | str], notes: list[str]) -> bool:
+        """Return whether every label is 0 or every label is missing, and add a note if so."""
         # LIBSVM's format has no way to leave a label out, so its users write 0 throughout.
-        if found := set(keys.values()) == {0.0} or all(map(is_missing, keys)):
+        is_placeholder = set(keys.values()) == {0.0} or all(map(is_missing, keys))
+        if is_placeholder:
             seen = quoted(self.spellings[0])
             notes.append(f"Read without labels, since every row has a placeholder such as {seen}.")
-        return found
+        return is_placeholder
 
-    def _check(self, spelling: str, is_stray: bool, is_categorical: bool) -> None:
-        """Refuse a label that is no class. A stray label is the only word among numbers."""
+    def _require_class(self, spelling: str, is_stray: bool, is_categorical: bool) -> None:
+        """Raise DataFileError for a text label that is missing, too long or a likely mistake.
+
+        `is_stray` says that it is the only word among numeric labels. `is_categorical` allows that.
+        """
         text = clean(spelling)
         may_be_class = text in _MAYBE_WORDS or (is_stray and not is_missing(text))
         keep = f"pass --label {self.column} --categorical {self.column} if it is a class"
-        if text in FAULTS:
-            problem = FAULTS[text]
+        if text in INVALID_CELLS:
+            problem = INVALID_CELLS[text]
         elif may_be_class and is_categorical:
             return
         elif is_missing_number(text):
-            problem = "is missing. Fill it in or delete the row" + f", {keep}" * may_be_class
+            problem = "is missing. Fill it in or delete the row"
+            if may_be_class:
+                problem += f", {keep}"
         elif " # " in spelling:
             problem = "ends in a comment. Give the comment a line of its own"
         elif len(text) > limits.LABEL_LENGTH:
@@ -192,13 +221,14 @@ class LabelColumn:
         raise self._error(spelling, f"The label{seen} {problem}, {way_out}.")
 
     def _error(self, spelling: str, problem: str) -> DataFileError:
+        """Return a DataFileError located at the first row whose label is `spelling`."""
         return DataFileError(problem, int(self.lines[self.spellings.index(spelling)]), self.column)
 
 
-class Rows(NamedTuple):
-    """The content of a file of either format, with its labels still as they are spelt."""
+class ParsedRows(NamedTuple):
+    """The features, weights and line numbers of a file's rows, with the labels still as text."""
 
-    X: Any
+    X: Matrix
     labels: LabelColumn | None
     weights: NDArray[np.float64] | None
     lines: NDArray[np.int64]

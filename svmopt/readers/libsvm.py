@@ -17,7 +17,7 @@ from svmopt.display.words import counted
 from svmopt.readers import limits
 from svmopt.readers.dataset import Features, Layout
 from svmopt.readers.errors import DataFileError, quoted
-from svmopt.readers.labels import LabelColumn, Rows
+from svmopt.readers.labels import LabelColumn, ParsedRows
 
 _BLOCK = 2**15  # pairs converted at a time
 _PAIR = re.compile(r"(qid|[+-]?\d+):([^,;:|]*|[+-]?\d*,\d+)")
@@ -29,22 +29,24 @@ _AS_TABLE = "If the file is a table, pass --format csv."
 
 
 def looks_like_libsvm(lines: list[str]) -> bool | None:
-    """Return whether the lines are mostly pairs, or None if they hold only lone numbers."""
+    """Return whether most lines hold index:value pairs, or None if each is a single number."""
     contents = (line[:1000].partition("#")[0] for line in lines)
-    telling = (text.split() for text in contents if text.strip() and plain_number(text) is None)
+    split_lines = (text.split() for text in contents if text.strip() and plain_number(text) is None)
     pairs = others = 0
-    for fields in islice(telling, 100):
+    for fields in islice(split_lines, 100):
         # The first field may be a label. A time of day is one pair among many plain cells.
         found = [bool(_PAIR.fullmatch(field)) for field in fields[1:] or fields]
         if 2 * sum(found) > len(found):
             pairs += 1
         elif pairs or re.search(r"\d", "".join(fields)):
             others += 1
-    return pairs >= others if pairs else False if others else None
+    if not pairs and not others:
+        return None
+    return pairs >= others
 
 
 class IndexNote(str):
-    """A note that takes the indices for features, and so is not true of a kernel's file."""
+    """A note that describes LIBSVM indices as features. It is dropped for a precomputed kernel."""
 
 
 def layout_of_pairs(lines: list[str], features: Features, notes: list[str]) -> Layout:
@@ -73,20 +75,25 @@ def layout_of_pairs(lines: list[str], features: Features, notes: list[str]) -> L
 
 def read_libsvm(
     lines: list[str], decimal: str | None, like: Layout | None, notes: list[str]
-) -> tuple[Rows, Layout]:
-    """Return the rows, indexed as in `like` and at least as wide, and their layout."""
+) -> tuple[ParsedRows, Layout]:
+    """Parse the lines of LIBSVM text, and return its rows, with a sparse X, and their layout.
+
+    `like` is the layout of the training file, or None if this is that file. X then has the same
+    first index as in training, and at least as many columns.
+    """
     numbers, spellings, bodies = _rows(lines, notes)
     starts = np.cumsum([0, *(body.count(":") for body in bodies)])
     limits.enforce(starts[-1], limits.CELLS, "index:value pairs")
     blocks = []
     for part in slices(len(bodies), 1 + _BLOCK * len(bodies) // (1 + int(starts[-1]))):
-        pairs = _clean_pairs(" ".join(filter(None, bodies[part])), decimal)
+        pairs = _parse_pairs_fast(" ".join(filter(None, bodies[part])), decimal)
         if pairs is None:
             found = [pair for k in numbers[part] for pair in _pairs(lines, k, decimal)]
             pairs = np.array(found).reshape(-1, 2)
         blocks.append((pairs[:, 0].astype(np.int32), pairs[:, 1].copy()))
     indices, values = map(np.concatenate, zip(*blocks, strict=True))
-    notes += ["Read ',' as the decimal mark."] * any("," in body for body in bodies)
+    if any("," in body for body in bodies):
+        notes.append("Read ',' as the decimal mark.")
 
     row_lines = np.array(numbers, dtype=np.int64)
     labels = _labels(spellings, row_lines)
@@ -95,7 +102,11 @@ def read_libsvm(
     if like is None and not indices.size:
         raise DataFileError(f"No row has an index:value pair, so there is no feature. {_AS_TABLE}")
 
-    def fault(entry: int, problem: str, occurrence: int) -> DataFileError:
+    def error_at_pair(entry: int, problem: str, occurrence: int) -> DataFileError:
+        """Return an error located at pair number `entry` of the file.
+
+        `occurrence` says which pair with that index on the line is meant, from 0.
+        """
         number = numbers[starts.searchsorted(entry, "right") - 1]
         fields = _fields(lines, number)
         columns = [k for k, field in fields if plain_number(field.split(":")[0]) == indices[entry]]
@@ -108,7 +119,7 @@ def read_libsvm(
             "Here is an index 0, but the training data's indices start at 1. Write both files "
             "with the same indices; if both start at 0, add 0:0 to a training row."
         )
-        raise fault(int(indices.argmin()), problem, 0)
+        raise error_at_pair(int(indices.argmin()), problem, 0)
     width = int(indices.max(initial=0)) + zero_based
     layout = like or Layout("libsvm", width, zero_based)
     shape = len(numbers), max(width, layout.n_features)
@@ -117,7 +128,9 @@ def read_libsvm(
     if not X.has_canonical_format:
         indices = X.indices + (not zero_based)
         entry = np.setdiff1d(np.flatnonzero(np.diff(indices) == 0) + 1, starts)[0]
-        raise fault(entry, f"The index {indices[entry]} is repeated. Keep one value for it.", 1)
+        raise error_at_pair(
+            entry, f"The index {indices[entry]} is repeated. Keep one value for it.", 1
+        )
     X.eliminate_zeros()
 
     if has_zero and like is None:
@@ -128,13 +141,14 @@ def read_libsvm(
                 "kernel, pass --kernel precomputed."
             )
             notes.append(IndexNote(note))
-    if (beyond := width - layout.n_features) > 0:
+    beyond = width - layout.n_features
+    if beyond > 0:
         note = (
             f"The file has {counted(beyond, 'feature')} beyond the {layout.n_features:,} of the "
             "training file. They are kept, as 0 in every training row."
         )
         notes.append(IndexNote(note))
-    return Rows(X, labels, None, row_lines), layout
+    return ParsedRows(X, labels, None, row_lines), layout
 
 
 def split_line(line: str) -> tuple[str, str]:
@@ -150,26 +164,32 @@ def split_line(line: str) -> tuple[str, str]:
 
 def _rows(lines: list[str], notes: list[str]) -> tuple[list[int], list[str], list[str]]:
     """Return the line number, the label and the text of the pairs of every row."""
-    numbers, labels, bodies, has_queries = list[int](), [], [], False
+    numbers: list[int] = []
+    labels = []
+    bodies = []
+    has_queries = False
     for number, (label, body) in enumerate(map(split_line, lines), 1):
         if not (label or body):
             continue
         if not (numbers or is_number(label) or any(map(_PAIR.fullmatch, body.split()))):
             notes.append(f"Skipped line {number} as a title: {quoted(lines[number - 1])}.")
             continue
-        if query := _QUERY.match(body):
-            body, has_queries = body[query.end() :], True
+        query = _QUERY.match(body)
+        if query:
+            body = body[query.end() :]
+            has_queries = True
         numbers.append(number)
         labels.append(label)
         bodies.append(body)
     if not numbers:
         raise DataFileError(f"There are no rows, only comments or text. {_AS_TABLE}")
-    notes += ["Skipped the qid fields, which group rows for ranking."] * has_queries
+    if has_queries:
+        notes.append("Skipped the qid fields, which group rows for ranking.")
     return numbers, labels, bodies
 
 
-def _clean_pairs(text: str, decimal: str | None) -> Floats | None:
-    """Return (index, value) rows in one sweep, or None if anything needs a closer look."""
+def _parse_pairs_fast(text: str, decimal: str | None) -> Floats | None:
+    """Parse index:value pairs with NumPy into shape (k, 2), or return None if any is unusual."""
     if text and decimal != "," and _CLEAN_PAIRS.fullmatch(text):
         with suppress(ValueError):
             pairs = np.loadtxt([text.replace(":", " ")], comments=None).reshape(-1, 2)
@@ -179,13 +199,14 @@ def _clean_pairs(text: str, decimal: str | None) -> Floats | None:
 
 
 def _fields(lines: list[str], number: int) -> list[tuple[int, str]]:
-    """Return the column and the text of each pair on a line."""
+    """Return the field number, from 1, and the text of each index:value pair on line `number`."""
     label, body = split_line(lines[number - 1])
-    return list(enumerate(body.split(), 1 + bool(label)))[bool(_QUERY.match(body)) :]
+    fields = list(enumerate(body.split(), 2 if label else 1))
+    return fields[1:] if _QUERY.match(body) else fields
 
 
 def _pairs(lines: list[str], number: int, decimal: str | None) -> Iterator[tuple[float, float]]:
-    """Yield the pairs of a line one at a time, or say which is wrong."""
+    """Yield each (index, value) on line `number`. Raise DataFileError for an invalid pair."""
     for column, field in _fields(lines, number):
         index, colon, text = field.partition(":")
         value = plain_number(text, decimal or ("," if "," in text else "."))
@@ -209,10 +230,12 @@ def _pairs(lines: list[str], number: int, decimal: str | None) -> Iterator[tuple
 
 
 def _labels(spellings: list[str], lines: NDArray[np.int64]) -> LabelColumn | None:
+    """Return the labels of LIBSVM rows, or None if no row has one. Each must be a number."""
     if not any(spellings):
         return None
     for spelling in dict.fromkeys(spellings):
-        if (value := plain_number(spelling)) is not None and math.isfinite(value):
+        value = plain_number(spelling)
+        if value is not None and math.isfinite(value):
             continue
         problem = f"The label {quoted(spelling)} is not a number. Number the classes. {_AS_TABLE}"
         if not spelling:

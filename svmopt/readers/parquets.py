@@ -1,7 +1,9 @@
-"""Parquet: one file as a grid, and a folder or pattern of files as one Dask frame.
+"""Read Parquet: one file as a grid, and a folder or pattern of files as one Dask frame.
 
 Both take the types of their columns from `_columns`, so that a table means the same either way.
 """
+
+from __future__ import annotations
 
 import glob
 import io
@@ -9,7 +11,7 @@ import os
 import re
 from dataclasses import replace
 from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
@@ -19,6 +21,13 @@ from svmopt.display.words import listing, shown
 from svmopt.readers import limits
 from svmopt.readers.errors import DataFileError, naming, reported
 from svmopt.readers.grid import Grid, grid_of_frame
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import pandas as pd
+    import pyarrow as pa
+    from pyarrow.dataset import ParquetFileFragment
+    from pyarrow.parquet import FileMetaData
 
 MAGIC = b"PAR1"
 _ENDINGS = ".parquet", ".parq", ".pq"
@@ -43,13 +52,13 @@ def read_parquet(data: bytes) -> Grid:
     return typed_grid(frame, _categories(file.schema_arrow))
 
 
-def typed_grid(frame: Any, categories: set[str]) -> Grid:
+def typed_grid(frame: pd.DataFrame, categories: set[str]) -> Grid:
     """Return the grid of rows from Parquet, given the names of its categorical columns."""
     categorical = frozenset(j for j, name in enumerate(frame.columns) if name in categories)
     return replace(grid_of_frame(frame), categorical=categorical)
 
 
-def _unpacked(data: bytes, metadata: Any) -> Any:
+def _unpacked(data: bytes, metadata: FileMetaData) -> pa.Table:
     """Return a file's Arrow table, or refuse one that would be past a limit once it is decoded."""
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -75,11 +84,12 @@ def _unpacked(data: bytes, metadata: Any) -> Any:
     return table
 
 
-def _is_text(kind: Any) -> bool:
+def _is_text(kind: pa.DataType) -> bool:
+    """Return whether an Arrow type is one of the string or binary types."""
     return str(kind).removeprefix("large_").removesuffix("_view") in ("string", "binary")
 
 
-def _columns(schema: Any) -> dict[int, Any]:
+def _columns(schema: pa.Schema) -> dict[int, pa.Field]:
     """Return a file's fields by position, with plain types and a named pandas index first.
 
     An unnamed index is left out.
@@ -99,7 +109,7 @@ def _columns(schema: Any) -> dict[int, Any]:
     return fields
 
 
-def _categories(schema: Any) -> set[str]:
+def _categories(schema: pa.Schema) -> set[str]:
     """Return the names of the categorical columns. Only pandas records those of numbers."""
     import pyarrow as pa
 
@@ -108,12 +118,13 @@ def _categories(schema: Any) -> set[str]:
     return names | {field.name for field in schema if pa.types.is_dictionary(field.type)}
 
 
-def _to_pandas(table: Any) -> Any:
-    """Return a data frame in which a null changes the type of no column."""
+def _to_pandas(table: pa.Table) -> pd.DataFrame:
+    """Convert an Arrow table to a data frame whose dtypes do not depend on its having nulls."""
     import pandas as pd
     import pyarrow as pa
 
-    def nullable(kind: Any) -> Any:
+    def nullable(kind: pa.DataType) -> pd.api.extensions.ExtensionDtype | None:
+        """Return the nullable pandas dtype for an Arrow type, or None for the default."""
         if pa.types.is_boolean(kind):
             return pd.BooleanDtype()
         return pd.ArrowDtype(kind) if pa.types.is_nested(kind) or kind == pa.int64() else None
@@ -121,14 +132,15 @@ def _to_pandas(table: Any) -> Any:
     return table.to_pandas(ignore_metadata=True, types_mapper=nullable)
 
 
-def names_many(path: str) -> bool:
-    """Return whether `path` is a folder, or a pattern that is no file's own name."""
+def is_folder_or_pattern(path: str) -> bool:
+    """Return whether `path` is a folder, or a glob pattern that is not itself a file's name."""
     return os.path.isdir(path) or (glob.escape(path) != path and not os.path.lexists(path))
 
 
 def files_of(path: str) -> list[str]:
     """Return the absolute paths of the Parquet files that `path` names, part 2 before part 10."""
-    base, found = _base(path), []
+    base = _base(path)
+    found = []
     for match in [path] if os.path.exists(path) else glob.glob(path, recursive=True):
         inside = glob.glob(os.path.join(glob.escape(match), "**", "*"), recursive=True)
         found += [match, *filter(_is_parquet, inside)]
@@ -149,7 +161,7 @@ def files_of(path: str) -> list[str]:
 
 
 def _is_parquet(path: str) -> bool:
-    """Return whether a file has Parquet's first bytes, or its ending and so may be damaged."""
+    """Return whether a path is a file with Parquet's magic bytes or a Parquet extension."""
     if not os.path.isfile(path):
         return False
     with open(path, "rb") as file:
@@ -157,6 +169,7 @@ def _is_parquet(path: str) -> bool:
 
 
 def _refuse_logged_table(files: set[str]) -> None:
+    """Raise DataFileError if the files belong to a Delta Lake, Hudi or Iceberg table."""
     for folder in {folder for file in files for folder in Path(file).parents}:
         for pattern, name in _LOGS.items():
             if glob.glob(pattern, root_dir=folder):
@@ -167,9 +180,13 @@ def _refuse_logged_table(files: set[str]) -> None:
 
 
 class Folder(NamedTuple):
-    """The rows of many files as a Dask frame, and the names of two special kinds of column."""
+    """Many Parquet files as one Dask frame, with the names of some of its columns.
 
-    frame: Any
+    `categories` are the categorical columns. `partition_keys` are those that come from folders
+    named ``key=value``.
+    """
+
+    frame: dd.DataFrame
     categories: set[str]
     partition_keys: list[str]
 
@@ -211,26 +228,28 @@ def _base(path: str) -> str:
     return next(str(p) for p in (whole, *whole.parents) if is_literal or os.path.isdir(p))
 
 
-def _shared_schema(files: list[str]) -> tuple[Any, set[str]]:
+def _shared_schema(files: list[str]) -> tuple[pa.Schema, set[str]]:
     """Return the schema that fits every file, and the names of its categorical columns."""
     import pyarrow as pa
     from pyarrow.parquet import read_schema
 
-    schemas, categories = [], set()
+    schemas = []
+    categories = set()
     for file in files:
         with naming(file), reported("file is not Parquet, or"):
             stored = read_schema(file)
             schemas.append(pa.schema(_columns(stored).values()))
             categories |= _categories(stored)
-            if odd := set(schemas[-1].names) ^ set(schemas[0].names):
+            unshared = set(schemas[-1].names) ^ set(schemas[0].names)
+            if unshared:
                 raise DataFileError(
                     f"Only one of this file and {shown(os.path.basename(files[0]))} has the "
-                    f"columns {listing(sorted(odd))}. Give every file the same columns."
+                    f"columns {listing(sorted(unshared))}. Give every file the same columns."
                 )
     return pa.unify_schemas(schemas, promote_options="permissive"), categories
 
 
-def _partition_keys(files: list[str], base: str, stored: list[str]) -> list[Any]:
+def _partition_keys(files: list[str], base: str, stored: list[str]) -> list[pa.Field]:
     """Return a field for each ``key=value`` folder whose key is no column of the files."""
     import pyarrow as pa
 
@@ -240,7 +259,8 @@ def _partition_keys(files: list[str], base: str, stored: list[str]) -> list[Any]
         if sign and key not in stored:
             values.setdefault(key, set()).update({value} - {_NULL_PARTITION})
 
-    def type_of(entries: set[str]) -> Any:
+    def type_of(entries: set[str]) -> pa.DataType:
+        """Return the Arrow type that fits all the values of one partition key."""
         if all(re.fullmatch(r"-?(0|[1-9]\d{0,17})", entry) for entry in entries):
             return pa.int64()
         if entries <= {"true", "false"}:
@@ -251,14 +271,18 @@ def _partition_keys(files: list[str], base: str, stored: list[str]) -> list[Any]
     return [pa.field(key, type_of(values[key])) for key in sorted(values)]
 
 
-def _parts(file: Any, width: int) -> list[Any]:
-    """Return a file's row groups that have rows, in runs of about a chunk."""
+def _parts(file: ParquetFileFragment, width: int) -> list[ParquetFileFragment]:
+    """Split a Parquet file into runs of row groups, each of about 64 MB. Skip empty groups."""
     groups = [group for group in file.row_groups if group.num_rows]
     starts = np.cumsum([0, *(group.num_rows for group in groups)])[:-1]
-    runs, ids = starts * width // _CHUNK_ENTRIES, np.array([group.id for group in groups])
+    runs = starts * width // _CHUNK_ENTRIES
+    ids = np.array([group.id for group in groups])
     return [file.subset(row_group_ids=ids[runs == run].tolist()) for run in np.unique(runs)]
 
 
-def _read(part: Any, schema: Any, columns: list[str] | None = None) -> Any:
+def _read(
+    part: ParquetFileFragment, schema: pa.Schema, columns: list[str] | None = None
+) -> pd.DataFrame:
+    """Read some row groups of one Parquet file into a data frame, as one Dask partition."""
     with naming(part.path), reported("Parquet file"):
         return _to_pandas(part.to_table(schema=schema, columns=columns))

@@ -1,4 +1,4 @@
-"""The two ways in: a training file, and a file to be read as a training file was."""
+"""The readers' entry points: `read` for a training file, and `read_like` for a test file."""
 
 import os
 from collections.abc import Sequence
@@ -129,7 +129,8 @@ def read(
     given = Conventions(decimal, date_order, letter_case)
     _require_types(path, task=task, **options._asdict(), **given._asdict())
     notes: list[str] = []
-    groups, is_label_categorical = None, False
+    groups = None
+    is_label_categorical = False
     with naming(os.fspath(path)):
         _require_choice("task", task, _TASKS)
         _require_conventions(given)
@@ -228,18 +229,21 @@ def read_like(
                 f"--format {layout.format} if they are."
             )
         if isinstance(content, Grid):
-            spelt = [str(item) for item in known.tolist()]
-            expected = Expected(layout.feature_names or (), spelt, trained.has_units, every_row)
+            class_names = [str(item) for item in known.tolist()]
+            expected = Expected(
+                layout.feature_names or (), class_names, trained.has_units, every_row
+            )
             table = find_table(content, header, notes, expected)
-            refuse_named_totals(table)
             chosen = chosen_roles(table, named)
             if isinstance(layout, Features):
-                layout = guessed_layout(table, chosen, layout, spelt, notes)
-            roles = matching_roles(table, chosen, layout, spelt, notes)
+                layout = guessed_layout(table, chosen, layout, class_names, notes)
+            roles = matching_roles(table, chosen, layout, class_names, notes)
+            columns = dict(zip(layout.features, roles.features, strict=True))
+            refuse_named_totals(table, [columns[at] for at in layout.categorical])
             if every_row:
                 table = _with_every_row(table, roles, layout)
             rows, _ = read_values(table, roles, layout, given, classes is None, notes)
-            handle = None if roles.label is None else table.handle(roles.label)
+            label_option = None if roles.label is None else table.option_value(roles.label)
         else:
             others = [column for column in named.ignore if column != "label"]
             _refuse(_PAIRS, label=label, weight=weight, ignore=others)
@@ -248,13 +252,13 @@ def read_like(
             rows, _ = read_libsvm(content, decimal, layout, notes)
             if every_row and rows.labels is None:
                 _refuse_blank_lines(content, rows.lines, "1:0 for a row of zeros")
-            handle = None if named.ignore else "label"
-        if rows.labels is None or handle is None:
+            label_option = None if named.ignore else "label"
+        if rows.labels is None or label_option is None:
             labels = None
         elif classes is None:
-            labels = rows.labels.targets(handle, notes)
+            labels = rows.labels.targets(label_option, notes)
         else:
-            labels = rows.labels.matched(known, handle, notes)
+            labels = rows.labels.matched(known, label_option, notes)
         if every_row and isinstance(content, Grid) and content.source and len(table.names) == 1:
             _refuse_blank_lines(content.source, rows.lines, "NA for a gap", table.top)
     return Dataset(rows.X, labels, rows.weights, rows.lines, layout, tuple(notes))
@@ -279,10 +283,12 @@ def _content(
         _refuse("a file that is no workbook", sheet=sheet)
     if is_workbook or data.startswith(_PARQUET):
         _refuse("Excel or Parquet", delimiter=delimiter, encoding=encoding)
-        _refuse("Excel or Parquet, which is a table", format=format == "libsvm" or None)
+        if format == "libsvm":
+            _refuse("Excel or Parquet, which is a table", format=format)
         if is_workbook:
             return read_workbook(data, sheet, notes)
-        _refuse("Parquet, whose columns have names", no_header=header is False or None)
+        if header is False:
+            _refuse("Parquet, whose columns have names", no_header=True)
         return parquets.read_parquet(data)
     lines = decode_lines(data, encoding, training_encoding, notes)
     if format is None:
@@ -311,13 +317,19 @@ def _with_every_row(table: Table, roles: Roles, layout: Layout) -> Table:
     if inner.size:
         problem = "The row is empty, and skipping it would shift the later predictions. Delete it"
         if layout.is_raw and roles.label is not None:
-            problem += f", or pass --ignore {table.handle(roles.label)} to predict without labels"
+            problem += (
+                f", or pass --ignore {table.option_value(roles.label)} to predict without labels"
+            )
         raise DataFileError(f"{problem}.", int(inner[0]))
     return table
 
 
 def _refuse_blank_lines(lines: list[str], rows: Indices, filler: str, top: int = 0) -> None:
-    """Refuse a blank line among rows that would be blank too if they had no value."""
+    """Raise DataFileError for a blank line between rows, where it could be a row with no values.
+
+    `rows` are the rows' line numbers, and `top` is the header's. The message suggests writing
+    `filler`.
+    """
     for number in range(top or rows[0], rows[-1]):
         if not lines[number - 1].strip():
             problem = f"The blank line may or may not be a row. Delete it, or write {filler}."
@@ -345,6 +357,7 @@ def _require_types(path: FilePath, header: bool | None, **texts: object) -> None
 
 
 def _require_conventions(given: Conventions) -> None:
+    """Raise DataFileError for an unknown decimal mark, date order or letter-case option."""
     if given.decimal not in (None, ".", ","):
         mark = shown(given.decimal)
         raise DataFileError(f"{mark} is no decimal mark. Give --decimal '.' or ','.")
@@ -353,11 +366,13 @@ def _require_conventions(given: Conventions) -> None:
 
 
 def _require_dates(layout: Layout, date_order: str | None) -> None:
+    """Raise DataFileError if a date order was given, but no feature is a date."""
     if not layout.dates:
-        _refuse("features among which there is no date", date_order=date_order)
+        _refuse("a table with no date column", date_order=date_order)
 
 
 def _require_choice(name: str, value: str | None, choices: Sequence[str | None]) -> None:
+    """Raise DataFileError unless `value` is one of the `choices` of the option `name`."""
     if value not in choices:
         ways = " or ".join(filter(None, choices))
         flag = name.replace(" ", "-")

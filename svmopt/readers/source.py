@@ -1,4 +1,4 @@
-"""From a path to bytes, and from bytes to lines of text."""
+"""Read a file's bytes, decompress them, and decode them into lines of text."""
 
 import bz2
 import io
@@ -16,7 +16,7 @@ from svmopt.display.words import listing, shown
 from svmopt.readers import limits
 from svmopt.readers.errors import DataFileError, reported
 
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _CONTROLS = [chr(code) for code in (*range(9), *range(14, 32))]
 _NO_DATA = re.compile(r'(?i)[\s\[]*(\{\s*"|<(\?xml|!doctype|html)|%PDF-|version https://git-lfs)')
 _ARFF = re.compile(r"(?i)(?:\s*+%.*+)*+\s*+@relation\s")
@@ -45,11 +45,12 @@ def read_bytes(path: str) -> bytes:
 
 
 def _blocks(file: IO[bytes]) -> Iterator[bytes]:
+    """Return an iterator over the bytes of an open file, in blocks of 1 MiB."""
     return iter(partial(file.read, _BLOCK), b"")
 
 
 def _joined(blocks: Iterable[bytes], what: str = "bytes after unpacking") -> bytes:
-    """Return the blocks as one, and stop as soon as they pass the limit."""
+    """Concatenate blocks of bytes. Raise DataFileError as soon as they pass the size limit."""
     kept = io.BytesIO()
     for block in blocks:
         kept.write(block)
@@ -60,14 +61,17 @@ def _joined(blocks: Iterable[bytes], what: str = "bytes after unpacking") -> byt
 def _streams(
     data: bytes, new_decompressor: Callable[[], bz2.BZ2Decompressor | lzma.LZMADecompressor]
 ) -> Iterator[bytes]:
-    """Yield the content of every stream in a bzip2 or xz file.
+    """Yield the decompressed bytes of every stream in a bzip2 or xz file, or raise on damage.
 
-    ``bz2.open`` and ``lzma.open`` take a damaged later stream for trailing rubbish, and drop it.
+    xopen cannot do this: ``bz2.open`` and ``lzma.open`` silently drop a damaged later stream.
     """
     decompressor = new_decompressor()
     for block in _blocks(io.BytesIO(data)):
-        while block := block.lstrip(b"\0") if decompressor.eof else block:  # xz may pad a stream
+        while block:
             if decompressor.eof:
+                block = block.lstrip(b"\0")  # xz may pad a stream
+                if not block:
+                    break
                 decompressor = new_decompressor()
             yield decompressor.decompress(block, _BLOCK)
             while not (decompressor.eof or decompressor.needs_input):
@@ -78,7 +82,7 @@ def _streams(
 
 
 def _unzipped(data: bytes) -> bytes:
-    """Return the one file in a zip archive. A workbook, which is an archive too, stays whole."""
+    """Return the content of the only file in a zip archive, or `data` if it is a workbook."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         size = sum(member.file_size for member in archive.infolist())
         limits.enforce(size, limits.BYTES, "bytes after unpacking")
@@ -95,28 +99,20 @@ def _unzipped(data: bytes) -> bytes:
 def decode_lines(
     data: bytes, encoding: str | None, training_encoding: str | None, notes: list[str]
 ) -> list[str]:
-    """Return the lines of a text file without their ends; line k is item k - 1.
+    """Return the lines of a text file without their line ends. Line k is item k - 1.
 
-    With no `encoding`, text that is not Unicode is read in `training_encoding` if there is one.
+    If `encoding` is None, it is detected among the Unicode encodings and `training_encoding`, which
+    is Windows-1252 by default. Raises DataFileError if the text is no table or LIBSVM text.
     """
-    text = _decode(data, encoding or _encoding(data, training_encoding, notes))
+    if encoding is None:
+        encoding = _detect_encoding(data, training_encoding or "cp1252", notes)
+        _refuse_mixed_encodings(data, encoding)
+    text = _decode(data, encoding)
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     # Joined files carry a byte-order mark each, and DOS programs end a file with Ctrl-Z.
     text = text.replace("\ufeff", "").removesuffix("\x1a")
-    if not text or text.isspace():
-        raise DataFileError("The file is empty. Export or copy the data again.")
-    if found := [at for control in _CONTROLS if (at := text.find(control)) >= 0]:
-        raise DataFileError(
-            f"The control character {text[min(found)]!r} shows that this is binary or damaged. "
-            "Unpack it, or export the data as CSV. If it is text, pass --encoding.",
-            text.count("\n", 0, min(found)) + 1,
-        )
-    if _NO_DATA.match(text):
-        problem = "This is JSON, XML, a web page, a PDF document or a Git LFS pointer, and no table"
-        raise DataFileError(f"{problem}. Export the data as CSV, or fetch it.")
-    if _ARFF.match(text):
-        raise DataFileError("This is an ARFF file of Weka. Export the data as CSV or LIBSVM text.")
+    _require_data(text)
     limits.enforce(text.count("\n"), limits.LINES, "lines")
     lines = text.rstrip("\n").split("\n")
     if lines[0].startswith("```") and lines[-1].strip() == "```":
@@ -125,24 +121,53 @@ def decode_lines(
     return lines
 
 
-def _encoding(data: bytes, training_encoding: str | None, notes: list[str]) -> str:
-    if data.isascii() and b"\0" not in data:  # most files, which need not wait for the import
-        return "utf-8"
+def _require_data(text: str) -> None:
+    """Raise DataFileError if decoded text is empty, binary or in a format that is not read."""
+    if not text or text.isspace():
+        raise DataFileError("The file is empty. Export or copy the data again.")
+    positions = [text.find(control) for control in _CONTROLS if control in text]
+    if positions:
+        first = min(positions)
+        raise DataFileError(
+            f"The control character {text[first]!r} shows that this is binary or damaged. "
+            "Unpack it, or export the data as CSV. If it is text, pass --encoding.",
+            text.count("\n", 0, first) + 1,
+        )
+    if _NO_DATA.match(text):
+        problem = "This is JSON, XML, a web page, a PDF document or a Git LFS pointer, and no table"
+        raise DataFileError(f"{problem}. Export the data as CSV, or download the real file.")
+    if _ARFF.match(text):
+        raise DataFileError("This is an ARFF file of Weka. Export the data as CSV or LIBSVM text.")
+
+
+def _detect_encoding(data: bytes, legacy_encoding: str, notes: list[str]) -> str:
+    """Return the encoding that chardet chooses among Unicode and `legacy_encoding`."""
     import chardet
 
-    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
-    if training_encoding and not (found or "").lower().startswith("utf"):
-        notes.append(f"Read as {training_encoding}, as in training. For another: --encoding.")
-        return training_encoding
-    if found != "Windows-1252":
-        return found or "utf-8"
-    if not data.decode("utf-8", "ignore").isascii():
-        return "utf-8"  # which then fails: reading a mixture would split a class in two
-    notes.append("Read as Windows-1252, since it is not UTF-8. If names look wrong: --encoding.")
-    return found
+    try:
+        encoding = chardet.detect(
+            data,
+            include_encodings=(*_UNICODE, legacy_encoding),
+            no_match_encoding=legacy_encoding,
+            max_bytes=len(data) + 1,
+        )["encoding"]
+    except ValueError:
+        raise DataFileError(
+            f"The training file was in {shown(legacy_encoding)}, which cannot be detected. "
+            "Give this file's encoding with --encoding."
+        ) from None
+    if encoding is None:
+        raise DataFileError(
+            "The file is binary, damaged or cut short. Unpack it, or export the data as CSV. "
+            "If it is text, pass --encoding."
+        )
+    if not encoding.lower().startswith(("ascii", "utf")):
+        notes.append(f"Read as {encoding}, since it is not UTF-8. If names look wrong: --encoding.")
+    return encoding
 
 
 def _decode(data: bytes, encoding: str) -> str:
+    """Return `data` as text. Raise DataFileError for an unknown encoding or an invalid byte."""
     try:
         return data.decode(encoding)
     except UnicodeDecodeError as error:
@@ -155,3 +180,17 @@ def _decode(data: bytes, encoding: str) -> str:
         raise DataFileError(
             f"{shown(encoding)} is not a text encoding. Try utf-8 or cp1251."
         ) from None
+
+
+def _refuse_mixed_encodings(data: bytes, encoding: str) -> None:
+    """Raise DataFileError if a file in Windows-1252 also holds UTF-8 characters.
+
+    Reading it would split a class in two, as café and cafÃ©.
+    """
+    if encoding == "Windows-1252" and not data.decode("utf-8", "ignore").isascii():
+        before_error = data.decode("utf-8", "replace").partition("\ufffd")[0]
+        raise DataFileError(
+            "This line is not UTF-8, but other parts of the file are. Save all of it in one "
+            "encoding, or pass an --encoding such as cp1251.",
+            before_error.count("\n") + 1,
+        )

@@ -1,9 +1,9 @@
-"""Where the table is in a grid: its title, its header and its rows."""
+"""Find the table in a grid: its header and its rows, apart from titles, units and totals."""
 
 import re
 import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from typing import NamedTuple
@@ -26,7 +26,7 @@ from svmopt.display.words import counted, listing
 from svmopt.readers.errors import DataFileError, quoted
 from svmopt.readers.grid import Grid
 
-_VOTERS = 15  # rows that decide whether a column holds numbers
+_TYPE_SAMPLE = 15  # rows that decide whether a column holds numbers
 
 
 class Row(NamedTuple):
@@ -47,27 +47,33 @@ class Row(NamedTuple):
 
     @property
     def has_number(self) -> bool:
+        """Whether any cell of the row is a number."""
         return any(map(is_number, self.cells))
 
     @property
-    def is_hashed(self) -> bool:
+    def starts_with_hash(self) -> bool:
         """Whether the row opens with a "#" that is no part of a word such as "#N/A"."""
         has_hash = bool(re.match(r"\s*#(\s|#|$)", self.cells[0]))
         return has_hash and not (self.is_literal and self.extent > 1)
 
     def is_comment(self, width: int) -> bool:
-        return self.is_hashed or (self.cells[0].lstrip()[:1] == "#" and len(self.cells) != width)
+        """Return whether the row is a "#" comment, in a table that has `width` columns."""
+        return self.starts_with_hash or (
+            self.cells[0].lstrip()[:1] == "#" and len(self.cells) != width
+        )
 
 
 class Shape:
-    """A vote among the first rows, of which `rows` are those that have the `width`.
+    """The width and the column types of most rows, against which a header or title stands out.
 
-    `numeric` lists the columns of numbers. `text` counts the entries of the other columns, with
-    each of the training classes as one more.
+    `width` is the commonest number of cells, and `rows` are the sample rows that have it. `numeric`
+    lists the columns of numbers. `text` counts the entries of each other column, with each training
+    class counted once more.
     """
 
     def __init__(self, rows: list[Row], classes: Sequence[str]) -> None:
-        data = [row for row in rows if not row.is_hashed] or rows
+        """Find the width and the column types from the first `rows` of a file."""
+        data = [row for row in rows if not row.starts_with_hash] or rows
         numbered = [row for row in data if row.has_number]
         if data[-1].has_number or 2 * len(numbered) >= len(data):
             data = numbered
@@ -78,10 +84,10 @@ class Shape:
         self.rows = [row for row in data if len(row.cells) == self.width]
         self.numeric: list[int] = []
         self.text: dict[int, Counter[str]] = {}
-        voters = self.rows[:: -max(1, len(self.rows) // _VOTERS)]
+        sample = self.rows[:: -max(1, len(self.rows) // _TYPE_SAMPLE)]
         for j in range(self.width):
             votes = [
-                is_number(row.cells[j]) for row in voters if not is_missing_number(row.cells[j])
+                is_number(row.cells[j]) for row in sample if not is_missing_number(row.cells[j])
             ]
             if 2 * sum(votes) < len(votes):
                 entries = [*(row.cells[j] for row in self.rows), *classes]
@@ -95,8 +101,9 @@ class Shape:
 
     def recurring(self, row: Row) -> int:
         """Return how many text cells of the row are also found in another row of data."""
-        own, cells = row in self.rows, dict(enumerate(row.cells))
-        return sum(seen[name_key(cells.get(j, ""))] > own for j, seen in self.text.items())
+        self_count = 1 if row in self.rows else 0
+        cells = dict(enumerate(row.cells))
+        return sum(seen[name_key(cells.get(j, ""))] > self_count for j, seen in self.text.items())
 
     def fits(self, row: Row) -> bool:
         """Return whether the row spans the table, give or take empty cells at its end."""
@@ -110,20 +117,23 @@ class Shape:
         return len(row.cells) == self.width and row.extent > 1 and has_numbers
 
     def is_complete(self, row: Row) -> bool:
-        """Return whether the row could be data as it stands."""
-        if row.is_hashed or not self.fits(row):
+        """Return whether the row looks like data, with a number in every numeric column.
+
+        In a table of text alone, half of its cells must occur in other rows.
+        """
+        if row.starts_with_hash or not self.fits(row):
             return False
         if self.numeric:
             return self.numbers(row) == len(self.numeric)
         return 2 * self.recurring(row) >= len(self.text)
 
     def is_damaged_data(self, row: Row) -> bool:
-        """Return whether the row has too much of data to be skipped, though it has gaps."""
+        """Return whether the row looks like data, though some of its numbers may be missing."""
         wordless = all(is_missing_number(cell) or is_number(cell) for cell in row.cells)
         return self.fits(row) and self.numbers(row) > 0 and (wordless or self.recurring(row) > 0)
 
     def is_names(self, row: Row) -> bool:
-        """Return whether the row has words where the others have numbers, or other words."""
+        """Return whether the row looks like a header: names, where the data has other values."""
         # The corner above row names is often empty, and "na" is a name in chemistry.
         words = sum(bool(re.search(r"\w", cell)) for cell in row.cells) + (not row.cells[0])
         cells = self._numeric_cells(row)
@@ -140,7 +150,7 @@ class Shape:
         return is_worded or any(map(is_label_name, row.cells))
 
     def is_units(self, row: Row) -> bool:
-        """Return whether the row has no number, and no word where a label would be."""
+        """Return whether the row looks like units, with no number and no word in a text column."""
         has_digit = any(re.match(r"[^\w(\[]*\d", cell) for cell in row.cells)
         has_word = any(re.match(r"\s*\w", row.cells[j]) for j in self.text if j < len(row.cells))
         return not (
@@ -152,7 +162,8 @@ class Shape:
         if row.is_comment(self.width):
             return True
         filled = [cell for cell in row.cells if cell.strip()]
-        if self.recurring(row) or self.is_damaged_data(row) or is_missing_number(lead := filled[0]):
+        lead = filled[0]
+        if self.recurring(row) or self.is_damaged_data(row) or is_missing_number(lead):
             return False
         if (self.fits(row) and 2 * len(filled) > self.width) or is_number(lead):
             return False
@@ -161,16 +172,20 @@ class Shape:
         return bool(row.cells[0].strip()) or row.cells.index(lead) not in self.text
 
     def _numeric_cells(self, row: Row) -> list[str]:
+        """Return the row's cells that lie in the numeric columns."""
         return [row.cells[j] for j in self.numeric if j < len(row.cells)]
 
 
-SAMPLE_ROWS, _SAMPLE_CELLS = 300, 200_000  # what the header and the roles are judged by
+# The header and the roles of the columns are found from at most this many rows and cells.
+SAMPLE_ROWS = 300
+_SAMPLE_CELLS = 200_000
+_COUNTED_ROWS = 1024
 _HEADER_FLAGS = "Pass --header if the line names the columns, or --no-header if it is data."
 
 
 @dataclass(frozen=True)
 class Table:
-    """The rows of data, not yet converted. Columns count from 0."""
+    """A file's rows of data as text cells, with its column names and types. Columns count from 0."""
 
     cells: NDArray[np.object_]
     lines: Indices
@@ -182,34 +197,41 @@ class Table:
     blank_columns: frozenset[int]  # with no name and no entry
     empty_lines: Indices  # below the header and any title, with cells that are all empty
     has_units: bool  # whether a row of units was skipped below the header
+    counts: dict[int, Counter[str]]  # of each distinct cell, for the text columns
 
     @property
     def has_header(self) -> bool:
+        """Whether a line of the file names the columns."""
         return self.top < self.lines[0]
 
     def describe(self, column: int) -> str:
-        """Return ``column 3 ('age')``."""
+        """Return a column's number and name for a message, as in ``column 3 ('age')``."""
         name = self.names[column]
         return f"column {column + 1}" + (f" ({quoted(name)})" if name else "")
 
-    def handle(self, column: int) -> str:
-        """Return what to type after a flag to choose the column. A name beats a number."""
+    def option_value(self, column: int) -> str:
+        """Return what selects a column after a flag such as ``--ignore``.
+
+        That is its number from 1, or its quoted name if some column has that number as its name.
+        """
         number = str(column + 1)
         return shlex.quote(self.names[column]) if number in self.names else number
 
-    def ways_out(self, column: int) -> str:
-        """Return the end of the advice on a column of numbers and words."""
-        handle = self.handle(column)
-        return f"leave the column out with --ignore {handle}, or train with --categorical {handle}."
+    def column_advice(self, column: int) -> str:
+        """Return the end of an error message, suggesting --ignore or --categorical for a column."""
+        option_value = self.option_value(column)
+        return f"leave the column out with --ignore {option_value}, or train with --categorical {option_value}."
 
-    def fault(self, column: int, cell: str, problem: str) -> DataFileError:
-        """Return the error for the first cell of a column that is spelt so."""
+    def cell_error(self, column: int, cell: str, problem: str) -> DataFileError:
+        """Return a DataFileError that quotes `cell`, located at its first occurrence in `column`."""
         under = f" under {quoted(self.names[column])}" if self.names[column] else ""
         line = self.lines[self.cells[:, column].tolist().index(cell)]
         return DataFileError(f"{quoted(cell)}{under} {problem}", int(line), column + 1)
 
     def values(self, column: int, rows: int | None = SAMPLE_ROWS) -> set[str]:
-        """Return the different entries in the first rows of a column."""
+        """Return the distinct entries, in lower case, in a column's first `rows` rows, or in all."""
+        if rows is None and column in self.counts:
+            return set(map(name_key, self.counts[column]))
         return set(map(name_key, set(self.cells[:rows, column])))
 
     def with_empty_rows(self) -> "Table":
@@ -253,7 +275,9 @@ def find_table(
         rows = _with_whole_header(rows, shape, grid)
 
     known = expected.names if expected else None
-    at, start = (0, 1) if grid.has_names else _split(rows, shape, grid, header, known)
+    at, start = (
+        (0, 1) if grid.has_names else _locate_header_and_data(rows, shape, grid, header, known)
+    )
     if skipped := [row for k, row in enumerate(rows[:start]) if k != at]:
         seen = [f"line {row.line} ({quoted(row.text)})" for row in skipped]
         notes.append(f"Skipped above the data: {listing(seen, str)}.")
@@ -287,7 +311,9 @@ def find_table(
         if grid.widths[k] < needed or _row(grid, k).extent > width:
             raise _ragged(_row(grid, k), width, grid.delimiter)
 
-    text = {j for j in set(range(width)) - set(shape.numeric) if _is_text(cells[:, j])}
+    maybe_text = grid.categorical.union(set(range(width)) - set(shape.numeric))
+    counts = _count_cells(cells, sorted(maybe_text))
+    text = {j for j in counts if j not in shape.numeric and _is_text(counts[j])}
     dates = {j for j in range(width) if _holds_dates(cells[:, j], j in text)} - grid.categorical
     return Table(
         cells,
@@ -299,12 +325,15 @@ def find_table(
         date_columns=frozenset(dates),
         blank_columns=frozenset(blank),
         empty_lines=grid.empty_lines[grid.empty_lines > (rows[start - 1].line if start else 0)],
-        has_units=at is not None and not all(row.is_hashed for row in below_header),
+        has_units=at is not None and not all(row.starts_with_hash for row in below_header),
+        counts=counts,
     )
 
 
 def _row(grid: Grid, k: int) -> Row:
-    line, cells = int(grid.lines[k]), grid.cells[k, : grid.widths[k]].tolist()
+    """Return row k of a grid as a `Row`."""
+    line = int(grid.lines[k])
+    cells = grid.cells[k, : grid.widths[k]].tolist()
     if grid.source is None:
         return Row(line, cells, " ".join(cells), is_literal=True)
     text = grid.source[line - 1]
@@ -313,7 +342,7 @@ def _row(grid: Grid, k: int) -> Row:
 
 def _require_no_data(row: Row, shape: Shape, has_header: bool, expected: Expected | None) -> None:
     """Refuse to skip a comment, a title or a row of units that may as well be a row of data."""
-    if row.is_hashed:
+    if row.starts_with_hash:
         # Before a number, a "#" can only be a comment's.
         if shape.could_be_data(row) and 0 not in shape.numeric and (has_header or row.has_number):
             raise DataFileError(
@@ -332,9 +361,20 @@ def _require_no_data(row: Row, shape: Shape, has_header: bool, expected: Expecte
         )
 
 
-def _is_text(column: NDArray[np.object_]) -> bool:
-    """Return whether most entries are words. Many numbers beside one common word are numbers."""
-    entries = [cell for cell in set(column) if not is_missing_number(cell)]
+def _count_cells(cells: NDArray[np.object_], columns: list[int]) -> dict[int, Counter[str]]:
+    """Return how often each distinct cell occurs, for each of the given columns."""
+    counts: dict[int, Counter[str]] = {j: Counter() for j in columns}
+    # The strings of a block of rows stay in the processor's cache while each column is counted.
+    for start in range(0, len(cells), _COUNTED_ROWS):
+        block = cells[start : start + _COUNTED_ROWS]
+        for j in columns:
+            counts[j].update(block[:, j].tolist())
+    return counts
+
+
+def _is_text(distinct_cells: Collection[str]) -> bool:
+    """Return whether more than half of a column's distinct values are not numbers."""
+    entries = [cell for cell in distinct_cells if not is_missing_number(cell)]
     return 2 * sum(map(is_number, entries)) < len(entries)
 
 
@@ -348,14 +388,18 @@ def _holds_dates(column: NDArray[np.object_], is_text: bool) -> bool:
 
 
 def _with_whole_header(rows: list[Row], shape: Shape, grid: Grid) -> list[Row]:
-    """Return the rows, with a header of NumPy's savetxt or R's write.table at the full width."""
+    """Return the rows, with the header adjusted to the table's width where a program left it off.
+
+    NumPy's savetxt writes an extra "#" before the names, and R's write.table omits the first name.
+    """
     first = next(k for k, row in enumerate(rows) if len(row.cells) == shape.width)
     if not first or shape.is_names(rows[first]):
         return rows
-    row, names = rows[first - 1], [row.cells[0].strip() for row in rows[first:]]
+    names = [row.cells[0].strip() for row in rows[first:]]
+    row = rows[first - 1]
     if grid.delimiter == " " and row.cells[0] == "#" and len(row.cells) == shape.width + 1:
         row = row._replace(cells=[f"# {row.cells[1]}", *row.cells[2:]])
-    elif row.extent == len(row.cells) == shape.width - 1 and not row.is_hashed:
+    elif row.extent == len(row.cells) == shape.width - 1 and not row.starts_with_hash:
         # R leaves out the corner above its row names, which differ, and are quoted or count.
         count = len(names) > 2 and names == [str(k + 1) for k in range(len(names))]
         if len(set(names)) == len(names) and (count or 0 in shape.text or row.text[0] == '"'):
@@ -363,7 +407,7 @@ def _with_whole_header(rows: list[Row], shape: Shape, grid: Grid) -> list[Row]:
     return [*rows[: first - 1], row, *rows[first:]]
 
 
-def _split(
+def _locate_header_and_data(
     rows: list[Row], shape: Shape, grid: Grid, header: bool | None, known: Sequence[str] | None
 ) -> tuple[int | None, int]:
     """Return the positions of the header, if there is one, and of the first row of data."""
@@ -372,12 +416,12 @@ def _split(
     at = None if header is False else _find_header(rows[: first + 1], shape, header, known)
     if at is not None:
         below = range(at + 1, len(rows))
-        is_data = (k for k in below if not (rows[k].is_hashed or shape.is_units(rows[k])))
+        is_data = (k for k in below if not (rows[k].starts_with_hash or shape.is_units(rows[k])))
         return at, next(is_data, len(rows))
 
     start = next((k for k in range(first) if not shape.is_title(rows[k])), first)
     above = rows[start - 1]
-    if header is None and above.line + 1 == rows[start].line and not above.is_hashed:
+    if header is None and above.line + 1 == rows[start].line and not above.starts_with_hash:
         # A line of names that does not match the rows must not pass for a title.
         names = [cell.strip() for cell in above.cells if cell.strip()]
         is_prose = grid.delimiter == " " and not above.text.startswith('"')
@@ -411,8 +455,9 @@ def _find_header(
     named = [k for k, row in enumerate(top[:first]) if shape.is_names(row)]
     # A comment is the header only if no other line is, and the data follows at once.
     adjacent = [k for k in named if top[k].line + 1 == top[-1].line and not top[k].has_number]
-    if named := [k for k in named if not top[k].is_hashed] or adjacent:
-        return max(named, key=lambda k: (*_merit(top[k], shape), k))
+    named = [k for k in named if not top[k].starts_with_hash] or adjacent
+    if named:
+        return max(named, key=lambda k: (*_header_rank(top[k], shape), k))
     k = next((k for k, row in enumerate(top) if not shape.is_title(row)), len(top) - 1)
     if header and not shape.fits(top[k]):
         raise _ragged(top[k], shape.width, None)
@@ -420,7 +465,10 @@ def _find_header(
 
 
 def _header_among_words(top: list[Row], shape: Shape, wanted: Counter[str]) -> int | None:
-    """Return the position of a header with other names than in training, in a table of words."""
+    """Return the header's position in a test file that has no numeric column, or None.
+
+    `wanted` holds the training names. Raises DataFileError if the first row may be names or data.
+    """
     k = next((k for k, row in enumerate(top) if shape.fits(row)), len(top) - 1)
     if any(name_key(cell) in wanted for cell in top[k].cells):
         return k
@@ -434,16 +482,20 @@ def _header_among_words(top: list[Row], shape: Shape, wanted: Counter[str]) -> i
     return None
 
 
-def _merit(row: Row, shape: Shape) -> tuple[bool, int, bool]:
-    """Rank a line of words: names are distinct, unlike the groups above and the units below."""
+def _header_rank(row: Row, shape: Shape) -> tuple[bool, int, bool]:
+    """Return a sort key that is largest for the row that is most likely the header.
+
+    Column names are distinct, unlike the group headings above them and the units below.
+    """
     names = {key for key in map(name_key, row.cells) if re.match(r"[^(\[]*\w", key)}
     return not shape.recurring(row), len(names), any(map(is_label_name, row.cells))
 
 
 def _is_numbered_header(row: Row, shape: Shape) -> bool:
-    """Return whether numbers name the columns, and raise if there is no telling."""
+    """Return whether a row of numbers, such as 0,1,2, is the header. Raise if that is unclear."""
     cells = [cell.strip() for cell in row.cells[: row.extent]]
-    others, last = [other for other in shape.rows if other is not row], row.extent - 1
+    others = [other for other in shape.rows if other is not row]
+    last = row.extent - 1
     if not others or shape.recurring(row):
         return False
     if any(map(is_label_name, cells)):
@@ -453,13 +505,13 @@ def _is_numbered_header(row: Row, shape: Shape) -> bool:
         recurs = any(other.cells[last].strip() == cells[last] for other in others)
         if set(shape.text) & set(range(last + 1)) or not cells[0] or (last > 3 and not recurs):
             return True
-        is_doubtful = last > 3 or not recurs
+        is_ambiguous = last > 3 or not recurs
     else:  # years or wavelengths rise, and the word beside them is in no other row
         values = [min(readings(cell).values()) for cell in cells if is_number(cell)]
         rise = len(values) > 1 and all(a < b for a, b in pairwise(values))
         is_lone = any(list(seen.values()).count(1) == 1 for seen in shape.text.values())
-        is_doubtful = rise and is_lone and len(others) > 5
-    if is_doubtful:
+        is_ambiguous = rise and is_lone and len(others) > 5
+    if is_ambiguous:
         raise DataFileError(
             f"{quoted(row.text)} may be names or data. {_HEADER_FLAGS}", row.line, 1
         )
@@ -467,6 +519,7 @@ def _is_numbered_header(row: Row, shape: Shape) -> bool:
 
 
 def _ragged(row: Row, width: int, delimiter: str | None) -> DataFileError:
+    """Return the error for a row whose number of cells is not the table's `width`."""
     split = f" when split at {delimiter!r}" if delimiter else ""
     return DataFileError(
         f"The row has {counted(len(row.cells), 'cell')}{split}, but the others have {width}. "
@@ -477,21 +530,29 @@ def _ragged(row: Row, width: int, delimiter: str | None) -> DataFileError:
 
 
 _SUBTOTAL = re.compile(r"(sub|grand)[- ]?totals?:?")
-_TOTAL = re.compile(r"(.+ )?totals?:?|sum:?|average:?")
+_TOTAL = re.compile(r"(.+ )?totals?:?|sum:?")
+_SUMMARY_ROWS = 5  # "Average" is also a rating, so it marks a summary only in this many last rows
 _FEWEST_SUMMED = 5  # rows; the sum of fewer may equal the next by chance
 
 
-def refuse_named_totals(table: Table) -> None:
-    """Raise DataFileError for a row whose first cell calls it a total, and is no common level."""
+def refuse_named_totals(table: Table, categorical: Collection[int] = ()) -> None:
+    """Raise DataFileError for a row whose first cell marks it as a total or an average.
+
+    `categorical` lists the columns that were categorical in training, where "Average" is a level.
+    """
     first = min(set(range(len(table.names))) - table.blank_columns, default=0)
     if first not in table.text_columns:
         return
-    counts = Counter(table.cells[:, first].tolist())
+    counts = table.counts[first]
+    last_cells = table.cells[-_SUMMARY_ROWS:, first].tolist()
     for entry, count in counts.items():
         key = name_key(entry)
-        if _SUBTOTAL.fullmatch(key) or (count == 1 < len(counts) and _TOTAL.fullmatch(key)):
+        is_once = count == 1 and len(counts) > 1
+        is_average = key in ("average", "average:") and entry in last_cells
+        is_summary = _TOTAL.fullmatch(key) or (is_average and first not in categorical)
+        if _SUBTOTAL.fullmatch(key) or (is_once and is_summary):
             problem = "marks a total. Delete the row, or rename the cell if it is a sample."
-            raise table.fault(first, entry, problem)
+            raise table.cell_error(first, entry, problem)
 
 
 def refuse_summed_row(X: Floats, last_line: int) -> None:
@@ -502,9 +563,9 @@ def refuse_summed_row(X: Floats, last_line: int) -> None:
     with np.errstate(over="ignore", invalid="ignore"):
         sums = X[:-1].sum(axis=0, where=~np.isnan(X[:-1]))
         # A column of one other entry, or of both signs, equals its sum too easily to count.
-        is_telling = (X[:-1] > 0).sum(axis=0) >= _FEWEST_SUMMED
+        has_many_terms = (X[:-1] > 0).sum(axis=0) >= _FEWEST_SUMMED
         is_total = np.allclose(sums[filled], X[-1, filled], rtol=1e-9, atol=0)
-        if is_total and (filled & is_telling & ~(X < 0).any(axis=0)).any():
+        if is_total and (filled & has_many_terms & ~(X < 0).any(axis=0)).any():
             raise DataFileError(
                 "The last row holds the total of each column. Delete it, or move it up if it is a "
                 "sample.",

@@ -1,20 +1,20 @@
-"""From the cells of a table to numbers, dates and levels."""
+"""Convert the text cells of a table to numbers, dates and categorical levels."""
 
 import math
 import re
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from svmopt._core.threads import slices
 from svmopt.data.arrays import Floats, Indices
 from svmopt.data.cells import (
-    FAULTS,
+    INVALID_CELLS,
+    case_conflicts,
     clean,
-    doubtful_spellings,
     is_missing,
     is_missing_number,
     is_number,
@@ -28,8 +28,11 @@ from svmopt.display.words import listing
 from svmopt.readers.columns import Roles
 from svmopt.readers.dataset import Layout
 from svmopt.readers.errors import DataFileError, quoted
-from svmopt.readers.labels import LabelColumn, Rows
+from svmopt.readers.labels import LabelColumn, ParsedRows
 from svmopt.readers.table import Table, refuse_summed_row
+
+if TYPE_CHECKING:
+    from pandas import Categorical, DataFrame
 
 _BLOCK_CELLS = 2**14  # converted at a time, so that their text stays in the processor's cache
 
@@ -49,11 +52,12 @@ def read_values(
     given: Conventions,
     has_targets: bool,
     notes: list[str],
-) -> tuple[Rows, Layout]:
-    """Convert every row, or say which cell is wrong.
+) -> tuple[ParsedRows, Layout]:
+    """Convert a table's cells to features, labels and weights, or raise for an invalid cell.
 
-    `layout` gives the type of each feature, and settles what the cells leave ambiguous. With
-    `has_targets`, the labels are numbers. Returns the rows, and the layout with what they showed.
+    `layout` gives the type of each feature, and settles ambiguous numbers and dates. With
+    `has_targets`, the labels are numbers. Returns the rows, and `layout` updated with the decimal
+    mark, the date format and whether a number is missing.
     """
     column_at = dict(zip(layout.features, roles.features, strict=True))
     text = {column_at[at] for at in layout.categorical}
@@ -67,7 +71,7 @@ def read_values(
     has_gaps = bool(np.isnan(X).any())
     date_format = _date_format(table, sorted(dates), given.date_order, layout.date_format)
     if text or dates or has_gaps:
-        columns: dict[int, Any] = dict(zip(numeric, X.T, strict=True))
+        columns: dict[int, ArrayLike] = dict(zip(numeric, X.T, strict=True))
         columns |= {j: _levels(table, j, given.letter_case, notes) for j in sorted(text)}
         columns |= {j: _dates(table, j, date_format) for j in sorted(dates)}
         X = _frame([columns[j] for j in roles.features], layout.feature_names)
@@ -85,13 +89,14 @@ def read_values(
         if (weights < 0).any():
             cell = table.cells[np.argmax(weights < 0), roles.weight]
             problem = "is negative. Correct it, or choose another --weight."
-            raise table.fault(roles.weight, cell, problem)
+            raise table.cell_error(roles.weight, cell, problem)
 
     notes += numbers.notes()
-    if empty := sorted(set(range(len(table.names))) - roles.taken):
+    empty = sorted(set(range(len(table.names))) - roles.taken)
+    if empty:
         notes.append(f"Skipped as empty: {listing(empty, table.describe)}.")
     found = replace(layout, has_gaps=has_gaps, decimal=numbers.mark, date_format=date_format)
-    return Rows(X, labels, weights, table.lines), found
+    return ParsedRows(X, labels, weights, table.lines), found
 
 
 def read_groups(table: Table, j: int, letter_case: str | None) -> Indices:
@@ -99,37 +104,42 @@ def read_groups(table: Table, j: int, letter_case: str | None) -> Indices:
     codes = _levels(table, j, letter_case, []).codes.astype(np.intp)
     if (codes < 0).any():
         problem = "is missing, so the row has no group. Fill it in, or delete the row."
-        raise table.fault(j, table.cells[np.argmax(codes < 0), j], problem)
+        raise table.cell_error(j, table.cells[np.argmax(codes < 0), j], problem)
     return codes
 
 
 def _entries(table: Table, j: int) -> tuple[Indices, list[str]]:
-    """Return the position of each row's cell among the different cells of a column, and those."""
+    """Factorise column j: return a code for each row, and the distinct cells that codes index.
+
+    Raises DataFileError for a cell such as #REF!.
+    """
     import pandas as pd
 
     codes, entries = pd.factorize(table.cells[:, j])
     for entry in entries:
-        if entry.strip() in FAULTS:
+        if entry.strip() in INVALID_CELLS:
             raise _unusable(table, j, entry)
     return codes, entries.tolist()
 
 
 def _unusable(table: Table, j: int, cell: str) -> DataFileError:
-    way_out = f"or leave the column out with --ignore {table.handle(j)}"
-    return table.fault(j, cell, f"{FAULTS[cell.strip()]}, {way_out}.")
+    """Return the error for a cell that holds no value, such as #REF! or an uncomputed formula."""
+    way_out = f"or leave the column out with --ignore {table.option_value(j)}"
+    return table.cell_error(j, cell, f"{INVALID_CELLS[cell.strip()]}, {way_out}.")
 
 
-def _levels(table: Table, j: int, letter_case: str | None, notes: list[str]) -> Any:
+def _levels(table: Table, j: int, letter_case: str | None, notes: list[str]) -> "Categorical":
     """Return a column as a pandas categorical, with each level in its first spelling."""
     import pandas as pd
 
     codes, entries = _entries(table, j)
     words = [entry for entry in entries if not is_missing(entry)]
-    if letter_case is None and (doubtful := doubtful_spellings(words)):
-        raise table.fault(
+    conflicts = case_conflicts(words) if letter_case is None else []
+    if conflicts:
+        raise table.cell_error(
             j,
-            next(entry for entry in entries if clean(entry) == doubtful[-1]),
-            f"differs from {listing(doubtful[:-1])} only in letter case. Pass --letter-case keep "
+            next(entry for entry in entries if clean(entry) == conflicts[-1]),
+            f"differs from {listing(conflicts[:-1])} only in letter case. Pass --letter-case keep "
             "if they are different levels, or --letter-case merge if they are one.",
         )
     first: dict[str | None, str | None] = {None: None}
@@ -139,7 +149,8 @@ def _levels(table: Table, j: int, letter_case: str | None, notes: list[str]) -> 
         keys = [loose_level(level_of(entry)) for entry in entries]
     levels = [first.setdefault(key, clean(entry)) for key, entry in zip(keys, entries, strict=True)]
     pairs = zip(levels, map(clean, entries), strict=True)
-    if merged := [f"{quoted(a)} = {quoted(b)}" for a, b in pairs if a and a != b]:
+    merged = [f"{quoted(a)} = {quoted(b)}" for a, b in pairs if a and a != b]
+    if merged:
         notes.append(f"Merged spellings in {table.describe(j)}: {listing(merged, str)}.")
     return pd.Categorical(levels)[codes]
 
@@ -162,10 +173,10 @@ def _date_format(
     for cell, j in cells.items():
         if not fitting and possible_formats(cell):
             problem = "is among dates that have day and month in both orders. Write them alike."
-            raise table.fault(j, cell, problem)
+            raise table.cell_error(j, cell, problem)
         if len({parse_date(cell, order_of(found)) for found in fitting}) > 1:
             options = " or ".join(f"--date-order {order_of(found)}" for found in fitting)
-            raise table.fault(j, cell, f"can be read as more than one date. Pass {options}.")
+            raise table.cell_error(j, cell, f"can be read as more than one date. Pass {options}.")
     return fitting[0] if fitting else None
 
 
@@ -176,12 +187,13 @@ def _dates(table: Table, j: int, date_format: str | None) -> NDArray[np.datetime
     dates = [parse_date(entry, order) for entry in entries]
     for entry, date in zip(entries, dates, strict=True):
         if date is None and not is_missing_number(entry):
-            problem = f"is not a date. Write it as 2024-01-31, {table.ways_out(j)}"
-            raise table.fault(j, entry, problem)
+            problem = f"is not a date. Write it as 2024-01-31, {table.column_advice(j)}"
+            raise table.cell_error(j, entry, problem)
     return np.array(dates, "datetime64[us]")[codes]
 
 
-def _frame(columns: list[Any], names: tuple[str, ...] | None) -> Any:
+def _frame(columns: list[ArrayLike], names: tuple[str, ...] | None) -> "DataFrame":
+    """Return the columns as a data frame, under `names` if those are given and distinct."""
     import pandas as pd
 
     keys = names if names and len(set(names)) == len(names) else range(len(columns))
@@ -195,6 +207,10 @@ class _Numbers:
     """
 
     def __init__(self, table: Table, columns: list[int], decimal: str | None, layout: Layout):
+        """Take `decimal` as the decimal mark, or else detect the mark from `columns`.
+
+        The mark of the training file, in `layout`, settles ambiguous numbers.
+        """
         self._table = table
         # Files with different delimiters come from different programs or regions.
         is_written_alike = layout.delimiter in (None, table.delimiter)
@@ -218,21 +234,33 @@ class _Numbers:
         return X
 
     def notes(self) -> list[str]:
-        """Return what was chosen. Refuse a lone 1,234 among decimal points, as a possible slip."""
-        doubtful = [cell for cell in self._grouped if re.search("[., ]", cell.strip())]
-        doubtful = [cell for cell in doubtful if len(readings(cell)) > 1]
-        if doubtful and len(doubtful) == len(self._grouped) and self.mark != self._expected:
-            raise self._two_readings(doubtful[0], self._grouped[doubtful[0]])
+        """Return notes on a decimal comma and on thousands separators, if any were read.
+
+        Raises DataFileError if the only separators are as in 1,234, which may be a mistyped 1.234.
+        """
+        ambiguous_cells = [cell for cell in self._grouped if re.search("[., ]", cell.strip())]
+        ambiguous_cells = [cell for cell in ambiguous_cells if len(readings(cell)) > 1]
+        if (
+            ambiguous_cells
+            and len(ambiguous_cells) == len(self._grouped)
+            and self.mark != self._expected
+        ):
+            raise self._two_readings(ambiguous_cells[0], self._grouped[ambiguous_cells[0]])
         notes = ["Read ',' as the decimal mark."] if self.mark == "," else []
         if self._grouped:
             notes.append(f"Read thousands separators, as in {quoted(next(iter(self._grouped)))}.")
         return notes
 
     def _detect(self, columns: list[int]) -> str | None:
-        """Return the mark of the first number with only one reading, or else the expected one."""
+        """Return the decimal mark of the first unambiguous number, or else that of training.
+
+        Returns None if no number has a mark. Raises DataFileError if all are ambiguous, as 1,234
+        is, and training does not settle it.
+        """
         # 1.234 is a fraction, except where there is a sign that the comma is the decimal mark.
         distrusts_point = self._table.delimiter == ";" or self._was_comma
-        ambiguous, has_point = None, False
+        ambiguous = None
+        has_point = False
         for row in self._table.cells:
             text = "".join(row.tolist())
             if "." not in text and "," not in text:
@@ -249,7 +277,7 @@ class _Numbers:
         return self._expected or ("." if has_point else None)
 
     def _plain(self, cells: list[str]) -> Floats | None:
-        """Return the cells as floats in one sweep, or None if any needs a closer look."""
+        """Convert cells to floats at once, or return None unless all are plain finite numbers."""
         # No cell holds a NUL, so one search and one replacement serve them all.
         text = "\0".join(cells)
         if "_" in text or (self.mark == "," and ("." in text or ",\0" in text + "\0")):
@@ -262,6 +290,7 @@ class _Numbers:
         return None
 
     def _column(self, cells: list[str], j: int, allows_gaps: bool) -> Floats:
+        """Convert cells of column j to floats. Missing values become NaN if `allows_gaps`."""
         values = self._plain(cells)
         if values is not None:
             return values
@@ -272,7 +301,12 @@ class _Numbers:
         return np.array([numbers[cell] for cell in cells])
 
     def _number(self, cell: str, j: int, allows_gaps: bool) -> float:
-        mark, table = self.mark or ".", self._table
+        """Convert one cell of column j to a float, or raise DataFileError with the reason.
+
+        A missing value becomes NaN if `allows_gaps`.
+        """
+        mark = self.mark or "."
+        table = self._table
         value = plain_number(cell, mark)
         if value is None:
             value = readings(cell).get(mark)
@@ -282,7 +316,7 @@ class _Numbers:
                 return math.nan
         if value is not None and math.isfinite(value):
             return value
-        if cell.strip() in FAULTS:
+        if cell.strip() in INVALID_CELLS:
             raise _unusable(table, j, cell)
         if value is not None:
             problem = "is too large for a float. Correct it, or rescale the column."
@@ -293,15 +327,18 @@ class _Numbers:
             )
         elif is_number(cell):
             problem = f"lacks the decimal mark {mark!r}. Use one throughout, or pass --decimal."
+        elif table.has_header and clean(cell) == table.names[j]:
+            problem = "repeats the header, as where two files were joined. Delete the line."
         else:
-            problem = f"is not a number. Correct it, {table.ways_out(j)}"
+            problem = f"is not a number. Correct it, {table.column_advice(j)}"
             if not table.has_header and cell == table.cells[0, j]:
                 problem += " If this line names the columns, pass --header."
-        raise table.fault(j, cell, problem)
+        raise table.cell_error(j, cell, problem)
 
     def _two_readings(self, cell: str, j: int) -> DataFileError:
+        """Return the error for a cell such as 1,234, whose value depends on the decimal mark."""
         point, comma = readings(cell).values()
         problem = f"may be {point:g} or {comma:g}. Pass --decimal . or --decimal , to say which."
         if point == comma:
             problem = "may be one number or two. If it is one, pass --decimal . or --decimal ,"
-        return self._table.fault(j, cell, problem)
+        return self._table.cell_error(j, cell, problem)

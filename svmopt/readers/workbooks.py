@@ -5,7 +5,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from xml.etree.ElementTree import fromstring, iterparse
 
 import numpy as np
@@ -16,6 +16,9 @@ from svmopt.readers import limits
 from svmopt.readers.errors import DataFileError, reported
 from svmopt.readers.grid import Grid
 from svmopt.readers.source import ZIP
+
+if TYPE_CHECKING:
+    from xlrd.sheet import Cell
 
 #: The rows of a sheet that are not empty, by their number from 1, without trailing empty cells.
 _Rows = dict[int, list[str]]
@@ -35,14 +38,16 @@ class _Range(NamedTuple):
 def read_workbook(data: bytes, sheet: str | None, notes: list[str]) -> Grid:
     """Return the grid of the sheet named `sheet`, or else of the one visible sheet with a table."""
     with reported("spreadsheet", extra="excel"), warnings.catch_warnings(action="ignore"):
-        sheets = dict((_xlsx_sheets if data.startswith(ZIP) else _xls_sheets)(data, sheet))
+        read_sheets = _xlsx_sheets if data.startswith(ZIP) else _xls_sheets
+        sheets = dict(read_sheets(data, sheet))
     filled = {name: rows for name, rows in sheets.items() if rows}
     if not filled:
         raise DataFileError("Every cell is empty. Export or copy the data again.")
     tables = [name for name, rows in filled.items() if _holds_a_table(rows)] or list(filled)
     if len(tables) > 1:
         raise DataFileError(f"The sheets {listing(tables)} all hold data. Choose one with --sheet.")
-    if others := [name for name in filled if name != tables[0]]:
+    others = [name for name in filled if name != tables[0]]
+    if others:
         notes.append(f"Read the sheet {shown(tables[0])}, and not {listing(others)}.")
 
     rows = filled[tables[0]]
@@ -74,6 +79,7 @@ def _wanted(visibility: dict[str, bool], sheet: str | None) -> list[str]:
 
 
 def _xlsx_sheets(data: bytes, sheet: str | None) -> Iterator[tuple[str, _Rows]]:
+    """Yield the name and rows of `sheet` in an .xlsx workbook, or of every visible sheet."""
     import openpyxl
     from openpyxl.utils.escape import unescape
 
@@ -121,7 +127,8 @@ def _formulas_and_merges(xml: bytes, awaits_calculation: bool) -> tuple[list[_Ra
     """
     from openpyxl.utils import range_boundaries
 
-    uncomputed, merged = [], []
+    uncomputed = []
+    merged = []
     for _, element in iterparse(io.BytesIO(xml)):
         tag = element.tag.rpartition("}")[2]
         if tag == "c" and element.find("{*}f") is not None:
@@ -137,9 +144,11 @@ def _formulas_and_merges(xml: bytes, awaits_calculation: bool) -> tuple[list[_Ra
 
 
 def _xls_sheets(data: bytes, sheet: str | None) -> Iterator[tuple[str, _Rows]]:
+    """Yield the name and rows of `sheet` in an old .xls workbook, or of every visible sheet."""
     import xlrd
 
-    def value_of(cell: Any) -> object:
+    def value_of(cell: "Cell") -> object:
+        """Return an xlrd cell as a datetime, a boolean, an error's text or its plain value."""
         match cell.ctype:
             case xlrd.XL_CELL_DATE:
                 return xlrd.xldate_as_datetime(cell.value, book.datemode)
@@ -184,7 +193,10 @@ def _collected(values: Iterable[Sequence[object]]) -> _Rows:
 
 
 def _unmerge(rows: _Rows, merged: list[_Range]) -> None:
-    """Give every cell of each merged range its value. Text across one row is a heading."""
+    """Copy the value of each merged range into all of its cells, in place.
+
+    Text that is merged across a single row is a heading, and is left in its first cell.
+    """
     values = []
     for area in merged:
         row = rows.get(area.top, [])

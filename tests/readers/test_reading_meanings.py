@@ -9,7 +9,7 @@ from cases.tables import (
     text,
 )
 
-from svmopt.readers import DataFileError, read
+from svmopt.readers import DataFileError, read, read_like
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -67,3 +67,26 @@ def test_a_doubtful_label_is_a_class_once_the_user_says_so(labels):
 def test_ordinary_words_in_another_case_are_one_level():
     data = read(csv("t.csv", ripe=["Yes", "yes", "NO", "no"], x=[1.5, 2, 3, 4], label=list("abab")))
     assert data.X.ripe.tolist() == ["Yes", "Yes", "NO", "NO"]
+
+
+def test_a_few_repeated_values_with_a_unit_are_levels(save):
+    rows = "".join(f"{k % 7}.5,{3 + k % 3}G,{k % 2}\n" for k in range(30))
+    data = read(save("x,network,label\n" + rows))
+    assert data.X["network"].tolist() == ["3G", "4G", "5G"] * 10
+
+
+def test_average_is_a_level_unless_it_ends_a_training_table(save, refusal):
+    header = "rating,x,label\n"
+    rows = "Good,1.5,0\nPoor,2.5,1\n" * 4
+    average = "Average,2,1\n"
+    training = read(save(header + average + rows))
+    assert training.X["rating"][0] == "Average"
+    test = read_like(save(header + rows + average), training.layout, [0, 1])
+    assert test.X["rating"].tolist()[-1] == "Average"
+    assert "total" in refusal(header + rows + average).problem
+
+
+def test_a_repeated_header_is_named(refusal):
+    error = refusal("x,label\n1.5,a\n2.5,b\n3.5,a\n" * 2)
+    assert error.line == 5
+    assert "repeats the header" in error.problem

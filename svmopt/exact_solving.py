@@ -15,10 +15,10 @@ from svmopt.errors import NotSeparableError, SolverError
 from svmopt.kkt.exact import failed_conditions, is_witness
 from svmopt.problems.rational import RationalForm, rational_form
 from svmopt.problems.statement import Statement, require_statement
+from svmopt.solvers import native
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.exact.dual import IntegerDual
 from svmopt.solvers.exact.optimal_set import intercepts, other_optimum
-from svmopt.solvers.search import Search
 
 _GUESS_TOL = 1e-9  # tight enough to tell the active set, and seldom out of reach
 _GUESS_SECONDS = 2.0  # a float solver that needs longer on so few rows is stuck
@@ -96,14 +96,13 @@ def optimum_from(svm: Statement, form: RationalForm, guess: Floats) -> ExactSolu
 def _guess(svm: Statement) -> Floats:
     """Return what the float solver takes for alpha, or zeros if it has no idea."""
     try:
-        search = Search(svm, _GUESS_TOL, Clock(_GUESS_SECONDS, _GUESS_TOL))
-        search.weigh(search.natively())
-        solution, _ = search.outcome()
+        settings = native.Settings(_GUESS_TOL, Clock(_GUESS_SECONDS, _GUESS_TOL))
+        point = native.best_point(svm.form, settings)
     except NotSeparableError as error:
         return _FAR * error.witness
     except (SolverError, ValueError):  # such as for costs that underflow
         return np.zeros(len(svm.form))
-    return solution.multipliers
+    return point.alpha
 
 
 def _at_no_cost(svm: Statement, form: RationalForm) -> ExactSolution:

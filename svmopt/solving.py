@@ -1,4 +1,4 @@
-"""`solve`: collect proposals until one passes `verify`."""
+"""`solve`: choose the solvers for a problem, and run them until an answer passes `verify`."""
 
 from __future__ import annotations
 
@@ -7,23 +7,27 @@ import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
+from svmopt.answers.checks import verdict_on
 from svmopt.answers.solution import Solution
 from svmopt.data import inputs
 from svmopt.data.dask import Chunked
 from svmopt.data.gram import require_dense_fits
+from svmopt.data.kernels import Polynomial
 from svmopt.display.progress import progress
 from svmopt.display.words import listing, shown
-from svmopt.errors import AccuracyWarning
+from svmopt.errors import AccuracyWarning, Message, Remedy
+from svmopt.kkt.report import Report
 from svmopt.problems.form import Form
+from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement, require_statement
-from svmopt.solvers import infeasibility
+from svmopt.solvers import infeasibility, native
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.native import NATIVE
-from svmopt.solvers.search import CACHE_BYTES, Search, is_idle
+from svmopt.solvers.native import CACHE_BYTES, NATIVE
+from svmopt.solvers.search import Checked, Search, polished, search_for
 from svmopt.verification import is_problem
 
 if TYPE_CHECKING:
@@ -43,7 +47,7 @@ def solve(
     tol: float = 1e-6,
     start: Solution | None = None,
     time_limit: float | None = None,
-    options: Mapping[str, Any] | None = None,
+    options: Mapping[str, object] | None = None,
 ) -> Solution:
     """Return a solution that passes ``verify(solution, tol=tol)``, or say plainly that none did.
 
@@ -90,67 +94,77 @@ def solve(
     >>> solution.alpha.round(12), round(solution.b, 12)
     (array([0.25, 0.  , 0.25]), -2.0)
     """
-    solution, miss = best_answer(
+    solution, warning = best_answer(
         svm, solver, form=form, tol=tol, start=start, time_limit=time_limit, options=options
     )
-    if miss:
-        warnings.warn(miss, AccuracyWarning, stacklevel=2)
+    if warning:
+        warnings.warn(warning, AccuracyWarning, stacklevel=2)
     return solution
 
 
 def best_answer(
-    svm: Any,
+    svm: Statement | Primal,
     solver: str | None = None,
     *,
     form: str | None = None,
     tol: float = 1e-6,
     start: Solution | None = None,
     time_limit: float | None = None,
-    options: Mapping[str, Any] | None = None,
+    options: Mapping[str, object] | None = None,
     clock: Clock | None = None,
 ) -> tuple[Solution, str]:
-    """Return what `solve` does, and the text of its warning, which is empty if there is none.
+    """Solve as `solve` does, but return the text of its warning beside the solution ("" if none).
 
     Warning filters belong to the whole process, so code that runs in threads cannot rely on them.
     A caller that wants the count of steps brings its own `clock`, in the place of `time_limit`.
     """
-    primal = svm if is_problem(svm) and hasattr(svm, "subject_to") else None
-    stated, affine = (svm, None) if primal is None else (primal.svm, primal.affine)
-    require_statement(stated, "solve")
-    svm = affine.constrain(stated) if affine else stated
-    tol, seconds = inputs.as_positive(tol, "tol"), as_seconds(time_limit)
-    if not isinstance(solver, str | None):
-        raise TypeError(
-            f'solver must be a name such as "native" or "clarabel", not {shown(solver)}.'
-        )
-    if not isinstance(options, Mapping | None):
-        raise TypeError(f"options must be a dict, not {shown(options)}.")
-    name, options = None if solver is None else solver.lower(), dict(options or {})
-    forms = _forms(svm, name, form)
-    if name not in (None, NATIVE) or form is not None:
-        svm = svm.loaded("A cvxpy backend")
-    _check_costs(svm.form)
-    is_conic = primal is not None and primal.edits.is_conic
-    if primal is not None and is_conic:
+    primal = _as_primal(svm)
+    statement = cast(Statement, svm) if primal is None else primal.svm
+    affine = None if primal is None else primal.affine
+    require_statement(statement, "solve")
+    tol = inputs.as_positive(tol, "tol")
+    seconds = as_seconds(time_limit)
+    name = _solver_name(solver)
+    options = _as_options(options)
+    programs = _programs(statement, name, form)
+    uses_cvxpy = name not in (None, NATIVE) or form is not None
+    if uses_cvxpy:
+        statement = statement.loaded("A cvxpy backend")
+    standard_form = affine.constrain(statement.form) if affine else statement.form
+    _check_costs(standard_form)
+    if primal is not None and primal.edits.is_conic:
         name = _conic_solver(primal.edits.conic_text, name, form)
-    _check_start(svm, start, name not in (None, NATIVE) or form is not None)
+        uses_cvxpy = True
+    _check_start(statement, start, uses_cvxpy)
 
     with progress("solve") as advance:
-        search = Search(svm, tol, clock or Clock(seconds, tol, advance))
-        if primal is not None and is_conic:
-            search.weigh(_as_edited(search, primal, str(name), options))
-        elif name not in (None, NATIVE):
-            search.weigh(_by_backend(search, str(name), forms, options))
-        else:
-            cache_bytes = _cache_bytes(options)
+        clock = clock or Clock(seconds, tol, advance)
+        if primal is not None and primal.edits.is_conic:
+            edited = _solve_edited(primal, str(name), tol, clock, options)
+            return edited.answer, _warning(edited.answer, edited.report, clock.expired)
+
+        search = search_for(standard_form, tol, clock)
+        if name in (None, NATIVE):
+            settings = native.Settings(tol, clock, _cache_bytes(options))
             if form is None:
-                search.weigh(search.natively(start, cache_bytes))
-            if name is None and (form is not None or _deserves_fallback(search)):
-                most = None if form else _FALLBACK_ATTEMPTS
-                attempts = islice(_by_backend(search, "clarabel", forms, {}), most)
-                search.weigh(search.finished(attempts, cache_bytes))
-    solution, miss = search.outcome()
-    return affine.answer(stated, solution) if affine else solution, miss
+                start_point = None if start is None else start.completed_point
+                search.run(native.proposals(standard_form, start_point, settings), NATIVE)
+            if name is None and (form is not None or _needs_fallback(search, statement)):
+                attempts = _by_backend(standard_form, "clarabel", programs, search, {})
+                attempts = islice(attempts, None if form else _FALLBACK_ATTEMPTS)
+                search.run(native.refined(attempts, settings), "clarabel")
+                _polish(search)
+        else:
+            attempts = _by_backend(standard_form, str(name), programs, search, options)
+            search.run(attempts, str(name))
+            _polish(search)
+
+    best = search.result()
+    if affine:
+        solution = affine.answer(statement, best.answer, best.solver)
+    else:
+        solution = Solution.of(statement, best.answer, best.solver)
+    return solution, _warning(solution, best.report, clock.expired)
 
 
 def as_seconds(time_limit: float | None) -> float:
@@ -160,55 +174,130 @@ def as_seconds(time_limit: float | None) -> float:
     return inputs.as_positive(time_limit, "time_limit")
 
 
-def _deserves_fallback(search: Search) -> bool:
-    """Return whether the best proposal failed by more than rounding, and cvxpy can try."""
-    svm = search.svm
+def _as_primal(svm: object) -> Primal | None:
+    """Return `svm` if it is a `Primal`, and None otherwise, without loading cvxpy."""
+    return cast("Primal", svm) if is_problem(svm) and hasattr(svm, "subject_to") else None
+
+
+def _solver_name(solver: object) -> str | None:
+    """Check the `solver` argument, and return it in lower case."""
+    if not isinstance(solver, str | None):
+        raise TypeError(
+            f'solver must be a name such as "native" or "clarabel", not {shown(solver)}.'
+        )
+    return None if solver is None else solver.lower()
+
+
+def _as_options(options: object) -> dict[str, object]:
+    """Check the `options` argument, and return a copy of it as a dict."""
+    if not isinstance(options, Mapping | None):
+        raise TypeError(f"options must be a dict, not {shown(options)}.")
+    return dict(options or {})
+
+
+def _needs_fallback(search: Search[Point], svm: Statement) -> bool:
+    """Return whether to try Clarabel: the native solver missed, and the problem is small enough."""
     if isinstance(svm.X, Chunked):
         return False
     entries = svm.X.size if svm.kernel is None else len(svm.form.loss.weighted_rows) ** 2
-    has_failed = search.best is None or search.best[1].residual > max(search.tol, _ROUNDING)
+    has_failed = search.best is None or search.best.report.residual > max(search.tol, _ROUNDING)
     return has_failed and entries <= _FALLBACK_ENTRIES and not search.clock.expired
 
 
 def _by_backend(
-    search: Search, name: str, forms: list[str], options: dict[str, Any]
-) -> Iterator[Solution | str]:
-    """Yield a cvxpy backend's proposals."""
+    form: Form, name: str, programs: list[str], search: Search[Point], options: dict[str, object]
+) -> Iterator[Point | str]:
+    """Yield the point that a cvxpy backend finds in each attempt, or the reason why it found none.
+
+    `programs` says which of "primal" and "dual" to give it. `search` has the tolerance and clock.
+    """
     from svmopt.builders import backends, running, scaled  # loads cvxpy
 
-    svm, clock, backend = search.svm, search.clock, backends.find(name)
-    backends.require_cones(backend, svm.form.loss.p)
+    clock = search.clock
+    backend = backends.find(name)
+    backends.require_cones(backend, form.loss.p)
     if clock.remaining < math.inf:
         running.require_time_limit(backend)
-    if svm.kernel is not None:
-        require_dense_fits(len(svm.form.loss.weighted_rows), f"With a kernel, {name}")
-    if is_idle(svm.form):
-        yield search.at_zero(name)
+    if form.samples.kernel is not None:
+        require_dense_fits(len(form.loss.weighted_rows), f"With a kernel, {name}")
+    if native.has_zero_optimum(form):
+        yield native.zero_point(form)
         return
-    attempts = scaled.proposals(svm, backend, forms, search.tol, clock, options)
+    attempts = scaled.proposals(form, backend, programs, search.tol, clock, options)
     yield from islice(attempts, 1)
-    if svm.form.is_hard_margin and not clock.expired:
-        infeasibility.refute_by_twins(svm.form)
-        infeasibility.refute_by_hulls(svm.form, clock)
+    # The first attempt failed. Before retrying, see whether the classes can be separated at all.
+    if form.is_hard_margin and not clock.expired:
+        infeasibility.refute_by_duplicates(form)
+        infeasibility.refute_by_hulls(form, clock)
     yield from attempts
-    if not clock.expired:
-        yield from search.polished()
 
 
-def _as_edited(
-    search: Search, primal: Primal, name: str, options: dict[str, Any]
-) -> Iterator[Solution | str]:
-    """Return a backend's proposals for a primal that the standard form cannot state."""
+def _polish(search: Search[Point]) -> None:
+    """If the best point misses the tolerance, solve the KKT equations on its active set too."""
+    best = search.best
+    if best is not None and not search.is_done and not search.clock.expired:
+        search.run(polished(best.answer, best.report), best.solver)
+
+
+def _solve_edited(
+    primal: Primal, name: str, tol: float, clock: Clock, options: dict[str, object]
+) -> Checked[Solution]:
+    """Return a cvxpy backend's best solution of a primal with edits beyond affine constraints."""
     from svmopt.builders import backends, edited, running
 
     backend = backends.find(name)
-    search.suspects = "that the edits can be met and are bounded"
-    if search.clock.remaining < math.inf:
+    if clock.remaining < math.inf:
         running.require_time_limit(backend)
-    return edited.proposals(primal, backend, search.tol, search.clock, options)
+
+    def check(solution: Solution) -> tuple[Solution, Report]:
+        return solution, verdict_on(solution, tol, clock.remaining)
+
+    search = Search(check, tol, clock, likely_fault="that the edits can be met and are bounded")
+    search.run(edited.proposals(primal, backend, tol, clock, options), name)
+    return search.result()
+
+
+def _warning(solution: Solution, report: Report, is_late: bool) -> str:
+    """Return the text of the AccuracyWarning for a solution, or "" if its report passed.
+
+    `is_late` says whether the time limit ran out.
+    """
+    if report:
+        return ""
+    is_polynomial = isinstance(solution.svm.kernel, Polynomial)
+    if is_polynomial and report.kernel_rounding > report.tol:
+        return (
+            "The rounding of the kernel's values decides this answer: about "
+            f"{report.kernel_rounding:.1e} of the objective rests on it. Standardise X, or "
+            "lower C or the degree."
+        )
+    # A backend solves the nearest semidefinite matrix, and so can miss by the rounding too.
+    is_rounded = report.kernel_rounding > min(report.tol, report.residual**2)
+    if is_rounded and not is_late and not is_polynomial:
+        return (
+            "The rounding of the kernel matrix decides this answer: about "
+            f"{math.sqrt(report.kernel_rounding):.1e} of the objective rests on it. Compute "
+            "the matrix in float64 and keep all its digits, or pass the features and a kernel."
+        )
+
+    event = "The time limit ran out" if is_late else "No attempt passed the KKT check"
+    gap = max(report.relative_gap, report.w_gap)
+    cause = (
+        f"{event}: the best answer, from {solution.solver}, has a relative gap of {gap:.2e} and "
+        f"fails on {', '.join(report.failed)} at tol={report.tol:g}."
+    )
+    if is_late:
+        return Message(cause, Remedy.MORE_TIME)
+    if solution.edit.is_conic and "primal_feasibility" in report.failed:
+        return f"{cause} Check that the edits can be met."
+    if solution.edit.is_conic:
+        return f"{cause} It is not confirmed, and may be right: see verify."
+    direction = "raise" if report.w_gap > report.relative_gap else "lower"
+    return f"{cause} Standardise X, {direction} C, or loosen tol."
 
 
 def _conic_solver(edit: str, solver: str | None, form: str | None) -> str:
+    """Return the backend for a primal with a non-affine `edit`, or refuse an unsuitable choice."""
     if solver == NATIVE:
         raise ValueError(
             f"The native solver takes affine constraints on w and b, and not {edit}. "
@@ -219,7 +308,8 @@ def _conic_solver(edit: str, solver: str | None, form: str | None) -> str:
     return solver or "clarabel"
 
 
-def _forms(svm: Statement, solver: str | None, form: str | None) -> list[str]:
+def _programs(svm: Statement, solver: str | None, form: str | None) -> list[str]:
+    """Check the `form` argument, and return which of "primal" and "dual" a backend may be given."""
     if form is None:
         return ["primal", "dual"] if svm.kernel is None else ["dual"]
     if not isinstance(form, str) or form not in ("primal", "dual"):
@@ -232,6 +322,7 @@ def _forms(svm: Statement, solver: str | None, form: str | None) -> list[str]:
 
 
 def _check_costs(form: Form) -> None:
+    """Raise ValueError if C times the sample weights underflows on every row of a class."""
     loss = form.loss
     if not loss.C or loss.costs.min() >= sys.float_info.min:
         return
@@ -244,6 +335,7 @@ def _check_costs(form: Form) -> None:
 
 
 def _check_start(svm: Statement, start: Solution | None, uses_cvxpy: bool) -> None:
+    """Raise if a warm start is given that is of the wrong type or shape, or is for cvxpy."""
     if start is None:
         return
     if not isinstance(start, Solution):
@@ -259,8 +351,10 @@ def _check_start(svm: Statement, start: Solution | None, uses_cvxpy: bool) -> No
         )
 
 
-def _cache_bytes(options: dict[str, Any]) -> int:
-    if unknown := options.keys() - {"cache_size"}:
+def _cache_bytes(options: dict[str, object]) -> int:
+    """Check the native solver's options, and return its ``cache_size`` in bytes."""
+    unknown = options.keys() - {"cache_size"}
+    if unknown:
         raise ValueError(
             f"The native solver has no option {listing(sorted(unknown))}. It takes "
             "cache_size, in MiB. To pass a backend's options, name that backend as the solver."

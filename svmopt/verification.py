@@ -5,11 +5,10 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from svmopt.answers.checks import solutions
+from svmopt.answers.checks import full_report, solutions, with_edited_roles
 from svmopt.data import inputs
 from svmopt.kkt.confirmation import confirm
 from svmopt.kkt.report import Report
-from svmopt.kkt.verdict import full_report, with_edited_roles
 
 
 def verify(
@@ -55,7 +54,7 @@ def verify(
             "scale is for a problem that is hand-written, or edited beyond affine constraints on "
             "w and b. For this one, leave out scale."
         )
-    return full_report(first, tol, second.multipliers)
+    return full_report(first, tol, None if second is first else second.multipliers)
 
 
 def is_problem(value: object) -> bool:

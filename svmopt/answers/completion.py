@@ -1,79 +1,102 @@
-"""From the parts of an answer that a caller gives, to a whole point of the standard form."""
+"""Completion of a partial answer: from a user's alpha, b or w to a point of the standard form."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, dense, frozen
 from svmopt.problems.form import Form
 from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement
+from svmopt.solvers.multipliers import best_multipliers
 
-#: The way out for a caller who took scikit-learn's coefficients for alpha.
+Vector: TypeAlias = ArrayLike | Sequence[Fraction]
+
+#: The advice for a caller who took scikit-learn's coefficients for alpha.
 DUAL_COEF = (
     "If it is scikit-learn's dual_coef_, put it at the rows support_ of a vector of zeros, "
     "without its signs for a classifier; or call audit(model, X, y)."
 )
 
 
-def completed(svm: Statement, alpha: Any, b: Any, w: Any) -> tuple[Point, Floats | None]:
-    """Return the plane, with w or b worked out if it is None, and any multipliers given."""
-    form = svm.form
+def point_from(
+    svm: Statement, form: Form, alpha: Vector | None, b: float | None, w: Vector | None
+) -> Point:
+    """Check a user's alpha, b and w for `svm`, and return them as a point of `form`.
+
+    `form` is ``svm.form``, or that with constraints added. A missing w is computed from alpha, and
+    a missing b is the best one for w. A missing alpha stays missing: see `with_best_alpha`.
+    """
     if w is not None and svm.kernel is not None:
         way_out = "Give alpha instead." if alpha is None else "Omit w."
         raise ValueError(f"With a kernel, w is defined by alpha and cannot be given. {way_out}")
     if alpha is None and w is None:
         needed = "alpha or w" if svm.kernel is None else "alpha"
         raise TypeError(f"Solution needs {needed}. To have the answer found, use solve(svm).")
-    alpha = None if alpha is None else _as_multipliers(svm, alpha)
-    intercepts = np.full(len(form.q), 0.0 if b is None else _as_intercept(form, b))
-    w = _implied_w(form, alpha) if w is None else w
-    if svm.kernel is None:
-        w = inputs.as_vector(_unpacked(_by_name(svm, w)), "w", svm.X.shape[1], "columns")
-    point = Point(form, frozen(w), intercepts)
-    point = point.at_best_intercepts() if b is None else point.at_best_width()
-    return point, alpha
+
+    multipliers = np.zeros(0) if alpha is None else _as_multipliers(svm, alpha)
+    intercept = 0.0 if b is None else _as_intercept(form, b)
+    if svm.kernel is not None:
+        weights = _w_of_alpha(form, multipliers)
+    else:
+        weights = _as_weights(svm, _w_of_alpha(form, multipliers) if w is None else w)
+    point = Point(form, frozen(weights), np.full(len(form.q), intercept), frozen(multipliers))
+    return point.at_best_intercepts() if b is None else point.at_best_width()
 
 
-def _as_multipliers(svm: Statement, alpha: Any) -> Floats:
-    alpha, n = _unpacked(alpha), len(svm.by_sample(svm.form.h))
+def with_best_alpha(point: Point) -> Point:
+    """Return `point` if it has multipliers, and else a copy with those that give the least gap."""
+    return point if point.alpha.size else point.with_alpha(best_multipliers(point))
+
+
+def _as_multipliers(svm: Statement, alpha: Vector) -> Floats:
+    """Check a user's alpha, with one entry for each sample, and return one for each form row."""
+    alpha = _densified(alpha)
+    n = svm.form.sample_count
     shape = getattr(alpha, "shape", ())
-    if shape[:-1] in ((), (1,)) and shape and shape[-1] < n:
+    is_row = len(shape) == 1 or shape[:-1] == (1,)
+    if is_row and shape[-1] < n:
         raise ValueError(f"alpha has length {shape[-1]}, but X has {n} rows. {DUAL_COEF}")
     return svm.multipliers_of(inputs.as_vector(alpha, "alpha", n))
 
 
-def _as_intercept(form: Form, b: Any) -> float:
-    b = inputs.as_number(np.reshape(b, ()) if np.ndim(b) == np.size(b) == 1 else b, "b")
-    if math.isinf(b):
-        raise ValueError(f"b must be finite, not {b}.")
-    if b and not form.q.size:
-        raise ValueError(f"This problem has no intercept, so b must be 0, not {b:g}.")
-    return b
+def _as_intercept(form: Form, b: ArrayLike) -> float:
+    """Check a user's b, which may be an array of one entry, and return it as a float."""
+    number = inputs.as_number(np.reshape(b, ()) if np.ndim(b) == np.size(b) == 1 else b, "b")
+    if math.isinf(number):
+        raise ValueError(f"b must be finite, not {number}.")
+    if number and not form.q.size:
+        raise ValueError(f"This problem has no intercept, so b must be 0, not {number:g}.")
+    return number
 
 
-def _by_name(svm: Statement, w: Any) -> Any:
-    """Return a series of weights that is indexed by the columns' names in the columns' order."""
+def _as_weights(svm: Statement, w: Vector) -> Floats:
+    """Check a user's w and return it as a vector. A series is matched to the columns by name."""
     names = svm.feature_names
-    is_named = names and hasattr(w, "keys") and set(w.keys()) == set(names)
-    return [w[name] for name in names or ()] if is_named else w
+    if names and hasattr(w, "keys") and set(w.keys()) == set(names):
+        w = [w[name] for name in names]  # type: ignore[index, call-overload]
+    return inputs.as_vector(_densified(w), "w", svm.X.shape[1], "columns")
 
 
-def _unpacked(vector: Any) -> Any:
-    """Return a sparse row or column, as scikit-learn gives for sparse X, as a dense one."""
+def _densified(vector: Vector) -> Vector:
+    """Return a sparse row or column as a dense one, and anything else unchanged."""
     shape = getattr(vector, "shape", ())
     return dense(vector) if len(shape) == 1 or 1 in shape else vector
 
 
-def _implied_w(form: Form, alpha: Floats) -> Floats:
-    """Return w(alpha), for an alpha that need not be balanced."""
+def _w_of_alpha(form: Form, alpha: Floats) -> Floats:
+    """Return the w that minimises the Lagrangian at alpha, which need not be dual feasible."""
     if not form.penalty.l2:
         raise ValueError("Under a pure L1 penalty alpha does not determine w. Give w too.")
-    v, centre = form.combine(alpha), form.samples.centre
+    v = form.combine(alpha)
+    centre = form.samples.centre
     if form.samples.kernel is None and centre.any():
         v += math.fsum(alpha * form.y) * centre
     return form.penalty.minimiser(v)

@@ -6,20 +6,8 @@ import math
 from typing import Any, NamedTuple, Protocol
 
 from svmopt.data.arrays import Floats
+from svmopt.kkt.confirmation import Evidence
 from svmopt.pickling import State
-
-
-class Evidence(NamedTuple):
-    """A point of any convex problem, measured against a dual point of its conic form."""
-
-    objective: float
-    bound: float  # the dual objective
-    bound_error: float  # by how much the dual point's residual may have moved the bound
-    size: float  # of the objective, less its constant
-    violation: float  # the largest, as a share of its constraint's natural size
-    violated: str  # the text of that constraint
-    multipliers: tuple[Any, ...]  # the dual point's, for each constraint
-    rounding: float = 0.0  # how far the last digits of the point can move the objective
 
 
 class Checkable(Protocol):

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from fractions import Fraction
-from typing import Any, Protocol, TypeAlias
+from collections.abc import Iterator, Mapping
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from svmopt.answers.completion import completed
+from svmopt.answers.completion import Vector, point_from, with_best_alpha
 from svmopt.answers.edit import Edit
 from svmopt.data.arrays import Floats, Immutable, Indices, Matrix, cached_property, frozen
 from svmopt.data.kernels import support_vectors
@@ -28,10 +27,7 @@ from svmopt.pickling import public
 from svmopt.problems.form import Constraints, Form
 from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement, require_statement
-from svmopt.solvers.multipliers import supporting
 from svmopt.storage import files
-
-Vector: TypeAlias = ArrayLike | Sequence[Fraction]
 
 
 class Primal(Protocol):
@@ -110,40 +106,42 @@ class Solution(Immutable, Tabular):
         require_statement(svm, "Solution")
         if values is not None:
             raise TypeError("values is for the variables of an edited primal. Leave it out.")
-        point, multipliers = completed(svm, alpha, b, w)
-        self._fill(svm=svm, point=point, solver=None)
-        if multipliers is not None:
-            self._fill(multipliers=multipliers)
+        self._fill(svm=svm, point=point_from(svm, svm.form, alpha, b, w), solver=None)
 
     @classmethod
-    def of(cls, svm: Statement, point: Point, multipliers: Floats, solver: str | None) -> Solution:
-        """Return a solver's finite point of ``svm.form``, or of that with constraints added."""
+    def of(cls, svm: Statement, point: Point, solver: str | None) -> Solution:
+        """Return a point of ``svm.form`` as a solution of `svm`, without checking its numbers."""
         self = object.__new__(cls)
-        self._fill(svm=svm, point=point, multipliers=multipliers, solver=solver)
+        self._fill(svm=svm, point=point, solver=solver)
         return self
 
     def found_by(self, solver: str | None) -> Solution:
-        """Return this answer under another solver's name."""
-        other = Solution.of(self.svm, self.point, self.multipliers, solver)
+        """Return a copy of this solution that names `solver` as its source."""
+        other = Solution.of(self.svm, self.completed_point, solver)
         other._fill(edit=self.edit)
         return other
 
     def with_point(self, point: Point) -> Solution:
-        """Return this answer with another w and b."""
-        other = self.found_by(self.solver)
-        other._fill(point=point)
+        """Return a copy of this solution at another point, with the same edit and solver."""
+        other = Solution.of(self.svm, point, self.solver)
+        other._fill(edit=self.edit)
         return other
 
     def with_edit(self, svm: Statement, edit: Edit) -> Solution:
-        """Return this answer as one to `svm` with an edit."""
-        other = Solution.of(svm.under_edit(), self.point, self.multipliers, self.solver)
+        """Return this point as a solution of the problem that `svm` and `edit` state together."""
+        other = Solution.of(svm.under_edit(), self.completed_point, self.solver)
         other._fill(edit=edit)
         return other
 
     @cached_property
+    def completed_point(self) -> Point:
+        """`point` with its multipliers. If the user gave none, they are found on first use."""
+        return with_best_alpha(self.point)
+
+    @property
     def multipliers(self) -> Floats:
-        """Alpha for each row of the form. If none was given, it is found when it is first read."""
-        return frozen(supporting(self.point))
+        """Alpha for each row of the standard form, shape (m,)."""
+        return frozen(self.completed_point.alpha)
 
     @property
     def form(self) -> Form:
@@ -178,7 +176,7 @@ class Solution(Immutable, Tabular):
 
     @property
     def b(self) -> float:
-        return float(self.point.b.mean()) if self.point.b.size else 0.0
+        return self.point.intercept
 
     @property
     def rho(self) -> float:
@@ -238,8 +236,7 @@ class Solution(Immutable, Tabular):
     @property
     def is_constant(self) -> bool:
         """Whether w is exactly 0, so that every point gets the score b."""
-        point = self.point
-        return not point.w.any() or not (point.squared_norm or point.products.any())
+        return self.point.is_constant
 
     def decision_function(self, X: Any) -> Floats:
         """Return the score f(x) of each row of X, shape (m,).
@@ -307,7 +304,7 @@ class Solution(Immutable, Tabular):
         svm = model.problem(X, y)
         given = cls(svm, alpha=model.alpha, b=model.b, w=model.w)
         w = 0 * given.point.w if model.is_constant else given.point.w
-        return cls.of(svm, Point(svm.form, w, model.intercepts), given.multipliers, model.solver)
+        return cls.of(svm, Point(svm.form, w, model.intercepts, given.multipliers), model.solver)
 
     @classmethod
     def from_contests(
@@ -330,7 +327,7 @@ class Solution(Immutable, Tabular):
             given = cls(svm, alpha=svm.y * beta, b=member.b, w=member.w)
             w = 0 * given.point.w if k in model.constants else given.point.w
             b = given.point.b if model.rhos is None else svm.basis @ [member.b, model.rhos[k]]
-            return rows, cls.of(svm, Point(svm.form, w, b), given.multipliers, None)
+            return rows, cls.of(svm, Point(svm.form, w, b, given.multipliers), None)
 
         return (rejoined(k, member) for k, member in enumerate(model.committee.members()))
 
@@ -385,4 +382,5 @@ class Solution(Immutable, Tabular):
             state["edit"] = Edit.from_state(state["edit"])
         form, added = state["svm"].form, state.pop("added")
         form = form.constrained(Constraints(*added)) if added else form
-        self._fill(point=Point(form, frozen(state.pop("w")), state.pop("b")), **state)
+        point = Point(form, frozen(state.pop("w")), state.pop("b"), state.pop("multipliers"))
+        self._fill(point=point, **state)

@@ -20,7 +20,8 @@ from svmopt.duality.evaluation import Evaluation
 from svmopt.duality.snapshot import frozen_copies
 from svmopt.errors import InfeasibleError
 from svmopt.pickling import State
-from svmopt.problems.form import Constraints
+from svmopt.problems.form import Constraints, Form
+from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement
 
 # Each kind of constraint says ``sign * expr >= 0``, and cvxpy's multiplier is that of this row.
@@ -73,19 +74,19 @@ class Affine:
         shapes = tuple(c.shape for c in constraints)
         return Affine(entries, shapes, tuple(type(c) in _EQUALITIES for c in constraints))
 
-    def constrain(self, svm: Statement) -> Statement:
-        """Return `svm` with these constraints as extra rows of its standard form.
+    def constrain(self, form: Form) -> Form:
+        """Return a standard form with these constraints as extra rows.
 
         An equality gives two rows, and an infinite bound gives none.
         """
         rows = Constraints(*(self._signs @ part for part in self.entries))
-        return svm.with_attributes(form=svm.form.constrained(rows)) if rows.h.size else svm
+        return form.constrained(rows) if rows.h.size else form
 
-    def answer(self, svm: Statement, found: Solution) -> Solution:
-        """Return a solution of ``constrain(svm)`` with one multiplier for each user constraint."""
-        flat = self._signs.T @ found.multipliers[found.form.data_rows.stop :]
+    def answer(self, svm: Statement, point: Point, solver: str | None) -> Solution:
+        """Return a point of the constrained form as a solution, with each added multiplier."""
+        flat = self._signs.T @ point.alpha[point.form.data_rows.stop :]
         shaped = (frozen(part) if part.ndim else part.item() for part in self._shaped(flat))
-        return found.with_edit(svm, Edit(tuple(shaped)))
+        return Solution.of(svm, point, solver).with_edit(svm, Edit(tuple(shaped)))
 
     def dual_rows(self, basis: Floats) -> AddedRows:
         """Return the variables and terms that these constraints add to the dual.

@@ -8,6 +8,7 @@ from functools import partial
 import cvxpy as cp
 import numpy as np
 
+from svmopt.answers.checks import verdict_on, with_edited_roles
 from svmopt.answers.solution import Solution
 from svmopt.builders import backends
 from svmopt.builders.conic_dual import ConicDual
@@ -22,7 +23,6 @@ from svmopt.duality.snapshot import Snapshot, values_of
 from svmopt.errors import SolverError
 from svmopt.kkt.confirmation import confirm
 from svmopt.kkt.report import Report
-from svmopt.kkt.verdict import verdict, with_edited_roles
 from svmopt.solvers.clock import Clock
 
 _WITHOUT_OPTIMUM = {
@@ -115,9 +115,9 @@ def _proposal(primal: Primal, outcome: Run, tol: float, clock: Clock) -> Solutio
         return shortened(error)
 
     # A solver leaves its tolerance in a w that should be 0, and with it a margin of 1e12.
-    report = verdict(solution, tol, clock.remaining)
+    report = verdict_on(solution, tol, clock.remaining)
     if not report or solution.point.squared_norm / 2 > report.gap:
         return solution
     constant = primal.edits.with_w(primal.svm, solution, np.zeros_like(solution.point.w))
     is_as_good = constant.objective <= solution.objective + report.gap
-    return constant if is_as_good and verdict(constant, tol, clock.remaining) else solution
+    return constant if is_as_good and verdict_on(constant, tol, clock.remaining) else solution

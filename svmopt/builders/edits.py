@@ -10,8 +10,9 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
+from svmopt.answers.completion import Vector, point_from, with_best_alpha
 from svmopt.answers.edit import Edit
-from svmopt.answers.solution import Solution, Vector
+from svmopt.answers.solution import Solution
 from svmopt.builders import backends
 from svmopt.builders.affine import Affine, is_affine, numbers
 from svmopt.builders.parts import PrimalParts
@@ -169,7 +170,8 @@ class Edits:
         given = self._by_id(values, snapshot.variables if self.is_conic else ())
         affine = self.affine(svm)
         if affine:
-            return affine.answer(svm, Solution(affine.constrain(svm), b=b, w=w))
+            primal_point = point_from(svm, affine.constrain(svm.form), None, b, w)
+            return affine.answer(svm, with_best_alpha(primal_point), None)
 
         point = Solution(svm, b=b, w=w).point
         all_values = self._values_at(svm, point) | given
@@ -187,7 +189,7 @@ class Edits:
         candidate = solution.edit.candidate
         assert isinstance(candidate, Candidate)
         candidate = candidate.moved_to({**candidate.values, self.parts.w.id: w})
-        moved = solution.with_point(Point(solution.form, w, solution.point.b))
+        moved = solution.with_point(Point(solution.form, w, solution.point.b, solution.multipliers))
         return moved.with_edit(svm, solution.edit._replace(candidate=candidate))
 
     def _beyond_the_form(self) -> list[cp.Expression | cp.Constraint]:

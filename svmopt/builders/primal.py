@@ -18,7 +18,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from svmopt.answers.solution import Solution, Vector
+from svmopt.answers.completion import Vector
+from svmopt.answers.solution import Solution
 from svmopt.builders import loss
 from svmopt.builders.affine import Affine
 from svmopt.builders.backends import Options

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 import cvxpy as cp
 import numpy as np
 
+from svmopt.answers.checks import verdict_on
 from svmopt.answers.solution import Solution
 from svmopt.builders import backends
 from svmopt.builders.affine import Affine
@@ -36,13 +37,12 @@ from svmopt.duality.runs import Run
 from svmopt.errors import InfeasibleError, NotSeparableError, SolverError
 from svmopt.kkt.boundary import with_boundary_inside
 from svmopt.kkt.report import ratio
-from svmopt.kkt.verdict import verdict
 from svmopt.problems.classification import SVM
 from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement, require_statement
+from svmopt.solvers import native
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.native import NATIVE
-from svmopt.solvers.search import Search
 
 _ANSWER = "svmopt.Solution"  # the key under which a result holds its answer, once that is known
 # Edits of one primal share its variables, and may be solved in several threads.
@@ -162,10 +162,7 @@ class Program(Typeset, Retried):
         if _ANSWER not in run.result.attr:
             name = run.stats.solver_name.lower() if run.stats else None
             answer = self._read(run.result).found_by(name)
-            placed = with_boundary_inside(answer)
-            # An answer that fails stays as the solver left it, and one that passes must still pass.
-            is_right = placed is not answer and verdict(answer, TOL) and verdict(placed, TOL)
-            run.result.attr[_ANSWER] = placed if is_right else answer
+            run.result.attr[_ANSWER] = _with_boundary_inside(answer)
         return run.result.attr[_ANSWER]
 
     def _judged(self, run: Run, seconds: float) -> Attempt:
@@ -176,7 +173,7 @@ class Program(Typeset, Retried):
             return Attempt(run, math.inf, is_usable=False)
         if solution.edit.candidate is not None:
             return judged_in_conic_form(run, solution.edit.candidate, seconds)
-        report = verdict(solution, TOL)
+        report = verdict_on(solution, TOL)
 
         # problem.value is the objective at the variables before the check repairs them.
         P = report.primal_objective
@@ -194,14 +191,13 @@ class Program(Typeset, Retried):
         affine = self.affine
         start = time.monotonic()
         try:
-            search = Search(affine.constrain(svm) if affine else svm, TOL, Clock(seconds, TOL))
-            search.weigh(search.natively())
-            solution, _ = search.outcome()
+            form = affine.constrain(svm.form) if affine else svm.form
+            point = native.best_point(form, native.Settings(TOL, Clock(seconds, TOL)))
         except (InfeasibleError, NotSeparableError):
             return without_optimum(self._if_impossible, NATIVE.upper())
         except SolverError:
             return None
-        solution = affine.answer(svm, solution) if affine else solution
+        solution = affine.answer(svm, point, NATIVE) if affine else Solution.of(svm, point, NATIVE)
         facts = {_ANSWER: solution, cp.settings.SOLVE_TIME: time.monotonic() - start}
         result = Result(cp.OPTIMAL, solution.objective, *self._values_of(solution), facts)
         return run_of(result, NATIVE.upper())
@@ -270,11 +266,25 @@ def solution_from(
     `b` holds the form's intercepts. `alpha` also covers the rows of any `affine` constraints.
     """
     require_finite(w, b, alpha)
-    form = (affine.constrain(svm) if affine else svm).form
+    form = affine.constrain(svm.form) if affine else svm.form
     # Only a kernel matrix that is not semidefinite as given has a centre here.
     b = np.array([svm.samples.centre_score(-w, intercept) for intercept in b])
-    solution = Solution.of(svm, Point(form, w, b), alpha, None)
-    return affine.answer(svm, solution) if affine else solution
+    point = Point(form, w, b, alpha)
+    return affine.answer(svm, point, None) if affine else Solution.of(svm, point, None)
+
+
+def _with_boundary_inside(answer: Solution) -> Solution:
+    """Return a one-class solution with rho just below the scores of its boundary rows.
+
+    An answer that fails the KKT check before or after that change stays as the solver left it.
+    """
+    if answer.edit.is_conic:
+        return answer
+    point = with_boundary_inside(answer.point)
+    if point is answer.point:
+        return answer
+    placed = answer.with_point(point)
+    return placed if verdict_on(answer, TOL) and verdict_on(placed, TOL) else answer
 
 
 def require_finite(*parts: Floats) -> None:

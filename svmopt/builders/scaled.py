@@ -18,7 +18,6 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from svmopt.answers.solution import Solution
 from svmopt.builders import loss
 from svmopt.builders.affine import numbers
 from svmopt.builders.backends import Backend, Options
@@ -38,7 +37,6 @@ from svmopt.problems.form import Form
 from svmopt.problems.loss import loss_of
 from svmopt.problems.penalty import ElasticNet
 from svmopt.problems.point import Point
-from svmopt.problems.statement import Statement
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.postsolve import assemble
 
@@ -70,18 +68,18 @@ class Scaled(NamedTuple):
 
 
 def proposals(
-    svm: Statement,
+    original: Form,
     backend: Backend,
     forms: Sequence[str],
     tol: float,
     clock: Clock,
     options: Options,
-) -> Iterator[Solution | str]:
+) -> Iterator[Point | str]:
     """Solve with `backend` repeatedly, and yield each solution or the reason for a failure.
 
     The attempts differ in their form (primal or dual), scaling, cones and tolerances.
     """
-    problem = _normalised(svm.form)
+    problem = _normalised(original)
     # Guesses at the size of the optimum. "primal" and "dual" are learnt from earlier attempts.
     sizes = {"costs": problem.by_cost, "wide": problem.by_size, "narrow": _NARROW * problem.by_size}
     built: list[Scaled] = []
@@ -89,7 +87,7 @@ def proposals(
     def attempts() -> Iterator[tuple[Runnable, Options]]:
         """Yield each distinct scaled problem with the backend's options for it."""
         tried = set()
-        for settings, cones in _rounds(backend, svm.form.loss.p, tol):
+        for settings, cones in _rounds(backend, original.loss.p, tol):
             guesses = ("costs", "primal", "dual", "wide", "dual", "narrow")
             for guess, form in product(guesses, forms):
                 size = sizes.get(guess, problem.by_cost)
@@ -110,14 +108,14 @@ def proposals(
             yield f"{backend.name} left a value or a multiplier out"
             continue
         with np.errstate(over="ignore", invalid="ignore"):
-            answer = problem.restored(svm, w, b, alpha, backend.name)
+            answer = problem.restored(original, w, b, alpha)
             coefficients = problem.form.combine(alpha) if w is None else w
             objective = abs(Point.about_centre(problem.form, coefficients, b).objective)
         yield answer
         # Even a poor answer hints at the optimum's size.
         if 0 < objective < sizes.get("primal", math.inf):
             sizes["primal"] = objective
-        alpha_sum = answer.multipliers.sum() / problem.divisor
+        alpha_sum = answer.alpha.sum() / problem.divisor
         if 0 < alpha_sum < math.inf:
             sizes["dual"] = alpha_sum
 
@@ -236,11 +234,8 @@ class _Normalised:
             w = np.maximum(w, math.sqrt(objective / self.by_size) * w.min())
         return Units(objective, power_of_two(w), power_of_two(alpha))
 
-    def restored(
-        self, svm: Statement, w: Floats | None, b: Floats, multipliers: Floats, solver: str
-    ) -> Solution:
-        """Undo the centring and scaling of w, b and alpha, and return them as a `Solution`."""
-        form = svm.form
+    def restored(self, form: Form, w: Floats | None, b: Floats, multipliers: Floats) -> Point:
+        """Undo the centring and scaling of w, b and alpha, and return them as a point of `form`."""
         b = self.divisor * b
         alpha = np.zeros(len(form))
         alpha[form.loss.weighted_rows] = self.divisor * multipliers
@@ -249,7 +244,7 @@ class _Normalised:
             if self.hides_w and form.loss.is_smooth:  # alpha is then far better known than w
                 w = form.penalty.minimiser(form.combine(form.repaired(alpha)))
             b -= self.mean @ w
-        return assemble(svm, alpha, self.origin + b, w, solver)
+        return assemble(form, alpha, self.origin + b, w)
 
 
 def _normalised(original: Form) -> _Normalised:

@@ -51,6 +51,8 @@ class Samples(Immutable, ABC):
     kernel: Kernel
     centre: Floats
     is_tested: bool = True
+    #: For a kernel matrix that svmopt tabulated, the samples that it was computed from.
+    source: Samples | None = None
 
     def __len__(self) -> int:
         return self.X.shape[0]
@@ -229,9 +231,11 @@ class KernelSamples(Samples):
 
     def tabulated(self, K: Floats) -> PrecomputedSamples:
         """Return the same points, given their kernel matrix."""
-        return PrecomputedSamples(
+        table = PrecomputedSamples(
             K, self.centre, self.ridge, self.ridge, self.copies, is_tested=self.is_tested
         )
+        table._fill(source=self)
+        return table
 
     def _matrix_times(self, w: Floats) -> Floats:
         # Kernel values are dear, so equal points are evaluated once, on both sides.

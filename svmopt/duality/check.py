@@ -12,7 +12,6 @@ from typing import NamedTuple
 import cvxpy as cp
 import numpy as np
 
-from svmopt.answers.edit import Evidence
 from svmopt.data.arrays import EPSILON, Floats, cached_property
 from svmopt.display.words import shortened
 from svmopt.duality import reference
@@ -21,6 +20,7 @@ from svmopt.duality.evaluation import ROUNDING, Evaluation, Measured, flat
 from svmopt.duality.internals import Compiled, Result, Values
 from svmopt.duality.reference import Proposal
 from svmopt.duality.snapshot import Snapshot
+from svmopt.kkt.confirmation import Evidence
 
 # The search ends at a dual point whose own error is this share of the objective's size, or this
 # share of the gap that it shows.

@@ -8,12 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from svmopt.answers.solution import Solution
 from svmopt.data.kernels import support_vectors
 from svmopt.data.precomputed import DOUBLE_ERROR
 from svmopt.kkt.proofs.balls import Ball, most_terms, product
 from svmopt.kkt.proofs.kernel_error import is_taken_as_computed, kernel_product
-from svmopt.problems.classification import OneClassSVM
 from svmopt.problems.point import Point
 
 # A multiplier is below its upper bound if it lacks this share of a typical multiplier. Backends
@@ -26,31 +24,31 @@ _ERROR_MULTIPLE = 2
 _NEAR = 1e-3
 
 
-def with_boundary_inside(solution: Solution) -> Solution:
-    """Return a one-class solution with rho lowered until its boundary rows have positive scores.
+def with_boundary_inside(point: Point) -> Point:
+    """Return a one-class point with rho lowered until its boundary rows have positive scores.
 
     The rows that are still flagged then hold at most the share nu of the weight, however their
     scores are rounded. The objective changes by no more than rho does.
 
-    Any other solution is returned as it is. So is one with w = 0, which has no boundary, and one
-    with an edit that may involve rho.
+    Any other point is returned as it is. So is one with w = 0, which has no boundary, and one
+    with an added constraint that involves rho.
     """
-    point, form = solution.point, solution.form
-    if not isinstance(solution.svm, OneClassSVM) or solution.is_constant:
-        return solution
-    if solution.edit.is_conic or (form.added is not None and form.added.g.any()):
-        return solution
-    if not np.isfinite(solution.objective):
-        return solution
+    form = point.form
+    if not form.is_one_class or point.is_constant:
+        return point
+    if form.added is not None and form.added.g.any():
+        return point
+    if not np.isfinite(point.objective):
+        return point
     loss, alpha = (
         form.loss.take(form.data_rows),
-        form.repaired(solution.multipliers)[form.data_rows],
+        form.repaired(point.alpha)[form.data_rows],
     )
     products = point.products[form.data_rows]
 
     # For this w, the largest optimal rho is the nu-quantile of the products.
     least_b, _ = loss.best_shifts(-products, np.ones(len(alpha)), form.q[0])
-    rho = min(solution.rho, -least_b)
+    rho = min(-point.intercept, -least_b)
     # The multipliers sum to 1, so alpha @ alpha is their weighted mean.
     is_below_bound = loss.costs - alpha > _BELOW_BOUND * (alpha @ alpha)
     error = rho - products.min(where=is_below_bound, initial=rho)
@@ -58,7 +56,7 @@ def with_boundary_inside(solution: Solution) -> Solution:
     rounding = score_rounding(_at_threshold(point, rho))
     is_inside = products >= rho - _ERROR_MULTIPLE * error - rounding
     rho = min(rho, products.min(where=is_inside, initial=np.inf) - rounding)
-    return solution.with_point(_at_threshold(point, rho))
+    return _at_threshold(point, rho)
 
 
 @np.errstate(all="ignore")
@@ -84,4 +82,4 @@ def score_rounding(point: Point) -> float:
 
 
 def _at_threshold(point: Point, rho: float) -> Point:
-    return Point(point.form, point.w, np.array([-rho])).with_products(point.products)
+    return Point(point.form, point.w, np.array([-rho]), point.alpha).with_products(point.products)

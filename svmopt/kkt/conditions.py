@@ -55,8 +55,7 @@ class Conditions:
     Parameters
     ----------
     point : Point
-    given : ndarray, shape (m,)
-        The multipliers, before they are made feasible.
+        Its multipliers need not be feasible.
     least_unit : float
         What to measure the gap against if the optimum is known to be 0.
 
@@ -72,12 +71,12 @@ class Conditions:
     """
 
     @may_overflow
-    def __init__(self, point: Point, given: Floats, least_unit: float = 0.0) -> None:
+    def __init__(self, point: Point, least_unit: float = 0.0) -> None:
         form = point.form
         penalty = form.penalty
         self.point = point
         self.form = form
-        self.given = given
+        self.given = point.alpha
 
         # Primal feasibility. Slacks are implied, and (w, b) is scaled up until a hard margin holds.
         w = point.w
@@ -90,7 +89,7 @@ class Conditions:
             self.u = form.h - point.margins / point.margin_ratio
 
         # Dual feasibility: 0 <= alpha <= C s and sum alpha y = 0.
-        self.alpha = form.repaired(given)
+        self.alpha = form.repaired(point.alpha)
         self.v = form.combine(self.alpha)
         share = penalty.feasible_share(self.v)
         if share < 1:  # pure L1 bounds v

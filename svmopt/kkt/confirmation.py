@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from svmopt.answers.edit import Evidence
 from svmopt.display.tables import Table
 from svmopt.kkt.report import NO_ROWS, Report, ratio
 from svmopt.pickling import public
@@ -21,6 +21,19 @@ _NEAR_ZERO = 1e-6
 _NEEDS_SCALE = (
     "If the optimum is 0, pass verify the problem and the objective's usual size as scale."
 )
+
+
+class Evidence(NamedTuple):
+    """A point of any convex problem, measured against a dual point of its conic form."""
+
+    objective: float
+    bound: float  # the dual objective
+    bound_error: float  # by how much the dual point's residual may have moved the bound
+    size: float  # of the objective, less its constant
+    violation: float  # the largest, as a share of its constraint's natural size
+    violated: str  # the text of that constraint
+    multipliers: tuple[Any, ...]  # the dual point's, for each constraint
+    rounding: float = 0.0  # how far the last digits of the point can move the objective
 
 
 @public

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Floats, Indices, Mask
 from svmopt.pickling import State
 from svmopt.problems.loss import Loss, loss_of
+from svmopt.problems.point import Point
 
 
 class Ledger(NamedTuple):
@@ -72,10 +72,16 @@ class Ledger(NamedTuple):
         )
 
 
-def ledger_of(solution: Solution, alpha: Floats, shares: Floats, mismatch: float) -> Ledger:
+def ledger_of(
+    point: Point,
+    alpha: Floats,
+    shares: Floats,
+    mismatch: float,
+    slacks: tuple[Floats, Floats] | None = None,
+) -> Ledger:
     """Return the ledger of a plane, from the multipliers and the shares of its form's rows."""
-    form, point, n = solution.form, solution.point, len(solution.svm.samples)
-    own, loss = form.data_rows, solution.svm.form.loss.take(slice(n))
+    form, n = point.form, point.form.sample_count
+    own, loss = form.data_rows, form.loss.take(slice(n))
     index, y, u, alpha = form.index[own], form.y[own], point.shortfalls[own], alpha[own]
     if len(index) == n:
         margin = point.scores[:n]
@@ -87,4 +93,4 @@ def ledger_of(solution: Solution, alpha: Floats, shares: Floats, mismatch: float
         xi, signed, pull, total = (np.bincount(index, v, n).astype(float) for v in sides)
         columns = margin, xi, signed, pull, total
     elsewhere = {"w": mismatch, "constraints": float(shares[own.stop :].sum())}
-    return Ledger(range(n), loss, *columns, solution.edit.slacks, elsewhere)
+    return Ledger(range(n), loss, *columns, slacks, elsewhere)

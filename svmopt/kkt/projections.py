@@ -8,16 +8,18 @@ problem in one feature. This check may turn down a right answer, which `verify` 
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from svmopt.answers.solution import Solution
-from svmopt.data.arrays import EPSILON, Floats, Indices, Mask
+from svmopt.data.arrays import EPSILON, Floats, Indices, Mask, frozen
+from svmopt.data.samples import LinearSamples
 from svmopt.kkt.conditions import SUM_ERROR, gap_shares
 from svmopt.kkt.report import Report
-from svmopt.kkt.verdict import full_report
-from svmopt.problems.classification import SVM
+from svmopt.kkt.verdict import judge, with_rows
+from svmopt.problems.form import Form
 from svmopt.problems.loss import Loss
+from svmopt.problems.point import Point
 
 _IMBALANCE = 1e-12  # of alpha's sum: repairing it would move the gap by no more
 _NEARLY_CONSTANT = 1e-7  # a penalty under this share of P may be that of w = 0, and its rounding
@@ -92,14 +94,19 @@ class Projections:
         """Return `verify`'s report on an answer that `passes`."""
         rows = slice(self._starts[k], self._starts[k] + self._counts[k])
         loss, norm = self.loss.take(rows), math.sqrt(self.squared_norms[k])
-        svm = SVM(
-            self.products[rows, None] / norm, self.y[rows], C=loss.C, p=loss.p,
-            sample_weight=loss.weights, intercept=self.b is not None,
-        )  # fmt: skip
-        b = 0.0 if self.b is None else self.b[k]
-        projected = Solution(svm, alpha=self.alpha[rows], b=b, w=[norm])
+        y = self.y[rows]
+        b = np.zeros(0) if self.b is None else self.b[k : k + 1]
+        samples = LinearSamples(self.products[rows, None] / norm)
+        if b.size:
+            samples = samples.centred_on(loss.weighted_rows)
+        e = y[:, None][:, : b.size]
+        form = Form(samples, np.arange(len(y)), y, e, np.ones(len(y)), np.zeros(b.size), loss)
+        point = Point(form, np.array([norm]), b, self.alpha[rows])
+        conditions, report = judge(point, tol)
         # The projected problem has an optimum of its own, which must not decide the roles.
-        return full_report(projected, tol, refine=False)
+        report = with_rows(report, conditions, refine=False)
+        is_wrong = ((point.scores > 0) != (y > 0)) & (loss.weights > 0)
+        return replace(report, misclassified=frozen(np.flatnonzero(is_wrong)))
 
     def _shortfalls(self, shift: float) -> Floats:
         b = 0.0 if self.b is None else self._by_row(self.b + shift)

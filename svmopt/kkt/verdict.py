@@ -11,53 +11,54 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmopt.answers.completion import DUAL_COEF
-from svmopt.answers.solution import Solution
 from svmopt.data.arrays import EPSILON, Floats, Indices, Mask, frozen
-from svmopt.errors import Message
 from svmopt.kkt.conditions import SUM_ERROR, Conditions, may_overflow
-from svmopt.kkt.confirmation import confirm
 from svmopt.kkt.ledger import ledger_of
 from svmopt.kkt.report import NO_ROWS, Report, ratio
 from svmopt.kkt.roles import Roles, edited_roles, optimal_roles, roles_as_given
 from svmopt.kkt.sensitivity import gap_unit_near_zero
-from svmopt.models.model import CONSTANT
 from svmopt.problems.form import Form
 from svmopt.problems.point import Point
 
 # A row with less than this share of the worst row's residual is not worth naming.
 _NEGLIGIBLE = 1e-6
 _MOST_NAMED = 5
-# Multipliers whose sum is under this share of their size look like y alpha, whose sum is 0.
-_CANCELLED = 1e-3
 # A kernel gives |w|² to about half the digits of P when C is large.
 _NORM_ERROR = math.sqrt(EPSILON)
 # Two gaps that differ by less than this are equal to rounding.
 _SAME_GAP = 16 * EPSILON
 
 
-def verdict(solution: Solution, tol: float, seconds: float = math.inf) -> Report:
-    """Return the report on a solution without its sets of rows, which a solver does not need.
+def verdict(point: Point, tol: float) -> Report:
+    """Return the KKT report on a point, without the sets of rows, which a solver does not need."""
+    return judge(point, tol)[1]
 
-    `seconds` limits the search for a dual point, which only an edit beyond affine constraints has.
+
+def judge(point: Point, tol: float) -> tuple[Conditions, Report]:
+    """Measure the KKT conditions at a point, and return them with the report on them.
+
+    Beside an optimum of 0 every error is large, and no backend's answer would pass. So where the
+    answer shows that w = 0 attains 0, its gap is measured against the size that w can have.
     """
-    if solution.edit.is_conic:
-        return confirm(solution.edit.evidence(seconds=seconds), tol)
-    return _judged(solution, solution.multipliers, tol)[1]
+    form = point.form
+    conditions = Conditions(point)
+    report = _report(conditions, tol)
+    if report or form.h[form.data_rows].min() > 0:  # a positive threshold always has a cost
+        return conditions, report
+    constant = exactly_constant(point, report)
+    if constant is None or constant[0].objective:
+        return conditions, report
+    conditions = Conditions(point, gap_unit_near_zero(form, point.alpha))
+    return conditions, _report(conditions, tol)
 
 
 @may_overflow
-def full_report(
-    solution: Solution, tol: float, multipliers: Floats | None = None, *, refine: bool = True
-) -> Report:
-    """Return the verdict on a solution of the standard form, with the roles of its rows.
+def with_rows(report: Report, conditions: Conditions, *, refine: bool = True) -> Report:
+    """Add the support vectors, the outliers and the worst rows to a report from `judge`.
 
-    `multipliers` take the place of the solution's own. Without `refine`, the roles are those in
-    the answer as it is, and not those at the optimum.
+    Without `refine`, the roles are those at the point as it is, and not those at the optimum.
     """
-    given = solution.multipliers if multipliers is None else multipliers
-    conditions, report = _judged(solution, given, tol)
-    point, alpha = solution.point, conditions.alpha
+    point, alpha = conditions.point, conditions.alpha
     if report and refine:
         roles = optimal_roles(conditions)
     else:
@@ -69,80 +70,56 @@ def full_report(
         "primal_feasibility": lambda: conditions.violations,
     }
     failed = [name for name in report.failed if name in residuals]
-    notes: tuple[str, ...] = ()
-    if report and conditions.penalty <= conditions.gap_in_w:
-        finding = CONSTANT if solution.is_constant else "As far as this gap tells, w = 0."
-        notes = (Message(finding, solution.svm.remedy),)
-    elif abs(given.sum()) < _CANCELLED * abs(given).sum():
-        notes = (f"Alpha is as much negative as positive. {DUAL_COEF}",)
     return replace(
-        _with_roles(report, solution, roles),
-        worst_rows={name: _worst_rows(solution.form, residuals[name]()) for name in failed},
-        notes=notes,
-        ledger=ledger_of(solution, alpha, conditions.shares, conditions.mismatch),
+        _with_roles(report, point.form, roles),
+        worst_rows={name: _worst_rows(point.form, residuals[name]()) for name in failed},
+        ledger=ledger_of(point, alpha, conditions.shares, conditions.mismatch),
     )
 
 
-def with_edited_roles(report: Report, solution: Solution) -> Report:
-    """Return the report on an edit beyond affine constraints, with the roles of its rows."""
-    alpha = np.maximum(solution.multipliers, 0)
-    roles = edited_roles(solution.point, alpha, solution.edit.slacks)
-    ledger = ledger_of(solution, alpha, math.nan * alpha, math.nan)
-    return replace(_with_roles(report, solution, roles), ledger=ledger)
+def with_edited_rows(report: Report, point: Point, slacks: tuple[Floats, Floats] | None) -> Report:
+    """Add the support vectors and the outliers to the report on an edit beyond affine constraints.
+
+    `slacks` are the solver's xi and beta, if the edit may constrain them.
+    """
+    alpha = np.maximum(point.alpha, 0)
+    roles = edited_roles(point, alpha, slacks)
+    ledger = ledger_of(point, alpha, math.nan * alpha, math.nan, slacks)
+    return replace(_with_roles(report, point.form, roles), ledger=ledger)
 
 
-def exactly_constant(solution: Solution, report: Report) -> tuple[Solution, Report] | None:
-    """Return the answer with w = 0 and its report, if that passes and its gap is no larger.
+def exactly_constant(point: Point, report: Report) -> tuple[Point, Report] | None:
+    """Return the point with w = 0 and its report, if that passes and its gap is no larger.
 
     A solver leaves rounding or its tolerance in a w that should be 0, and with it a margin of 1e16.
     """
-    form, point = solution.form, solution.point
-    uncertainty = report.gap + _NORM_ERROR * abs(solution.objective)
+    form = point.form
+    uncertainty = report.gap + _NORM_ERROR * abs(point.objective)
     penalty = form.penalty.value(form.samples, point.w, point.products)
     if not uncertainty < math.inf or (report and not (point.w.any() and penalty <= uncertainty)):
         return None
-    constant = _constant_near(solution, report.gap)
+    constant = _constant_near(point, report.gap)
     if constant is None:
         return None
-    found = _report(Conditions(constant.point, constant.multipliers), report.tol)
+    found = _report(Conditions(constant), report.tol)
     ours, theirs = (max(r.relative_gap, r.w_gap) for r in (found, report))
     is_no_worse = ours <= theirs + _SAME_GAP or not constant.objective
     return (constant, found) if found.residual <= report.tol and is_no_worse else None
 
 
-def _constant_near(solution: Solution, gap: float) -> Solution | None:
-    """Return the answer with w = 0 and the nearest best b, unless that costs more than the gap."""
-    form, point = solution.form, solution.point
+def _constant_near(point: Point, gap: float) -> Point | None:
+    """Return the point with w = 0 and the nearest best b, unless that costs more than the gap."""
+    form = point.form
     b = point.centred_b.copy()
     for _ in range(2):  # the second move takes out the rounding of the first
         for j, e in enumerate(form.e.T):
             b[j] += form.loss.nearest_best_shift(form.h - form.e.dot(b), e, form.q[j])
-    flat = Point(form, np.zeros_like(point.w), b)
+    flat = Point(form, np.zeros_like(point.w), b, point.alpha)
     if not flat.objective <= point.objective + gap + SUM_ERROR * abs(point.objective):
         return None
-    alpha = solution.multipliers
     if not (flat.objective or form.q.any()):  # with no loss, no row needs a multiplier
-        alpha = np.zeros_like(alpha)
-    return Solution.of(solution.svm, flat, alpha, solution.solver)
-
-
-def _judged(solution: Solution, multipliers: Floats, tol: float) -> tuple[Conditions, Report]:
-    """Return the conditions of a solution's plane with these multipliers, and the report on them.
-
-    Beside an optimum of 0 every error is large, and no backend's answer would pass. So where the
-    answer shows that w = 0 attains 0, its gap is measured against the size that w can have.
-    """
-    form = solution.form
-    conditions = Conditions(solution.point, multipliers)
-    report = _report(conditions, tol)
-    if report or form.h[form.data_rows].min() > 0:  # a positive threshold always has a cost
-        return conditions, report
-    answer = Solution.of(solution.svm, solution.point, multipliers, None)
-    constant = exactly_constant(answer, report)
-    if constant is None or constant[0].objective:
-        return conditions, report
-    conditions = Conditions(solution.point, multipliers, gap_unit_near_zero(form, multipliers))
-    return conditions, _report(conditions, tol)
+        return flat.with_alpha(np.zeros_like(point.alpha))
+    return flat
 
 
 @may_overflow
@@ -168,8 +145,7 @@ def _report(conditions: Conditions, tol: float) -> Report:
     )
 
 
-def _with_roles(report: Report, solution: Solution, roles: Roles) -> Report:
-    form, svm = solution.form, solution.svm
+def _with_roles(report: Report, form: Form, roles: Roles) -> Report:
     outliers = _samples(form, roles.outliers)
     support = _samples(form, roles.on_margin | roles.outliers)
     return replace(
@@ -177,7 +153,6 @@ def _with_roles(report: Report, solution: Solution, roles: Roles) -> Report:
         support=support,
         on_margin=_samples(form, roles.on_margin),
         outliers=outliers,
-        misclassified=frozen(svm.misclassified(solution.point.scores[: len(svm.samples)])),
     )
 
 

@@ -84,6 +84,17 @@ class Form:
         """The rows of the statement itself."""
         return slice(len(self) - (len(self.added.h) if self.added else 0))
 
+    @property
+    def sample_count(self) -> int:
+        """The number n of training samples. The samples after them belong to added constraints."""
+        return len(self.samples) - (len(self.added.h) if self.added else 0)
+
+    @property
+    def is_one_class(self) -> bool:
+        """Whether this is the form of a one-class SVM, whose one intercept is -rho."""
+        rows = self.data_rows
+        return self.q.tolist() == [1] and self.y[rows].min() > 0 and not self.h[rows].any()
+
     @cached_property
     def is_hard_margin(self) -> bool:
         """Whether no slack is allowed, and stretching (w, b) removes it from a separating plane."""

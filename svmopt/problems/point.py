@@ -1,16 +1,16 @@
-"""A primal point of the standard form, and what one pass over the data tells of it."""
+"""A point (w, b, alpha) of the standard form, with its margins and its primal objective."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from svmopt.data.arrays import EPSILON, Floats, blocks, cached_property, frozen
 from svmopt.problems.form import Form
 
-#: The share of a margin, or of a multiplier's usual size, below which a value counts as zero. An
+#: The fraction of a margin, or of a multiplier's usual size, below which a value counts as zero. An
 #: exact solve of the KKT equations leaves errors of about 1e-13, and more where they are
 #: ill-conditioned.
 RESOLUTION = 1e-10
@@ -18,94 +18,139 @@ RESOLUTION = 1e-10
 
 @dataclass(frozen=True, eq=False)
 class Point:
-    """The coefficients of w over ``form.samples``, and the k intercepts about the user's origin."""
+    """A value for the primal and dual variables of a form. It need not be feasible or optimal.
+
+    Solvers yield points, and checks judge them. The products ``X @ w`` take a pass over the data,
+    so they and all that follows from them are computed once, when they are first read.
+
+    Attributes
+    ----------
+    form : Form
+    w : ndarray
+        The weights, shape (d,). With a kernel, the coefficients of w over the samples, shape (n,).
+    b : ndarray, shape (k,)
+        The intercepts, for the samples as the user gave them and not for the centred ones.
+    alpha : ndarray, shape (m,)
+        The multiplier of each row. It is empty in a point that has primal variables only.
+    """
 
     form: Form
     w: Floats
     b: Floats
+    alpha: Floats = field(default_factory=lambda: np.zeros(0))
 
     @staticmethod
     def about_centre(form: Form, w: Floats, centred_b: Floats) -> Point:
-        """Return the plane whose intercepts are given about the centre of the samples."""
+        """Return the primal point (w, b), given the intercepts for the form's centred samples."""
         return Point(form, w, np.array([form.samples.centre_score(-w, b) for b in centred_b]))
+
+    def with_alpha(self, alpha: Floats) -> Point:
+        """Return a copy with these multipliers. Both points share one computation of ``X @ w``."""
+        other = replace(self)
+        vars(other).update(vars(self), products=self.products, alpha=alpha)
+        return other
+
+    def with_products(self, products: Floats) -> Point:
+        """Return a copy that has ``products = X @ w`` cached, to save a pass over the data."""
+        other = replace(self)
+        vars(other)["products"] = frozen(products)
+        return other
 
     @np.errstate(over="ignore", invalid="ignore")
     def at_best_intercepts(self) -> Point:
-        """Return this w with the intercepts that suit it best: the middle, where there is a choice.
+        """Return a copy whose intercepts minimise the primal objective for this w.
 
-        No row of a statement has two intercepts, so each is found apart. If the scores overflow
-        none is best, and the plane stays as it is.
+        If a whole interval is optimal, its middle is taken. If the scores overflow, the point is
+        returned unchanged.
         """
-        form, b = self.form, np.zeros(len(self.b))
-        for j, e in [*enumerate(form.e.T)] * 2:  # the second move takes out the first's rounding
-            b[j] += form.loss.middle_shift(form.shortfalls(self.products, b), e, form.q[j])
-        return Point.about_centre(form, self.w, b) if np.isfinite(b).all() else self
+        form = self.form
+        b = np.zeros(len(self.b))
+        for _ in range(2):  # the second shift takes out the rounding of the first
+            # No data row has two intercepts, so each can be optimised separately.
+            for j, e in enumerate(form.e.T):
+                b[j] += form.loss.middle_shift(form.shortfalls(self.products, b), e, form.q[j])
+        if not np.isfinite(b).all():
+            return self
+        return replace(self, b=Point.about_centre(form, self.w, b).b)
 
     def at_best_width(self) -> Point:
-        """Return the plane with two intercepts moved apart or together, as suits it best."""
+        """Return a copy with the optimal rho or epsilon of a nu problem, for this w and b.
+
+        That variable is half the difference of the form's two intercepts, whose mean is kept. A
+        point with fewer than two intercepts is returned unchanged.
+        """
         form = self.form
         if len(self.b) < 2:
             return self
         apart = np.array([1.0, -1.0])
-        move = form.loss.nearest_best_shift(self.shortfalls, form.e @ apart, form.q @ apart)
-        return Point(form, self.w, self.b + move * apart)
+        shift = form.loss.nearest_best_shift(self.shortfalls, form.e @ apart, form.q @ apart)
+        return replace(self, b=self.b + shift * apart)
 
-    def with_products(self, products: Floats) -> Point:
-        """Return this plane with its `products`, where a pass for another purpose gave them."""
-        other = Point(self.form, self.w, self.b)
-        vars(other)["products"] = frozen(products)
-        return other
+    @property
+    def intercept(self) -> float:
+        """The b of the score ``f(x) = w @ x + b``: the mean of the intercepts, or 0 if none."""
+        return float(self.b.mean()) if self.b.size else 0.0
 
     @cached_property
     def centred_b(self) -> Floats:
-        """The intercepts that go with `products`, shape (k,)."""
+        """The intercepts for the centred samples, which go with `products`, shape (k,)."""
         return frozen(np.array([self.form.samples.centre_score(self.w, b) for b in self.b]))
 
     @cached_property
     def products(self) -> Floats:
-        """``w @ (x - centre)`` for each sample, shape (n,): the one pass over the data."""
+        """``w @ (x - centre)`` for each sample, shape (n,). It takes one pass over the data."""
         return frozen(self.form.samples.times(self.w))
 
     @cached_property
     def margins(self) -> Floats:
-        """``t = z @ w + e @ b``, shape (m,)."""
+        """The margin ``t = z @ w + e @ b`` of each row, shape (m,): ``y f(x)`` in a classifier."""
         form = self.form
         return frozen(form.y * form.by_row(self.products) + form.e.dot(self.centred_b))
 
     @cached_property
     def shortfalls(self) -> Floats:
-        """``u = h - t``, shape (m,). Its positive part is the least feasible slack."""
+        """Each row's threshold less its margin, ``u = h - t``. The least slack is ``max(u, 0)``."""
         return frozen(self.form.shortfalls(self.products, self.centred_b))
 
     @cached_property
     @np.errstate(over="ignore")
     def squared_norm(self) -> float:
-        """``|w|²``."""
+        """``|w|²``, in the kernel's feature space if there is a kernel."""
         return self.form.samples.squared_norm(self.w, self.products)
 
     @property
+    def is_constant(self) -> bool:
+        """Whether w is exactly 0, so that every sample gets the same score."""
+        return not self.w.any() or not (self.squared_norm or self.products.any())
+
+    @property
     def scores(self) -> Floats:
-        """f(x) for each sample, at the mean of the intercepts."""
+        """The score ``f(x) = w @ x + b`` of each sample, shape (n,)."""
         return self.products + self.centred_b.sum() / max(len(self.b), 1)
 
     @property
     def scale(self) -> float:
-        """The natural unit of a margin. Where no threshold sets one, the intercepts do."""
+        """The typical size of a margin: the form's `scale`, or else the largest ``|b|``, or 1."""
         return self.form.scale or float(abs(self.b).max(initial=0)) or 1.0
 
     @cached_property
     def margin_unit(self) -> float:
-        """The scale of a margin; or if less, as at a tiny C, the range that scores can have."""
-        form, spread = self.form, float(np.ptp(self.products))
-        if spread >= self.scale or form.loss.hard.size:
+        """The size against which errors in the margins are measured.
+
+        It is `scale`, unless the scores cannot vary by that much, as at a tiny C. It is then the
+        range that they can have.
+        """
+        form = self.form
+        score_range = float(np.ptp(self.products))
+        if score_range >= self.scale or form.loss.hard.size:
             return self.scale
         largest_alpha = form.loss.slope(np.full(len(form), self.scale))
-        possible = float(largest_alpha @ form.by_row(form.samples.diagonal))
-        return min(self.scale, max(spread, possible)) or self.scale
+        possible_range = float(largest_alpha @ form.by_row(form.samples.diagonal))
+        return min(self.scale, max(score_range, possible_range)) or self.scale
 
     @cached_property
     def rounding(self) -> float:
-        """How far from its threshold a margin can be through rounding alone."""
+        """An estimate of the largest rounding error in a computed margin."""
         intercepts = abs(self.b).max(initial=0) + abs(self.centred_b).max(initial=0)
         rounding = 4 * EPSILON * float(self.scale + intercepts)
         samples = self.form.samples
@@ -118,20 +163,23 @@ class Point:
 
     @property
     def least_shortfall(self) -> float:
-        """The least distance from the margin that is taken to differ from zero."""
+        """The distance from its threshold within which a row counts as exactly on the margin."""
         return RESOLUTION * self.margin_unit + self.rounding
 
     def slacks(self, u: Floats) -> Floats:
-        """Return the slacks of rows with the shortfalls u.
+        """Return the slacks ``max(u, 0)``, with 0 wherever the shortfall u is only rounding error.
 
-        A margin that is short by `rounding` alone has none. No floats w and b may be able to meet
-        it, and a large C would magnify its last digit.
+        No floating-point w and b may be able to meet such a margin, and a large C would magnify its
+        last digit.
         """
         return np.where(u <= self.rounding, 0.0, u)
 
     @cached_property
     def margin_ratio(self) -> float:
-        """The share of a hard margin that every row attains, at most 1; and 1 for a soft one."""
+        """The least ratio of a margin to its threshold under a hard margin, capped at 1.
+
+        If it is positive, dividing (w, b) by it makes the point feasible. A soft margin gives 1.
+        """
         form = self.form
         if not form.is_hard_margin:
             return 1.0
@@ -141,11 +189,16 @@ class Point:
     @cached_property
     @np.errstate(over="ignore", invalid="ignore")
     def objective(self) -> float:
-        """The primal objective at the least slacks, once a hard margin is stretched to hold."""
-        form, attained = self.form, self.margin_ratio
-        if not attained > 0:
+        """The primal objective of (w, b) with the least feasible slacks.
+
+        Under a hard margin (w, b) is first scaled up until every margin holds. The objective is
+        infinite if the point does not separate the classes.
+        """
+        form = self.form
+        ratio = self.margin_ratio
+        if not ratio > 0:
             return math.inf
-        penalty = form.penalty.value(form.samples, self.w / attained, self.products / attained)
+        penalty = form.penalty.value(form.samples, self.w / ratio, self.products / ratio)
         u = self.shortfalls
         loss = sum(form.loss.take(at).value(self.slacks(u[at])).sum() for at in blocks(len(u)))
         return float(np.fmin(penalty + form.q @ self.b + loss, math.inf))  # overflow may give NaN

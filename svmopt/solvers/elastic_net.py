@@ -18,7 +18,6 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from svmopt.answers.solution import Solution
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Mask, power_of_two
 from svmopt.data.samples import LinearSamples
@@ -27,7 +26,7 @@ from svmopt.kkt.conditions import SUM_ERROR
 from svmopt.problems.form import Constraints, Form
 from svmopt.problems.loss import loss_of
 from svmopt.problems.penalty import SquaredNorm
-from svmopt.problems.statement import Statement
+from svmopt.problems.point import Point
 from svmopt.solvers import interior_point
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.infeasibility import refute_by_hulls
@@ -49,20 +48,21 @@ _FIRST_PROXIMITY = 0.01
 _RELAXATION, _MOST_RELAXED = 4, 256  # how much further u may move in each round, and in all
 
 
-def proposals(
-    svm: Statement, start: Solution | None, tol: float, clock: Clock, solver: str
-) -> Iterator[Solution]:
+def proposals(form: Form, start: Point | None, tol: float, clock: Clock) -> Iterator[Point]:
     """Yield ever better solutions."""
-    form = svm.form
     if not form.penalty.l1:
-        yield from _ridge(svm, tol, clock, solver)
+        yield from _ridge(form, tol, clock)
         return
     d = form.samples.X.shape[1]
     # With no start, v is guessed from the rows that w = 0 leaves short, at their full price.
     guess = form.repaired(form.loss.finite_costs * (form.h > 0))
     point, is_warm = Iterate(guess, np.zeros(len(form.q)), np.zeros(d)), False
-    if start is not None and start.w is not None and start.form.e.shape == form.e.shape:
-        point = Iterate(form.repaired(start.multipliers), start.point.centred_b, start.point.w)
+    if (
+        start is not None
+        and start.form.samples.kernel is None
+        and start.form.e.shape == form.e.shape
+    ):
+        point = Iterate(form.repaired(start.alpha), start.centred_b, start.w)
         is_warm = form.loss.is_smooth  # among kinks, a start that is not very near is a hindrance
     # A hard row may need any column before it can hold at all.
     held = _parts(point) | (d <= _FEW_COLUMNS or form.loss.hard.size > 0)
@@ -74,27 +74,27 @@ def proposals(
     for is_interior in [False] if form.loss.is_smooth else [not is_easy, is_easy]:
         begun = point, held, is_warm
         if is_interior:
-            begun = _by_interior_point(svm, point, held, clock)
-        for found in _rounds(svm, *begun, clock):
-            yield assemble(svm, found.alpha, found.b, found.w, solver)
+            begun = _by_interior_point(form, point, held, clock)
+        for found in _rounds(form, *begun, clock):
+            yield assemble(form, found.alpha, found.b, found.w)
         if clock.expired:
             return
 
 
-def _ridge(svm: Statement, tol: float, clock: Clock, solver: str) -> Iterator[Solution]:
+def _ridge(form: Form, tol: float, clock: Clock) -> Iterator[Point]:
     """Yield solutions for l1 = 0, where the objective over l2 has the plain squared norm."""
-    form, l2, loss = svm.form, svm.form.penalty.l2, svm.form.loss
+    l2, loss = form.penalty.l2, form.loss
     loss = loss_of(loss.C / l2, loss.weights, loss.p)
-    plain = _stated(svm, replace(form, loss=loss, q=form.q / l2, penalty=SquaredNorm()))
-    for found in linear.proposals(Presolved(plain, ""), None, tol, clock):
-        yield assemble(svm, l2 * found.multipliers, found.point.centred_b, found.point.w, solver)
+    plain = replace(form, loss=loss, q=form.q / l2, penalty=SquaredNorm())
+    for found in linear.proposals(Presolved(plain), None, tol, clock):
+        yield assemble(form, l2 * found.alpha, found.centred_b, found.w)
 
 
 def _rounds(
-    svm: Statement, point: Iterate, held: Mask, is_warm: bool, clock: Clock
+    form: Form, point: Iterate, held: Mask, is_warm: bool, clock: Clock
 ) -> Iterator[Iterate]:
     """Yield the outcome of each round that finds no part wanting, for as long as they settle."""
-    form, (l1, l2) = svm.form, (svm.form.penalty.l1, svm.form.penalty.l2)
+    l1, l2 = form.penalty.l1, form.penalty.l2
     units = np.full(held.shape[1], l2**-0.5) if l2 else _proximal_units(form)
     relaxed, chances = 1, _PROXIMAL_ROUNDS
     if is_warm and not l2:
@@ -102,7 +102,7 @@ def _rounds(
     for _ in range(_MOST_ROUNDS):
         if clock.expired:
             break
-        point = _by_newton(svm, point, is_warm, held, relaxed * units, clock)
+        point = _by_newton(form, point, is_warm, held, relaxed * units, clock)
         wanting = _wanting(form.combine(point.alpha), held, l1)
         held = held | wanting
         is_warm = form.loss.is_smooth or wanting.sum() <= _FEW_NEW * held.sum()
@@ -115,14 +115,14 @@ def _rounds(
 
 
 def _by_interior_point(
-    svm: Statement, point: Iterate, held: Mask, clock: Clock
+    form: Form, point: Iterate, held: Mask, clock: Clock
 ) -> tuple[Iterate, Mask, bool]:
     """Add columns while few are held. Return a point, its parts, and whether it is near optimal."""
-    form, d = svm.form, held.shape[1]
+    d = held.shape[1]
     is_held = held.any(axis=0) | np.full_like(held, d <= _FEW_FOR_INTERIOR)  # by both parts
     while min(len(form), len(columns := np.flatnonzero(is_held[0]))) <= _LARGEST_INTERIOR:
         S = sparse.eye_array(d, format="csc")[:, columns]
-        problem = Presolved(svm if is_held.all() else _stated(svm, _substituted(form, S)), "")
+        problem = Presolved(form if is_held.all() else _substituted(form, S))
         found, is_near = interior_point.approach(problem, clock)
         if not (is_near or clock.expired):
             break
@@ -137,11 +137,11 @@ def _by_interior_point(
 
 
 def _by_newton(
-    svm: Statement, point: Iterate, is_warm: bool, held: Mask, units: Floats, clock: Clock
+    form: Form, point: Iterate, is_warm: bool, held: Mask, units: Floats, clock: Clock
 ) -> Iterate:
     """Minimise over the parts that are held, measured in `units` that make the norm ``|u|²``."""
     assert point.w is not None
-    form, m = svm.form, len(svm.form)
+    m = len(form)
     sides, columns = np.nonzero(held if held.any() else [[True], [False]])  # a form needs a column
     k, scales = len(columns), np.where(sides, -1, 1) * units[columns]
     S = sparse.csr_array((scales, (columns, np.arange(k))), shape=(len(units), k))
@@ -154,7 +154,7 @@ def _by_newton(
         # A v that rounds to just over l1 costs that share of the whole dual, so it is aimed low.
         rounding = SUM_ERROR * point.alpha.sum() * _column_sizes(parts)
         tilt = np.maximum(tilt - rounding, 0) - u
-    problem, start = Presolved(_stated(svm, parts), "", tilt), None
+    problem, start = Presolved(parts, tilt), None
     if is_warm:
         alpha = np.r_[point.alpha, np.maximum(tilt - form.combine(point.alpha) @ S, 0) * (u == 0)]
         start = problem.reduced(Iterate(alpha, point.b, u))
@@ -163,9 +163,9 @@ def _by_newton(
     except NotSeparableError as error:
         refute_by_hulls(form, clock, error.witness[:m])
         raise FloatingPointError("the native solver's multipliers diverged") from None
-    u = found.point.w
-    is_zero = (found.multipliers[m:] > 0) | (u < ROUNDING * u.max())
-    return Iterate(found.multipliers[:m], found.point.b, S @ np.where(is_zero, 0, u))
+    u = found.w
+    is_zero = (found.alpha[m:] > 0) | (u < ROUNDING * u.max())
+    return Iterate(found.alpha[:m], found.b, S @ np.where(is_zero, 0, u))
 
 
 def _parts(point: Iterate) -> Mask:
@@ -202,7 +202,3 @@ def _substituted(form: Form, S: sparse.sparray) -> Form:
     samples = LinearSamples(inputs.as_matrix(form.samples.X @ S, copy=False))
     added = form.added and form.added._replace(G=form.added.G @ S)
     return replace(form, samples=samples, added=added)
-
-
-def _stated(svm: Statement, form: Form) -> Statement:
-    return svm.with_attributes(form=form, X=form.samples.X)

@@ -47,7 +47,7 @@ class DivergenceWatch:
         refute_by_hulls(self.form, self.clock, alpha)
 
 
-def refute_by_twins(form: Form) -> None:
+def refute_by_duplicates(form: Form) -> None:
     """Raise NotSeparableError if one point carries both signs."""
     live = form.loss.weighted_rows
     points, y = form.by_row(form.samples.copies)[live], form.y[live]

@@ -1,4 +1,4 @@
-"""A stiff polynomial kernel of few features, solved as the linear problem on its monomials.
+"""An ill-conditioned (stiff) polynomial kernel, solved as the linear problem on its monomials.
 
 On raw data the kernel's values span so many digits that little is left of their differences. The
 monomials are their square roots in size, and Newton's method on them still finds the optimum. What
@@ -9,29 +9,38 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from dataclasses import replace
 from itertools import combinations_with_replacement
 
 import numpy as np
 
 from svmopt.data.arrays import Floats, dense
 from svmopt.data.kernels import Polynomial
-from svmopt.problems.statement import Statement
+from svmopt.data.samples import LinearSamples
+from svmopt.problems.form import Form
 
 _MOST_MONOMIALS = 500  # each Newton step on more would cost what a whole kernel solve should
 _STIFF = 1e8  # of c k(x, x): half the digits of a margin are then rounding
 
 
-def linearised(svm: Statement, capacity: int) -> Statement | None:
-    """Return the problem on its monomials, if that pays and they fit in `capacity` bytes."""
-    kernel, form = svm.kernel, svm.form
+def on_monomials(form: Form, capacity: int) -> Form | None:
+    """Return the equivalent linear form on the monomials of a stiff polynomial kernel.
+
+    Returns None for any other kernel, or if the monomials are many or exceed `capacity` bytes.
+    """
+    source = form.samples.source or form.samples
+    kernel = source.kernel
     if not isinstance(kernel, Polynomial) or kernel.degree > _MOST_MONOMIALS:
         return None
-    n, d = svm.X.shape
+    n, d = source.X.shape
     count = math.comb(d + kernel.degree, kernel.degree)
     is_stiff = form.loss.finite_costs.max() * form.samples.diagonal.max() > _STIFF
     if not is_stiff or count > min(_MOST_MONOMIALS, n / 2, capacity / (16 * n)):
         return None
-    return svm.with_attributes(X=monomials(kernel, dense(svm.X)), kernel=None)
+    samples = LinearSamples(monomials(kernel, dense(source.X)))
+    if form.q.size and not form.q.sum():  # a shift of the intercepts makes up for centring
+        samples = samples.centred_on(np.unique(form.index[form.loss.weighted_rows]))
+    return replace(form, samples=samples)
 
 
 def monomials(kernel: Polynomial, X: Floats) -> Floats:

@@ -29,7 +29,7 @@ _ROUNDING = 16 * EPSILON  # of a sum, relative to its terms
 
 
 @np.errstate(all="ignore")  # a wild plane overflows, and is then no place to start from
-def supporting(point: Point) -> Floats:
+def best_multipliers(point: Point) -> Floats:
     """Return the feasible multipliers that leave a plane of a linear problem the least gap."""
     form = point.form
     best, lower, upper = form.repaired(np.zeros(len(form))), -math.inf, math.inf

@@ -1,82 +1,178 @@
-"""The native solver: presolve, and then the methods that suit the kernel."""
+"""The native solver: it presolves a form, and chooses the methods that suit it.
+
+| Problem                   | Method                                               |
+| ------------------------- | ---------------------------------------------------- |
+| Dask data                 | `dask`, which solves small forms in memory           |
+| L1 or elastic-net penalty | `elastic_net`                                        |
+| linear kernel             | `newton`, after `coordinate_ascent` on large data    |
+| any other kernel          | `smo`, after `monomials` if it is a stiff polynomial |
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from contextvars import copy_context
+from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
 from svmopt import _core
 from svmopt._core.threads import with_serial_blas
-from svmopt.answers.solution import Solution
+from svmopt.data.chunks import Chunked
+from svmopt.problems.form import Form
 from svmopt.problems.penalty import SquaredNorm
-from svmopt.problems.statement import Statement
+from svmopt.problems.point import Point
 from svmopt.solvers import elastic_net
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.monomials import linearised
+from svmopt.solvers.dask import rounds
+from svmopt.solvers.infeasibility import refute_by_duplicates
+from svmopt.solvers.monomials import on_monomials
 from svmopt.solvers.newton import linear
 from svmopt.solvers.postsolve import assemble
 from svmopt.solvers.presolve import Presolved
+from svmopt.solvers.search import search_for
 from svmopt.solvers.smo import kernelised
 
 NATIVE = "native"
-_MOST_UNITS = 5  # to try a margin in; together they span the digits of a double
+CACHE_BYTES = 2**30
+# How many scalings of the margins to try. Together they span the digits of a double.
+_MOST_SCALINGS = 5
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The native solver's tolerance, its deadline and progress bar, and its memory budget.
+
+    `cache_bytes` limits what is held of a kernel matrix, or of the rows of Dask data.
+    """
+
+    tol: float
+    clock: Clock
+    cache_bytes: int = CACHE_BYTES
 
 
 def is_native(solver: object) -> bool:
-    """Return whether this choice of `solve` leads to the native solver first."""
+    """Return whether this `solver` argument of `solve` runs the native solver first."""
     return solver is None or str(solver).lower() == NATIVE
 
 
-def proposals(
-    svm: Statement, start: Solution | None, tol: float, clock: Clock, cache_bytes: int
-) -> Iterator[Solution]:
-    """Yield solutions of `svm`, for C > 0, each meant to be better than the last."""
+def best_point(form: Form, settings: Settings) -> Point:
+    """Solve `form` natively. Return the first point that passes the KKT check, or else the best.
+
+    Raises SolverError if there is no usable point, and InfeasibleError or NotSeparableError if the
+    problem is shown to have none.
+    """
+    search = search_for(form, settings.tol, settings.clock)
+    search.run(proposals(form, None, settings), NATIVE)
+    return search.result().answer
+
+
+def proposals(form: Form, start: Point | None, settings: Settings) -> Iterator[Point | str]:
+    """Yield points of `form`, each meant to be better than the last, for the caller to check.
+
+    `start` is a point of a similar form to warm-start from. If the iterates overflow, the last item
+    is a string that says so.
+    """
+    if has_zero_optimum(form):
+        yield zero_point(form)
+        return
+    settings.clock.announce("starting")
+    if isinstance(form.samples.X, Chunked):
+        max_rows = rounds.row_budget(form, settings.cache_bytes)
+        solve = partial(_solve_aggregated, settings=settings)
+        yield from rounds.proposals(form, start, settings.tol, settings.clock, max_rows, solve)
+        return
+    if form.is_hard_margin:
+        refute_by_duplicates(form)
     _core.warn_if_missing()
-    # The methods use infinities on purpose, and `verify` has the last word on what they find.
+
+    # The methods use infinities on purpose, and the check catches any harm that they do.
     context = copy_context()
     context.run(np.seterr, all="ignore")
     # No generator here yields inside a `with` or a `finally`. Those would run when it is dropped,
     # and Python discards a Ctrl-C that arrives then.
-    advance = partial(context.run, next, _proposals(svm, start, tol, clock, cache_bytes), None)
-    while (solution := with_serial_blas(advance)) is not None:
-        yield solution
+    advance = partial(context.run, next, _proposals_in_memory(form, start, settings), None)
+    try:
+        yield from iter(partial(with_serial_blas, advance), None)
+    except FloatingPointError as error:
+        yield str(error)
 
 
-def _proposals(
-    svm: Statement, start: Solution | None, tol: float, clock: Clock, cache_bytes: int
-) -> Iterator[Solution]:
-    if svm.form.penalty != SquaredNorm():
-        yield from elastic_net.proposals(svm, start, tol, clock, NATIVE)
+def refined(answers: Iterable[Point | str], settings: Settings) -> Iterator[Point | str]:
+    """Yield each of another solver's answers, preceded by one native solve that starts from it."""
+    for answer in answers:
+        if isinstance(answer, Point) and math.isfinite(answer.objective):
+            yield from islice(proposals(answer.form, answer, settings), 1)
+        yield answer
+
+
+def has_zero_optimum(form: Form) -> bool:
+    """Return whether w = 0 and b = 0 are optimal because C is 0 and they break no constraint."""
+    return form.loss.C == 0 and not np.any(form.h[form.loss.hard] > 0)
+
+
+def zero_point(form: Form) -> Point:
+    """Return the point of `form` at which w, b and alpha are all 0."""
+    alpha = np.zeros(len(form))
+    return Point(form, form.combine(alpha), np.zeros(len(form.q)), alpha)
+
+
+def _solve_aggregated(form: Form, settings: Settings) -> Point:
+    """Solve a small form that stands in for Dask data, and add its steps to the caller's count."""
+    clock = settings.clock.part()
+    point = best_point(form, Settings(min(settings.tol, rounds.TARGET_GAP), clock))
+    settings.clock.steps += clock.steps
+    return point
+
+
+def _proposals_in_memory(form: Form, start: Point | None, settings: Settings) -> Iterator[Point]:
+    """Yield ever better points of a form whose samples are in memory and whose C is positive."""
+    if form.penalty != SquaredNorm():
+        yield from elastic_net.proposals(form, start, settings.tol, settings.clock)
         return
-    if explicit := linearised(svm, cache_bytes):
-        found = next(_proposals(explicit, None, tol, clock, cache_bytes))
-        yield (start := assemble(svm, found.multipliers, found.point.b, None, NATIVE))
-    problem = Presolved(svm, NATIVE)
-    for _ in range(_MOST_UNITS):
-        for solution in _attempts(problem, start, explicit is None, tol, clock, cache_bytes):
-            yield (start := solution)
-        if clock.expired or start is None or not (unit := problem.finer_unit(start)):
+
+    linear_form = on_monomials(form, settings.cache_bytes)
+    if linear_form is not None:
+        found = next(_proposals_in_memory(linear_form, None, settings))
+        start = assemble(form, found.alpha, found.b, None)
+        yield start
+
+    problem = Presolved(form)
+    for _ in range(_MOST_SCALINGS):
+        for point in _warm_then_cold(problem, start, settings, retry_cold=linear_form is None):
+            start = point
+            yield point
+        if settings.clock.expired or start is None:
             return
-        problem = Presolved(svm, NATIVE, unit=unit)
+        unit = problem.finer_unit(start)
+        if not unit:
+            return
+        problem = Presolved(form, unit=unit)
 
 
-def _attempts(
-    problem: Presolved, start: Solution | None, may_mislead: bool, tol: float, clock: Clock,
-    cache_bytes: int,
-) -> Iterator[Solution]:  # fmt: skip
-    """Yield the proposals from `start`, and then, if that `may_mislead`, those from nothing."""
+def _warm_then_cold(
+    problem: Presolved, start: Point | None, settings: Settings, *, retry_cold: bool
+) -> Iterator[Point]:
+    """Yield the points found from the warm `start`, and then, if `retry_cold`, from a cold start.
+
+    If there is no usable warm start, only the cold start is made.
+    """
+    tol, clock = settings.tol, settings.clock
     warm_start = None if start is None else problem.warm_start(start)
-    for point in [None] if warm_start is None else [warm_start, None][: 1 + may_mislead]:
+    starts = [warm_start]
+    if warm_start is not None and retry_cold:
+        starts.append(None)
+    for iterate in starts:
         try:
             if problem.kernel is None:
-                yield from linear.proposals(problem, point, tol, clock)
+                yield from linear.proposals(problem, iterate, tol, clock)
             else:
-                yield from kernelised.proposals(problem, point, tol, clock, cache_bytes)
+                yield from kernelised.proposals(problem, iterate, tol, clock, settings.cache_bytes)
         except FloatingPointError:
-            if point is None:
+            if iterate is None:
                 raise
         if clock.expired:
             return

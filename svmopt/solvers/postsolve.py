@@ -1,67 +1,83 @@
-"""From a solver's numbers to a `Solution` that loses nothing to rounding."""
+"""Postsolve: from a solver's raw numbers to a feasible `Point` that loses nothing to rounding."""
 
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from svmopt.answers.solution import Solution
 from svmopt.data.arrays import EPSILON, Floats
 from svmopt.kkt.conditions import SUM_ERROR
+from svmopt.problems.form import Form
 from svmopt.problems.point import Point
-from svmopt.problems.statement import Statement
 
-# A row within this share of its threshold counts as on the margin.
-_TOUCHING = 1e-9
-# A row that lacks more than this share of its margin is short by more than rounding.
+# A row whose margin is within this fraction of its threshold counts as on the margin.
+_ON_MARGIN = 1e-9
+# A row that lacks more than this fraction of its threshold is short by more than rounding.
 _FAR_SHORT = 0.5
-# The least share of the objective that is worth a stretch: with w at hand, and with a kernel,
-# where it takes another pass over the data. The second is also the most that one may cost.
-_WORTH, _WORTH_A_PASS = 1e-12, 1e-9
+# The least relative gain in the objective for which (w, b) is scaled up.
+_LEAST_GAIN = 1e-12
+# The same with a kernel, where scaling takes another pass over the data. It is also the most that
+# scaling may add to the objective.
+_LEAST_KERNEL_GAIN = 1e-9
 
 
-def assemble(svm: Statement, alpha: Floats, b: Floats, w: Floats | None, solver: str) -> Solution:
-    """Return the solution with a feasible alpha, for intercepts b about the samples' centre.
+def assemble(form: Form, alpha: Floats, b: Floats, w: Floats | None) -> Point:
+    """Return a solver's alpha, b and w as a point of `form`, with alpha made feasible.
 
-    If w is None it is ``w(alpha)``. A row that belongs on the margin and falls short by 1e-16
-    costs that times C, or breaks a hard margin. Where this matters, (w, b) is stretched a little,
-    which costs only twice the stretch.
+    `b` holds the intercepts for the form's centred samples. If w is None, alpha gives it.
+
+    A row that belongs on the margin and falls short by 1e-16 costs that times C, or breaks a hard
+    margin. Where this matters, (w, b) is scaled up by a factor of 1 + s, which adds only 2 s to the
+    relative objective.
     """
-    form = svm.form
+    loss = form.loss
     feasible = form.repaired(alpha)
     # Balancing would move a bounded alpha off its bound for the sake of one rounding.
     if abs(feasible - alpha).sum() > SUM_ERROR * feasible.sum() or alpha.min() < 0:
         alpha = feasible
-    alpha = np.minimum(alpha, form.loss.alpha_max)
+    alpha = np.minimum(alpha, loss.alpha_max)
 
-    def stretched(by: float) -> Solution:
-        multipliers = by * alpha if w is None else alpha
-        normal = form.penalty.minimiser(form.combine(multipliers)) if w is None else by * w
-        return Solution.of(svm, Point.about_centre(form, normal, by * b), multipliers, solver)
-
-    solution, loss = stretched(1.0), form.loss
-    point, objective = solution.point, solution.objective
-    near = np.flatnonzero((point.shortfalls > -_TOUCHING * form.h) & (alpha < loss.costs))
-    h, u = form.h[near], point.shortfalls[near]
+    point = _scaled_point(form, alpha, b, w, 1.0)
+    objective = point.objective
+    near = np.flatnonzero((point.shortfalls > -_ON_MARGIN * form.h) & (alpha < loss.costs))
+    h = form.h[near]
+    u = point.shortfalls[near]
     if not (near.size and np.all((h > 0) & (u < _FAR_SHORT * h)) and 0 < objective < math.inf):
-        return solution
+        return point
     if w is None and np.any((alpha == loss.costs) & (alpha > 0)):
-        return solution  # stretching alpha would push it past its bound
+        return point  # scaling alpha would push it past its bound
 
     terms = 0.0 if w is None else (abs(form.samples.X[form.index[near]]) @ abs(w)).max()
-    rounding = 2 * EPSILON * (terms + abs(b).max(initial=0)) + math.ulp(solution.b)
-    short = np.maximum(u + rounding, 0)
-    lack = float((short / h).max())
+    rounding = 2 * EPSILON * (terms + abs(b).max(initial=0)) + math.ulp(point.intercept)
+    worst_slacks = np.maximum(u + rounding, 0)
+    deficit = float((worst_slacks / h).max())
     if form.is_hard_margin:
-        # The objective already counts the stretch that is due; only the safety on top is a cost.
-        at_stake, price, worth = lack, max(1 - point.margin_ratio, _WORTH), 0.0
+        gain = deficit
+        least_gain = 0.0
+        # The objective already counts the scaling that is due, so only the safety on top is a cost.
+        allowed_rise = max(1 - point.margin_ratio, _LEAST_GAIN)
     else:
-        part, worth = loss.take(near), _WORTH
-        at_stake = part.value(short).sum() / objective
-        price = min(at_stake / 2, part.value(0 * h + rounding).sum() / objective, _WORTH_A_PASS)
-    if at_stake > (_WORTH_A_PASS if w is None else worth) and lack < _FAR_SHORT:
-        other = stretched(1 / (1 - lack))
-        if other.objective <= objective * (1 + price):
-            return other
-    return solution
+        near_loss = loss.take(near)
+        gain = near_loss.value(worst_slacks).sum() / objective
+        least_gain = _LEAST_GAIN
+        rounding_cost = near_loss.value(np.full(len(near), rounding)).sum() / objective
+        allowed_rise = min(gain / 2, rounding_cost, _LEAST_KERNEL_GAIN)
+    if w is None:
+        least_gain = _LEAST_KERNEL_GAIN
+    if gain > least_gain and deficit < _FAR_SHORT:
+        scaled = _scaled_point(form, alpha, b, w, 1 / (1 - deficit))
+        if scaled.objective <= objective * (1 + allowed_rise):
+            return scaled
+    return point
+
+
+def _scaled_point(form: Form, alpha: Floats, b: Floats, w: Floats | None, factor: float) -> Point:
+    """Return the point with w and the centred b times `factor`. If w is None, alpha gives it."""
+    if w is None:
+        alpha = factor * alpha
+        scaled_w = form.penalty.minimiser(form.combine(alpha))
+    else:
+        scaled_w = factor * w
+    return replace(Point.about_centre(form, scaled_w, factor * b), alpha=alpha)

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Floats, Indices, power_of_two, scale_rows
 from svmopt.data.kernels import Precomputed
 from svmopt.data.rows import densified, sparsified, used_columns, used_rows
 from svmopt.problems.form import Form
 from svmopt.problems.loss import loss_of
-from svmopt.problems.statement import Statement
+from svmopt.problems.point import Point
 from svmopt.solvers.postsolve import assemble
 
 #: What is left of a sum of multipliers that should be 0, relative to their size.
@@ -56,10 +55,8 @@ class Presolved:
         Adds ``tilt @ w`` to the objective, for the linear kernel.
     """
 
-    def __init__(
-        self, svm: Statement, solver: str, tilt: Floats | None = None, unit: float | None = None
-    ) -> None:
-        self.svm, self.solver, self.form = svm, solver, (form := svm.form)
+    def __init__(self, form: Form, tilt: Floats | None = None, unit: float | None = None) -> None:
+        self.form = form
         self.kernel, loss = form.samples.kernel, form.loss
         self._unit = unit = unit or _margin_unit(form)
         merged = np.asarray(np.bincount(form.copies, loss.weights, len(form)), float)
@@ -92,26 +89,26 @@ class Presolved:
         """Return ``u = h - t``, in the order that keeps every digit of tiny products."""
         return (self.h - self.e.dot(b)) - self.y * products
 
-    def finer_unit(self, solution: Solution) -> float | None:
+    def finer_unit(self, point: Point) -> float | None:
         """Return a smaller unit, if this one was a guess and the solution's margins are far less.
 
         At an optimum ``|w|²`` is the alpha-weighted sum of the products.
         """
-        if self.form.h[self.form.data_rows].any() or not (mass := solution.multipliers.sum()):
+        if self.form.h[self.form.data_rows].any() or not (mass := point.alpha.sum()):
             return None
-        unit = max(solution.point.squared_norm / mass, self._unit / _MOST_FINER)
+        unit = max(point.squared_norm / mass, self._unit / _MOST_FINER)
         return float(power_of_two(unit)) if unit < self._unit / _CANCELLING else None
 
-    def point(self, solution: Solution) -> Iterate:
+    def point(self, point: Point) -> Iterate:
         """Return a solution of this problem with a kernel as a point, with its exact products."""
-        products = solution.point.products[self.form.index[self._rows]] / self._unit
-        b = solution.point.centred_b / self._unit
-        return Iterate(self._merge(solution.multipliers), b, None, products)
+        products = point.products[self.form.index[self._rows]] / self._unit
+        b = point.centred_b / self._unit
+        return Iterate(self._merge(point.alpha), b, None, products)
 
-    def warm_start(self, start: Solution) -> Iterate | None:
+    def warm_start(self, start: Point) -> Iterate | None:
         """Return a solution of a similar problem as a point of this one; None if it is no help."""
-        form, old, plane, ratio = self.form, start.form, start.point, 1.0
-        if old.e.shape != form.e.shape or (self.kernel is None and start.w is None):
+        form, old, plane, ratio = self.form, start.form, start, 1.0
+        if old.e.shape != form.e.shape or (self.kernel is None and old.samples.kernel is not None):
             return None
         # Outliers stay outliers as C moves, so their alphas follow it.
         has_outliers = start.objective > (1 + _SOME_LOSS) * plane.squared_norm / 2
@@ -119,14 +116,14 @@ class Presolved:
             ratio = form.loss.C / old.loss.C
         # Near p = 1, an alpha a little over its cost stands for an astronomic slack.
         most = form.loss.slope(np.full(len(form), _FAR * self._unit))
-        alpha = form.repaired(np.fmin(ratio * start.multipliers, most))
+        alpha = form.repaired(np.fmin(ratio * start.alpha, most))
         if not (1 / _FAR <= ratio <= _FAR and 0 < alpha.sum() < np.inf):
             return None
 
         if self.kernel is not None:
             point = Iterate(self._merge(alpha), plane.centred_b / self._unit)
-            is_known = start.svm.X is self.svm.X and old.samples.kernel == self.kernel
-            is_scaled = abs(alpha * form.y - ratio * old.y * start.multipliers) <= ROUNDING * alpha
+            is_known = old.samples.X is form.samples.X and old.samples.kernel == self.kernel
+            is_scaled = abs(alpha * form.y - ratio * old.y * start.alpha) <= ROUNDING * alpha
             if is_known and is_scaled.all():
                 point.products = plane.products[form.index[self._rows]] * (ratio / self._unit)
             return point
@@ -160,10 +157,10 @@ class Presolved:
             w[self._columns] = self._unit * point.w
         return Iterate(self.expand(point.alpha), self._unit * point.b, w)
 
-    def solution(self, point: Iterate) -> Solution:
+    def postsolve(self, point: Iterate) -> Point:
         """Return `point` as a solution of the statement."""
         whole = self.restored(point)
-        return assemble(self.svm, whole.alpha, whole.b, whole.w, self.solver)
+        return assemble(self.form, whole.alpha, whole.b, whole.w)
 
     def _merge(self, alpha: Floats) -> Floats:
         """Return the form's alpha as this problem's, with bounded rows exactly at their bounds."""

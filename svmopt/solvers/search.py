@@ -1,174 +1,149 @@
-"""The search for an answer that passes the check: the best proposal so far, and its verdict."""
+"""The search for an answer that passes the KKT check, among those that solvers propose."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Generic, TypeVar
 
-import numpy as np
-
-from svmopt.answers.solution import Solution
-from svmopt.data.dask import Chunked
-from svmopt.data.kernels import Polynomial
-from svmopt.errors import Message, Remedy, SolverError
+from svmopt.errors import SolverError
 from svmopt.kkt.boundary import with_boundary_inside
 from svmopt.kkt.report import Report
 from svmopt.kkt.roles import nearest_optimum
 from svmopt.kkt.verdict import exactly_constant, verdict
 from svmopt.problems.form import Form
 from svmopt.problems.point import Point
-from svmopt.problems.statement import Statement
-from svmopt.solvers import infeasibility, native
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.dask import rounds as passes
-from svmopt.solvers.native import NATIVE
+from svmopt.solvers.infeasibility import refute_constraints
 
-CACHE_BYTES = 2**30
+# The residual below which an answer's active set is reliable enough to polish it.
 _NEARLY_OPTIMAL = 1e-3
-_HOPELESS = 0.5  # near 1 the relative gap tells answers apart no more, and the objective does
+# Answers with a larger residual are ranked by their objectives, since their gaps are all near 1.
+_USELESS_RESIDUAL = 0.5
+
+#: A `Point`, or a whole solution if the problem is edited beyond the standard form.
+Answer = TypeVar("Answer")
 
 
-class Search:
-    """The best of the proposals for one problem, and the native solver as a source of them.
+@dataclass(frozen=True)
+class Checked(Generic[Answer]):
+    """An answer, the KKT report on it, and the name of the solver that proposed it."""
 
-    Raises InfeasibleError at once if constraints that were added are shown to conflict.
+    answer: Answer
+    report: Report
+    solver: str
+
+
+class Search(Generic[Answer]):
+    """Checks the answers that solvers propose for one problem, and keeps the best.
+
+    Parameters
+    ----------
+    check : function
+        Takes a proposal. Returns the answer to keep, which it may have adjusted, and its report.
+    tol : float
+        The search is done once an answer has no larger residual.
+    clock : Clock
+    failure : str
+        The cause to report if no answer is usable and no solver says why.
+    likely_fault : str
+        What that error asks the user to check.
     """
 
-    def __init__(self, svm: Statement, tol: float, clock: Clock) -> None:
-        self.svm, self.tol, self.clock = svm, tol, clock
-        self.best: tuple[Solution, Report] | None = None
-        self.suspects = "any options"
-        self.reason = (
-            "no hyperplane that was found separates the classes, nor is there a witness"
-            if svm.form.is_hard_margin
-            else "the objective overflowed"
-        )
-        if svm.form.added:
-            infeasibility.refute_constraints(svm.form, clock)
+    def __init__(
+        self,
+        check: Callable[[Answer], tuple[Answer, Report]],
+        tol: float,
+        clock: Clock,
+        failure: str = "the objective overflowed",
+        likely_fault: str = "any options",
+    ) -> None:
+        self.tol = tol
+        self.clock = clock
+        self.best: Checked[Answer] | None = None
+        self._check = check
+        self._failure = failure
+        self._likely_fault = likely_fault
 
-    def weigh(self, proposals: Iterable[Solution | str]) -> None:
-        """Check proposals until one passes. Text is the reason why an attempt made none."""
+    @property
+    def is_done(self) -> bool:
+        """Whether the best answer is within `tol` on every residual that a solver can reduce."""
+        return self.best is not None and self.best.report.residual <= self.tol
+
+    def run(self, proposals: Iterable[Answer | str], solver: str) -> None:
+        """Check a solver's proposals in turn, until one is within the tolerance or none is left.
+
+        A proposal that is a string is the reason why an attempt gave no answer.
+        """
         for proposal in proposals:
             if isinstance(proposal, str):
-                self.reason = proposal
+                self._failure = proposal
                 continue
-            proposal = with_boundary_inside(proposal)
-            report = verdict(proposal, self.tol, self.clock.remaining)
-            if not proposal.edit.is_conic:
-                proposal, report = exactly_constant(proposal, report) or (proposal, report)
-            if self.best is None or _rank(report) <= _rank(self.best[1]):
-                self.best = proposal, report
+            answer, report = self._check(proposal)
+            if self.best is None or _rank(report) <= _rank(self.best.report):
+                self.best = Checked(answer, report, solver)
                 self.clock.report(report.residual)
-            if report.residual <= self.tol:  # if it still fails, no solver can mend that
+            if report.residual <= self.tol:
                 return
 
-    def outcome(self) -> tuple[Solution, str]:
-        """Return the best proposal, and what to say if it did not pass."""
-        is_late = self.clock.expired
-        if self.best is None or (math.isinf(self.best[0].objective) and not is_late):
-            raise SolverError(
-                f"No answer was found{' within the time limit' * is_late}: {self.reason}. "
-                f"Check {self.suspects}, standardise X, lower C, or try another solver."
-            )
-        solution, report = self.best
-        if report:
-            return solution, ""
-        if isinstance(self.svm.kernel, Polynomial) and report.kernel_rounding > self.tol:
-            return solution, (
-                "The rounding of the kernel's values decides this answer: about "
-                f"{report.kernel_rounding:.1e} of the objective rests on it. Standardise X, or "
-                "lower C or the degree."
-            )
-        # A backend solves the nearest semidefinite matrix, and so can miss by the rounding too.
-        is_rounded = report.kernel_rounding > min(self.tol, report.residual**2)
-        if is_rounded and not (is_late or isinstance(self.svm.kernel, Polynomial)):
-            return solution, (
-                "The rounding of the kernel matrix decides this answer: about "
-                f"{math.sqrt(report.kernel_rounding):.1e} of the objective rests on it. Compute "
-                "the matrix in float64 and keep all its digits, or pass the features and a kernel."
-            )
-        worst = max(report.relative_gap, report.w_gap)
-        cause = (
-            f"{'The time limit ran out' if is_late else 'No attempt passed the KKT check'}: "
-            f"the best answer, from {solution.solver}, has a relative gap of {worst:.2e} and "
-            f"fails on {', '.join(report.failed)} at tol={self.tol:g}."
-        )
-        if is_late:
-            return solution, Message(cause, Remedy.MORE_TIME)
-        if solution.edit.is_conic and "primal_feasibility" in report.failed:
-            return solution, f"{cause} Check that the edits can be met."
-        if solution.edit.is_conic:
-            return solution, f"{cause} It is not confirmed, and may be right: see verify."
-        move = "raise" if report.w_gap > report.relative_gap else "lower"
-        return solution, f"{cause} Standardise X, {move} C, or loosen tol."
+    def result(self) -> Checked[Answer]:
+        """Return the best answer, which may miss `tol`. Raise SolverError if none is usable.
 
-    def natively(
-        self, start: Solution | None = None, cache_bytes: int = CACHE_BYTES
-    ) -> Iterator[Solution | str]:
-        """Yield the native solver's proposals."""
-        if is_idle(self.svm.form):
-            yield self.at_zero(NATIVE)
-            return
-        self.clock.announce("starting")
-        if isinstance(self.svm.X, Chunked):
-            room = passes.room_for(self.svm, cache_bytes)
-            yield from passes.proposals(self.svm, start, self.tol, self.clock, room, self._held)
-            return
-        if self.svm.form.is_hard_margin:
-            infeasibility.refute_by_twins(self.svm.form)
-        try:
-            yield from native.proposals(self.svm, start, self.tol, self.clock, cache_bytes)
-        except FloatingPointError as error:
-            yield str(error)
-
-    def finished(
-        self, proposals: Iterable[Solution | str], cache_bytes: int
-    ) -> Iterator[Solution | str]:
-        """Yield each proposal after the native solver's exact finish, and then as it came."""
-        for proposal in proposals:
-            if isinstance(proposal, Solution) and math.isfinite(proposal.objective):
-                for exact in islice(self.natively(proposal, cache_bytes), 1):
-                    yield exact.found_by(proposal.solver) if isinstance(exact, Solution) else exact
-            yield proposal
-
-    def polished(self) -> Iterator[Solution]:
-        """Yield the best proposal after solving the KKT equations on its active set.
-
-        This is only for a proposal whose dual objective is right to the tolerance. A conic solver
-        then knows alpha to the root of that, which can be too little for the margins.
+        An answer with an infinite objective is usable only if the time limit cut the solver short.
         """
-        if self.best is None or not self.best[1].residual < _NEARLY_OPTIMAL:
-            return
-        solution, report = self.best
-        alpha = solution.form.repaired(solution.multipliers)
-        exact = nearest_optimum(solution.point, alpha, report.gap)
-        if exact is None:
-            return
-        plane, alpha = exact
-        if abs(plane.objective - report.dual_objective) <= self.tol * abs(plane.objective):
-            yield Solution.of(solution.svm, plane, alpha, solution.solver)
-
-    def _held(self, form: Form) -> Solution:
-        """Return the best answer to a form that stands in for Dask data."""
-        svm, clock = self.svm.with_attributes(form=form, X=form.samples.X), self.clock.part()
-        search = Search(svm, min(self.tol, passes.EXACT), clock)
-        search.weigh(search.natively())
-        self.clock.steps += clock.steps
-        return search.outcome()[0]
-
-    def at_zero(self, name: str) -> Solution:
-        """Return the solution at C = 0, where alpha can only be 0 and solvers only add noise."""
-        form = self.svm.form
-        plane = Point(form, form.combine(alpha := np.zeros(len(form))), np.zeros(len(form.q)))
-        return Solution.of(self.svm, plane, alpha, name)
+        is_late = self.clock.expired
+        if self.best is not None and (is_late or not math.isinf(self.best.report.primal_objective)):
+            return self.best
+        when = " within the time limit" if is_late else ""
+        raise SolverError(
+            f"No answer was found{when}: {self._failure}. "
+            f"Check {self._likely_fault}, standardise X, lower C, or try another solver."
+        )
 
 
-def is_idle(form: Form) -> bool:
-    """Return whether C is 0, and no constraint holds w and b away from 0."""
-    return form.loss.C == 0 and not np.any(form.h[form.loss.hard] > 0)
+def search_for(form: Form, tol: float, clock: Clock) -> Search[Point]:
+    """Return a new search for a point of `form` that passes the KKT check at `tol`.
+
+    Raises InfeasibleError at once if the form's added constraints are shown to be infeasible.
+    """
+    if form.added:
+        refute_constraints(form, clock)
+    check = partial(_checked_point, tol=tol)
+    if form.is_hard_margin:
+        failure = "no hyperplane that was found separates the classes, nor is there a witness"
+        return Search(check, tol, clock, failure)
+    return Search(check, tol, clock)
+
+
+def polished(point: Point, report: Report) -> Iterator[Point]:
+    """Yield the solution of the KKT equations on the active set of a nearly optimal point.
+
+    Nothing is yielded unless the dual objective in the point's `report` is right to the tolerance.
+    A conic solver then knows alpha to the root of that, which can be too little for the margins.
+    """
+    if not report.residual < _NEARLY_OPTIMAL:
+        return
+    found = nearest_optimum(point, point.form.repaired(point.alpha), report.gap)
+    if found is None:
+        return
+    exact, alpha = found
+    if abs(exact.objective - report.dual_objective) <= report.tol * abs(exact.objective):
+        yield exact.with_alpha(alpha)
+
+
+def _checked_point(point: Point, tol: float) -> tuple[Point, Report]:
+    """Return a proposed point and its KKT report, after two adjustments for rounding.
+
+    A one-class threshold is placed just below the boundary rows, and a w that is nearly 0 is set to
+    0 if that is no worse.
+    """
+    point = with_boundary_inside(point)
+    report = verdict(point, tol)
+    return exactly_constant(point, report) or (point, report)
 
 
 def _rank(report: Report) -> tuple[float, float]:
-    """Order proposals, the best first."""
-    return min(report.residual, _HOPELESS), report.primal_objective
+    """Return a sort key for an answer's report, which is smaller for a better answer."""
+    return min(report.residual, _USELESS_RESIDUAL), report.primal_objective

@@ -6,7 +6,7 @@ and an answer counts only if the primal objective equals the dual one.
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -188,7 +188,7 @@ class Answer:
             return values + noise * size * rng.normal(size=values.shape)
 
         plane = Point(problem.form, noisy(self.w), noisy(self.intercepts[0]))
-        return Solution.of(problem.svm, plane, noisy(self.alpha), None)
+        return Solution.of(problem.svm, replace(plane, alpha=noisy(self.alpha)), None)
 
     def false_claims(self, candidate):
         """Return the names of whatever is untrue in the candidate's certificate."""

@@ -111,7 +111,7 @@ def test_rho_moves_by_rounding_alone_and_outliers_stay_flagged():
     X = [[1], [2], [3], [4]]
     for rho, labels in [(3, [-1, 1, 1, 1]), (4, [-1, -1, 1, 1]), (4.5, [-1, -1, 1, 1])]:
         exact = Solution(OneClassSVM(X, nu=0.5), alpha=[0.5, 0.5, 0, 0], b=-rho)
-        placed = with_boundary_inside(exact)
+        placed = exact.with_point(with_boundary_inside(exact.point))
         assert placed.rho == pytest.approx(rho, rel=1e-14)
         assert placed.predict(X).tolist() == labels
 

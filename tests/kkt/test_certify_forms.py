@@ -241,7 +241,9 @@ def test_constraints_that_cannot_be_met_give_no_upper_bound():
     added = Constraints(sparse.csr_array(np.r_[G, -G]), np.zeros((2, 2)), np.array([1e-300, 0]))
     plane = optimum.candidate().point
     plane = type(plane)(plane.form.constrained(added), plane.w, plane.b)
-    proof = certify(Solution.of(optimum.problem.svm, plane, np.ones(len(plane.form)), None))
+    proof = certify(
+        Solution.of(optimum.problem.svm, plane.with_alpha(np.ones(len(plane.form))), None)
+    )
     assert proof.upper == proof.w_error == math.inf
     assert "meet the constraints" in repr(proof)
 

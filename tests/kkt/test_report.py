@@ -66,7 +66,7 @@ def test_an_added_constraint_has_no_row_and_keeps_its_share():
     primal = build_primal(*blobs(20))
     found = solve(primal.subject_to(primal.w[0] <= 0.1))
     shrunk = replace(found.point, w=found.w / 2)
-    report = verify(Solution.of(found.svm, shrunk, found.multipliers, None))
+    report = verify(Solution.of(found.svm, shrunk, None))
     rest = (rows := report.to_pandas()).attrs["gap_elsewhere"]
     assert len(rows) == 20
     assert rest["constraints"] == pytest.approx(0.05 * found.constraint_multipliers[0])

@@ -248,7 +248,7 @@ def test_a_broken_added_constraint_is_measured_by_what_it_does_to_the_scores(C):
     def under(sign):
         added = Constraints(sparse.csr_array([[sign, 0.0]]), np.zeros((1, 1)), np.zeros(1))
         plane = Point(svm.form.constrained(added), free.w, free.point.b)
-        return verify(Solution.of(svm, plane, np.r_[free.alpha, 0], None))
+        return verify(Solution.of(svm, plane.with_alpha(np.r_[free.alpha, 0]), None))
 
     assert under(+1)
     assert under(-1).failed == ("primal_feasibility",)

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.optimize import linprog
 
-from svmopt import SVM, solve, verify
+from svmopt import SVM, solve
 from svmopt.data.rows import DesignMatrix
+from svmopt.kkt.verdict import verdict
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.constant import constant_optimum
 from svmopt.solvers.newton import linear
@@ -41,12 +42,12 @@ def test_it_finds_a_constant_optimum_exactly_when_there_is_one(seed, shift, C, f
     program = linprog(
         0 * weights[heavy], None, None, Z[heavy].T, weights[~heavy] @ Z[~heavy], bounds
     )
-    problem = Presolved(SVM(form(X), y, C=C, sample_weight=weights), "native")
+    problem = Presolved(SVM(form(X), y, C=C, sample_weight=weights).form)
     A = DesignMatrix(problem.X, problem.index, problem.border)
     point = constant_optimum(problem, A, Clock(math.inf, 1))
     assert (point is not None) == program.success
     if point:
-        assert verify(solution := problem.solution(point), tol=1e-9)
+        assert verdict(solution := problem.postsolve(point), 1e-9)
         assert solution.objective == pytest.approx(2 * C * weights[~heavy].sum(), rel=1e-14)
 
 

@@ -10,6 +10,7 @@ from cases.statements import SHAPES
 
 from svmopt import SVM, solve, verify
 from svmopt.data.rows import DesignMatrix
+from svmopt.kkt.verdict import verdict
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.coordinate_ascent import ascend
 from svmopt.solvers.presolve import Iterate, Presolved
@@ -27,9 +28,9 @@ def test_ascent_alone_solves_every_shape(name):
     make, options = SHAPES[name]
     X, y = blobs(30, 200)
     statement, _ = make(X / 14, y, None, **options)
-    problem = Presolved(statement, "ascent")
+    problem = Presolved(statement.form)
     A = DesignMatrix(problem.X, problem.index, problem.border)
     point = Iterate(np.zeros(len(problem.y)), 0 * problem.q, np.zeros(200))
     for _ in range(40):  # it gives up when progress is slow
         point, _ = ascend(problem, A, point, 1e-9, Clock(math.inf, 1, print))
-    assert verify(problem.solution(point), tol=1e-4)
+    assert verdict(problem.postsolve(point), 1e-4)

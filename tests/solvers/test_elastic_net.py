@@ -42,7 +42,8 @@ def far_targets(**options):
 def signed(**options):
     svm = classifier(80, 25, **options)
     signs = Constraints(sparse.eye_array(25, format="csr"), np.zeros((25, 1)), np.zeros(25))
-    return svm.with_attributes(form=svm.form.constrained(signs))
+    vars(svm)["form"] = svm.form.constrained(signs)
+    return svm
 
 
 PROBLEMS = {
@@ -71,10 +72,10 @@ def test_the_answer_passes_and_has_true_zeros(name, penalty):
 @pytest.mark.parametrize("name", ["one-hot", "wide", "far targets"])
 def test_the_interior_point_alone_is_near_clarabels_optimum(name, l2):
     svm = PROBLEMS[name](penalty=ElasticNet(0.5, l2))
-    problem = Presolved(svm, "")
+    problem = Presolved(svm.form)
     point, is_near = interior_point.approach(problem, Clock(math.inf, 1e-6, lambda *_: None))
     assert is_near
-    assert problem.solution(point).objective == pytest.approx(
+    assert problem.postsolve(point).objective == pytest.approx(
         solve(svm, "clarabel").objective, 1e-5
     )
 

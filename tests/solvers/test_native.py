@@ -21,7 +21,6 @@ from svmopt import (
     NotSeparableError,
     Polynomial,
     Precomputed,
-    Solution,
     build_dual,
     solve,
     verify,
@@ -167,8 +166,8 @@ def test_answers_repeat_to_the_bit_on_any_number_of_threads(monkeypatch, kernel)
 def test_clarabel_takes_over_when_the_native_solver_misses(monkeypatch):
     genuine = native.proposals
 
-    def only_finishes(svm, start, *rest):
-        return genuine(svm, start, *rest) if start else iter([Solution(svm, alpha=0 * svm.y, b=0)])
+    def only_finishes(form, start, settings):
+        return genuine(form, start, settings) if start else iter([native.zero_point(form)])
 
     monkeypatch.setattr(native, "proposals", only_finishes)
     solution = solve(SVM(*cancer()))

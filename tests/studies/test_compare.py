@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from svmopt import RBF, SVM, Solution, build_primal, compare, solve
 from svmopt.builders import backends
 from svmopt.errors import Remedy
-from svmopt.solvers.multipliers import supporting
+from svmopt.solvers.multipliers import best_multipliers
 
 svm = SVM(*blobs())
 
@@ -135,14 +135,14 @@ def test_a_function_is_not_billed_for_the_completion_of_alpha(monkeypatch):
 
     def completion(plane):
         events.append("completed")
-        return supporting(plane)
+        return best_multipliers(plane)
 
     def ready(svm):
         answer = Solution(svm, w=[0.5, 0.5], b=-2)
         events.append("returned")
         return answer
 
-    monkeypatch.setattr("svmopt.answers.solution.supporting", completion)
+    monkeypatch.setattr("svmopt.answers.completion.best_multipliers", completion)
     (row,) = compare(svm, {"ready": ready})
     assert row.report
     assert events == ["returned", "completed"]

@@ -87,9 +87,9 @@ def test_each_setting_of_a_backend_runs_as_given_and_counts_its_iterations():
 
 @pytest.mark.parametrize(("steps", "iterations"), [(7, 7), (0, None)])
 def test_the_native_solver_hands_on_its_count_if_it_kept_one(steps, iterations, monkeypatch):
-    def proposals(svm, start, tol, clock, cache_bytes):
-        clock.steps += steps
-        yield idle(svm)
+    def proposals(form, start, settings):
+        settings.clock.steps += steps
+        yield idle(svm).point
 
     monkeypatch.setattr(native, "proposals", proposals)
     assert compare(svm, ["native"])[0].iterations == iterations

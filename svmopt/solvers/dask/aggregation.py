@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Floats, Indices, Mask, Matrix, dense
 from svmopt.data.dask import joined
 from svmopt.data.samples import LinearSamples
@@ -23,7 +22,7 @@ from svmopt.problems.form import Form
 from svmopt.problems.point import Point
 
 #: What solves a form whose samples are in memory.
-Solver = Callable[[Form], Solution]
+Solver = Callable[[Form], Point]
 
 # A row's code is 2 [y > 0] + [it is inside its margin] if it is in a group, and else one of these.
 _GROUPS = 4
@@ -175,5 +174,5 @@ def _solved(form: Form, small: Form, solve: Solver, expand: Callable[[Floats], F
         found = solve(small)
     except NotSeparableError as error:  # a mean of means is a mean
         raise NotSeparableError(expand(error.witness), error.margin_bound) from None
-    point = Point.about_centre(form, found.point.w, found.point.b)
-    return Reduced(point, expand(found.multipliers), found.objective)
+    point = Point.about_centre(form, found.w, found.b)
+    return Reduced(point, expand(found.alpha), found.objective)

@@ -10,20 +10,17 @@ from __future__ import annotations
 import math
 from collections.abc import Generator, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Floats, Indices
 from svmopt.data.dask import Chunked
 from svmopt.kkt.report import ratio
 from svmopt.kkt.verdict import verdict
+from svmopt.problems.form import Form
 from svmopt.problems.point import Point
-from svmopt.problems.statement import Statement
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.dask.aggregation import Solver, WorkingSet, sampled
-from svmopt.solvers.native import NATIVE
 from svmopt.solvers.proximal import Step, column_squares
 
 #: The most columns of data that cannot be held whole: a Newton matrix then takes 128 MB.
@@ -33,15 +30,15 @@ _COPIES, _ROW_BYTES = 3, 240
 _ROWS_PER_COLUMN = 4  # an optimum has up to d + 1 rows on its margin, and a search needs room
 _FEW = 4  # if one row in so many would be held, holding all of them saves passes
 #: The gap that is aimed at whatever `tol` is, since it makes the answer the same in any chunks.
-EXACT = 1e-10
+TARGET_GAP = 1e-10
 _MOST_ROUNDS, _MOST_NEWTON_ROUNDS = 20, 12  # 2 to 4 of either are usual
 # The first sigma over the cost, where the loss bends from p = 1 to p = 2.
 _SIGMA_KINKED, _SIGMA_SMOOTH = 10.0, 1e4
 
 
-def room_for(svm: Statement, cache_bytes: int) -> int:
+def row_budget(form: Form, cache_bytes: int) -> int:
     """Return how many rows of the form may be held, or refuse a budget that is too small."""
-    X, m = svm.X, len(svm.form.loss.weighted_rows)
+    X, m = form.samples.X, len(form.loss.weighted_rows)
     row_bytes = _COPIES * X.nbytes / len(X) + _ROW_BYTES
     room, needed = int(cache_bytes / row_bytes), min(m, _ROWS_PER_COLUMN * (X.shape[1] + 2))
     if room < m and X.shape[1] > MAX_COLUMNS:
@@ -58,23 +55,23 @@ def room_for(svm: Statement, cache_bytes: int) -> int:
 
 
 def proposals(
-    svm: Statement, start: Solution | None, tol: float, clock: Clock, room: int, solve: Solver
-) -> Iterator[Solution]:
+    form: Form, start: Point | None, tol: float, clock: Clock, room: int, solve: Solver
+) -> Iterator[Point]:
     """Yield ever better solutions, with at most `room` rows in memory."""
-    return _Search(svm, min(tol, EXACT), clock, room, solve).proposals(start)
+    return _Search(form, min(tol, TARGET_GAP), clock, room, solve).proposals(start)
 
 
 class _Search:
-    def __init__(self, svm: Any, aim: float, clock: Clock, room: int, solve: Solver) -> None:
-        self.svm, self.form, self.aim, self.clock, self.solve = svm, svm.form, aim, clock, solve
-        self.X: Chunked = svm.X
+    def __init__(self, form: Form, aim: float, clock: Clock, room: int, solve: Solver) -> None:
+        self.form, self.aim, self.clock, self.solve = form, aim, clock, solve
+        self.X: Chunked = form.samples.X
         self.room, self.gap = room, math.inf
         # A sample of s rows places the margin to within a band of m sqrt(d / s) rows.
         m = len(self.form.loss.weighted_rows)
         self.size = min(int(((self.X.shape[1] + 1) * m) ** (2 / 3)), room // 2)
         self.holds_all = m <= room and (m <= _FEW * self.size or self.X.shape[1] > MAX_COLUMNS)
 
-    def proposals(self, start: Solution | None) -> Iterator[Solution]:
+    def proposals(self, start: Point | None) -> Iterator[Point]:
         form = self.form
         self._tell()
         if self.holds_all:
@@ -101,10 +98,14 @@ class _Search:
                 yield solution
         yield solution
 
-    def _plane_of(self, start: Solution | None) -> Point | None:
-        if start is None or start.w is None or start.point.b.shape != self.form.q.shape:
+    def _plane_of(self, start: Point | None) -> Point | None:
+        if (
+            start is None
+            or start.form.samples.kernel is not None
+            or start.b.shape != self.form.q.shape
+        ):
             return None
-        return Point(self.form, start.point.w, start.point.b)
+        return Point(self.form, start.w, start.b)
 
     def _holding(self, point: Point) -> WorkingSet | None:
         """Hold the rows that matter near `plane`, unless they are too many."""
@@ -122,7 +123,7 @@ class _Search:
         self._tell()
         return WorkingSet(form, _least(distances, size), is_inside)
 
-    def _by_holding(self, point: Point) -> Generator[Solution, None, bool]:
+    def _by_holding(self, point: Point) -> Generator[Point, None, bool]:
         """Yield the answers that holding rows gives. Return whether there is no more to do."""
         holding, first, upper = self._holding(point), replace(point), point.objective
         del point
@@ -183,8 +184,8 @@ class _Search:
         self.gap = min(self.gap, gap)
         self.clock.report(self.gap, f"pass {self.X.passes + 1}")
 
-    def _solution(self, point: Point, alpha: Floats) -> Solution:
-        return Solution.of(self.svm, point, alpha, NATIVE)
+    def _solution(self, point: Point, alpha: Floats) -> Point:
+        return point.with_alpha(alpha)
 
 
 def _least(values: Floats, count: int) -> Indices:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from svmopt import _core
-from svmopt.answers.solution import Solution
 from svmopt.data.arrays import EPSILON, Floats
 from svmopt.data.rows import DesignMatrix
+from svmopt.problems.point import Point
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.constant import constant_optimum
 from svmopt.solvers.coordinate_ascent import ascend
@@ -29,7 +29,7 @@ _W_ERROR = 1e-10  # the relative rounding in w beyond which a restart is due, wh
 
 def proposals(
     problem: Presolved, start: Iterate | None, tol: float, clock: Clock
-) -> Iterator[Solution]:
+) -> Iterator[Point]:
     """Yield ever more careful solutions."""
     loss, m, d = problem.loss, len(problem.y), problem.X.shape[1]
     A = DesignMatrix(problem.X, problem.index, problem.border)
@@ -38,7 +38,7 @@ def proposals(
     is_warm = start is not None
     # Whether w = 0 does not depend on C, so a start that is not constant has answered that.
     if not np.any(point.w) and (constant := constant_optimum(problem, A, clock)):
-        yield problem.solution(constant)
+        yield problem.postsolve(constant)
 
     def is_finish_costly(alpha: Floats) -> bool:
         return d > _CHEAP_FINISH and free_count(loss, alpha) > _CHEAP_FINISH
@@ -47,7 +47,7 @@ def proposals(
     if min(m, d) > _LARGE and _core.IS_COMPILED and problem.tilt is None:
         point, is_warm = ascend(problem, A, point, tol, clock)
         if (is_warm and is_finish_costly(point.alpha)) or clock.expired:
-            yield problem.solution(point)
+            yield problem.postsolve(point)
 
     for restarts in range(_RESTARTS + 1):
         s = _state(problem, A, point, is_warm, is_exact=restarts > 0)
@@ -59,7 +59,7 @@ def proposals(
             if watch.suspects(s.alpha, s.u):
                 watch.refute(problem.expand(s.alpha))
             if is_finish_costly(s.alpha) and estimated_gap(problem, s.alpha, s.u) <= tol:
-                yield problem.solution(Iterate(s.alpha, b, w))
+                yield problem.postsolve(Iterate(s.alpha, b, w))
         alpha, shift = snapped(loss, problem.e, problem.q, s.alpha, s.u)
         point, is_warm = Iterate(alpha, b + shift, w), True
         # The gap hides an error in w. At a large C, w is a small difference of large terms; and at
@@ -67,11 +67,11 @@ def proposals(
         lengths = np.sqrt(problem.diagonal)
         rounding = EPSILON * (alpha @ lengths + 1 / lengths.max())
         if restarts or rounding <= _W_ERROR * np.linalg.norm(w) or clock.expired:
-            yield problem.solution(point)
+            yield problem.postsolve(point)
             # With no thresholds P vanishes with w, so a w that is all rounding never passes.
             if not problem.h.any() and np.linalg.norm(w) <= ROUNDING * alpha.sum() * lengths.mean():
                 alpha = np.where(alpha > ROUNDING * alpha.max(), alpha, 0)
-                yield problem.solution(Iterate(alpha, 0 * b, 0 * w))
+                yield problem.postsolve(Iterate(alpha, 0 * b, 0 * w))
         if clock.expired:
             return
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from svmopt import _core
 from svmopt._core.decomposition import DualData
-from svmopt.answers.solution import Solution
 from svmopt.data.arrays import EPSILON, Floats, Indices
+from svmopt.problems.point import Point
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.infeasibility import DivergenceWatch
 from svmopt.solvers.newton.expansions import Expansions
@@ -55,7 +55,7 @@ class _Turn(Enum):
 
 def proposals(
     problem: Presolved, start: Iterate | None, tol: float, clock: Clock, capacity: int
-) -> Iterator[Solution]:
+) -> Iterator[Point]:
     """Yield ever better solutions, holding at most `capacity` bytes of the kernel matrix."""
     loss, watch = problem.loss, DivergenceWatch(problem.form, clock)
     K = kernel_matrix(problem, capacity)
@@ -86,14 +86,14 @@ def proposals(
                 point.products[W] = K.products(point.alpha * problem.y, W)
             before, point = point, _run_newton(problem, K.block(W), W, point, is_warm, clock, watch)
             if clock.expired:  # part way, Newton's method may be worse off than when it began
-                yield problem.solution(before)
+                yield problem.postsolve(before)
         elif watch.suspects(point.alpha, u):
             watch.refute(problem.expand(point.alpha))
         elif clock.expired and not (problem.q.any() or problem.loss.hard.size):
             point = _best_multiple(problem, point)
 
         # The solution's own products are exact, and are the ones that the check is about to need.
-        solution = problem.solution(point)
+        solution = problem.postsolve(point)
         point = problem.point(solution)
         dual, worst, violators = _assess(problem, point)
         has_gained = dual > best + _PROGRESS * abs(dual) or 0 < worst < least / 2

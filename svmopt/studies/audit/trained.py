@@ -88,7 +88,7 @@ def restated(svm: Any, signed: Floats, b: float, w: Floats | None = None) -> tup
     multipliers = np.maximum(pulls / unit, 0)
     alpha = svm.by_sample(multipliers, signed=True)
     plane = Solution(svm, alpha=alpha, b=b / unit, w=None if w is None else w / unit).point
-    return Solution.of(svm, plane, multipliers, None), unit
+    return Solution.of(svm, plane.with_alpha(multipliers), None), unit
 
 
 def parameters(given: dict[str, Any], taken: Iterable[str]) -> dict[str, float]:

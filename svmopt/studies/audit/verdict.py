@@ -230,4 +230,4 @@ def _with_intercept_near(optimum: Solution, b: float) -> Solution:
         wanted = len(intercepts) * b - np.delete(intercepts, j).sum()
         intercepts[j] = np.clip(wanted, low[j], high[j])
     plane = replace(optimum.point, b=intercepts)
-    return Solution.of(optimum.svm, plane, optimum.multipliers, optimum.solver)
+    return Solution.of(optimum.svm, plane.with_alpha(optimum.multipliers), optimum.solver)

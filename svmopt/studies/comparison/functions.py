@@ -115,4 +115,4 @@ def _answer_to(svm: Statement, lent: Statement, answer: Any, solver: str) -> Sol
     w, b, alpha = (frozen(part.copy()) for part in (plane.w, plane.b, answer.multipliers))
     if not all(np.isfinite(part).all() for part in (w, b, alpha)):
         raise ValueError("returned a Solution that is not finite.")
-    return Solution.of(svm, Point(svm.form, w, b), alpha, solver)
+    return Solution.of(svm, Point(svm.form, w, b, alpha), solver)

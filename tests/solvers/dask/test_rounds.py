@@ -154,9 +154,11 @@ def test_passes_are_few():
 def test_no_more_rows_are_held_than_the_budget_allows(monkeypatch):
     from svmopt.solvers import native
 
-    sizes, proposals = [], native.proposals
+    sizes, solve_small = [], native.best_point
     monkeypatch.setattr(
-        native, "proposals", lambda svm, *rest: sizes.append(len(svm.form)) or proposals(svm, *rest)
+        native,
+        "best_point",
+        lambda form, *rest: sizes.append(len(form)) or solve_small(form, *rest),
     )
     svm = SVM(in_chunks(X), y)
     solve(svm, options=holding(svm, 200))

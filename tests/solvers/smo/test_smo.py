@@ -9,6 +9,7 @@ from cases.problems import blobs
 from cases.statements import SHAPES
 
 from svmopt import RBF, SVM, AccuracyWarning, solve, verify
+from svmopt.kkt.verdict import verdict
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.presolve import Iterate, Presolved
 from svmopt.solvers.smo.decomposition import feasible_start, improve
@@ -59,7 +60,7 @@ def test_a_kernel_of_low_rank_whose_optimum_is_flat():
 def test_decomposition_alone_solves_every_shape(name, largest, capacity):
     make, options = SHAPES[name]
     statement, _ = make(*blobs(90, 6), RBF(0.5), **options)
-    problem = Presolved(statement, "smo")
+    problem = Presolved(statement.form)
     K, alpha = kernel_matrix(problem, capacity), feasible_start(problem)
     K.use_double()
     assert alpha @ problem.e == pytest.approx(problem.q, abs=1e-12)
@@ -68,4 +69,4 @@ def test_decomposition_alone_solves_every_shape(name, largest, capacity):
     )
     smo = _decomposition(problem, K, point, largest)
     assert improve(smo, K, 1e-8, Clock(math.inf, 1, print))
-    assert verify(problem.solution(Iterate(abs(smo.iterate[0]), np.array(smo.b))))
+    assert verdict(problem.postsolve(Iterate(abs(smo.iterate[0]), np.array(smo.b))), 1e-6)

@@ -111,7 +111,6 @@ _RESULT_TYPES = {
     "Hyperplane": "builders.reference",
     "Message": "errors",
     "Model": "models.model",
-    "MulticlassModel": "models.multiclass",
     "RowError": "errors",
     "Scaling": "models.preprocessing",
     "UnsuitableSolverError": "builders.backends",

@@ -90,11 +90,8 @@ OLD_NAMES = {
 _WORKING_CLASSES = {
     "Affine": "svmopt.builders.affine.Affine",  # an argument of Dual's constructor
     "Chunked": "svmopt.data.dask.Chunked",  # the X of a statement on Dask data
+    "MulticlassModel": "svmopt.Model",
     "Constraints": "svmopt.problems.form.Constraints",  # a part of Affine
-    "Predictor": "svmopt.models.predictor.Predictor",
-    "Training": "svmopt.models.model.Training",
-    "Committee": "svmopt.models.machines.Committee",
-    "Tournament": "svmopt.problems.multiclass.MulticlassScheme",
 }
 
 
@@ -154,7 +151,8 @@ class _OldNamesFinder:
 sys.meta_path.insert(0, _OldNamesFinder())
 
 
-# Each migration takes a pickled state of any release, and returns today's.
+# Each migration takes a pickled state of any release, and returns today's. They import NumPy and
+# SciPy themselves, because ``import svmopt`` loads this module and must not load those.
 
 
 def _svm(state: State) -> State:
@@ -192,7 +190,6 @@ def _first_solution(old: State) -> State:
     Its ``_added`` is None, the text of a constraint that is not affine, or the affine constraints
     ``g = G @ w + h * b + e <= 0`` (``== 0`` where ``is_equality``) with their multipliers.
     """
-    # Imported here, because ``import svmopt`` loads this module and must not load NumPy.
     import numpy as np
     from scipy import sparse
 
@@ -272,15 +269,131 @@ def _encoding(state: State) -> State:
     return state | {"rules": rules}
 
 
-def _classifier(old: State) -> State:
-    """Migrate an `SVMClassifier`, which knew only pairs, and held a function apart."""
-    if "reports_" not in old:  # it is of a later release, or its fit did not end
-        return {k: v for k, v in old.items() if k != "fit_status_" or "_reports" in old}
-    tournament = import_module("svmopt.problems.multiclass").MulticlassScheme
-    state = {k: v for k, v in old.items() if k not in ("reports_", "_coef", "_function")}
-    coef, kernel = old["_coef"], old.get("_function") or old["_kernel"]
-    state |= {"_reports": old["reports_"], "_tournament": tournament(len(old["classes_"]))}
-    return state | {"_kernel": kernel, "_normals": None if coef is None else coef.T.copy()}
+def _training(old: Any) -> State:
+    """Convert the record of a model's training data, to which the second release added a field."""
+    return {"dropped": ()} | vars(old)
+
+
+def _model(state: State) -> State:
+    """Migrate a `Model`, or the second release's separate class for more than two classes.
+
+    The first release knew only the plain SVM. The second kept the parameters in ``outline``, which
+    was a statement on two dummy rows.
+    """
+    import numpy as np
+
+    if "machines" in state:
+        return state
+    if "committee" in state:
+        machines = _voting_machines(state)
+        variables = {} if state["rhos"] is None else {"rho": state["rhos"]}
+    else:
+        machines = _single_machine(state)
+        chosen = state.get("_variables", {})
+        variables = {name: np.array([value]) for name, value in chosen.items()}
+    if "outline" in state:
+        kind = type(state["outline"])
+        names = [name for name in kind.parameters if name != "sample_weight"]
+        values = {name: getattr(state["outline"], name) for name in names}
+    else:
+        kind = import_module("svmopt").SVM
+        values = {"C": state["C"], "p": state["p"], "penalty": None, "intercept": True}
+    return {
+        "parameters": {"kind": kind, "kernel": machines["kernel"], "values": values},
+        "machines": machines,
+        "training": _training(state["_training"]),
+        "variables": variables,
+        "inverse_norm": state.get("_per_score", state.get("margin")),
+        "solver_name": state.get("solver"),
+        "encoding": state.get("encoding"),
+        "scaling": state["scaling"],
+        "reading": state["_reading"],
+    }
+
+
+def _single_machine(old: State) -> State:
+    """Return the state of `Machines` from that of an old model of one machine."""
+    import numpy as np
+
+    predictor = old["_predictor"]
+    is_linear = predictor.kernel is None
+    return {
+        "kernel": predictor.kernel,
+        "n_features": predictor.width,
+        "feature_names": predictor.feature_names,
+        "classes": predictor.classes,
+        "support": old["_support"],
+        "support_classes": (old["_y"] > 0).astype(np.intp),
+        "support_vectors": predictor.landmarks,
+        "dual_coef": (old["_alpha"] * old["_y"])[None],
+        "intercepts": np.array([predictor.b]),
+        "coef": predictor.weights[:, None] if is_linear else None,
+        "constants": () if predictor.weights.any() else (0,),
+        "scheme": (2, False),
+        "break_ties": False,
+    }
+
+
+def _voting_machines(old: State) -> State:
+    """Return the state of `Machines` from that of an old model of more than two classes."""
+    import numpy as np
+
+    committee = old["committee"]
+    return {
+        "kernel": committee.kernel,
+        "n_features": old["width"],
+        "feature_names": old["feature_names"],
+        "classes": old["classes"],
+        "support": old["support"],
+        "support_classes": np.repeat(np.arange(len(committee.counts)), committee.counts),
+        "support_vectors": committee.landmarks,
+        "dual_coef": committee.coefficients,
+        "intercepts": committee.intercepts,
+        "coef": committee.normals,
+        "constants": committee.constants,
+        "scheme": tuple(committee.tournament),
+        "break_ties": old["break_ties"],
+    }
+
+
+def _classifier(state: State) -> State:
+    """Migrate an `SVMClassifier` or an `SVMClassifierCV`."""
+    if "_against_rest" in state:
+        return state
+    if "_tournament" in state:  # the second release
+        _, state["_against_rest"] = state.pop("_tournament")
+        state["_coef"] = state.pop("_normals")
+        state.setdefault("_constants", ())
+        if state["_training"] is not None:
+            dropped = state.get("_dropped", ())
+            state["_training"] = _training(state["_training"]) | {"dropped": dropped}
+    elif "reports_" in state:  # the first, which knew only pairs and held a kernel function apart
+        coef = state["_coef"]
+        state["_coef"] = None if coef is None else coef.T.copy()
+        state["_kernel"] = state.pop("_function", None) or state["_kernel"]
+        state["_reports"] = state.pop("reports_")
+        state |= {"_against_rest": False, "_constants": (), "_training": None}
+    else:  # it was never fitted, or its fit did not end
+        state.pop("fit_status_", None)
+    return state
+
+
+def _regressor(state: State) -> State:
+    """Migrate an `SVMRegressor`, which kept its score function and its model as objects."""
+    if "_predictor" not in state:
+        return state
+    predictor = state.pop("_predictor")
+    model = state.pop("_model")  # which is migrated already, and is None with a kernel function
+    state["_kernel"] = predictor.kernel
+    state["_coef"] = predictor.weights[:, None] if predictor.kernel is None else None
+    state["_constants"] = () if predictor.weights.any() else (0,)
+    state["_training"] = None
+    if model is not None:
+        state["_training"] = vars(model.training)
+        state["_parameters"] = model.parameters.values
+        state["_inverse_norm"] = model.inverse_norm
+        state["_solver_name"] = model.solver
+    return state
 
 
 #: The migration of each public class whose state has changed, by the name of the class.
@@ -289,8 +402,11 @@ MIGRATIONS: dict[str, Callable[[State], State]] = {
     "Certificate": _certificate,
     "Comparison": _comparison,
     "Encoding": _encoding,
+    "Model": _model,
     "Report": _report,
     "SVM": _svm,
     "SVMClassifier": _classifier,
+    "SVMClassifierCV": _classifier,
+    "SVMRegressor": _regressor,
     "Solution": _solution,
 }

@@ -30,7 +30,11 @@ def archive_of(commit):
 
 FIRST, SECOND = "2413e43", "e5f6e7e"
 FILES = {commit: archive_of(commit) for commit in (FIRST, SECOND)}
-RECORDS = {commit: json.loads(files["record"]) for commit, files in FILES.items()}
+# One class now holds a model of any number of classes.
+RECORDS = {
+    commit: json.loads(files["record"].replace(b'"MulticlassModel"', b'"Model"'))
+    for commit, files in FILES.items()
+}
 STATEMENTS = release.statements() | release.relatives()
 PICKLES = [(commit, name) for commit, record in RECORDS.items() for name in record["values"]]
 SOLVED = [(commit, name) for commit in FILES for name in release.statements()]
@@ -81,8 +85,6 @@ def named_in(data):
 
 @pytest.mark.parametrize(("commit", "name"), PICKLES)
 def test_a_new_pickle_names_no_inner_module(commit, name):
-    if name.startswith(("model", "classifier", "regressor")):
-        return
     value = unpickled(commit, name)
     release.observed(value)  # which fills its caches
     modules = {module for module, _ in named_in(pickle.dumps(value, protocol=3))}

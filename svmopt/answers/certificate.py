@@ -18,7 +18,7 @@ from svmopt.display.tables import Table, Tabular, brief
 from svmopt.kkt.proofs.certification import prove
 from svmopt.kkt.proofs.kernel_error import is_taken_as_computed
 from svmopt.kkt.proofs.scores import OptimalScores
-from svmopt.models.predictor import in_training_order
+from svmopt.models.machines import in_training_order
 from svmopt.pickling import State, public
 
 
@@ -66,16 +66,17 @@ class Certificate(Tabular):
         X is as for `Solution.predict`. False means "not proved", not "different". Dask data
         is fetched a few chunks at a time, and the result is not lazy.
         """
-        predictor = self._candidate.predictor
-        if predictor.classes is None:
+        machines = self._candidate.machines
+        if machines.classes is None:
             raise TypeError("proves is about labels, and a regression has none. Read w_error.")
         if is_dask(X):
-            X = Chunked(in_training_order(X, predictor.feature_names))
+            X = Chunked(in_training_order(X, machines.feature_names))
         if isinstance(X, Chunked):
             return np.concatenate([self.proves(block) for block in X.blocks()])
-        X = predictor.matrix(X)
+        X = machines.check_input(X)
         with np.errstate(all="ignore"):
-            own, optimal = predictor.products(X) + predictor.b, self._optimal_scores().at(X)
+            own = machines.products(X)[:, 0] + self._candidate.b
+            optimal = self._optimal_scores().at(X)
             return np.isfinite(own) & np.where(own > 0, optimal.low > 0, optimal.high <= 0)
 
     def table(self) -> Table:

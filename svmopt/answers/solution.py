@@ -17,12 +17,12 @@ from svmopt.display.tables import Table, Tabular, brief
 from svmopt.display.words import listing, shown
 from svmopt.errors import Message
 from svmopt.models import model_file
-from svmopt.models.export import is_libsvm, save_libsvm
-from svmopt.models.machines import Member
-from svmopt.models.model import CONSTANT, Model, Training, margin_of, require_boundary
-from svmopt.models.multiclass import MulticlassModel
-from svmopt.models.parameters import outline_of
-from svmopt.models.predictor import Predictor
+from svmopt.models.export import is_libsvm, libsvm_formulation, save_libsvm
+from svmopt.models.machines import Machine, Machines
+from svmopt.models.model import CONSTANT, Model, margin_of, require_boundary
+from svmopt.models.parameters import Parameters, require_storable
+from svmopt.models.restating import form_intercepts, restate, restate_multiclass
+from svmopt.models.training import Training
 from svmopt.pickling import public
 from svmopt.problems.form import Constraints, Form
 from svmopt.problems.point import Point
@@ -223,10 +223,10 @@ class Solution(Immutable, Tabular):
     @property
     def margin(self) -> float:
         """``1 / |w|``, the distance from the boundary to the margin; or ``rho / |w|``."""
-        return margin_of(self._per_score, self._chosen)
+        return margin_of(self._inverse_norm, self._chosen.get("rho", 1.0))
 
     @property
-    def _per_score(self) -> float:
+    def _inverse_norm(self) -> float:
         return 1 / math.sqrt(self.point.squared_norm) if self.point.squared_norm > 0 else math.inf
 
     @property
@@ -245,16 +245,16 @@ class Solution(Immutable, Tabular):
         kernel, X holds the kernel values between the new points and the training rows, (m, n).
         For Dask data the result is a Dask array, as are those of `predict` and `distance`.
         """
-        return self.predictor.decision_function(X)
+        return self.machines.decision_function(X)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return ``svm.classes[1]`` where f(x) > 0 and ``svm.classes[0]`` elsewhere; or f(x)."""
-        return self.predictor.predict(X)
+        return self.machines.predict(X)
 
     def distance(self, X: Any) -> Floats:
         """Return ``f(x) / |w|``, the signed distance from each row of X to the boundary."""
-        require_boundary(self._per_score)
-        return self.decision_function(X) * self._per_score
+        require_boundary(self._inverse_norm)
+        return self.decision_function(X) * self._inverse_norm
 
     def save(self, path: files.FilePath, format: str = "svmopt") -> None:
         """Write a model file for `svmopt.load`, replacing `path` whole or not at all.
@@ -266,7 +266,7 @@ class Solution(Immutable, Tabular):
         numbers. Column j of X is feature j + 1 there.
         """
         if is_libsvm(format):
-            save_libsvm(self.svm, self.predictor, self._chosen, path)
+            save_libsvm(self.machines, path, *libsvm_formulation(self.svm, self._chosen))
         else:
             model_file.save(self.to_model(), path)
 
@@ -291,64 +291,94 @@ class Solution(Immutable, Tabular):
         >>> verify(Solution.from_model(load(path), X, y)).ok
         True
         """
-        if isinstance(model, MulticlassModel):
-            raise TypeError(
-                f"This model has {len(model.classes):,} classes, and so a solution for each "
-                "contest among them. Use Solution.from_contests(model, X, y)."
-            )
         if not isinstance(model, Model):
             raise TypeError(
                 f"from_model takes a loaded model first, not {type(model).__name__}. "
                 "Pass svmopt.load(path)."
             )
-        svm = model.problem(X, y)
-        given = cls(svm, alpha=model.alpha, b=model.b, w=model.w)
-        w = 0 * given.point.w if model.is_constant else given.point.w
-        return cls.of(svm, Point(svm.form, w, model.intercepts, given.multipliers), model.solver)
+        if model.is_multiclass:
+            raise TypeError(
+                f"This model has {model.scheme.size:,} classes, and so a solution for each "
+                "binary problem. Use Solution.from_contests(model, X, y)."
+            )
+        (machine,) = model.machines
+        svm = restate(model, X, y)
+        intercepts = form_intercepts(model, svm)
+        return cls._of_machine(svm, machine, model.alpha, intercepts, model.solver)
 
     @classmethod
-    def from_contests(
-        cls, model: MulticlassModel, X: Any, y: Any
-    ) -> Iterator[tuple[Indices, Solution]]:
-        """Do as `from_model` does for a model of more than two classes, a contest at a time.
+    def from_contests(cls, model: Model, X: Any, y: Any) -> Iterator[tuple[Indices, Solution]]:
+        """Yield the solution of each binary problem of a loaded model of more than two classes.
 
         Each item is the rows of X that take part, and the solution on them, with labels -1 and +1.
+        X and y must be the training data, as for `from_model`.
         """
-        if not isinstance(model, MulticlassModel):
+        if not (isinstance(model, Model) and model.is_multiclass):
+            given = "one of two" if isinstance(model, Model) else type(model).__name__
             raise TypeError(
                 "from_contests takes a loaded model of more than two classes first, not "
-                f"{type(model).__name__}. For two, use Solution.from_model."
+                f"{given}. For two, use Solution.from_model."
             )
-        problem = model.problem(X, y)
+        problem = restate_multiclass(model, X, y)
 
-        def rejoined(k: int, member: Member) -> tuple[Indices, Solution]:
-            rows, svm = problem.statement(k)
-            beta = np.bincount(model.support[member.rows], member.beta, len(problem.codes))[rows]
-            given = cls(svm, alpha=svm.y * beta, b=member.b, w=member.w)
-            w = 0 * given.point.w if k in model.constants else given.point.w
-            b = given.point.b if model.rhos is None else svm.basis @ [member.b, model.rhos[k]]
-            return rows, cls.of(svm, Point(svm.form, w, b, given.multipliers), None)
+        def solution_of(k: int, machine: Machine) -> tuple[Indices, Solution]:
+            """Return the rows of binary problem k, and its machine as a solution on them."""
+            rows, svm = problem.binary_problem(k)
+            beta = np.bincount(model.support[machine.rows], machine.beta, len(problem.codes))
+            intercepts = form_intercepts(model, svm, k)
+            return rows, cls._of_machine(svm, machine, svm.y * beta[rows], intercepts, None)
 
-        return (rejoined(k, member) for k, member in enumerate(model.committee.members()))
+        return (solution_of(k, machine) for k, machine in enumerate(model.machines))
 
-    def to_model(self, raw: Matrix = None) -> Model:
-        """Return what a model file holds. `raw` is X before scaling, if it was scaled."""
-        svm, form, outline = self.svm, self.form, outline_of(self.svm)
-        rows = np.unique(form.index[np.flatnonzero(self.multipliers[form.data_rows])])
-        support = rows, self.alpha[rows], form.y[rows]
-        training = Training.of(svm, raw, self.is_edited)
-        answer = self._per_score, self.solver, self.predictor
-        return Model(outline, *answer, *support, training, self._chosen)
+    @classmethod
+    def _of_machine(
+        cls, svm: Statement, machine: Machine, alpha: Floats, intercepts: Floats, solver: str | None
+    ) -> Solution:
+        """Return a stored machine as a solution of `svm`, given its intercepts in ``svm.form``."""
+        given = cls(svm, alpha=alpha, b=machine.b, w=machine.w)
+        w = np.zeros_like(given.point.w) if machine.is_constant else given.point.w
+        return cls.of(svm, Point(svm.form, w, intercepts, given.multipliers), solver)
+
+    def to_model(self, unscaled: Matrix | None = None) -> Model:
+        """Return what a model file holds. `unscaled` is X before scaling, if it was scaled."""
+        require_storable(self.svm.kernel)
+        return Model(
+            Parameters.of(self.svm),
+            self.machines_with_support(),
+            Training.of(self.svm, unscaled, self.is_edited),
+            {name: np.array([value]) for name, value in self._chosen.items()},
+            self._inverse_norm,
+            self.solver,
+        )
 
     @cached_property
-    def predictor(self) -> Predictor:
-        """What prediction needs of this answer."""
-        svm, weights, points = self.svm, self.point.w, None
-        if svm.kernel is not None:
-            rows = np.unique(self.form.index[self.multipliers != 0])
-            weights, points = weights[rows], support_vectors(svm.kernel, svm.X, rows)
-        return Predictor(
-            svm.kernel, weights, points, self.b, svm.classes, svm.X.shape[-1], svm.feature_names
+    def machines(self) -> Machines:
+        """The score function, for prediction. With the linear kernel it holds w, and no alpha."""
+        w = self.point.w
+        rows = np.zeros(0, np.intp) if self.svm.kernel is None else np.flatnonzero(w)
+        return self._machines_on(rows, w[rows])
+
+    def machines_with_support(self) -> Machines:
+        """Return the score function together with every row whose alpha is not 0."""
+        rows = np.flatnonzero(self.alpha)
+        return self._machines_on(rows, self.form.y[rows] * self.alpha[rows])
+
+    def _machines_on(self, rows: Indices, beta: Floats) -> Machines:
+        """Return the score function with the support vectors `rows` and their ``y * alpha``."""
+        svm = self.svm
+        is_linear = svm.kernel is None
+        return Machines(
+            kernel=svm.kernel,
+            n_features=svm.X.shape[-1],
+            feature_names=svm.feature_names,
+            classes=svm.classes,
+            support=rows,
+            support_classes=(self.form.y[rows] > 0).astype(np.intp),
+            support_vectors=None if is_linear else support_vectors(svm.kernel, svm.X, rows),
+            dual_coef=beta[None],
+            intercepts=np.array([self.b]),
+            coef=self.point.w[:, None] if is_linear else None,
+            constants=() if self.point.w.any() else (0,),
         )
 
     def table(self) -> Table:

@@ -16,9 +16,9 @@ from svmopt.cli.outcome import Outcome, attributes, checked, report_table
 from svmopt.data.arrays import Indices, Matrix
 from svmopt.display.progress import progress
 from svmopt.display.words import listing
-from svmopt.models.model import Model, not_trained_on
+from svmopt.models.model import Model
 from svmopt.models.model_file import load
-from svmopt.models.multiclass import MulticlassModel
+from svmopt.models.training import not_trained_on
 from svmopt.readers import Dataset
 from svmopt.readers.labels import find_label
 from svmopt.storage.files import other_library
@@ -72,7 +72,7 @@ def _certify(args: Namespace) -> Outcome:
     )
     chosen, data, tol = _chosen_contest(model, args), read_for(model, args), args.tol or 1e-6
     X, y, codes = _training_data(model, data, args.data)
-    if isinstance(model, MulticlassModel):
+    if model.is_multiclass:
         solutions = Solution.from_contests(model, X, y)
         _require_weights(model, data, codes)
         outcome = contests.judged(model, _verdicts(solutions, chosen, len(model.scheme), tol))
@@ -97,9 +97,9 @@ def _verdicts(
             advance((k + 1) / count, f"{k + 1:,} of {count:,} contests")
 
 
-def _chosen_contest(model: Model | MulticlassModel, args: Namespace) -> int | None:
+def _chosen_contest(model: Model, args: Namespace) -> int | None:
     """Return the contest that ``--classes`` names, if it was given."""
-    if not isinstance(model, MulticlassModel) or model.scheme.against_rest:
+    if not model.is_multiclass or model.scheme.against_rest:
         refuse(args, "--classes", "to this model, which has no pairs to choose from. Drop it.")
     elif args.classes:
         names = label_names(model).tolist()
@@ -113,11 +113,9 @@ def _chosen_contest(model: Model | MulticlassModel, args: Namespace) -> int | No
     return None
 
 
-def _training_data(
-    model: Model | MulticlassModel, data: Dataset, path: str
-) -> tuple[Matrix, Any, Indices | None]:
+def _training_data(model: Model, data: Dataset, path: str) -> tuple[Matrix, Any, Indices | None]:
     """Return X, y in the model's own type of labels, and each row's place among the classes."""
-    if data.labels is None and hasattr(model.outline, "y"):
+    if data.labels is None and model.parameters.has_y:
         raise ValueError(
             f"{path} has no labels, and a check needs them. Name the training file, or point "
             "out its column of labels with --label."
@@ -134,7 +132,7 @@ def _training_data(
     return X, labels[codes], codes
 
 
-def _require_weights(model: Model | MulticlassModel, data: Dataset, codes: Indices | None) -> None:
+def _require_weights(model: Model, data: Dataset, codes: Indices | None) -> None:
     if (weights := data.weights) is None:
         return
     if codes is not None and "class_weight" in (model.reading or {}):

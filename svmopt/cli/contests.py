@@ -10,8 +10,7 @@ from svmopt.cli.outcome import Outcome, constant_note, report_data
 from svmopt.display.tables import Table
 from svmopt.display.words import clipped, counted, listing
 from svmopt.kkt.report import Report
-from svmopt.models.multiclass import MulticlassModel
-from svmopt.models.parameters import outline_data
+from svmopt.models.model import Model
 from svmopt.problems.multiclass import REST
 
 _MOST_LINES = 45  # the pairs of ten classes
@@ -27,13 +26,13 @@ class Verdict(NamedTuple):
     certificate: dict[str, Any] | None = None
 
 
-def sides(model: MulticlassModel, contest: int) -> list[Any]:
+def sides(model: Model, contest: int) -> list[Any]:
     """Return the positive and the negative label of a contest. None is the rest."""
     names = label_names(model)
     return [None if k == REST else names[k] for k in model.scheme.class_pairs[contest]]
 
 
-def judged(model: MulticlassModel, found: Iterable[Verdict]) -> Outcome:
+def judged(model: Model, found: Iterable[Verdict]) -> Outcome:
     """Return the tables and the figures of some contests. The check passes if all of theirs do."""
     verdicts = [
         each._replace(report=replace(each.report, notes=tuple(map(advice, each.report.notes))))
@@ -53,7 +52,7 @@ def judged(model: MulticlassModel, found: Iterable[Verdict]) -> Outcome:
     scheme = {"multi_class": "ovr" if model.scheme.against_rest else "ovo"}
     data = records[ranks[0]] | {
         "classes": label_names(model),
-        "problem": problem | outline_data(model.outline) | scheme,
+        "problem": problem | model.parameters.to_json() | scheme,
         "is_constant": model.is_constant,
         "contests": records,
     }
@@ -64,7 +63,7 @@ def _severity(report: Report) -> tuple[bool, float]:
     return not report.ok, report.residual
 
 
-def _overview(model: MulticlassModel, verdicts: Sequence[Verdict], listed: list[int]) -> Table:
+def _overview(model: Model, verdicts: Sequence[Verdict], listed: list[int]) -> Table:
     has_proofs = verdicts[0].certificate is not None
     rows = [
         (
@@ -82,15 +81,15 @@ def _overview(model: MulticlassModel, verdicts: Sequence[Verdict], listed: list[
     notes = [f"These are the {len(listed)} of the largest residual; --json has them all."]
     notes *= len(listed) < len(verdicts)
     if model.is_constant:
-        notes.append(constant_note(model.outline))
+        notes.append(constant_note(model.parameters))
     elif constant := [_name(model, each.contest) for each in verdicts if each.is_constant]:
-        way_out = constant_note(model.outline).partition(". ")[2]
+        way_out = constant_note(model.parameters).partition(". ")[2]
         notes.append(f"Constant, with w = 0: {listing(constant, str)}. {way_out}")
     passed = sum(each.report.ok for each in verdicts)
     title = f"{passed:,} of {counted(len(verdicts), 'contest')} passed the KKT check"
     return Table(title, rows, (*header, *["proved gap"] * has_proofs, "check"), notes)
 
 
-def _name(model: MulticlassModel, contest: int) -> str:
+def _name(model: Model, contest: int) -> str:
     names = ("the rest" if name is None else str(name) for name in sides(model, contest))
     return " vs ".join(clipped(name, _LONGEST_NAME) for name in names)

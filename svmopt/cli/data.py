@@ -16,7 +16,6 @@ from svmopt.cli.terminal import tell
 from svmopt.data.arrays import Indices
 from svmopt.data.kernels import Precomputed
 from svmopt.models.model import Model
-from svmopt.models.multiclass import MulticlassModel
 from svmopt.problems.classification import OneClassSVM
 from svmopt.readers import DataFileError, Dataset, Features, Layout, partitions, read, read_like
 from svmopt.storage.values import Member
@@ -49,7 +48,7 @@ def reading_record(args: Namespace, data: Dataset) -> dict[str, Any]:
     return record | kernel_files.record(data)
 
 
-def read_for(model: Model | MulticlassModel, args: Namespace) -> Dataset:
+def read_for(model: Model, args: Namespace) -> Dataset:
     """Return the rows of ``args.data``, with the model's features and its `label_names`."""
     layout: Layout | Features
     is_check = args.command == "check"
@@ -85,7 +84,7 @@ def read_for(model: Model | MulticlassModel, args: Namespace) -> Dataset:
     return _announced(_for_model(model, args, data))
 
 
-def _for_model(model: Model | MulticlassModel, args: Namespace, data: Dataset) -> Dataset:
+def _for_model(model: Model, args: Namespace, data: Dataset) -> Dataset:
     """Return the data as the model takes it, with the notes of its encoding."""
     if model.kind is OneClassSVM and not {*(() if data.labels is None else data.labels)} <= {-1, 1}:
         note = "Read without labels, since those of one class are 1, and -1 for an outlier."
@@ -100,7 +99,7 @@ def _for_model(model: Model | MulticlassModel, args: Namespace, data: Dataset) -
     return kernel_files.new_rows(model, args.data, data)
 
 
-def label_names(model: Model | MulticlassModel) -> Any:
+def label_names(model: Model) -> Any:
     """Return the classes as a text file can hold them, which is not as bytes; or None."""
     if model.classes is None:
         return None
@@ -110,7 +109,7 @@ def label_names(model: Model | MulticlassModel) -> Any:
     return np.array(labels, dtype=object)
 
 
-def training_labels(model: Model | MulticlassModel) -> Any:
+def training_labels(model: Model) -> Any:
     """Return a classifier's `label_names`, and then the labels that had no weight."""
     return np.array([*label_names(model), *model.dropped_labels], dtype=object)
 
@@ -121,7 +120,7 @@ def places_of(labels: Any, names: Any) -> Indices:
     return np.array([place[label] for label in labels.tolist()], np.intp)
 
 
-def _recall(model: Model | MulticlassModel, path: str) -> tuple[Layout, dict[str, Any]]:
+def _recall(model: Model, path: str) -> tuple[Layout, dict[str, Any]]:
     """Return the layout of a model's training file, and the options to try on another file."""
     record = Member(model.reading, "reading")
     try:

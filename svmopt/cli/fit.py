@@ -21,7 +21,6 @@ from svmopt.display.words import listing, printable
 from svmopt.errors import AccuracyWarning, NotSeparableError
 from svmopt.models.model import Model
 from svmopt.models.model_file import save
-from svmopt.models.multiclass import MulticlassModel
 from svmopt.problems.multiclass import MulticlassProblem
 from svmopt.problems.statement import Statement
 from svmopt.readers.parquets import files_of
@@ -107,7 +106,6 @@ def run(args: Namespace) -> Outcome:
     if args.class_weight:
         reading["class_weight"] = classes_of(args, data, prepared.weights).factors.tolist()
 
-    model: Model | MulticlassModel
     if isinstance(stated, MulticlassProblem):
         model, outcome = _fit_contests(args, stated, raw, prepared.feature_names)
     else:
@@ -131,23 +129,17 @@ def _fit(args: Namespace, svm: Statement, raw: Matrix) -> tuple[Model, Outcome]:
 
 def _fit_contests(
     args: Namespace, stated: MulticlassProblem, raw: Matrix, names: tuple[str, ...] | None
-) -> tuple[MulticlassModel, Outcome]:
-    from svmopt.studies.multiclass import fit_binary_problems  # loads joblib
-    from svmopt.studies.nu_classes import fit_nu_contests
+) -> tuple[Model, Outcome]:
+    from svmopt.studies.multiclass import fit_multiclass  # loads joblib
     from svmopt.studies.workers import Workers
 
-    rhos = None
     workers = Workers(args.jobs, Clock(as_seconds(args.time_limit), 1))
-    if stated.nu is None:
-        with _naming_overlap(stated):
-            fits = fit_binary_problems(stated, args.solver, args.tol, workers)
-    else:
-        fits, rhos = fit_nu_contests(stated, args.solver, args.tol, workers.clock)
-    for miss in [fit.miss for fit in fits if fit.miss][:_MOST_WARNINGS]:
-        warnings.warn(miss, AccuracyWarning, stacklevel=1)
-    reports = [fit.report() for fit in fits]
-    members = [fit.member for fit in fits]
-    model = MulticlassModel.of(stated, members, raw, feature_names=names, rhos=rhos)
+    with _naming_overlap(stated):
+        fit = fit_multiclass(stated, args.solver, args.tol, workers)
+    for warning in fit.warnings[:_MOST_WARNINGS]:
+        warnings.warn(warning, AccuracyWarning, stacklevel=1)
+    reports = [report() for report in fit.reports]
+    model = fit.to_model(names, raw)
     verdicts = (
         contests.Verdict(k, report, k in model.constants) for k, report in enumerate(reports)
     )

@@ -12,7 +12,6 @@ import numpy as np
 from svmopt.data.arrays import Indices, dense
 from svmopt.data.inputs import MAX_FEATURES
 from svmopt.models.model import Model
-from svmopt.models.multiclass import MulticlassModel
 from svmopt.readers import DataFileError, Dataset
 from svmopt.readers.libsvm import IndexNote
 from svmopt.storage.serials import bad_serials, is_kernel_matrix, unnumbered
@@ -59,7 +58,7 @@ def record(data: Dataset) -> dict[str, Any]:
     return {"serials": data.serials.tolist()} if isinstance(data, _Numbered) else {}
 
 
-def new_rows(model: Model | MulticlassModel, path: str, data: Dataset) -> Dataset:
+def new_rows(model: Model, path: str, data: Dataset) -> Dataset:
     """Return the data with a column of X for each of the model's training rows, in their order."""
     n, width = model.width, data.X.shape[1]
     if "serials" in (model.reading or {}):

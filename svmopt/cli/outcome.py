@@ -11,7 +11,7 @@ from svmopt.display.tables import Table
 from svmopt.errors import Message
 from svmopt.kkt.report import Report
 from svmopt.models.model import CONSTANT
-from svmopt.models.parameters import outline_data
+from svmopt.models.parameters import Parameters
 from svmopt.problems.statement import Statement
 from svmopt.verification import verify
 
@@ -64,7 +64,7 @@ def checked(solution: Solution, tol: float) -> tuple[Report, dict[str, Any]]:
     }
 
 
-def constant_note(svm: Statement) -> str:
+def constant_note(svm: Statement | Parameters) -> str:
     """Return what every command says of a model whose w is 0."""
     return advice(Message(CONSTANT, svm.remedy))
 
@@ -72,7 +72,7 @@ def constant_note(svm: Statement) -> str:
 def problem_data(svm: Statement) -> dict[str, Any]:
     """Return a problem for ``--json``."""
     n, d = svm.X.shape
-    return {"rows": n, "features": d} | outline_data(svm)
+    return {"rows": n, "features": d} | Parameters.of(svm).to_json()
 
 
 def report_table(report: Report, svm: Statement) -> Table:

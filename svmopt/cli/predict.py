@@ -18,7 +18,6 @@ from svmopt.display.tables import Table
 from svmopt.display.words import clipped, printable
 from svmopt.models.model import Model
 from svmopt.models.model_file import load
-from svmopt.models.multiclass import MulticlassModel
 from svmopt.problems.classification import OneClassSVM
 from svmopt.readers import Dataset
 
@@ -46,7 +45,7 @@ def run(args: Namespace) -> Outcome:
         refuse(args, "--scores", "to a regression, whose predictions are its scores. Drop it.")
     data = read_for(model, args)
     if model.is_constant:
-        tell("note", constant_note(model.outline))
+        tell("note", constant_note(model.parameters))
     scores = (_scores_on_dask if is_on_dask(args) else _scores)(model, data.X)
     shared = {"is_constant": model.is_constant, "notes": data.notes}
     if model.classes is None:
@@ -56,13 +55,9 @@ def run(args: Namespace) -> Outcome:
     return _labels(model, scores, data, args.scores).adding(shared)
 
 
-def _labels(
-    model: Model | MulticlassModel, scores: Floats, data: Dataset, with_scores: bool
-) -> Outcome:
-    names, predicted = label_names(model), (scores > 0).astype(int)
-    if isinstance(model, MulticlassModel):
-        predicted = model.scheme.winners(scores, model.break_ties)
-        scores = model.scheme.decisions(scores)
+def _labels(model: Model, scores: Floats, data: Dataset, with_scores: bool) -> Outcome:
+    names = label_names(model)
+    predicted = model.scheme.winners_of_decisions(scores, model.break_ties)
     spelt = [printable(str(name)) for name in names]
     lines = [spelt[k] for k in predicted.tolist()]
     if with_scores:
@@ -76,12 +71,12 @@ def _labels(
     return Outcome(["\n".join(lines)], results, summary=summary)
 
 
-def _scores_on_dask(model: Model | MulticlassModel, X: Any) -> Floats:
+def _scores_on_dask(model: Model, X: Any) -> Floats:
     from dask import compute, delayed
 
     if not (encoding := model.encoding):
-        score: Any = model.scores if isinstance(model, MulticlassModel) else model.decision_function
-        return score(X).compute()
+        lazy: Any = model.decision_function(X)
+        return lazy.compute()
 
     @delayed
     def scored(rows: Any) -> tuple[Floats, list[str]]:
@@ -95,20 +90,19 @@ def _scores_on_dask(model: Model | MulticlassModel, X: Any) -> Floats:
     return np.concatenate(scores)
 
 
-def _scores(model: Model | MulticlassModel, X: Matrix) -> Floats:
-    """Return each machine's f(x). Rows may have features beyond the model's, as in LIBSVM text."""
-    d, prepared = model.width, model.preparation.apply
-    if model.encoding or X.shape[1] == d or isinstance(model.kernel, Precomputed):
-        return model.score_features(prepared(X))
-    scores = model.score_features(prepared(X[:, :d]))
-    # Such features were 0 throughout training, so a scaling leaves them out and a dot product
-    # misses them. They add the same amount to a row's squared distance from every support vector.
-    if isinstance(model.kernel, RBF) and model.scaling is None:
-        with np.errstate(over="ignore"):
-            decay = np.exp(-model.kernel.gamma * squared_norms(X[:, d:]))
-        decay = decay if scores.ndim == 1 else decay[:, None]
-        return np.where(decay < 1, model.b + decay * (scores - model.b), scores)
-    return scores
+def _scores(model: Model, X: Matrix) -> Floats:
+    """Return the decision values of raw rows, which in LIBSVM text may have extra features."""
+    d = model.width
+    kernel_factors = None
+    if not (model.encoding or X.shape[1] == d or isinstance(model.kernel, Precomputed)):
+        # Extra features were 0 throughout training, so a scaling leaves them out and a dot product
+        # misses them. They add equally to a row's squared distance from each support vector.
+        if isinstance(model.kernel, RBF) and model.scaling is None:
+            with np.errstate(over="ignore"):
+                kernel_factors = np.exp(-model.kernel.gamma * squared_norms(X[:, d:]))
+        X = X[:, :d]
+    features = model.machines.check_input(model.preparation.apply(X))
+    return model.machines.decisions(features, kernel_factors)
 
 
 _MOST_COLUMNS = 30  # of more classes, each gets its commonest mistake in the place of a whole row

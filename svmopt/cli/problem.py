@@ -172,7 +172,7 @@ def state(args: Namespace, data: Dataset) -> tuple[Statement | MulticlassProblem
     options = given(C=args.C, p=args.p, nu=args.nu, epsilon=args.epsilon, penalty=_penalty(args))
     y = [] if kind is OneClassSVM else [data.labels]
     svm = kind(prepared.X, *y, kernel=prepared.kernel, sample_weight=weights, **options)
-    return svm.with_attributes(feature_names=prepared.feature_names), prepared
+    return svm.with_feature_names(prepared.feature_names), prepared
 
 
 def state_classes(args: Namespace, prepared: Prepared, classes: Classes) -> MulticlassProblem:

@@ -1,67 +1,191 @@
-"""What the scikit-learn estimators share: reading X, and choosing the kernel."""
+"""What the scikit-learn estimators share: checking X, choosing the kernel, and saving."""
 
+from collections.abc import Callable
+from copy import deepcopy
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_consistent_length, validate_data
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from svmopt.data import inputs
-from svmopt.data.arrays import Floats, Matrix
-from svmopt.data.kernels import Kernel, as_samples, named_kernel, scale_gamma
+from svmopt.data.arrays import Floats, Matrix, dense, frozen
+from svmopt.data.kernels import Kernel, Precomputed, as_samples, named_kernel, scale_gamma
 from svmopt.data.precomputed import require_square
 from svmopt.display.words import listing, printable, shown
+from svmopt.models import model_file
+from svmopt.models.export import is_libsvm, save_libsvm
+from svmopt.models.machines import Machines, is_numeric_table
+from svmopt.models.model import Model
+from svmopt.models.parameters import Parameters, require_storable
+from svmopt.models.training import Training
+from svmopt.pickling import State
+from svmopt.problems.statement import Statement
+from svmopt.storage.files import FilePath
 
 
 class KernelEstimator(BaseEstimator):
-    """An estimator with the kernel arguments of ``SVC``. It is fitted once it has `fit_status_`."""
+    """An estimator with the kernel arguments and the fitted attributes of ``SVC``.
 
-    kernel: Any
+    It is fitted once it has `fit_status_`. It predicts from its public attributes as they stand,
+    so a change to `intercept_` counts.
+    """
+
+    #: The kind of problem that a subclass solves, and LIBSVM's name for it.
+    _kind: ClassVar[type[Statement]]
+    _libsvm_type: ClassVar[str]
+
+    kernel: str | Callable[..., Floats]
     degree: int
     coef0: float
+
+    # What a fit records, besides the public attributes.
+    _kernel: Kernel
+    _coef: Matrix | None  # as `Machines.coef`
+    _constants: tuple[int, ...]  # as `Machines.constants`
+    _parameters: dict[str, Any]  # as `Parameters.values`
+    _training: Training | None  # None with a kernel function, whose samples cannot be hashed
+
+    @property
+    def coef_(self) -> Floats:
+        """The w of each machine, shape (machines, d). Only the linear kernel has it."""
+        check_is_fitted(self)
+        if self._coef is None:
+            raise AttributeError('coef_ exists only after a fit with kernel="linear".')
+        return frozen(dense(self._coef).T)
+
+    def save(self, path: FilePath, format: str = "svmopt") -> None:
+        """Write a model file for `svmopt.load` or, with ``format="libsvm"``, for svm-predict.
+
+        It replaces `path` whole or not at all, and has the limits of `Solution.save`.
+        """
+        if is_libsvm(format):
+            save_libsvm(self._machines(), path, self._libsvm_type)
+        else:
+            model_file.save(self._model(), path)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "fit_status_")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
 
-    def _training_data(self, X: Any, y: Any, sample_weight: Any) -> tuple[Matrix, Any, Floats]:
-        for name in ("fit_status_", "n_features_in_"):  # which this fit may never come to set
-            self.__dict__.pop(name, None)
-        inputs.require_same_order(X, y=y, sample_weight=sample_weight)
-        y, X = y if _is_plain(y, 1) else validate_data(self, y=y), self._checked(X, reset=True)
-        if X.shape[0] != len(y):
-            check_consistent_length(X, y)
-        if self.kernel == "precomputed":
-            require_square(X)
-        return X, y, as_sample_weights(sample_weight, len(y))
+    def __getstate__(self) -> State:
+        state = dict(super().__getstate__())
+        if state.get("_training") is not None:
+            state["_training"] = vars(state["_training"])
+        return state
 
-    def _checked(self, X: Any, *, reset: bool) -> Matrix:
-        """Return X as a matrix, or as the samples of a kernel function if it is no table."""
+    def __setstate__(self, state: State) -> None:
+        if state.get("_training") is not None:
+            state["_training"] = Training(**state["_training"])
+        super().__setstate__(state)
+
+    def _record_machines(self, machines: Machines, X: Matrix) -> None:
+        """Set the fitted attributes from the machines that were trained on X."""
+        self.support_ = machines.support.astype(np.int32)
+        if isinstance(machines.kernel, Precomputed):
+            self.support_vectors_ = np.empty((0, 0))
+        else:
+            self.support_vectors_ = machines.support_vectors
+        self.dual_coef_ = machines.dual_coef
+        self.intercept_ = machines.intercepts
+        self.shape_fit_ = X.shape
+        self._kernel = machines.kernel
+        self._coef = machines.coef
+        self._constants = machines.constants
+
+    def _machines(self) -> Machines:
+        """Return the machines that the fitted attributes describe."""
+        check_is_fitted(self)
+        is_precomputed = isinstance(self._kernel, Precomputed)
+        return Machines(
+            kernel=self._kernel,
+            n_features=self.shape_fit_[-1],
+            feature_names=self._feature_names(),
+            support=self.support_,
+            support_vectors=self.support_ if is_precomputed else self.support_vectors_,
+            dual_coef=self.dual_coef_,
+            intercepts=self.intercept_,
+            coef=self._coef,
+            constants=self._constants,
+            **self._class_fields(),
+        )
+
+    def _class_fields(self) -> dict[str, Any]:
+        """Return the arguments of `Machines` that describe the classes, and how they vote."""
+        raise NotImplementedError
+
+    def _answer_fields(self) -> dict[str, Any]:
+        """Return the arguments of `Model` that the machines do not show: 1 / |w| and the solver."""
+        raise NotImplementedError
+
+    def _model(self) -> Model:
+        """Return the fitted estimator as a `Model`, or raise ValueError if no file can hold it."""
+        machines = deepcopy(self._machines())  # a model makes its arrays read-only
+        require_storable(self._kernel)
+        if self._training is None:
+            raise ValueError(
+                "An earlier svmopt fitted this estimator, and kept no record of its data. Fit it "
+                'again, or use format="libsvm". Nothing was written.'
+            )
+        parameters = Parameters(self._kind, self._kernel, self._parameters)
+        return Model(parameters, machines, self._training, **self._answer_fields())
+
+    def _start_fit(
+        self, X: ArrayLike | Matrix, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> tuple[Matrix, NDArray[Any], Floats]:
+        """Forget any earlier fit, and return the checked X, y and sample weights."""
+        for name in ("fit_status_", "n_features_in_"):  # a fit that fails must not leave them
+            vars(self).pop(name, None)
+        inputs.require_same_order(X, y=y, sample_weight=sample_weight)
+        labels: Any = y if _is_finite_array(y, ndim=1) else validate_data(self, y=y)
+        features = self._check_X(X, reset=True)
+        if features.shape[0] != len(labels):
+            check_consistent_length(features, labels)
+        if self.kernel == "precomputed":
+            require_square(features)
+        return features, labels, as_sample_weights(sample_weight, len(labels))
+
+    def _check_X(self, X: ArrayLike | Matrix, *, reset: bool) -> Matrix:
+        """Return X as a checked matrix, or as the samples of a kernel function if it is no table.
+
+        With `reset`, record its width and its column names. Otherwise compare them with those.
+        """
         if callable(self.kernel):
             samples = as_samples(X)
-            if samples.ndim != 2 or samples.dtype != float:
+            if not is_numeric_table(samples):
                 return samples
         inputs.require_no_dates(X)
-        wanted = {"accept_sparse": "csr", "dtype": np.float64, "order": "C"}
         try:
-            X = validate_data(self, X, reset=reset, skip_check_array=_is_plain(X, 2), **wanted)
+            X = validate_data(
+                self,
+                X,
+                reset=reset,
+                skip_check_array=_is_finite_array(X, ndim=2),
+                accept_sparse="csr",
+                dtype=np.float64,
+                order="C",
+            )
         except ValueError as error:  # scikit-learn quotes the names of columns as they are
             error.args = ("\n".join(map(printable, str(error).split("\n"))),)
             raise
         return inputs.as_matrix(X, copy=False)
 
     def _feature_names(self) -> tuple[str, ...] | None:
-        """Return the names for a model file. The columns of a kernel's matrix are no features."""
-        has_names = hasattr(self, "feature_names_in_") and self.kernel != "precomputed"
-        return tuple(self.feature_names_in_) if has_names else None
+        """Return the names of the training features, or None. A precomputed kernel has none."""
+        if self.kernel == "precomputed" or not hasattr(self, "feature_names_in_"):
+            return None
+        return tuple(self.feature_names_in_)
 
-    def _kernel_at(self, gamma: float | str, X: Matrix, weights: Floats) -> Kernel:
+    def _make_kernel(self, gamma: float | str, X: Matrix, weights: Floats) -> Kernel:
+        """Return the kernel that the arguments name, with gamma "scale" or "auto" taken from X."""
         if callable(self.kernel):
             return self.kernel
         if isinstance(gamma, str):
@@ -72,19 +196,23 @@ class KernelEstimator(BaseEstimator):
         return named_kernel(self.kernel, gamma, self.degree, self.coef0)
 
 
-def _is_plain(array: Any, ndim: int) -> bool:
-    """Return whether scikit-learn would pass an array, which takes it a quarter of a small fit."""
-    is_array = type(array) is np.ndarray and array.ndim == ndim and array.size > 0
-    return is_array and array.dtype.kind in "biuf" and bool(np.isfinite(array).all())
+def _is_finite_array(value: object, ndim: int) -> bool:
+    """Return whether `value` is a non-empty NumPy array of finite numbers with `ndim` axes.
+
+    Such an array skips scikit-learn's check, which would take a quarter of a small fit.
+    """
+    if type(value) is not np.ndarray or value.ndim != ndim or value.size == 0:
+        return False
+    return value.dtype.kind in "biuf" and bool(np.isfinite(value).all())
 
 
-def as_sample_weights(weights: Any, n: int) -> Floats:
-    """Return n weights. As in scikit-learn, one number stands for them all."""
+def as_sample_weights(weights: ArrayLike | None, n: int) -> Floats:
+    """Return n checked sample weights. As in scikit-learn, one number stands for them all."""
     return inputs.as_weights([weights] * n if isinstance(weights, Real) else weights, n)
 
 
-def as_choice(value: Any, name: str, choices: tuple[str, ...]) -> str:
-    """Return `value`, which must be one of the `choices`."""
+def as_choice(value: object, name: str, choices: tuple[str, ...]) -> str:
+    """Return the argument `name`, or raise ValueError if its `value` is none of the `choices`."""
     if not (isinstance(value, str) and value in choices):
         raise ValueError(f"{name} must be one of {listing(choices)}, not {shown(value)}.")
     return value

@@ -1,8 +1,12 @@
 """The scikit-learn classifier."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from numpy.typing import ArrayLike
+
+from svmopt.data.arrays import Floats, Matrix
 from svmopt.display.words import short_refusals
 from svmopt.estimators.voting import VotingClassifier
 from svmopt.pickling import public
@@ -22,7 +26,7 @@ class SVMClassifier(VotingClassifier):
     Parameters
     ----------
     C : float
-        The price of slack, from 0 to ``math.inf``, which is the hard margin.
+        The cost of slack, from 0 to ``math.inf``, which is the hard margin.
     p : float
         The exponent of slack, at least 1: 1 is the hinge loss and 2 the quadratic hinge.
     kernel : "rbf", "linear", "poly", "precomputed" or a function k(A, B), as in `SVM`
@@ -71,11 +75,11 @@ class SVMClassifier(VotingClassifier):
 
     C: float = 1.0
     p: float = 1.0
-    kernel: Any = "rbf"
+    kernel: str | Callable[..., Floats] = "rbf"
     gamma: float | str = "scale"
     degree: int = 3
     coef0: float = 0.0
-    class_weight: Any = None
+    class_weight: Mapping[Any, float] | str | None = None
     solver: str | None = None
     tol: float = 1e-6
     penalty: ElasticNet | None = None
@@ -87,8 +91,11 @@ class SVMClassifier(VotingClassifier):
     n_jobs: int | None = None
 
     @short_refusals()
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: ArrayLike | Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Solve and verify the SVM of each contest, and return self."""
         clock = Clock(as_seconds(self.time_limit), 1)
-        self._fit(self._stated(X, y, sample_weight, self.C, self.gamma), clock)
+        problem = self._state_problem(X, y, sample_weight, self.C, self.gamma)
+        self._fit_problem(problem, clock)
         return self

@@ -1,28 +1,26 @@
 """The scikit-learn regressor."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
-from sklearn.utils.validation import check_is_fitted
 
 from svmopt.answers.checks import trimmed
 from svmopt.data import inputs
-from svmopt.data.arrays import Floats, frozen
-from svmopt.data.kernels import Precomputed
+from svmopt.data.arrays import Floats, Matrix
 from svmopt.display.words import short_refusals
 from svmopt.errors import AccuracyWarning
 from svmopt.estimators.base import KernelEstimator
-from svmopt.models import model_file
-from svmopt.models.export import is_libsvm, save_libsvm
-from svmopt.models.parameters import holds_no_code
+from svmopt.models.parameters import Parameters
+from svmopt.models.training import Training
 from svmopt.pickling import public
 from svmopt.problems.penalty import ElasticNet
 from svmopt.problems.regression import SVR
 from svmopt.solving import best_answer
-from svmopt.storage.files import FilePath
 
 
 @public
@@ -36,7 +34,7 @@ class SVMRegressor(RegressorMixin, KernelEstimator):
     Parameters
     ----------
     C : float
-        The price of slack: finite, and at least 0.
+        The cost of slack: finite, and at least 0.
     epsilon : float
         Half the width of the tube in which an error costs nothing, in the units of y.
     p : float
@@ -62,10 +60,13 @@ class SVMRegressor(RegressorMixin, KernelEstimator):
     (array([1002.5]), [0, 2], True)
     """
 
+    _kind = SVR
+    _libsvm_type = "epsilon_svr"
+
     C: float = 1.0
     epsilon: float = 0.1
     p: float = 1.0
-    kernel: Any = "rbf"
+    kernel: str | Callable[..., Floats] = "rbf"
     gamma: float | str = "scale"
     degree: int = 3
     coef0: float = 0.0
@@ -75,54 +76,51 @@ class SVMRegressor(RegressorMixin, KernelEstimator):
     fit_intercept: bool = True
     time_limit: float | None = None
 
-    @property
-    def coef_(self) -> Floats:
-        """w, shape (1, d). Only the linear kernel has it."""
-        check_is_fitted(self)
-        if self._predictor.kernel is not None:
-            raise AttributeError('coef_ exists only after a fit with kernel="linear".')
-        return frozen(self._predictor.weights[None])
-
     @short_refusals()
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: ArrayLike | Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Solve and verify the regression, and return self."""
-        X, y, weights = self._training_data(X, y, sample_weight)
+        X, y, weights = self._start_fit(X, y, sample_weight)
         if not weights.any():
             raise ValueError("sample_weight is zero on every row. Give some a positive weight.")
         svm = SVR(
-            X, y, C=self.C, epsilon=inputs.as_number(self.epsilon, "epsilon"), p=self.p,
-            kernel=self._kernel_at(self.gamma, X, weights), sample_weight=weights,
-            penalty=self.penalty, intercept=inputs.as_flag(self.fit_intercept, "fit_intercept"),
-        )  # fmt: skip
-        svm = svm.with_attributes(feature_names=self._feature_names())
-        solution, miss = best_answer(svm, self.solver, tol=self.tol, time_limit=self.time_limit)
+            X,
+            y,
+            C=self.C,
+            epsilon=inputs.as_number(self.epsilon, "epsilon"),
+            p=self.p,
+            kernel=self._make_kernel(self.gamma, X, weights),
+            sample_weight=weights,
+            penalty=self.penalty,
+            intercept=inputs.as_flag(self.fit_intercept, "fit_intercept"),
+        )
+        solution, warning = best_answer(svm, self.solver, tol=self.tol, time_limit=self.time_limit)
         solution, report = trimmed(solution, self.tol)
-        self.support_ = support = np.flatnonzero(solution.alpha).astype(np.int32)
-        self.n_support_ = np.array([len(support)], np.int32)
-        is_given = isinstance(svm.kernel, Precomputed)
-        self.support_vectors_ = np.empty((0, 0)) if is_given else X[support]
-        self.dual_coef_, self.intercept_ = solution.alpha[None, support], np.array([solution.b])
-        self._predictor = solution.predictor
-        self._model = None if callable(svm.kernel) else solution.to_model()  # a file holds no code
-        self.reports_, self.shape_fit_, self.fit_status_ = (report,), X.shape, int(not report)
-        if miss:
-            warnings.warn(miss, AccuracyWarning, stacklevel=3)
+        machines = solution.machines_with_support()
+        if svm.kernel is None:
+            machines = replace(machines, support_vectors=X[machines.support])
+        self._record_machines(machines, X)
+        self.n_support_ = np.array([len(self.support_)], np.int32)
+        self._parameters = dict(Parameters.of(svm).values)
+        self._training = None if callable(svm.kernel) else Training.of(svm, None, False)
+        self._inverse_norm = solution.margin
+        self._solver_name = solution.solver
+        self.reports_ = (report,)
+        self.fit_status_ = 0 if report.ok else 1
+        if warning:
+            warnings.warn(warning, AccuracyWarning, stacklevel=3)
         return self
 
     @short_refusals()
-    def predict(self, X: Any) -> Floats:
-        """Return f(x), shape (m,)."""
-        check_is_fitted(self)
-        predictor = replace(self._predictor, b=self.intercept_[0])  # it may have been moved
-        return predictor.predict(self._checked(X, reset=False))
+    def predict(self, X: ArrayLike | Matrix) -> Floats:
+        """Return f(x) for each row of X, shape (m,)."""
+        return self._machines().predictions(self._check_X(X, reset=False))
 
-    def save(self, path: FilePath, format: str = "svmopt") -> None:
-        """Write a model file, as `SVMClassifier.save` does."""
-        check_is_fitted(self)
-        if self._model is None:
-            raise holds_no_code()
-        model = self._model.with_intercept(float(self.intercept_[0]))
-        if is_libsvm(format):
-            save_libsvm(model.outline, model.predictor, {}, path)
-        else:
-            model_file.save(model, path)
+    def _class_fields(self) -> dict[str, Any]:
+        """Return the arguments of `Machines` that say that a regression has no classes."""
+        return {"classes": None, "support_classes": np.ones(len(self.support_), np.intp)}
+
+    def _answer_fields(self) -> dict[str, Any]:
+        """Return ``1 / |w|`` and the name of the solver, as arguments of `Model`."""
+        return {"inverse_norm": self._inverse_norm, "solver_name": self._solver_name}

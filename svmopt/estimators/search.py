@@ -1,15 +1,17 @@
 """The scikit-learn classifier that chooses its own C and gamma."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from svmopt.data import inputs
-from svmopt.data.arrays import Floats, Indices
+from svmopt.data.arrays import Floats, Indices, Matrix
 from svmopt.data.kernels import RBF, Polynomial
 from svmopt.display.words import short_refusals, shown
 from svmopt.estimators.base import as_sample_weights
@@ -87,10 +89,10 @@ class SVMClassifierCV(VotingClassifier):
     cv: Any = 5
     scoring: Any = None
     p: float = 1.0
-    kernel: Any = "rbf"
+    kernel: str | Callable[..., Floats] = "rbf"
     degree: int = 3
     coef0: float = 0.0
-    class_weight: Any = None
+    class_weight: Mapping[Any, float] | str | None = None
     solver: str | None = None
     tol: float = 1e-6
     penalty: ElasticNet | None = None
@@ -102,13 +104,19 @@ class SVMClassifierCV(VotingClassifier):
     n_jobs: int | None = None
 
     @short_refusals()
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike | Matrix,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Score the grid, fit all the rows at its best point, and return self.
 
         Rows with the same entry in `groups` are never on both sides of a fold.
         """
         clock = Clock(as_seconds(self.time_limit), 1)
-        problem = self._stated(X, y, sample_weight, 1.0, "scale")
+        problem = self._state_problem(X, y, sample_weight, 1.0, "scale")
         svm, codes = problem.whole, problem.codes
         self.Cs_ = as_Cs(svm, _spaced(self.Cs, "Cs", _C_RANGE, 1))
         scale = svm.kernel.gamma if isinstance(svm.kernel, RBF | Polynomial) else None
@@ -147,7 +155,8 @@ class SVMClassifierCV(VotingClassifier):
             self.best_params_["gamma"] = self.gamma_
         self.cv_results_ = _search_results(self.Cs_, self.gammas_, self.scores_)
         self.best_index_ = self.cv_results_["params"].index(self.best_params_)
-        self._fit(replace(problem, C=found.best_C, kernel=found.best_kernel), clock, found.warnings)
+        best = replace(problem, C=found.best_C, kernel=found.best_kernel)
+        self._fit_problem(best, clock, found.warnings)
         return self
 
 

@@ -1,49 +1,46 @@
-"""What the two classifiers share: a verified SVM for each contest, and the vote."""
+"""What the two classifiers share: a verified SVM for each binary problem, and their vote."""
 
+import math
 import warnings
-from collections.abc import Callable, Sequence
-from copy import deepcopy
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from svmopt.data import inputs
-from svmopt.data.arrays import Floats, Indices, Matrix, dense, frozen
-from svmopt.data.kernels import RBF, Polynomial, Precomputed
+from svmopt.data.arrays import Floats, Indices, Matrix
+from svmopt.data.kernels import RBF, Polynomial
 from svmopt.data.samples import samples_of
 from svmopt.display.words import counted, listing, short_refusals, shown
 from svmopt.errors import AccuracyWarning
 from svmopt.estimators.base import KernelEstimator, as_choice
-from svmopt.estimators.saving import model_of_pair
 from svmopt.kkt.report import Report
-from svmopt.models import model_file
-from svmopt.models.export import is_libsvm, save_votes_libsvm
-from svmopt.models.machines import Committee, constants_of, laid_out, normals_of
-from svmopt.models.model import Model, Training
-from svmopt.models.multiclass import MulticlassModel
-from svmopt.models.parameters import holds_no_code, outline
+from svmopt.models.training import Training
+from svmopt.pickling import State
 from svmopt.problems.classification import SVM
 from svmopt.problems.multiclass import MulticlassProblem, MulticlassScheme
 from svmopt.problems.penalty import ElasticNet, as_penalty
 from svmopt.solvers.clock import Clock
-from svmopt.storage.files import FilePath
-from svmopt.studies.multiclass import fit_binary_problems
+from svmopt.studies.multiclass import fit_multiclass
 from svmopt.studies.workers import Workers
 
-_MOST_WARNINGS = 3  # of one fit; the last says how many more there are
+_MAX_WARNINGS = 3  # of one fit; the last says how many more there are
 
 
 class VotingClassifier(ClassifierMixin, KernelEstimator):
-    """A classifier with the attributes and the predictions of ``SVC``."""
+    """A classifier with the attributes and the predictions of ``SVC``. A subclass adds `fit`."""
+
+    _kind = SVM
+    _libsvm_type = "c_svc"
 
     p: float
-    class_weight: Any
+    class_weight: Mapping[Any, float] | str | None
     solver: str | None
     tol: float
     penalty: ElasticNet | None
@@ -52,94 +49,102 @@ class VotingClassifier(ClassifierMixin, KernelEstimator):
     decision_function_shape: str
     break_ties: bool
     n_jobs: int | None
-    _reports: Sequence[Report | Callable[[], Report]]
-    _constants: tuple[int, ...] = ()
-    _dropped: tuple[str, ...] = ()
 
-    @property
-    def coef_(self) -> Floats:
-        """The w of each contest, shape (contests, d). Only the linear kernel has it."""
-        check_is_fitted(self)
-        if self._normals is None:
-            raise AttributeError('coef_ exists only after a fit with kernel="linear".')
-        return frozen(dense(self._normals).T)
+    _against_rest: bool
+    _dropped: tuple[str, ...]  # as `Training.dropped`
+    _reports: Sequence[Report | Callable[[], Report]]
 
     @property
     def reports_(self) -> tuple[Report, ...]:
-        """The KKT check of each contest. `fit` made the checks, and their rows are listed now."""
+        """The KKT check of each binary problem. `fit` checks; the rows are listed on first use."""
         check_is_fitted(self)
-        self._reports = reports = tuple(r() if callable(r) else r for r in self._reports)
+        reports = tuple(report() if callable(report) else report for report in self._reports)
+        self._reports = reports
         return reports
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: ArrayLike | Matrix) -> Floats:
         """Return f(x), shape (m,), which is positive for ``classes_[1]``.
 
         With more than two classes, return shape (m, classes) as ``SVC`` does: each class's votes,
         plus its summed scores squeezed into (-1/3, 1/3); or its score against the rest. Under
         ``decision_function_shape="ovo"``, return the score of each pair.
         """
-        committee, X = self._committee(), self._new_rows(X)
-        is_raw = self._wants_pairs(self._tournament) and len(self._tournament) > 1
-        return committee.scores(X) if is_raw else committee.decisions(X)
+        machines = self._machines()
+        X = self._check_new_rows(X)
+        if self._check_decision_shape(machines.scheme) == "ovo" and len(machines) > 1:
+            return machines.scores(X)
+        return machines.decisions(X)
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: ArrayLike | Matrix) -> NDArray[Any]:
         """Return the class with the most votes, or with the highest score against the rest."""
-        winners = self._committee().winners(self._new_rows(X), self.break_ties)
-        return self.classes_[winners]
+        return self._machines().predictions(self._check_new_rows(X))
 
-    def save(self, path: FilePath, format: str = "svmopt") -> None:
-        """Write a model file for `svmopt.load` or, with ``format="libsvm"``, for svm-predict.
-
-        It replaces `path` whole or not at all, and has the limits of `Solution.save`.
-        """
-        if is_libsvm(format):
-            save_votes_libsvm(self._committee(), self.classes_, self.break_ties, path)
+    def __getstate__(self) -> State:
+        state = super().__getstate__()
+        if self.__sklearn_is_fitted__():
+            state["_reports"] = self.reports_
         else:
-            model_file.save(self._model(), path)
+            state.pop("_reports", None)
+        return state
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        return state | {"_reports": self.reports_} if self.__sklearn_is_fitted__() else state
-
-    def _stated(self, X: Any, y: Any, sample_weight: Any, C: Any, gamma: Any) -> MulticlassProblem:
-        """Check the data and the arguments, set what they show, and return the problem."""
-        X, y, weights = self._training_data(X, y, sample_weight)
+    def _state_problem(
+        self,
+        X: ArrayLike | Matrix,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        C: float,
+        gamma: float | str,
+    ) -> MulticlassProblem:
+        """Check the data and the arguments, set `classes_`, and return the problem to solve."""
+        X, y, weights = self._start_fit(X, y, sample_weight)
         self.classes_, self.class_weight_, codes = _weigh_classes(y, weights, self.class_weight)
         self._dropped = tuple(map(str, np.unique(y[codes < 0]).tolist()))
-        kernel = self._kernel_at(gamma, X, weights)
+        kernel = self._make_kernel(gamma, X, weights)
         if isinstance(kernel, RBF | Polynomial | None):
-            samples_of(X, kernel)  # refuses one that overflows
+            samples_of(X, kernel)  # refuses a kernel that overflows
         multi_class = as_choice(self.multi_class, "multi_class", ("ovo", "ovr"))
-        self._wants_pairs(scheme := MulticlassScheme(len(self.classes_), multi_class == "ovr"))
+        scheme = MulticlassScheme(len(self.classes_), multi_class == "ovr")
+        self._check_decision_shape(scheme)
         weights = weights * self.class_weight_[codes] * (codes >= 0)
         return MulticlassProblem(
-            X, codes, self.classes_, weights, scheme, kernel, inputs.as_C(C, weights),
-            inputs.as_exponent(self.p), as_penalty(self.penalty, kernel),
-            inputs.as_flag(self.fit_intercept, "fit_intercept"),
-        )  # fmt: skip
+            X,
+            codes,
+            self.classes_,
+            weights,
+            scheme,
+            kernel,
+            C=inputs.as_C(C, weights),
+            p=inputs.as_exponent(self.p),
+            penalty=as_penalty(self.penalty, kernel),
+            intercept=inputs.as_flag(self.fit_intercept, "fit_intercept"),
+        )
 
-    def _fit(self, problem: MulticlassProblem, clock: Clock, misses: Sequence[str] = ()) -> None:
-        """Solve and verify each contest, set the attributes, and warn of `misses` and its own."""
-        tol, X = inputs.as_positive(self.tol, "tol"), problem.X
-        fits = fit_binary_problems(problem, self.solver, tol, Workers(self.n_jobs, clock))
-        members, self._reports, own = zip(*fits, strict=True)
-        support, counts, self.dual_coef_ = laid_out(problem.scheme, problem.codes, members)
-        self.support_, self.n_support_ = support.astype(np.int32), counts.astype(np.int32)
-        is_given = isinstance(problem.kernel, Precomputed)
-        self.support_vectors_ = np.empty((0, 0)) if is_given else X[support]
-        self.intercept_, self.shape_fit_ = np.array([member.b for member in members]), X.shape
-        self._tournament, self._kernel = problem.scheme, problem.kernel
-        self._training = None if callable(problem.kernel) else Training.of_classes(problem)
-        self._parameters, self._constants = problem.kind[1], constants_of(members)
-        self._normals, self.fit_status_ = normals_of(members), int(any(own))
-        texts = list(filter(None, [*misses, *own]))
-        if (more := len(texts) - _MOST_WARNINGS) > 0:
-            texts[_MOST_WARNINGS - 1] += f" {counted(more, 'more warning')} left out."
-        for text in texts[:_MOST_WARNINGS]:
+    def _fit_problem(
+        self, problem: MulticlassProblem, clock: Clock, earlier_warnings: Sequence[str] = ()
+    ) -> None:
+        """Solve and verify each binary problem, set the fitted attributes, and issue warnings."""
+        tol = inputs.as_positive(self.tol, "tol")
+        fit = fit_multiclass(problem, self.solver, tol, Workers(self.n_jobs, clock))
+        self._record_machines(fit.machines, problem.X)
+        counts = np.bincount(fit.machines.support_classes, minlength=len(self.classes_))
+        self.n_support_ = counts.astype(np.int32)
+        self._against_rest = problem.scheme.against_rest
+        self._parameters = problem.parameters
+        self._training = None
+        if not callable(problem.kernel):
+            self._training = replace(Training.of_multiclass(problem), dropped=self._dropped)
+        self._reports = fit.reports
+        self.fit_status_ = 1 if fit.warnings else 0
+
+        texts = [text for text in [*earlier_warnings, *fit.warnings] if text]
+        left_out = len(texts) - _MAX_WARNINGS
+        if left_out > 0:
+            texts[_MAX_WARNINGS - 1] += f" {counted(left_out, 'more warning')} left out."
+        for text in texts[:_MAX_WARNINGS]:
             warnings.warn(text, AccuracyWarning, stacklevel=4)
 
-    def _wants_pairs(self, scheme: MulticlassScheme) -> bool:
-        """Return whether `decision_function` gives the pairs' scores, if the arguments allow it."""
+    def _check_decision_shape(self, scheme: MulticlassScheme) -> str:
+        """Return `decision_function_shape`, or raise ValueError if other arguments forbid it."""
         shape = as_choice(self.decision_function_shape, "decision_function_shape", ("ovr", "ovo"))
         if inputs.as_flag(self.break_ties, "break_ties") and shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
@@ -147,49 +152,48 @@ class VotingClassifier(ClassifierMixin, KernelEstimator):
             raise ValueError(
                 'multi_class="ovr" has no pairs to score. Leave out decision_function_shape.'
             )
-        return shape == "ovo"
+        return shape
 
-    def _committee(self) -> Committee:
-        """Return the model as the attributes now stand, so that a moved intercept counts."""
-        check_is_fitted(self)
-        is_given = isinstance(self._kernel, Precomputed)
-        return Committee(
-            self._tournament, self._kernel, self.n_support_,
-            self.support_ if is_given else self.support_vectors_, self.dual_coef_, self.intercept_,
-            self._normals, self._constants,
-        )  # fmt: skip
+    def _class_fields(self) -> dict[str, Any]:
+        """Return the arguments of `Machines` that describe the classes, and how they vote."""
+        size = len(self.classes_)
+        return {
+            "classes": self.classes_,
+            "support_classes": np.repeat(np.arange(size), self.n_support_),
+            "scheme": MulticlassScheme(size, self._against_rest),
+            "break_ties": inputs.as_flag(self.break_ties, "break_ties"),
+        }
 
-    def _model(self) -> Model | MulticlassModel:
-        committee, classes = deepcopy((self._committee(), self.classes_))  # a model freezes them
-        if callable(self._kernel):
-            raise holds_no_code()
-        if (training := getattr(self, "_training", None)) is None:
-            raise ValueError(
-                "An earlier svmopt fitted this estimator, and kept no record of its data. Fit it "
-                'again, or use format="libsvm". Nothing was written.'
-            )
-        training = replace(training, dropped=self._dropped)
-        stated, support = (
-            outline(SVM, self._kernel, **self._parameters),
-            self.support_.astype(np.intp),
-        )
-        features = classes, self.shape_fit_[1], self._feature_names()
-        if len(classes) == 2:
-            return model_of_pair(stated, committee, support, *features, training, self.reports_[0])
-        ties = inputs.as_flag(self.break_ties, "break_ties")
-        return MulticlassModel(stated, committee, support, *features, training, ties)
+    def _answer_fields(self) -> dict[str, Any]:
+        """Return ``1 / |w|`` as an argument of `Model`, or nothing for more than two classes."""
+        if len(self.classes_) > 2:
+            return {}
+        if self._constants:
+            squared_norm = 0.0
+        elif self._coef is not None:
+            squared_norm = float(self.coef_[0] @ self.coef_[0])
+        else:  # |w|² = sum alpha y f(x), in which b cancels. That needs no kernel values.
+            rows = self.reports_[0].ledger
+            assert rows is not None
+            squared_norm = float(rows.alpha @ rows.margin)
+        return {"inverse_norm": 1 / math.sqrt(squared_norm) if squared_norm > 0 else math.inf}
 
     @short_refusals()
-    def _new_rows(self, X: Any) -> Matrix:
-        return self._checked(X, reset=False)
+    def _check_new_rows(self, X: ArrayLike | Matrix) -> Matrix:
+        """Return rows to predict as a checked matrix, with the columns of training."""
+        return self._check_X(X, reset=False)
 
 
 def _weigh_classes(
-    y: NDArray[Any], weights: Floats, class_weight: Any
+    y: NDArray[Any], weights: Floats, class_weight: Mapping[Any, float] | str | None
 ) -> tuple[NDArray[Any], Floats, Indices]:
-    """Return the classes that have weight, their factors, and each row's class or else -1."""
-    if not (y.dtype.kind in "biuU" or (y.dtype == float and not (y % 1).any())):
-        check_classification_targets(y)  # which takes a tenth of a small fit
+    """Return the classes that have weight, their class weights, and each row's class number.
+
+    A row whose class has no weight gets the number -1.
+    """
+    are_whole_floats = y.dtype == float and not (y % 1).any()
+    if not (y.dtype.kind in "biuU" or are_whole_floats):
+        check_classification_targets(y)  # which would take a tenth of every small fit
     labels, codes = np.unique(y, return_inverse=True)
     totals = np.bincount(codes, weights)
     if class_weight is None:
@@ -216,4 +220,5 @@ def _weigh_classes(
             f"The rows whose weight is not zero hold {left}, and a classifier needs two. "
             "Include or give weight to rows of another."
         )
-    return labels[kept], factors[kept], np.where(kept, np.cumsum(kept) - 1, -1)[codes]
+    class_numbers = np.where(kept, np.cumsum(kept) - 1, -1)
+    return labels[kept], factors[kept], class_numbers[codes]

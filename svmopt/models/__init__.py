@@ -1,1 +1,1 @@
-"""What predicts: an answer with its problem, or a trained model without it."""
+"""Trained models: how they predict, what they record of their training, and their files."""

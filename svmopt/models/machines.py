@@ -1,176 +1,309 @@
-"""The score functions of a scheme's contests, which share their support vectors."""
+"""The score functions of a trained model, which are all that prediction needs.
+
+A machine is one score function ``f(x) = w @ x + b``, or ``sum_i beta_i k(x_i, x) + b`` with a
+kernel. A model of more than two classes has several machines, and any other model has one.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from svmopt._core.threads import slices
-from svmopt.data.arrays import Floats, Indices, Matrix, dense
+from svmopt.data import inputs
+from svmopt.data.arrays import Floats, Indices, Matrix, cached_property, dense
+from svmopt.data.dask import by_rows
 from svmopt.data.gram import KernelMatrix
-from svmopt.data.kernels import Kernel
+from svmopt.data.kernels import Kernel, Precomputed, as_samples
+from svmopt.display.words import listing
 from svmopt.errors import RowError
-from svmopt.models.predictor import finite_scores
+from svmopt.pickling import State
 from svmopt.problems.multiclass import MulticlassScheme
 
-# Normals are stored sparsely if they have this many entries (8 MB), and most are 0.
-_MANY_ENTRIES, _SPARSE_SHARE = 2**20, 0.4
-# Prediction holds this many scores at a time (8 MB), but enough rows to amortise its loops.
-_BLOCK_SCORES, _FEWEST_BLOCK_ROWS = 2**20, 256
+# The weight vectors are stored sparsely if they have more entries than this (8 MB) ...
+_MIN_SPARSE_ENTRIES = 2**20
+# ... and a smaller share of them than this is not 0.
+_MAX_SPARSE_DENSITY = 0.4
+# Prediction holds this many scores at a time (8 MB) ...
+_BLOCK_SCORES = 2**20
+# ... but at least this many rows, to amortise its loops over the classes.
+_MIN_BLOCK_ROWS = 256
 
 
-class Member(NamedTuple):
-    """The answer to one contest: ``beta = y alpha`` on its `rows`, b, and w if it is linear."""
+class Machine(NamedTuple):
+    """One score function: ``beta = y * alpha`` on its `rows`, b, and w if the kernel is linear."""
 
     rows: Indices
     beta: Floats
     b: float
     w: Floats | None
-    is_constant: bool = False
+    is_constant: bool = False  # whether w is exactly 0
 
 
-@dataclass(frozen=True, eq=False)
-class Committee:
-    """The members' scores, laid out as in LIBSVM.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Machines:
+    """The score functions of a model, over one table of support vectors, laid out as in LIBSVM.
 
     Attributes
     ----------
-    counts : ndarray of int, shape (classes,)
-        How many support vectors each class has.
-    landmarks : matrix
-        The support vectors, grouped by class. See `kernels.support_vectors`.
-    coefficients : ndarray
-        Each support vector's beta in a column: against each other class in turn, or else in each
-        contest against the rest.
-    intercepts : ndarray, shape (contests,)
-    normals : matrix or None, shape (d, contests)
+    kernel : kernel or None
+    n_features : int
+        The number of columns of X.
+    feature_names : tuple of str or None
+    classes : ndarray or None
+        The labels, increasing. A regression has none.
+    support : ndarray of int, shape (s,)
+        The training row of each support vector.
+    support_classes : ndarray of int, shape (s,)
+        The number of each one's class, which is 1 throughout in a regression and for one class.
+        With more than two classes, the support vectors are sorted by class.
+    support_vectors : matrix or None
+        Those rows of X, or `support` itself for a precomputed kernel. A linear model may lack them.
+    dual_coef : ndarray, shape (classes - 1, s) or (machines, s)
+        Column i holds the beta of support vector i: against each other class in turn under
+        one-against-one, and otherwise in each machine.
+    intercepts : ndarray, shape (machines,)
+    coef : matrix or None, shape (n_features, machines)
         With the linear kernel, each w in a column, so that a sparse row reads only its features.
     constants : tuple of int
-        The contests whose w is exactly 0. With a kernel, their beta sums to that only to rounding.
+        The machines whose w is exactly 0. With a kernel, their beta sums to that only to rounding.
+    scheme : MulticlassScheme
+        Which classes each machine separates.
+    break_ties : bool
+        Whether summed scores decide a tied vote. If not, the first class wins it.
     """
 
-    scheme: MulticlassScheme
     kernel: Kernel
-    counts: NDArray[Any]
-    landmarks: Matrix
-    coefficients: Floats
+    n_features: int
+    feature_names: tuple[str, ...] | None
+    classes: NDArray[Any] | None
+    support: Indices
+    support_classes: Indices
+    support_vectors: Matrix | None
+    dual_coef: Floats
     intercepts: Floats
-    normals: Matrix | None
-    constants: tuple[int, ...]
+    coef: Matrix | None
+    constants: tuple[int, ...] = ()
+    scheme: MulticlassScheme = field(default=MulticlassScheme(2))
+    break_ties: bool = False
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({key.replace("tournament", "scheme"): state[key] for key in state})
+    @staticmethod
+    def combine(
+        machines: Sequence[Machine],
+        scheme: MulticlassScheme,
+        *,
+        kernel: Kernel,
+        points: Matrix | None,
+        codes: Indices,
+        classes: NDArray[Any],
+        n_features: int,
+    ) -> Machines:
+        """Merge a classifier's machines, so that each support vector is stored once.
 
-    @property
-    def codes(self) -> Indices:
-        """The class of each support vector."""
-        return np.repeat(np.arange(len(self.counts)), self.counts)
+        The ``rows`` of each machine index `points` and their class numbers, `codes`. The result
+        has those indices as its `support`, sorted by class, and has no feature names.
+        """
+        rows = np.concatenate([machine.rows for machine in machines])
+        owners = np.repeat(np.arange(len(machines)), [len(machine.rows) for machine in machines])
+        height = scheme.size if scheme.against_rest else scheme.size - 1
+        table = np.zeros((height, len(codes)))
+        betas = np.concatenate([machine.beta for machine in machines])
+        table[scheme.dual_coef_rows(owners, codes[rows]), rows] = betas
+        support = np.flatnonzero(table.any(axis=0))
+        support = support[np.argsort(codes[support], kind="stable")]
+        return Machines(
+            kernel=kernel,
+            n_features=n_features,
+            feature_names=None,
+            classes=classes,
+            support=support,
+            support_classes=codes[support],
+            support_vectors=None if points is None else points[support],
+            dual_coef=table[:, support],
+            intercepts=np.array([machine.b for machine in machines]),
+            coef=_weight_columns(machines),
+            constants=tuple(k for k, machine in enumerate(machines) if machine.is_constant),
+            scheme=scheme,
+        )
 
-    def members(self) -> Iterator[Member]:
-        """Yield each contest's answer, whose `rows` are its places among the support vectors."""
-        codes, normals = self.codes, self.normals
-        columns = sparse.csc_array(normals) if sparse.issparse(normals) else normals
-        for k, (i, j) in enumerate(self.scheme.class_pairs):
-            places = np.flatnonzero(self.scheme.sides(k, codes))
-            rivals = i + j - codes[places]
-            lines = k if self.scheme.against_rest else rivals - (rivals > codes[places])
-            beta = self.coefficients[lines, places]
+    def __len__(self) -> int:
+        return len(self.intercepts)
+
+    def __iter__(self) -> Iterator[Machine]:
+        """Yield each machine. Its ``rows`` are its places in the table of support vectors."""
+        columns = sparse.csc_array(self.coef) if sparse.issparse(self.coef) else self.coef
+        for k in range(len(self)):
+            places = np.flatnonzero(self.scheme.sides(k, self.support_classes))
+            beta = self.dual_coef[
+                self.scheme.dual_coef_rows(k, self.support_classes[places]), places
+            ]
+            is_used = beta != 0
             w = None if columns is None else dense(columns[:, [k]]).ravel()
             b = float(self.intercepts[k])
-            yield Member(places[beta != 0], beta[beta != 0], b, w, k in self.constants)
+            yield Machine(places[is_used], beta[is_used], b, w, k in self.constants)
 
-    def scores(self, X: Matrix) -> Floats:
-        """Return each contest's score for each row of a checked X, shape (m, contests)."""
-        return self._scores(X, self._kernel_matrix())
+    def decision_function(self, X: ArrayLike | Matrix) -> Floats:
+        """Check new rows and return their `decisions`, lazily if X is Dask data."""
+        return by_rows(lambda rows: self.decisions(self.check_input(rows)), X)
 
-    def decisions(self, X: Matrix) -> Floats:
-        """Return `MulticlassScheme.decisions` for each row of a checked X."""
-        return np.concatenate([self.scheme.decisions(part) for part in self._score_blocks(X)])
+    def predict(self, X: ArrayLike | Matrix) -> NDArray[Any]:
+        """Check new rows and return their `predictions`, lazily if X is Dask data."""
+        return by_rows(lambda rows: self.predictions(self.check_input(rows)), X)
 
-    def winners(self, X: Matrix, break_ties: bool) -> Indices:
-        """Return `MulticlassScheme.winners` for each row of a checked X."""
-        blocks = self._score_blocks(X)
-        return np.concatenate([self.scheme.winners(part, break_ties) for part in blocks])
+    def check_input(self, X: ArrayLike | Matrix) -> Matrix:
+        """Return new rows as a matrix of the model's width, matching a data frame by column name.
 
-    def _score_blocks(self, X: Matrix) -> Iterator[Floats]:
-        """Yield `scores` for one block of rows after another, so that they are never all held."""
-        matrix = self._kernel_matrix()
-        height = max(_BLOCK_SCORES // len(self.intercepts), _FEWEST_BLOCK_ROWS)
-        if X.shape[0] <= height:  # slicing would copy a sparse X
-            yield self._scores(X, matrix)
+        Under a kernel that is a function, the rows may be other objects, such as strings.
+        """
+        X = in_training_order(X, self.feature_names)
+        if callable(self.kernel):
+            X = as_samples(X)
+            if not (is_numeric_table(X) and is_numeric_table(self.support_vectors)):
+                return X
+        else:
+            X = inputs.as_matrix(X, copy=False)
+        if X.shape[1] != self.n_features:
+            each = "row" if isinstance(self.kernel, Precomputed) else "feature"
+            raise ValueError(
+                f"X has {X.shape[1]} columns, and the model needs {self.n_features}: one for each "
+                f"training {each}."
+            )
+        return X
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def products(self, X: Matrix) -> Floats:
+        """Return ``f(x) - b``, shape (m, machines), for a checked X. It may have overflowed."""
+        if self.kernel is None:
+            products = dense(X @ self.coef)
+        elif len(self.dual_coef) == len(self):
+            products = self._kernel_matrix.times(X, self.dual_coef.T)
+        else:
+            products = self._one_against_one_products(X)
+        products[:, list(self.constants)] = 0
+        return products
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def scores(self, X: Matrix, kernel_factors: Floats | None = None) -> Floats:
+        """Return f(x), shape (m, machines), for a checked X. Raise RowError if one overflows.
+
+        `kernel_factors`, shape (m,), multiplies all the kernel values of each row.
+        """
+        scores = self.products(X)
+        if kernel_factors is not None:
+            scores *= kernel_factors[:, None]
+        scores += self.intercepts
+        is_finite = np.isfinite(scores)
+        if not is_finite.all():
+            row = int(np.argwhere(~is_finite)[0, 0])
+            raise RowError("The score of row ", row, " overflows. Scale X as it was in training.")
+        return scores
+
+    def decisions(self, X: Matrix, kernel_factors: Floats | None = None) -> Floats:
+        """Return the decision values of a checked X: f(x) for one machine, else one for each class.
+
+        See `MulticlassScheme.decisions` for their meaning, and `scores` for `kernel_factors`.
+        """
+        blocks = self._score_blocks(X, kernel_factors)
+        return np.concatenate([self.scheme.decisions(scores) for scores in blocks])
+
+    def predictions(self, X: Matrix) -> NDArray[Any]:
+        """Return the predicted label of each row of a checked X, or f(x) in a regression."""
+        if self.classes is None:
+            return self.decisions(X)
+        winners = [self.scheme.winners(scores, self.break_ties) for scores in self._score_blocks(X)]
+        return self.classes[np.concatenate(winners)]
+
+    def _score_blocks(self, X: Matrix, kernel_factors: Floats | None = None) -> Iterator[Floats]:
+        """Yield the `scores` of one block of rows after another, which bounds their memory."""
+        height = max(_BLOCK_SCORES // len(self), _MIN_BLOCK_ROWS)
+        if len(self) == 1 or X.shape[0] <= height:  # slicing would copy a sparse X
+            yield self.scores(X, kernel_factors)
             return
         for rows in slices(X.shape[0], height):
+            factors = None if kernel_factors is None else kernel_factors[rows]
             try:
-                scores = self._scores(X[rows], matrix)
+                scores = self.scores(X[rows], factors)
             except RowError as error:
                 raise error.moved(rows.start) from None
             yield scores
 
-    def _kernel_matrix(self) -> KernelMatrix | None:
-        """Return the kernel against the support vectors, or None if the model is linear."""
-        return KernelMatrix(self.kernel, self.landmarks) if self.normals is None else None
+    @cached_property
+    def _kernel_matrix(self) -> KernelMatrix:
+        """The kernel between new rows and the support vectors."""
+        return KernelMatrix(self.kernel, self.support_vectors)
 
-    @np.errstate(over="ignore", invalid="ignore")
-    def _scores(self, X: Matrix, matrix: KernelMatrix | None) -> Floats:
-        if matrix is None:
-            products = dense(X @ self.normals)
-        elif len(self.coefficients) == len(self.intercepts):
-            products = matrix.times(X, self.coefficients.T)
-        else:
-            products = self._pair_products(X, matrix)
-        products[:, list(self.constants)] = 0
-        products += self.intercepts
-        return finite_scores(products)
+    def _one_against_one_products(self, X: Matrix) -> Floats:
+        """Return ``f(x) - b`` for each pair of classes, evaluating each kernel value only once."""
+        size = self.scheme.size
+        starts = np.searchsorted(self.support_classes, np.arange(size + 1)).tolist()
+        # Row i of `machines_of` lists the machines of class i, in the order of `dual_coef`.
+        numbers = np.zeros((size, size), np.intp)
+        numbers[np.triu_indices(size, 1)] = np.arange(len(self))
+        machines_of = (numbers + numbers.T)[~np.eye(size, dtype=bool)].reshape(size, -1)
+        products = np.zeros((len(self), X.shape[0]))
 
-    def _pair_products(self, X: Matrix, matrix: KernelMatrix) -> Floats:
-        """Evaluate the kernel once for each support vector, however many pairs share it."""
-        size, ends = self.scheme.size, np.r_[0, np.cumsum(self.counts)].tolist()
-        pairs = np.zeros((size, size), np.intp)
-        pairs[np.triu_indices(size, 1)] = np.arange(len(self.intercepts))
-        pairs = (pairs + pairs.T)[~np.eye(size, dtype=bool)].reshape(size, -1)  # of each class
-        products = np.zeros((len(self.intercepts), X.shape[0]))
-
-        def add(rows: slice, columns: slice, tile: Floats) -> None:
+        def add_tile(rows: slice, columns: slice, tile: Floats) -> None:
+            """Add the terms of one tile of the kernel matrix to `products`, class by class."""
             for i in range(size):
-                low, high = max(ends[i], columns.start), min(ends[i + 1], columns.stop)
+                low = max(starts[i], columns.start)
+                high = min(starts[i + 1], columns.stop)
                 if low < high:
                     values = tile[:, low - columns.start : high - columns.start]
-                    products[pairs[i], rows] += self.coefficients[:, low:high] @ values.T
+                    products[machines_of[i], rows] += self.dual_coef[:, low:high] @ values.T
 
-        matrix.visit(X, add)
+        self._kernel_matrix.visit(X, add_tile)
         return products.T
 
+    def __getstate__(self) -> State:
+        """Return the fields as plain data, without the cached kernel matrix."""
+        state = {each.name: getattr(self, each.name) for each in fields(self)}
+        return state | {"scheme": (self.scheme.size, self.scheme.against_rest)}
 
-def laid_out(
-    scheme: MulticlassScheme, codes: Indices, members: Sequence[Member]
-) -> tuple[Indices, Indices, Floats]:
-    """Return the rows that support any member, and a committee's `counts` and `coefficients`."""
-    rows = np.concatenate([member.rows for member in members])
-    lines = np.repeat(np.arange(len(members)), [len(member.rows) for member in members])
-    if not scheme.against_rest:
-        rivals = np.sum(scheme.class_pairs, axis=1)[lines] - codes[rows]
-        lines = rivals - (rivals > codes[rows])
-    table = np.zeros((scheme.size - 1 + scheme.against_rest, len(codes)))
-    table[lines, rows] = np.concatenate([member.beta for member in members])
-    support = np.flatnonzero(table.any(axis=0))
-    support = support[np.argsort(codes[support], kind="stable")]
-    return support, np.bincount(codes[support], minlength=scheme.size), table[:, support]
+    def __setstate__(self, state: State) -> None:
+        vars(self).update(state, scheme=MulticlassScheme(*state["scheme"]))
 
-
-def constants_of(members: Sequence[Member]) -> tuple[int, ...]:
-    """Return a committee's `constants`."""
-    return tuple(k for k, member in enumerate(members) if member.is_constant)
+    @staticmethod
+    def from_state(state: State) -> Machines:
+        """Return the machines that ``__getstate__`` described."""
+        machines = object.__new__(Machines)
+        machines.__setstate__(state)
+        return machines
 
 
-def normals_of(members: Sequence[Member]) -> Matrix | None:
-    """Return a committee's `normals`."""
-    if members[0].w is None:
+def _weight_columns(machines: Sequence[Machine]) -> Matrix | None:
+    """Return each machine's w as a column, sparse if that saves much; or None with a kernel."""
+    columns = [machine.w for machine in machines if machine.w is not None]
+    if not columns:
         return None
-    normals = np.column_stack([member.w for member in members])  # type: ignore[misc]
-    is_sparse = normals.size > max(_MANY_ENTRIES, np.count_nonzero(normals) / _SPARSE_SHARE)
-    return sparse.csr_array(normals) if is_sparse else normals
+    coef = np.column_stack(columns)
+    is_large = coef.size > _MIN_SPARSE_ENTRIES
+    if is_large and np.count_nonzero(coef) < _MAX_SPARSE_DENSITY * coef.size:
+        return sparse.csr_array(coef)
+    return coef
+
+
+def in_training_order(X: ArrayLike | Matrix, trained: tuple[str, ...] | None) -> Matrix:
+    """Return a data frame with its columns in the order of the `trained` names.
+
+    X is returned as it is if either has no names. Raise ValueError if the names differ.
+    """
+    names = inputs.feature_names(X)
+    if not (names and trained) or names == trained:
+        return X
+    missing = sorted(set(trained) - set(names))
+    if missing:
+        raise ValueError(f"X lacks the training columns {listing(missing)}. Add them.")
+    extra = sorted(set(names) - set(trained))
+    if extra:
+        raise ValueError(f"X has columns that training did not: {listing(extra)}. Drop them.")
+    return inputs.select_columns(X, trained)
+
+
+def is_numeric_table(samples: Matrix) -> bool:
+    """Return whether the samples of a kernel function are rows of floats, and not other objects."""
+    return samples.ndim == 2 and samples.dtype == float

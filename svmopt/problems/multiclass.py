@@ -1,4 +1,4 @@
-"""Any number of classes, as two-class contests: one against one, or one against the rest."""
+"""Classification of any number of classes as binary SVMs: one-against-one or one-against-rest."""
 
 from __future__ import annotations
 
@@ -8,88 +8,131 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from svmopt.data.arrays import Floats, Indices, Matrix, cached_property, take_rows
+from svmopt.data.arrays import Floats, Indices, Mask, Matrix, cached_property, take_rows
 from svmopt.data.kernels import Kernel, Precomputed
 from svmopt.display.words import listing, shown
 from svmopt.problems.classification import SVM, NuSVM
 from svmopt.problems.penalty import ElasticNet
 
+#: In the place of a class number: all the other classes.
 REST = -1
 
 
 @dataclass(frozen=True)
 class MulticlassScheme:
-    """The contests among `size` classes, in LIBSVM's order and with the signs of ``SVC``.
+    """How `size` classes are split into binary problems, in the order and signs of ``SVC``.
 
-    Two classes have one contest, in which the later is positive. Of more, each class meets the
-    rest, or else each later one; and it is then the positive side.
+    Two classes make one binary problem, in which the later class is positive. With more, each
+    class is the positive side against the rest, or else against each later class.
     """
 
     size: int
     against_rest: bool = False
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "against_rest", self.against_rest and self.size > 2)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return MulticlassScheme, (self.size, self.against_rest)
+        if self.size == 2:
+            object.__setattr__(self, "against_rest", False)
 
     def __len__(self) -> int:
+        """Return the number of binary problems."""
         return self.size if self.against_rest else self.size * (self.size - 1) // 2
 
     def summary(self) -> str:
+        """Return the number of binary problems and what each is, for a table."""
         each = "class against the rest" if self.against_rest else "pair of classes"
         return f"{len(self):,}, one for each {each}"
 
     @cached_property
     def class_pairs(self) -> list[tuple[int, int]]:
-        """The positive and the negative class of each, which may be `REST`."""
-        classes = range(self.size)
+        """The positive and the negative class of each binary problem. The latter may be `REST`."""
+        if self.size == 2:
+            return [(1, 0)]
         if self.against_rest:
-            return [(i, REST) for i in classes]
-        return [(i, j) for i in classes for j in classes[i + 1 :]] if self.size > 2 else [(1, 0)]
+            return [(i, REST) for i in range(self.size)]
+        return [(i, j) for i in range(self.size) for j in range(i + 1, self.size)]
 
-    def sides(self, contest: int, codes: Indices) -> Floats:
-        """Return +1 or -1 for each row's class, and 0 if it takes no part or its code is -1."""
-        i, j = self.class_pairs[contest]
-        sides = np.full(self.size + 1, -1.0 if j == REST else 0.0)
-        sides[j], sides[i], sides[-1] = -1, 1, 0
-        return sides[codes]
+    def sides(self, k: int, codes: Indices) -> Floats:
+        """Return the label of each row in binary problem k, from its class number in `codes`.
+
+        That is +1 or -1, or 0 for a row that takes no part or has the class number -1.
+        """
+        positive, negative = self.class_pairs[k]
+        label_of = np.zeros(self.size + 1)  # the last entry serves the class number -1
+        if negative == REST:
+            label_of[:-1] = -1
+        else:
+            label_of[negative] = -1
+        label_of[positive] = 1
+        return label_of[codes]
+
+    def dual_coef_rows(self, k: int | Indices, codes: Indices) -> int | Indices:
+        """Return the row of LIBSVM's ``dual_coef`` for support vectors of binary problem k.
+
+        `codes` are their class numbers, and k may be given for each. Under one-against-one, a
+        support vector has a row for each class but its own, in order.
+        """
+        if self.against_rest:
+            return k
+        other_class = self._pair_sums[k] - codes
+        return other_class - (other_class > codes)
+
+    @cached_property
+    def _pair_sums(self) -> Indices:
+        """The sum of the two class numbers of each binary problem."""
+        return np.sum(self.class_pairs, axis=1)
 
     def decisions(self, scores: Floats) -> Floats:
-        """Return a value for each class from the scores of the contests, shape (m, contests).
+        """Turn the binary problems' scores, shape (m, problems), into a value for each class.
 
-        For pairs it is the votes, plus the summed scores squeezed into (-1/3, 1/3). For two
-        classes it is the one score, shape (m,).
+        Under one-against-one that is the class's votes, plus its summed scores squeezed into
+        (-1/3, 1/3). Against the rest it is its score. Two classes have one score, shape (m,).
         """
-        if self.size == 2 or self.against_rest:
-            return scores if self.against_rest else scores[:, 0]
-        sums = self._by_class(scores, -scores)
-        return self._by_class(scores >= 0, scores < 0) + sums / (3 * (abs(sums) + 1))
+        if self.size == 2:
+            return scores[:, 0]
+        if self.against_rest:
+            return scores
+        sums = self._sum_by_class(scores, -scores)
+        return self._votes(scores) + sums / (3 * (abs(sums) + 1))
 
     def winners(self, scores: Floats, break_ties: bool = False) -> Indices:
-        """Return the class of each row. Tied votes go to the first, unless scores break them."""
-        if self.size == 2:
-            return (scores[:, 0] > 0).astype(np.intp)
-        if self.against_rest or break_ties:
-            return self.decisions(scores).argmax(axis=1)
-        return self._by_class(scores >= 0, scores < 0).argmax(axis=1)
+        """Return each row's predicted class number, from the scores of the binary problems.
 
-    def _by_class(self, for_first: NDArray[Any], for_second: NDArray[Any]) -> Floats:
-        """Sum what each pair gives to its two classes: shape (m, pairs) to (m, classes)."""
-        totals, start = np.zeros((len(for_first), self.size)), 0
+        A tied vote goes to the first class, or with `break_ties` to the largest summed score.
+        """
+        if self.size == 2 or self.against_rest or break_ties:
+            return self.winners_of_decisions(self.decisions(scores), break_ties)
+        return self._votes(scores).argmax(axis=1)
+
+    def winners_of_decisions(self, decisions: Floats, break_ties: bool) -> Indices:
+        """Return the same class numbers as `winners`, from the result of `decisions`."""
+        if self.size == 2:
+            return (decisions > 0).astype(np.intp)
+        if self.against_rest or break_ties:
+            return decisions.argmax(axis=1)
+        return np.rint(decisions).argmax(axis=1)  # rounding leaves the votes alone
+
+    def _votes(self, scores: Floats) -> Floats:
+        """Count the pairs that each class wins. A score of 0 votes for the first of its pair."""
+        return self._sum_by_class(scores >= 0, scores < 0)
+
+    def _sum_by_class(self, for_first: Floats | Mask, for_second: Floats | Mask) -> Floats:
+        """Sum what each pair gives to its two classes: from shape (m, pairs) to (m, classes)."""
+        totals = np.zeros((len(for_first), self.size))
+        start = 0
         for i in range(self.size - 1):
-            pairs = slice(start, start := start + self.size - 1 - i)
-            totals[:, i] += for_first[:, pairs].sum(axis=1)
-            totals[:, i + 1 :] += for_second[:, pairs]
+            stop = start + self.size - 1 - i  # the pairs of class i and a later class
+            totals[:, i] += for_first[:, start:stop].sum(axis=1)
+            totals[:, i + 1 :] += for_second[:, start:stop]
+            start = stop
         return totals
 
 
 @dataclass(frozen=True, eq=False)
 class MulticlassProblem:
-    """One `SVM` for each contest of a scheme. Its arguments are checked already.
+    """A classification problem that `scheme` splits into binary SVMs. Its fields are not checked.
 
-    ``labels[codes]`` are the classes of the rows of X. A row of code -1 has no class, nor weight.
+    ``labels[codes]`` are the classes of the rows of X. A row of code -1 has no class and no weight.
+    If `nu` is given, the binary problems are ν-SVMs, and the four fields before it are unused.
     """
 
     X: Matrix
@@ -98,53 +141,56 @@ class MulticlassProblem:
     weights: Floats
     scheme: MulticlassScheme
     kernel: Kernel
-    C: float
-    p: float
-    penalty: ElasticNet | None
-    intercept: bool
-    nu: float | None = None  # makes each `statement` a `NuSVM`
+    C: float = 1.0
+    p: float = 1.0
+    penalty: ElasticNet | None = None
+    intercept: bool = True
+    nu: float | None = None
 
     @property
-    def kind(self) -> tuple[type[SVM | NuSVM], dict[str, Any]]:
-        """The class of each contest's `statement`, and its parameters."""
+    def kind(self) -> type[SVM | NuSVM]:
+        """The class of the binary problems."""
+        return SVM if self.nu is None else NuSVM
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The keyword arguments of each binary problem, apart from its kernel and its weights."""
         if self.nu is not None:
-            return NuSVM, {"nu": self.nu}
-        return SVM, {"C": self.C, "p": self.p, "penalty": self.penalty, "intercept": self.intercept}
+            return {"nu": self.nu}
+        return {"C": self.C, "p": self.p, "penalty": self.penalty, "intercept": self.intercept}
 
-    def statement(self, contest: int) -> tuple[Indices, SVM | NuSVM]:
-        """Return what `svm` does, or under `nu` the `NuSVM` on the same rows."""
-        rows, svm = self.svm(contest)
+    def binary_problem(self, k: int) -> tuple[Indices, SVM | NuSVM]:
+        """Return the increasing rows of X that take part in binary problem k, and that problem."""
+        y = self.scheme.sides(k, self.codes)
+        if not self.scheme.against_rest:
+            rows = np.flatnonzero(y)
+            return rows, self.kind(self._features(rows), y[rows], **self._options(rows))
+        rows = np.arange(len(y))
+        signs = np.where(y > 0, 1.0, -1.0)
         if self.nu is None:
-            return rows, svm
-        return rows, NuSVM(
-            svm.X, svm.y, nu=self.nu, kernel=self.kernel, sample_weight=svm.sample_weight
-        )
-
-    def svm(self, contest: int) -> tuple[Indices, SVM]:
-        """Return the increasing rows of a contest, and its problem on them."""
-        y = self.scheme.sides(contest, self.codes)
-        if self.scheme.against_rest:
-            return np.arange(len(y)), self.whole.with_attributes(y=np.where(y > 0, 1.0, -1.0))
-        rows = np.flatnonzero(y)
-        return rows, self._stated(rows, y[rows])
+            return rows, self.whole.with_signs(signs)
+        return rows, NuSVM(self._features(rows), signs, **self._options(rows))
 
     @cached_property
     def whole(self) -> SVM:
-        """The problem of the last class against the rest, whose data other contests can share."""
-        y = np.where(self.codes == len(self.labels) - 1, 1, -1)
-        return self._stated(np.arange(len(y)), y)
+        """The SVM of the last class against the rest, whose checked X other problems can share."""
+        rows = np.arange(len(self.codes))
+        y = np.where(self.codes == len(self.labels) - 1, 1.0, -1.0)
+        return SVM(self._features(rows), y, **self._options(rows))
 
-    def name(self, contest: int) -> str:
-        """Return where a contest is, for the start of a message."""
-        i, j = self.scheme.class_pairs[contest]
-        if j == REST:
-            return f"Between label {shown(self.labels.tolist()[i])} and the rest"
-        return f"Between labels {listing(self.labels[sorted((i, j))].tolist())}"
+    def name(self, k: int) -> str:
+        """Return the words that name binary problem k at the start of a message."""
+        positive, negative = self.scheme.class_pairs[k]
+        if negative == REST:
+            return f"Between label {shown(self.labels.tolist()[positive])} and the rest"
+        return f"Between labels {listing(self.labels[sorted((positive, negative))].tolist())}"
 
-    def _stated(self, rows: Indices, y: NDArray[Any]) -> SVM:
-        is_given = isinstance(self.kernel, Precomputed)
-        return SVM(
-            self.X[np.ix_(rows, rows)] if is_given else take_rows(self.X, rows), y, C=self.C,
-            p=self.p, kernel=self.kernel, sample_weight=self.weights[rows], penalty=self.penalty,
-            intercept=self.intercept,
-        )  # fmt: skip
+    def _features(self, rows: Indices) -> Matrix:
+        """Return X on these rows. A precomputed kernel loses the other columns too."""
+        if isinstance(self.kernel, Precomputed):
+            return self.X[np.ix_(rows, rows)]
+        return take_rows(self.X, rows)
+
+    def _options(self, rows: Indices) -> dict[str, Any]:
+        """Return the keyword arguments of the binary problem on these rows."""
+        return {"kernel": self.kernel, "sample_weight": self.weights[rows], **self.parameters}

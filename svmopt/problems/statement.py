@@ -152,6 +152,12 @@ class Statement(Immutable, Tabular, ABC):
         is_chunked = isinstance(self.X, Chunked)
         return self.with_attributes(X=self.X.loaded(subject)) if is_chunked else self
 
+    def with_feature_names(self, names: tuple[str, ...] | None) -> Self:
+        """Return this problem with names for the columns of X. It shares its arrays."""
+        other = self.replace()
+        other._fill(feature_names=names)
+        return other
+
     def with_attributes(self, **changes: Any) -> Self:
         """Return a copy with other attributes, which are not checked. It shares its arrays."""
         other = object.__new__(type(self))

@@ -17,7 +17,7 @@ from svmopt.storage.files import FilePath, write_text
 _INT = np.iinfo(np.int32)  # LIBSVM keeps labels in a C int
 
 
-class Machine(NamedTuple):
+class LibsvmMachine(NamedTuple):
     """The score ``weights @ k(vectors[rows], x) + b``, or ``weights @ x + b`` with no kernel.
 
     With a precomputed kernel, `rows` are those of the training data.
@@ -33,7 +33,7 @@ def write_libsvm(
     formulation: str,
     kernel: Kernel,
     classes: NDArray[Any] | None,
-    machines: Sequence[Machine],
+    machines: Sequence[LibsvmMachine],
     vectors: Matrix = None,
 ) -> None:
     """Write a LIBSVM model file, replacing `path` whole or not at all.
@@ -55,7 +55,7 @@ def write_libsvm(
     if kernel is None:  # w is one support vector of coefficient 1, even if no alpha gives it
         vectors = sparse.vstack([sparse.csr_array(each.weights[None]) for each in machines], "csr")
         machines = [
-            Machine(np.array([float(each.weights.any())]), each.b, np.array([p]))
+            LibsvmMachine(np.array([float(each.weights.any())]), each.b, np.array([p]))
             for p, each in enumerate(machines)
         ]
     # LIBSVM votes for the earlier class of a pair where its score is positive.
@@ -63,7 +63,7 @@ def write_libsvm(
         labels.reverse()
     else:
         # The order settles ties, so the scores turn round. The last bit keeps 0 on its side.
-        machines = [Machine(-w, -np.nextafter(b, -np.inf), rows) for w, b, rows in machines]
+        machines = [LibsvmMachine(-w, -np.nextafter(b, -np.inf), rows) for w, b, rows in machines]
     rows, owners, table = _shared(machines, k)
 
     header |= {"nr_class": k, "total_sv": len(rows), "rho": [0.0 - each.b for each in machines]}
@@ -75,7 +75,7 @@ def write_libsvm(
     write_text("\n".join(lines), path)
 
 
-def _shared(machines: Sequence[Machine], k: int) -> tuple[Indices, Indices, Floats]:
+def _shared(machines: Sequence[LibsvmMachine], k: int) -> tuple[Indices, Indices, Floats]:
     """Return the rows in use, class by class, with their classes and their k - 1 coefficients.
 
     A support vector of class i has a coefficient against each other class j, in the order of j.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,8 @@ from scipy import sparse
 
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Indices, Matrix
+
+JsonObject: TypeAlias = dict[str, Any]
 
 _LABEL_TYPES = {"bool": bool, "int": int, "float": float, "str": str, "bytes": bytes}
 _DTYPES = {
@@ -24,12 +26,12 @@ _DTYPES = {
 }
 
 
-def from_extended(number: float) -> float | str:
+def number_to_json(number: float) -> float | str:
     """Return a number that may be infinite, which strict JSON cannot spell."""
     return "inf" if number == math.inf else number
 
 
-def from_vector(vector: Floats) -> Any:
+def vector_to_json(vector: Floats) -> Any:
     """Return a list, or only the non-zero entries if most of a long vector is zero."""
     indices = np.flatnonzero(vector)
     if len(vector) < 100 + 2 * len(indices):
@@ -37,14 +39,14 @@ def from_vector(vector: Floats) -> Any:
     return {"indices": indices.tolist(), "values": vector[indices].tolist()}
 
 
-def from_matrix(X: Matrix) -> Any:
+def matrix_to_json(X: Matrix) -> Any:
     """Return a list of rows, or the three arrays of a CSR matrix."""
     if not sparse.issparse(X):
         return X.tolist()
     return {"starts": X.indptr.tolist(), "indices": X.indices.tolist(), "values": X.data.tolist()}
 
 
-def from_labels(classes: NDArray[Any]) -> dict[str, Any]:
+def labels_to_json(classes: NDArray[Any]) -> dict[str, Any]:
     """Return the labels with their type, or refuse a type that would not come back."""
     values = [item.item() if isinstance(item, np.generic) else item for item in classes.tolist()]
     kind = next((name for name, it in _LABEL_TYPES.items() if set(map(type, values)) == {it}), "")
@@ -83,9 +85,13 @@ class Member:
         self.require(type(self.value) is kind, needed)
         return self.value
 
+    def boolean(self) -> bool:
+        """Return the value, which must be true or false."""
+        return self.of(bool, "true or false")
+
     def flag(self, key: str) -> bool:
         """Return a member that is left out if it is false."""
-        return key in self.of(dict, "an object") and self[key].of(bool, "true or false")
+        return key in self.of(dict, "an object") and self[key].boolean()
 
     def choice(self, choices: Any) -> str:
         self.require(self.value in list(choices), f"one of {', '.join(choices)}")
@@ -97,7 +103,7 @@ class Member:
         self.require(number >= least, f"at least {least:g}")
         return number
 
-    def extended(self) -> float:
+    def number_or_infinity(self) -> float:
         return math.inf if self.value == "inf" else self.number(least=0)
 
     def count(self, most: int) -> int:

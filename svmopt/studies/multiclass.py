@@ -1,4 +1,9 @@
-"""Every contest among several classes, solved and checked as one study."""
+"""Training a classifier of any number of classes: every binary problem is solved and checked.
+
+The estimators and ``svmopt fit`` both call `fit_multiclass`. Small binary problems are solved by
+SMO on a stored Gram matrix and checked together, which spares each the setup of `solve`. Any that
+is large, or that fails that check, goes to `solve`.
+"""
 
 from __future__ import annotations
 
@@ -11,161 +16,277 @@ import numpy as np
 
 from svmopt.answers.checks import trimmed
 from svmopt.answers.solution import Solution
-from svmopt.data.arrays import Indices, frozen
+from svmopt.data.arrays import Floats, Indices, Matrix, frozen
 from svmopt.data.gram import MAX_GRAM_ROWS, GramMatrix
-from svmopt.data.kernels import RBF, Polynomial
+from svmopt.data.kernels import RBF, Polynomial, Precomputed
 from svmopt.display.progress import progress
 from svmopt.display.words import counted
-from svmopt.errors import NotSeparableError
+from svmopt.errors import NotSeparableError, located, message_of
 from svmopt.kkt.projections import Projections
 from svmopt.kkt.report import Report
-from svmopt.models.machines import Member
+from svmopt.models.machines import Machine, Machines
+from svmopt.models.model import Model
+from svmopt.models.parameters import Parameters
+from svmopt.models.training import Training
 from svmopt.problems.loss import loss_of
 from svmopt.problems.multiclass import REST, MulticlassProblem
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.native import is_native
 from svmopt.solvers.smo import tabulated
+from svmopt.solving import best_answer
 from svmopt.studies.path import located_answer
 from svmopt.studies.workers import Workers
 
-# A lone problem needs only the kernel values of its support vectors. So a whole table pays up to
-# this many rows, times the contests in which each takes part.
+# One problem needs only the kernel values of its support vectors. So a whole Gram matrix pays up
+# to this many rows, times the number of binary problems in which each row takes part.
 _ROWS_PER_USE = 2000
-_ROWS_PER_TASK = 1500  # of all its contests: threads lose on less
-_MOST_TASKS = 16
+# A task gets binary problems of about this many rows in all. With less, threads cost time.
+_ROWS_PER_TASK = 1500
+_MAX_TASKS = 16
 
 
-class Fit(NamedTuple):
-    """A contest's answer, a function that makes its report, and what to say if that fails."""
+class BinaryFit(NamedTuple):
+    """The answer to one binary problem, in the row numbers of the whole data."""
 
-    member: Member
-    report: Callable[[], Report]
-    miss: str = ""
+    machine: Machine
+    report: Callable[[], Report]  # called on demand, since listing a report's rows takes time
+    warning: str = ""  # what to tell the user if the answer misses the tolerance
+    rho: float | None = None  # the margin that a ν-SVM chose
 
-    @staticmethod
-    def of(solution: Solution, report: Report, rows: Indices, miss: str) -> Fit:
-        """Return the fit of a contest that was solved as a problem of its own, on `rows`."""
-        beta = solution.svm.y * solution.alpha
-        member = Member(rows, beta, solution.b, solution.w, solution.is_constant)
-        return Fit(member, partial(report.renumbered, rows), miss)
+
+class MulticlassFit(NamedTuple):
+    """The machines that were trained for `problem`, and the check of each."""
+
+    problem: MulticlassProblem
+    machines: Machines
+    reports: list[Callable[[], Report]]
+    warnings: list[str]  # one for each binary problem that missed the tolerance
+    variables: dict[str, Floats]  # the rho of each machine, for a ν-SVM
+
+    def to_model(self, feature_names: tuple[str, ...] | None, unscaled: Matrix | None) -> Model:
+        """Return the model of a fit of more than two classes. `unscaled` is X before scaling."""
+        problem = self.problem
+        return Model(
+            Parameters(problem.kind, problem.kernel, problem.parameters),
+            replace(self.machines, feature_names=feature_names),
+            Training.of_multiclass(problem, unscaled),
+            self.variables,
+        )
+
+
+def fit_multiclass(
+    problem: MulticlassProblem, solver: str | None, tol: float, workers: Workers
+) -> MulticlassFit:
+    """Solve and check every binary problem, and merge the answers into one set of machines."""
+    variables = {}
+    if problem.nu is None:
+        fits = fit_binary_problems(problem, solver, tol, workers)
+    else:
+        fits = _fit_nu_problems(problem, solver, tol, workers.clock)
+        variables["rho"] = np.array([fit.rho for fit in fits])
+    is_precomputed = isinstance(problem.kernel, Precomputed)
+    machines = Machines.combine(
+        [fit.machine for fit in fits],
+        problem.scheme,
+        kernel=problem.kernel,
+        points=np.arange(len(problem.codes)) if is_precomputed else problem.X,
+        codes=problem.codes,
+        classes=problem.labels,
+        n_features=problem.X.shape[-1],
+    )
+    reports = [fit.report for fit in fits]
+    warnings = [fit.warning for fit in fits if fit.warning]
+    return MulticlassFit(problem, machines, reports, warnings, variables)
 
 
 def fit_binary_problems(
     problem: MulticlassProblem, solver: str | None, tol: float, workers: Workers
-) -> list[Fit]:
-    """Return the answer to each contest. What a shared table leaves unsolved goes to `solve`."""
-    count = len(problem.scheme.class_pairs)
-    fits: dict[int, Fit] = {}
+) -> list[BinaryFit]:
+    """Return the answer to each binary problem of a C-SVM, in the order of its scheme."""
+    count = len(problem.scheme)
+    fits: dict[int, BinaryFit] = {}
     with progress("fit") as advance:
-        done: list[int] = []
+        finished: list[int] = []  # a list, because appending to it is safe in threads
 
-        def note(more: int = 1) -> None:
-            done.append(more)
-            advance(sum(done) / count, f"{sum(done):,} of {counted(count, 'contest')}")
+        def count_finished(more: int = 1) -> None:
+            """Move the progress bar on by so many binary problems."""
+            finished.append(more)
+            done = sum(finished)
+            advance(done / count, f"{done:,} of {counted(count, 'contest')}")
 
         if is_native(solver) and tabulated.suits(problem.C, problem.p, problem.penalty):
-            fits = _on_tables(problem, tol, workers, note)
-        if left := [_Contest(problem, k, solver, tol) for k in range(count) if k not in fits]:
+            fits = _fit_on_gram_matrices(problem, tol, workers, count_finished)
+        tasks = [_BinaryTask(problem, k, solver, tol) for k in range(count) if k not in fits]
+        if tasks:
             are_light = problem.kernel is None and is_native(solver)
-            tasks = workers.finish(left, are_light, note)
-            fits |= {task.number: task.fit for task in tasks if task.fit}
+            for task in workers.finish(tasks, are_light, count_finished):
+                if task.fit is not None:
+                    fits[task.number] = task.fit
     return [fits[k] for k in range(count)]
 
 
-def _on_tables(
-    problem: MulticlassProblem, tol: float, workers: Workers, note: Callable[[int], None]
-) -> dict[int, Fit]:
-    """Return the answers that pass, from one table if it fits, and else from one for each pair."""
-    scheme, clock = problem.scheme, workers.clock.part()
+def _checked_fit(solution: Solution, tol: float, rows: Indices, warning: str) -> BinaryFit:
+    """Check the solution of a binary problem on `rows`, and return it as a `BinaryFit`."""
+    rho = getattr(solution, "rho", None)
+    solution, report = trimmed(solution, tol)
+    beta = solution.svm.y * solution.alpha
+    machine = Machine(rows, beta, solution.b, solution.w, solution.is_constant)
+    return BinaryFit(machine, partial(report.renumbered, rows), warning, rho)
+
+
+def _fit_on_gram_matrices(
+    problem: MulticlassProblem, tol: float, workers: Workers, on_finished: Callable[[int], None]
+) -> dict[int, BinaryFit]:
+    """Solve the small binary problems by SMO, and return the answers that pass, by number.
+
+    They share one Gram matrix if that pays, and otherwise each has its own. `on_finished` is told
+    how many each task has solved.
+    """
     if not isinstance(problem.kernel, RBF | Polynomial | None):
-        return {}  # a matrix or a function of the user's is tested for each contest
-    sizes = np.bincount(problem.codes + 1)[1:].tolist()
-    n, most = sum(sizes), MAX_GRAM_ROWS if problem.kernel else tabulated.MOST_LINEAR_ROWS
-    rows = [n if j == REST else sizes[i] + sizes[j] for i, j in scheme.class_pairs]
-    chosen = [k for k, m in enumerate(rows) if m <= most]
-    work = sum(rows[k] for k in chosen)
-    if n <= min(MAX_GRAM_ROWS, _ROWS_PER_USE * work / n):
-        shared = _Classes(problem, range(scheme.size))
-        count = min(1 + work // _ROWS_PER_TASK, _MOST_TASKS, len(chosen))
-        chosen.sort(key=rows.__getitem__, reverse=True)
-        tasks = [partial(shared.fits, chosen[k::count], tol, clock) for k in range(count)]
+        return {}  # `solve` tests a user's kernel for semidefiniteness in each binary problem
+    clock = workers.clock.part()
+    class_sizes = np.bincount(problem.codes + 1)[1:].tolist()
+    n = sum(class_sizes)
+    sizes = [
+        n if j == REST else class_sizes[i] + class_sizes[j] for i, j in problem.scheme.class_pairs
+    ]
+    max_rows = MAX_GRAM_ROWS if problem.kernel else tabulated.MOST_LINEAR_ROWS
+    small = [k for k, size in enumerate(sizes) if size <= max_rows]
+    total_rows = sum(sizes[k] for k in small)
+    uses_per_row = total_rows / n
+    if n <= min(MAX_GRAM_ROWS, _ROWS_PER_USE * uses_per_row):
+        shared = _SharedGram(problem, range(problem.scheme.size))
+        count = min(1 + total_rows // _ROWS_PER_TASK, _MAX_TASKS, len(small))
+        small.sort(key=lambda k: sizes[k], reverse=True)  # so that the tasks get equal work
+        tasks = [partial(shared.fit, small[task::count], tol, clock) for task in range(count)]
     else:
-        chosen = [k for k in chosen if rows[k] <= _ROWS_PER_USE]
-        tasks = [partial(_on_own_table, problem, k, tol, clock) for k in chosen]
-    results = workers.run(tasks, True, lambda found: note(len(found)))
-    return {k: fit for found in results for k, fit in found.items()}
+        small = [k for k in small if sizes[k] <= _ROWS_PER_USE]
+        tasks = [partial(_fit_on_own_gram_matrix, problem, k, tol, clock) for k in small]
+    results = workers.run(tasks, True, lambda fits: on_finished(len(fits)))
+    return {k: fit for fits in results for k, fit in fits.items()}
 
 
-def _on_own_table(
-    problem: MulticlassProblem, contest: int, tol: float, clock: Clock
-) -> dict[int, Fit]:
-    classes = sorted(problem.scheme.class_pairs[contest])
-    return {} if clock.expired else _Classes(problem, classes).fits([contest], tol, clock)
+def _fit_on_own_gram_matrix(
+    problem: MulticlassProblem, k: int, tol: float, clock: Clock
+) -> dict[int, BinaryFit]:
+    """Solve binary problem k on the Gram matrix of its rows. Return ``{k: fit}`` if it passes."""
+    if clock.expired:
+        return {}
+    classes = sorted(problem.scheme.class_pairs[k])
+    return _SharedGram(problem, classes).fit([k], tol, clock)
 
 
-class _Classes:
-    """The table of some classes' rows, a class at a time, so that a pair reads two spans of it."""
+class _SharedGram:
+    """The Gram matrix of the rows of some classes, on which their binary problems are solved.
+
+    Its rows are sorted by class, so that a pair of classes reads two contiguous spans.
+    """
 
     def __init__(self, problem: MulticlassProblem, classes: Sequence[int]) -> None:
-        rows = [np.flatnonzero(problem.codes == i) for i in classes]
-        self.problem, self.order = problem, np.concatenate(rows)
-        self.table = GramMatrix.of(problem.kernel, problem.X[self.order])
-        self.codes, self.weights = problem.codes[self.order], problem.weights[self.order]
+        self.problem = problem
+        self.rows = np.concatenate([np.flatnonzero(problem.codes == i) for i in classes])
+        self.gram = GramMatrix.of(problem.kernel, problem.X[self.rows])
+        self.codes = problem.codes[self.rows]
+        self.weights = problem.weights[self.rows]
 
-    def fits(self, contests: Sequence[int], tol: float, clock: Clock) -> dict[int, Fit]:
-        """Solve these contests, check them all at once, and return those that pass."""
-        problem, ascents = self.problem, [self._solved(k, tol, clock) for k in contests]
-        parts = zip(*((a.index, a.y, a.beta, a.products) for a in ascents), strict=True)
-        index, y, beta, products = map(np.concatenate, parts)
-        starts = np.cumsum([0, *(len(a.y) for a in ascents[:-1])])
-        b = np.array([a.b for a in ascents]) if problem.intercept else None
+    def fit(self, numbers: Sequence[int], tol: float, clock: Clock) -> dict[int, BinaryFit]:
+        """Solve the binary problems of these numbers, and return the answers that pass a check."""
+        problem = self.problem
+        runs = [self._run_smo(k, tol, clock) for k in numbers]
+
+        # One vectorised check covers them all, with their rows end to end.
+        index = np.concatenate([run.index for run in runs])
+        y = np.concatenate([run.y for run in runs])
+        beta = np.concatenate([run.beta for run in runs])
+        products = np.concatenate([run.products for run in runs])
+        starts = np.cumsum([0, *(len(run.y) for run in runs[:-1])])
+        b = np.array([run.b for run in runs]) if problem.intercept else None
         loss = loss_of(problem.C, self.weights[index], problem.p)
-        check, fits = Projections(y, loss, y * beta, products, b, starts), {}
-        for k in np.flatnonzero(check.passes(tol, self.table.lengths[index])).tolist():
-            a, rows = ascents[k], self.order[ascents[k].index]
-            w = None if problem.kernel else self.table.coef(a.index, a.beta)
-            report = partial(_projected_report, check, k, tol, rows)
-            fits[contests[k]] = Fit(Member(rows, a.beta, a.b, w), report)
+        check = Projections(y, loss, y * beta, products, b, starts)
+
+        fits = {}
+        for place in np.flatnonzero(check.passes(tol, self.gram.lengths[index])).tolist():
+            run = runs[place]
+            rows = self.rows[run.index]
+            w = None if problem.kernel else self.gram.coef(run.index, run.beta)
+            report = partial(_report_of_batch, check, place, tol, rows)
+            fits[numbers[place]] = BinaryFit(Machine(rows, run.beta, run.b, w), report)
         return fits
 
-    def _solved(self, contest: int, tol: float, clock: Clock) -> tabulated.GramSMO:
-        problem, y = self.problem, self.problem.scheme.sides(contest, self.codes)
-        index = y.nonzero()[0]
+    def _run_smo(self, k: int, tol: float, clock: Clock) -> tabulated.GramSMO:
+        """Run SMO on binary problem k, and return the solver, which holds the answer."""
+        problem = self.problem
+        y = problem.scheme.sides(k, self.codes)
+        index = np.flatnonzero(y)
         loss = loss_of(problem.C, self.weights[index], problem.p)
-        ascent = tabulated.GramSMO(self.table, index, y[index], loss, problem.intercept)
-        ascent.solve(tabulated.GOAL * tol, clock)
-        return ascent
+        smo = tabulated.GramSMO(self.gram, index, y[index], loss, problem.intercept)
+        smo.solve(tabulated.GOAL * tol, clock)
+        return smo
 
 
-def _projected_report(check: Projections, k: int, tol: float, rows: Indices) -> Report:
-    return check.report(k, tol).renumbered(rows)
+def _report_of_batch(check: Projections, place: int, tol: float, rows: Indices) -> Report:
+    """Return the report of one answer in a batch check, with its rows renumbered as `rows`."""
+    return check.report(place, tol).renumbered(rows)
 
 
 @dataclass(frozen=True, eq=False)
-class _Contest:
-    """A contest as a problem of its own, and its best answer so far."""
+class _BinaryTask:
+    """A binary problem for `solve`, and its best answer so far. `Workers.finish` runs it."""
 
     problem: MulticlassProblem
     number: int
     solver: str | None
     tol: float
-    fit: Fit | None = None
+    fit: BinaryFit | None = None
     is_done: bool = False
 
-    def resumed(self, clock: Clock) -> _Contest:
-        problem, (rows, svm), start = self.problem, self.problem.svm(self.number), None
-        if self.fit:
-            _, beta, b, w, _ = self.fit.member
-            start = Solution(svm, alpha=abs(beta), b=b, w=w)
-        place = problem.name(self.number)
+    def resumed(self, clock: Clock) -> _BinaryTask:
+        """Solve on from the best answer until `clock` expires, and return the updated task."""
+        rows, svm = self.problem.binary_problem(self.number)
+        start = None
+        if self.fit is not None:
+            machine = self.fit.machine
+            start = Solution(svm, alpha=abs(machine.beta), b=machine.b, w=machine.w)
+        name = self.problem.name(self.number)
         try:
-            solution, miss = located_answer(svm, self.solver, self.tol, start, place, clock)
+            solution, warning = located_answer(svm, self.solver, self.tol, start, name, clock)
         except NotSeparableError as error:
-            witness = np.zeros(len(problem.codes))
+            witness = np.zeros(len(self.problem.codes))
             witness[rows] = error.witness
             error.witness = frozen(witness)
-            error.args = (f"{place}: {error}",)
+            error.args = (f"{name}: {error}",)
             raise
-        solution, report = trimmed(solution, self.tol)
-        fit = Fit.of(solution, report, rows, miss)
-        return replace(self, fit=fit, is_done=not (miss and clock.expired))
+        fit = _checked_fit(solution, self.tol, rows, warning)
+        ran_out_of_time = bool(warning) and clock.expired
+        return replace(self, fit=fit, is_done=not ran_out_of_time)
+
+
+def _fit_nu_problems(
+    problem: MulticlassProblem, solver: str | None, tol: float, clock: Clock
+) -> list[BinaryFit]:
+    """Solve each binary ν-SVM in turn, each with an equal share of the time that is left."""
+    _require_feasible_nu(problem)
+    count = len(problem.scheme)
+    fits = []
+    for k in range(count):
+        rows, svm = problem.binary_problem(k)
+        share = clock.part(clock.remaining / (count - k))
+        solution, warning = best_answer(svm, solver, tol=tol, clock=share)
+        if warning:
+            warning = located(problem.name(k), warning)
+        fits.append(_checked_fit(solution, tol, rows, warning))
+    return fits
+
+
+def _require_feasible_nu(problem: MulticlassProblem) -> None:
+    """Raise ValueError, before anything is solved, if nu is too large for some pair of classes.
+
+    The pair of the lightest and the heaviest class has the tightest limit.
+    """
+    by_weight = np.argsort(np.bincount(problem.codes + 1, problem.weights)[1:]).tolist()
+    first, second = sorted([by_weight[0], by_weight[-1]])
+    k = problem.scheme.class_pairs.index((first, second))
+    try:
+        problem.binary_problem(k)
+    except ValueError as error:
+        raise ValueError(located(problem.name(k), message_of(error))) from None

@@ -90,8 +90,8 @@ def test_coef_is_read_only_and_the_intercept_can_be_moved():
 def test_its_model_knows_the_columns_and_can_be_checked_again():
     frame = pd.DataFrame(X, columns=list("uvw"))
     fitted = SVMRegressor().fit(frame, y)
-    assert np.array_equal(fitted._model.predict(frame[list("wuv")]), fitted.predict(frame))
-    assert verify(Solution.from_model(fitted._model, frame, y))
+    assert np.array_equal(fitted._model().predict(frame[list("wuv")]), fitted.predict(frame))
+    assert verify(Solution.from_model(fitted._model(), frame, y))
 
 
 def test_a_backend_gives_the_same_support():

@@ -46,12 +46,12 @@ def test_several_classes(path, kernel, form, options):
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_two_classes_are_a_file_of_version_1(path, kernel):
+def test_two_classes_are_a_file_of_one_machine(path, kernel):
     data, labels = samples(kernel), np.where(y == 2, "yes", "no")
     fitted = SVMClassifier(kernel=kernel, C=3).fit(data, labels, WEIGHTS)
     pickle.loads(pickle.dumps(fitted)).save(path)
     model = load(path)
-    assert json.loads(path.read_text())["version"] == 1
+    assert len(json.loads(path.read_text())["machines"]) == 1
     assert model.decision_function(data) == pytest.approx(fitted.decision_function(data))
     assert verify(Solution.from_model(model, data, labels))
     svm = SVM(data, labels, C=3, kernel=model.kernel, sample_weight=WEIGHTS)

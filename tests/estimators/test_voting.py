@@ -55,7 +55,7 @@ def test_each_contest_passes_verify_and_its_report_is_that_one(seed, **options):
     model = SVMClassifier(**options).fit(X, y, weights)
     betas = np.zeros((len(model.dual_coef_), len(y)))
     betas[:, model.support_] = model.dual_coef_
-    for k, (i, j) in enumerate(model._tournament.class_pairs):
+    for k, (i, j) in enumerate(model._machines().scheme.class_pairs):
         rows = np.flatnonzero((y == i) | (y == j) | (j < 0))
         beta = betas[i if j < 0 else np.where(y[rows] == i, j - 1, i), rows]
         svm = SVM(
@@ -100,7 +100,7 @@ def test_pair_scores_and_broken_ties_are_those_of_svc(options):
         (multiclass, "MAX_GRAM_ROWS", 50),  # one for each pair
         (multiclass, "_ROWS_PER_TASK", 1),  # threads
         (GramSMO, "_improve", lambda *arguments: False),  # answers that fail their check
-        (machines, "_MANY_ENTRIES", 0),
+        (machines, "_MIN_SPARSE_ENTRIES", 0),
     ],
     ids=lambda change: change[1],
 )

@@ -74,14 +74,21 @@ def test_the_widest_tube_and_the_narrowest(path, tube):
     assert_comes_back(relative("regression", KERNEL).replace(**tube), path)
 
 
-def test_a_plain_svm_is_written_as_the_release_wrote_it(path):
+def test_a_file_of_version_1_is_saved_as_version_2_with_the_same_numbers(path):
     with tarfile.open(FIXTURES / "release-2413e43.tar.xz") as archive:
         files = [archive.extractfile(it).read() for it in archive if it.name.endswith(".json")]
     assert len(files) == 12
     for content in files:
         path.write_bytes(content)
         save(load(path), path)
-        assert path.read_bytes() == content
+        old, new = json.loads(content), json.loads(path.read_text())
+        assert (old["version"], new["version"]) == (1, 2)
+        assert old["problem"].items() <= new["problem"].items()
+        for name in ("classes", "features", "reading", "scaling", "training"):
+            assert new[name] == old[name]
+        (machine,) = new["machines"]
+        assert old["solution"].items() <= machine.items()
+        assert new["support"] | {"alpha": machine["alpha"], "y": machine["y"]} == old["support"]
 
 
 def test_other_targets_or_none_are_refused():

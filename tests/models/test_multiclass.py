@@ -114,7 +114,7 @@ def test_blocks_of_rows_change_no_prediction_and_no_row_number(kernel, layout, m
     model = SVMClassifier(kernel=kernel, C=100).fit(X / 10, y)
     labels, values = model.predict(X), model.decision_function(X)
     monkeypatch.setattr(machines, "_BLOCK_SCORES", 1)
-    monkeypatch.setattr(machines, "_FEWEST_BLOCK_ROWS", 7)
+    monkeypatch.setattr(machines, "_MIN_BLOCK_ROWS", 7)
     assert model.predict(layout(X)).tolist() == labels.tolist()
     assert model.decision_function(layout(X)) == pytest.approx(values)
     with pytest.raises(ValueError, match="row 60 overflows"):

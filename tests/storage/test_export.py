@@ -24,7 +24,7 @@ from svmopt import (
     build_primal,
     solve,
 )
-from svmopt.storage.export import Machine, write_libsvm
+from svmopt.storage.export import LibsvmMachine, write_libsvm
 
 POINTS, LABELS = blobs(90)
 POINTS = np.where(abs(POINTS) < 0.3, 0, POINTS + 1)
@@ -144,7 +144,7 @@ def test_several_classes_share_their_support_vectors(path, kernel):
         pair = SVM(rows, codes == j, kernel=kernel, sample_weight=np.isin(codes, (i, j)))
         solution = solve(pair, tol=1e-9)
         weights = solution.alpha * pair.y if kernel else solution.w
-        machines.append(Machine(weights, solution.b, np.arange(60)))
+        machines.append(LibsvmMachine(weights, solution.b, np.arange(60)))
         scores.append(solution.decision_function(new))
         votes[np.arange(len(new)), np.where(scores[-1] > 0, j, i)] += 1
     write_libsvm(path, "c_svc", kernel, classes, machines, rows)
@@ -158,7 +158,7 @@ def test_several_classes_share_their_support_vectors(path, kernel):
 
 @pytest.mark.parametrize("intercepts", [(0, 0, 0), (1, -1, 1), (-1, 1, -1)])
 def test_scores_of_zero_and_tied_votes_go_to_the_earliest_class(path, intercepts):
-    machines = [Machine(np.zeros(3), b) for b in intercepts]
+    machines = [LibsvmMachine(np.zeros(3), b) for b in intercepts]
     write_libsvm(path, "c_svc", None, np.array([4, 5, 6]), machines)
     assert set(predictions(path, NEW)[0]) == {4}
 

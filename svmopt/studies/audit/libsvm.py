@@ -14,7 +14,7 @@ from svmopt.data.kernels import Precomputed
 from svmopt.data.precomputed import require_square
 from svmopt.data.rows import first_duplicates
 from svmopt.errors import Message, Remedy
-from svmopt.models.model import not_trained_on
+from svmopt.models.training import not_trained_on
 from svmopt.storage.libsvm import ModelFile
 from svmopt.storage.serials import bad_serials, is_kernel_matrix, unnumbered
 from svmopt.studies.audit.machines import choose_machines

@@ -15,7 +15,7 @@ from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Indices, Matrix, dense
 from svmopt.data.kernels import Kernel, named_kernel, scale_gamma
 from svmopt.display.words import listing, short_refusals
-from svmopt.models.model import not_trained_on
+from svmopt.models.training import not_trained_on
 from svmopt.storage.liblinear import Objective
 from svmopt.studies.audit.liblinear import linear_candidate
 from svmopt.studies.audit.machines import AgainstRest, Machine, Pair, Sole, choose_machines

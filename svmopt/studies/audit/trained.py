@@ -14,7 +14,7 @@ from svmopt.data import inputs
 from svmopt.data.arrays import EPSILON, Floats, Mask, squared_norms
 from svmopt.data.kernels import RBF
 from svmopt.errors import Message, Remedy
-from svmopt.models.model import not_trained_on
+from svmopt.models.training import not_trained_on
 from svmopt.problems.classification import SVM, NuSVM, OneClassSVM
 from svmopt.problems.point import Point
 from svmopt.problems.regression import SVR

@@ -1,4 +1,4 @@
-"""The errors and the warning that svmopt adds to Python's own, and the parts of a message."""
+"""svmopt's exceptions and its warning, and messages that separate the cause from the advice."""
 
 from enum import Enum
 from typing import Any, Self
@@ -21,13 +21,16 @@ class AccuracyWarning(UserWarning):
 
 @public
 class RowError(ValueError):
-    """A fault in one row. Its arguments are the text before the row's number, it, and the rest."""
+    """An error in one row of the data.
+
+    Its three arguments are the text before the row's index, the index, and the text after it.
+    """
 
     def __str__(self) -> str:
         return "{}{}{}".format(*self.args)
 
     def moved(self, start: int) -> Self:
-        """Return this fault of a chunk as one of the whole, in which the chunk is at `start`."""
+        """Return this error with `start` added to its row index, for a chunk that begins there."""
         before, row, after = self.args
         return type(self)(before, start + row, after)
 
@@ -50,19 +53,20 @@ class NotSeparableError(ValueError):
     """
 
     def __init__(self, witness: NDArray[np.float64], margin_bound: float) -> None:
-        self.witness, self.margin_bound = witness, margin_bound
+        self.witness = witness
+        self.margin_bound = margin_bound
         super().__init__(
             "The classes are not separable, so no hard margin exists: weighted averages of "
             f"{np.count_nonzero(witness)} rows (see .witness) take both classes to one point, "
             f"which bounds every margin by {margin_bound:.3g}. Use a finite C."
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.witness, self.margin_bound)
 
 
 class Remedy(Enum):
-    """A way out that depends on the interface, as Python's users read it."""
+    """The advice that ends a message, worded for Python. The command line has its own wording."""
 
     ABLE_SOLVER = "Use solver={solvers}."
     BALANCE = "Try weights that balance the classes, a kernel, or other features."
@@ -85,7 +89,7 @@ class Remedy(Enum):
 
 @public
 class Message(str):
-    """The text of an error or a warning, in parts, so that another interface can word its own.
+    """The text of an error or a warning: a string that also keeps its cause and remedy apart.
 
     >>> message = Message("Class 1 has 3 rows.", Remedy.FEWER_FOLDS, {"folds": 3})
     >>> message
@@ -102,21 +106,23 @@ class Message(str):
         if isinstance(remedy, str):  # a pickle holds the remedy's name
             remedy = Remedy[remedy]
         self = super().__new__(cls, f"{cause} {remedy.value.format_map(facts or {})}")
-        self.cause, self.remedy, self.facts = cause, remedy, facts or {}
+        self.cause = cause
+        self.remedy = remedy
+        self.facts = facts or {}
         return self
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.cause, self.remedy.name, self.facts)
 
 
 def message_of(error: BaseException | str) -> str:
-    """Return an error's text, which is a `Message` if it was raised with one."""
+    """Return the text of an error: the `Message` it was raised with, or else ``str(error)``."""
     first = error.args[0] if isinstance(error, BaseException) and error.args else error
     return first if isinstance(first, Message) else str(error)
 
 
 def located(place: str, text: str) -> str:
-    """Return ``place: text``, which is a `Message` if `text` is one."""
+    """Return ``place: text``. If `text` is a `Message`, so is the result, with the same remedy."""
     if isinstance(text, Message):
         return Message(f"{place}: {text.cause}", text.remedy, text.facts)
     return f"{place}: {text}"

@@ -55,7 +55,7 @@ def find_separator(svm: SVM, solve: Solve) -> Answer:
     SolverError
         If neither a hyperplane nor a witness is found.
     """
-    centre = arrays.offset(svm.X, np.arange(len(svm.y)))
+    centre = arrays.distant_centre(svm.X, np.arange(len(svm.y)))
     scale = _typical_sizes(arrays.shifted(svm.X, centre))
     transform = sparse.diags_array(1 / scale)
     failure: Exception | None = None
@@ -95,7 +95,7 @@ def fewest_violations(svm: SVM, bound: float, solve: Solve) -> Answer:
     Where the box allows very large scores, a solver's tolerance can hide violations. A smaller box
     is then searched too, and its hyperplane is returned if it has fewer.
     """
-    centre = arrays.offset(svm.X, np.arange(len(svm.y)))
+    centre = arrays.distant_centre(svm.X, np.arange(len(svm.y)))
     low, high = arrays.column_range(svm.X)
     scale = power_of_two(np.maximum(high - centre, centre - low))
     limits = bound * scale

@@ -1,1 +1,1 @@
-"""Checked input, kernels, and the samples behind a few products."""
+"""The training data: input checks, kernels, and products with dense, sparse or Dask matrices."""

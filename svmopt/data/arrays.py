@@ -19,26 +19,27 @@ Matrix: TypeAlias = Any  # a C-ordered float64 ndarray, or a canonical float64 c
 
 EPSILON = float(np.finfo(np.float64).eps)
 
-_BLOCK = 2**16  # entries of each temporary, so that a formula's dozen stay near the cache
+_BLOCK = 2**16  # entries of a temporary array, so that a dozen of them fit in the cache
 
 _T = TypeVar("_T")
+_Scale = TypeVar("_Scale", float, Floats)
 
 
 def frozen(value: _T) -> _T:
-    """Make an array or a CSR matrix read-only, in place. Anything else passes through."""
+    """Make an array or a CSR matrix read-only and return it. Other values are returned as is."""
     parts: Any = value
     if isinstance(value, np.ndarray):
         value.setflags(write=False)
-    elif hasattr(value, "indptr"):  # far quicker than asking SciPy, and every value passes here
+    elif hasattr(value, "indptr"):  # much faster than sparse.issparse, and this is called often
         for part in (parts.data, parts.indices, parts.indptr):
             part.setflags(write=False)
     return value
 
 
 class cached_property(functools.cached_property[_T]):
-    """The standard one, less the lock that Python 3.11 shares among all instances.
+    """`functools.cached_property` without the lock that Python 3.11 shares among all instances.
 
-    That lock makes threads wait for each other's values, and a forked child wait for ever.
+    That lock makes threads wait for each other's values, and can deadlock a forked child.
     """
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
@@ -48,9 +49,10 @@ class cached_property(functools.cached_property[_T]):
 
 
 class Immutable:
-    """A value whose attributes and arrays cannot change, in a copy or a pickle too."""
+    """A base class whose attributes and arrays are read-only, also after copying or pickling."""
 
-    def _fill(self, **attributes: Any) -> None:
+    def _fill(self, **attributes: object) -> None:
+        """Set attributes during construction, and make their arrays read-only."""
         self.__dict__.update({name: frozen(value) for name, value in attributes.items()})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -64,19 +66,24 @@ class Immutable:
 
 
 def blocks(n: int) -> list[slice]:
-    """Return the parts in which to work through vectors of length n."""
+    """Return slices that split a vector of length n into blocks that fit in the cache."""
     return slices(n, _BLOCK)
 
 
 def in_blocks(formula: Callable[[slice], _T], n: int) -> _T:
-    """Return ``formula(slice(n))``, one vector or several, without temporaries of that length."""
+    """Evaluate an elementwise formula on n rows, one block of rows at a time, to save memory.
+
+    `formula` takes a slice of the rows and returns a vector or a tuple of vectors. The result
+    equals ``formula(slice(n))``.
+    """
     if n <= _BLOCK:
         return formula(slice(n))
     wholes: Any = ()
     for at in blocks(n):
         found = formula(at)
         parts: Any = found if isinstance(found, tuple) else (found,)
-        wholes = wholes or tuple(np.empty(n, part.dtype) for part in parts)
+        if not wholes:
+            wholes = tuple(np.empty(n, part.dtype) for part in parts)
         for whole, part in zip(wholes, parts, strict=True):
             whole[at] = part
     return wholes if isinstance(found, tuple) else wholes[0]
@@ -90,7 +97,8 @@ def dense(X: Matrix) -> Floats:
 def are_equal(X: Matrix, Z: Matrix) -> bool:
     """Return whether two arrays of one shape hold the same numbers, however each is stored."""
     if sparse.issparse(X) != sparse.issparse(Z):
-        X, Z = sparse.csr_array(X), sparse.csr_array(Z)
+        X = sparse.csr_array(X)
+        Z = sparse.csr_array(Z)
     if X is not Z and X.dtype == object:  # its items may be arrays themselves
         return all(map(np.array_equal, X.flat, Z.flat))
     return X is Z or not (X != Z).sum()
@@ -122,24 +130,25 @@ def column_range(X: Matrix) -> tuple[Floats, Floats]:
     return dense(X.min(axis=0)).ravel(), dense(X.max(axis=0)).ravel()
 
 
-def offset(X: Matrix, rows: Indices) -> Floats:
-    """Return the centre of each column that lies far from zero on `rows`, and 0 for the rest.
+def distant_centre(X: Matrix, rows: Indices) -> Floats:
+    """Return the midpoint of each column of ``X[rows]`` that is far from zero, and 0 for the rest.
 
-    "Far" is sixteen times the column's range. Subtracting the centre from such a column is exact
-    (Sterbenz's lemma) and cannot fill in a sparse matrix, since the column has no zeros.
+    A column is far from zero if its values exceed sixteen times its range. Subtracting the midpoint
+    from such a column is exact (Sterbenz's lemma), and cannot fill in a sparse matrix, since the
+    column has no zeros.
     """
     centre = np.zeros(X.shape[1])
     # A few rows rule out nearly every column, so most data is never scanned.
     columns = np.flatnonzero(dense(X[rows[:1]]))
     sample = dense(X[rows[:: 1 + len(rows) // 32]][:, columns])
-    columns = columns[far_centre(*column_range(sample)) != 0]
+    columns = columns[distant_centre_of_ranges(*column_range(sample)) != 0]
     if columns.size:
-        centre[columns] = far_centre(*column_range(take_rows(X[:, columns], rows)))
+        centre[columns] = distant_centre_of_ranges(*column_range(take_rows(X[:, columns], rows)))
     return centre
 
 
-def far_centre(low: Floats, high: Floats) -> Floats:
-    """Return the `offset` of columns whose ranges are known."""
+def distant_centre_of_ranges(low: Floats, high: Floats) -> Floats:
+    """Return the midpoint of each range [low, high] that is far from zero, and 0 for the rest."""
     is_far = 16 * (high - low) < np.minimum(abs(low), abs(high))
     return np.where(is_far, low + (high - low) / 2, 0)
 
@@ -154,17 +163,20 @@ def shifted(X: Matrix, centre: Floats) -> Matrix:
 
 
 def shifted_to_first(X: Matrix) -> Matrix:
-    """Return a dense X less its first row, and a sparse X, which that would fill in, as it is."""
+    """Return a dense X with its first row subtracted from every row. A sparse X is unchanged."""
     return X if sparse.issparse(X) else X - X[0]
 
 
 def without_empty_columns(X: Matrix) -> Matrix:
-    """Return a sparse X less the columns that store nothing, and a dense X as it is."""
+    """Return a sparse X without the columns that store no entry. A dense X is unchanged."""
     return X[:, np.union1d(X.indices, [0])] if sparse.issparse(X) else X
 
 
 def stacked(X: Matrix, Z: Matrix) -> Matrix:
-    """Return the rows of X and then those of Z: dense if X is, unless that doubles its size."""
+    """Return the rows of X followed by the rows of Z.
+
+    The result is dense if X is dense, unless Z is sparse and has more rows than X.
+    """
     if sparse.issparse(X) or (sparse.issparse(Z) and Z.shape[0] > len(X)):
         return sparse.vstack([sparse.csr_array(X), sparse.csr_array(Z)], format="csr")
     return np.vstack([X, dense(Z)])
@@ -176,6 +188,6 @@ def score_at(point: Floats, w: Floats, b: float) -> float:
     return float(sum(terms, Fraction(b)))
 
 
-def power_of_two(value: Any) -> Any:
+def power_of_two(value: _Scale) -> _Scale:
     """Return the power of two nearest to each positive value, and 1 for zero."""
     return np.exp2(np.round(np.log2(np.where(value > 0, value, 1.0))))

@@ -1,11 +1,14 @@
-"""Kernel matrices, evaluated a cache-sized tile at a time and never held whole unless asked."""
+"""Kernel matrices: evaluated one cache-sized tile at a time, or stored whole for a study.
+
+A tile is a band of the rows of X against a panel of the rows of Z.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -29,34 +32,43 @@ from svmopt.errors import Message, Remedy
 #: The most rows for which svmopt forms a dense kernel matrix (800 MB).
 MAX_DENSE_ROWS = 10_000
 
+_Piece = TypeVar("_Piece")
 _Bands: TypeAlias = Callable[[slice], Callable[[int], Floats]]
 
-_TILE_ENTRIES, _PANEL_WIDTH, _BAND_HEIGHT = 2**17, 512, 256
+_TILE_ENTRIES = 2**17
+_PANEL_WIDTH = 512
+_BAND_HEIGHT = 256
 _NARROW = 12  # BLAS is slow on products with fewer features than this
-# Sparse landmarks are stored densely while that takes no more entries than this (128 MB).
+# A sparse Z is stored densely while that takes no more entries than this (128 MB).
 _DENSE_ENTRIES = 2**24
-# |x|² + |z|² - 2 x·z loses gamma |x|² roundings of the exponent. Past these values of it, single
-# precision gives way to double, and double to summing the squared differences.
-_SINGLE_REACH, _DOUBLE_REACH = 2.0**8, 2.0**12
+# Computing |x - z|² as |x|² + |z|² - 2 x·z costs the exponent about gamma |x|² roundings. Above
+# the first of these values of gamma |x|², double precision is used, and above the second, x - z.
+_MAX_SINGLE_EXPONENT = 2.0**8
+_MAX_DOUBLE_EXPONENT = 2.0**12
 
 
 class KernelMatrix:
-    """The function ``X -> k(X, Z)`` for fixed landmarks Z (see `kernels.support_vectors`).
+    """The kernel matrix ``k(X, Z)`` as a function of X, for fixed support vectors Z.
 
-    With ``single=True`` an RBF kernel is evaluated in single precision, if the data allows it.
+    Z is as `kernels.support_vectors` returns it. With ``single=True`` an RBF kernel is evaluated in
+    single precision, if the data allows it. `width` is the number of columns of a tile.
     """
 
     def __init__(
         self, kernel: Kernel, Z: Matrix, *, single: bool = False, width: int | None = None
     ) -> None:
-        self.kernel, self.Z, self.width = kernel, Z, width or _PANEL_WIDTH
+        self.kernel = kernel
+        self.Z = Z
+        self.width = width or _PANEL_WIDTH
         self.panels = slices(Z.shape[0], self.width)
-        self.dtype: Any = np.float64
+        self.dtype: type[np.floating] = np.float64
         self.centre: Floats | None = None
         self.half_norms = np.zeros(0)
-        self.by_differences = self.is_sparse = self.is_wide = False
+        self.by_differences = False  # whether RBF distances are computed from x - z
+        self.is_sparse = False
+        self.is_wide = False  # whether a sparse Z is too large to store densely
         # A user's function need not be safe in threads.
-        self.map: Any = _serial_map if callable(kernel) else parallel_map
+        self.map: Callable[..., object] = _serial_map if callable(kernel) else parallel_map
         if isinstance(kernel, Precomputed) or callable(kernel) or not self.panels:
             return
 
@@ -73,9 +85,9 @@ class KernelMatrix:
                 self.centre = Z.mean(axis=0)
                 Z = Z - self.centre
             norms = squared_norms(Z)
-            reach = kernel.gamma * norms.max()
-            self.by_differences = reach > _DOUBLE_REACH
-            if single and reach <= _SINGLE_REACH and 1e-20 < kernel.gamma < 1e20:
+            exponent = kernel.gamma * norms.max()
+            self.by_differences = exponent > _MAX_DOUBLE_EXPONENT
+            if single and exponent <= _MAX_SINGLE_EXPONENT and 1e-20 < kernel.gamma < 1e20:
                 self.dtype = np.float32
             self.half_norms = (norms / 2).astype(self.dtype)
         if self.is_wide:
@@ -90,6 +102,7 @@ class KernelMatrix:
         v = v.astype(self.dtype, copy=False)
 
         def add(rows: slice, columns: slice, tile: Floats) -> None:
+            """Add one tile's part of the product to the result."""
             with np.errstate(over="ignore", invalid="ignore"):  # callers check for overflow
                 result[rows] += tile @ v[columns]
 
@@ -101,6 +114,7 @@ class KernelMatrix:
         result = np.empty((X.shape[0], self.Z.shape[0]), self.dtype)
 
         def store(rows: slice, columns: slice, tile: Floats) -> None:
+            """Copy one tile into the result."""
             result[rows, columns] = tile
 
         self.visit(X, store)
@@ -116,6 +130,7 @@ class KernelMatrix:
         height = max(1, _TILE_ENTRIES // min(self.Z.shape[0], self.width))
 
         def visit_band(band: _Bands, offset: int, rows: slice) -> None:
+            """Pass every tile of one band of rows to `use`. The rows count from `offset` in X."""
             tile_at = band(rows)
             for k, columns in enumerate(self.panels):
                 use(slice(offset + rows.start, offset + rows.stop), columns, tile_at(k))
@@ -130,18 +145,25 @@ class KernelMatrix:
             self.map(partial(visit_band, band, chunk.start), bands)
 
     def visit_panels(self, X: Matrix, use: Callable[[slice, slice, Floats], None]) -> None:
-        """Do as `visit` does for an X of few rows, but one thread sees all of the same columns."""
+        """Call ``use(rows, columns, tile)`` on every tile of ``k(X, Z)``, for an X of few rows.
+
+        One thread sees all the tiles of the same columns.
+        """
         band = self._bands(X)
         bands = [(rows, band(rows)) for rows in slices(X.shape[0], _BAND_HEIGHT)]
 
         def visit_panel(k: int) -> None:
+            """Pass every tile of column panel k to `use`."""
             for rows, tile_at in bands:
                 use(rows, self.panels[k], tile_at(k))
 
         self.map(visit_panel, range(len(self.panels)))
 
     def finish(self, tile: Floats, half_norms: Floats, columns: slice) -> None:
-        """Turn inner products into kernel values, in place, given ``|x|² / 2`` for each row."""
+        """Turn a tile of inner products into kernel values, in place.
+
+        `half_norms` is ``|x|² / 2`` for the tile's rows, and `columns` is its slice of Z.
+        """
         kernel = self.kernel
         if isinstance(kernel, RBF):
             _core.gaussian(tile, half_norms, self.half_norms[columns], 2 * kernel.gamma)
@@ -149,7 +171,7 @@ class KernelMatrix:
             _core.polynomial(tile, kernel.gamma, kernel.coef0, kernel.degree)
 
     def _bands(self, X: Matrix) -> _Bands:
-        """Return the map from a band of the rows of X, and then a panel's number, to their tile."""
+        """Return a function f such that ``f(rows)(k)`` is the tile ``k(X[rows], Z[panels[k]])``."""
         kernel = self.kernel
         if isinstance(kernel, Precomputed):
             X = dense(X)
@@ -157,7 +179,9 @@ class KernelMatrix:
         if callable(kernel):
             return lambda rows: lambda k: evaluate(kernel, X[rows], self.Z[self.panels[k]])
         if self.by_differences and isinstance(kernel, RBF):
-            Z, panels, gamma = self.Z, self.panels, kernel.gamma
+            Z = self.Z
+            panels = self.panels
+            gamma = kernel.gamma
             return lambda rows: lambda k: _gaussian_by_differences(X[rows], Z[panels[k]], gamma)
 
         if sparse.issparse(X) != self.is_sparse:
@@ -170,9 +194,11 @@ class KernelMatrix:
             flat = flat._replace(columns=np.tile(np.arange(flat.width, dtype=np.int32), len(X)))
 
         def band(rows: slice) -> Callable[[int], Floats]:
+            """Return the function that computes these rows' tile for a given panel number."""
             transpose = flat_rows(X[rows].T.tocsr()) if self.is_wide else None
 
             def tile_at(k: int) -> Floats:
+                """Return the kernel values between this band of rows and panel k of Z."""
                 columns = self.panels[k]
                 tile = np.empty((rows.stop - rows.start, columns.stop - columns.start), self.dtype)
                 if transpose is not None:
@@ -189,17 +215,19 @@ class KernelMatrix:
         return band
 
 
-def _serial_map(work: Callable[[Any], None], pieces: Sequence[Any]) -> None:
+def _serial_map(work: Callable[[_Piece], None], pieces: Sequence[_Piece]) -> None:
+    """Call `work` on each piece in turn, on the calling thread."""
     for piece in pieces:
         work(piece)
 
 
 def _gaussian_by_differences(X: Matrix, Z: Matrix, gamma: float) -> Floats:
-    """Return an RBF tile from ``sum((x - z)**2)``, which is slower and does not cancel."""
+    """Return the RBF matrix ``k(X, Z)`` from ``sum((x - z)**2)``: slow, but without cancelling."""
     from scipy.spatial.distance import cdist
 
     if sparse.issparse(X) or sparse.issparse(Z):
-        X, Z = sparse.csr_array(X), sparse.csr_array(Z)
+        X = sparse.csr_array(X)
+        Z = sparse.csr_array(Z)
         used = np.union1d(X.indices, Z.indices)
         distances = np.zeros((X.shape[0], Z.shape[0]))
         for part in slices(len(used), 1024):
@@ -211,13 +239,18 @@ def _gaussian_by_differences(X: Matrix, Z: Matrix, gamma: float) -> Floats:
 
 
 def require_dense_fits(n: int, what: str, way_out: str | None = None) -> None:
-    """Raise ValueError if a dense n by n matrix is over the limit."""
+    """Raise ValueError if a dense n by n matrix would have more than `MAX_DENSE_ROWS` rows.
+
+    The message says that `what` needs the matrix, and ends with the advice `way_out`.
+    """
     if n > MAX_DENSE_ROWS:
         cause = (
             f"{what} needs a dense {n:,} x {n:,} matrix ({8e-9 * n * n:,.1f} GB), and the limit "
             f"is {MAX_DENSE_ROWS:,} rows."
         )
-        raise ValueError(f"{cause} {way_out}" if way_out else Message(cause, Remedy.NATIVE_SOLVER))
+        if way_out:
+            raise ValueError(f"{cause} {way_out}")
+        raise ValueError(Message(cause, Remedy.NATIVE_SOLVER))
 
 
 def factor(A: Floats) -> Floats:
@@ -233,76 +266,86 @@ def factor(A: Floats) -> Floats:
     return Z * size[:, None]
 
 
-#: The most rows of a table, and the bytes that a study holds in tables at once (512 MB).
+#: The most rows of a `GramMatrix`, and the most bytes that a study holds in them (512 MB).
 MAX_GRAM_ROWS = 8000
 MAX_GRAM_BYTES = 8 * MAX_GRAM_ROWS**2
 _BAND_ENTRIES = 2**16  # the values that are finished at a time, within the L2 cache
 
 
 class GramMatrix:
-    """The kernel matrix K of n samples. For the linear kernel, X is the samples themselves."""
+    """The stored kernel matrix K of n samples, for solving many problems on the same data.
+
+    For the linear kernel, X is the samples themselves, and otherwise it is None.
+    """
 
     def __init__(self, K: Floats, X: Matrix = None) -> None:
-        self.K, self.diagonal = K, K.diagonal().copy()
+        self.K = K
+        self.diagonal = K.diagonal().copy()
         self.lengths = np.sqrt(np.maximum(self.diagonal, 0))
-        self.numbers, self.ones = np.arange(len(K)), np.ones(len(K))
+        self.numbers = np.arange(len(K))
+        self.ones = np.ones(len(K))
         self._rows = (
             None if X is None else DesignMatrix(densified(X), self.numbers, np.zeros((len(K), 0)))
         )
 
     @staticmethod
     def of(kernel: Kernel, X: Matrix) -> GramMatrix:
-        """Return the table of the samples X."""
+        """Compute the whole kernel matrix of the samples X."""
         return GramMatrix(KernelMatrix(kernel, X).block(X), None if kernel else X)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[GramMatrix], tuple[Floats, Matrix]]:
         return GramMatrix, (self.K, self._rows and self._rows.X)
 
     @cached_property
     def diameter(self) -> float:
-        """A bound on the distance between two samples, or between one and the origin."""
+        """An upper bound on the feature-space distance between two samples, or to the origin."""
         return math.sqrt(2 * (self.diagonal.max() - min(self.K.min(), 0)))
 
     def products(self, index: Indices, beta: Floats, at: Indices) -> Floats:
-        """Return ``w @ x`` for the increasing samples `at`, where ``w = sum beta_r x[index_r]``.
+        """Return ``w @ x_i`` for each sample i in `at`, where ``w = sum_r beta[r] x[index[r]]``.
 
-        Where w has coordinates they are used, since K loses twice the digits that they do.
+        `at` must be increasing. For the linear kernel w is formed explicitly, because a product
+        through K loses twice as many digits.
         """
         if self._rows is None:
             return _core.block_times(self.K, index, beta, at)
         return self._rows.take(at).times(self.coef(index, beta))
 
     def coef(self, index: Indices, beta: Floats) -> Floats:
-        """Return that w, for the linear kernel."""
+        """Return ``w = sum_r beta[r] X[index[r]]``. The kernel must be linear."""
         assert self._rows is not None
         return self._rows.combine(index, beta)
 
 
 class GramFamily:
-    """The kernel matrices of X under kernels that differ in gamma alone.
+    """Computes the kernel matrices of X for several kernels that differ only in gamma.
 
-    They are all functions of one matrix of inner products, which is kept if `shares` is true.
+    All are functions of one matrix of inner products, which is cached if `keeps_products` is true.
     """
 
-    def __init__(self, X: Matrix, shares: bool) -> None:
-        self.X, self.shares = X, shares
+    def __init__(self, X: Matrix, keeps_products: bool) -> None:
+        self.X = X
+        self.keeps_products = keeps_products
         self._inner: Floats | None = None
 
     def matrix(self, kernel: Kernel) -> Floats:
         """Return ``k(X, X)``."""
-        K, n = KernelMatrix(kernel, self.X), self.X.shape[0]
-        if not self.shares or K.by_differences:
+        K = KernelMatrix(kernel, self.X)
+        n = self.X.shape[0]
+        if not self.keeps_products or K.by_differences:
             return K.block(self.X)
         if self._inner is None:
             Z = self.X if K.centre is None else shifted(K.Z, K.centre)
             self._inner = KernelMatrix(None, Z).block(Z)
-        inner, result = self._inner, np.empty((n, n))
+        inner = self._inner
+        result = np.empty((n, n))
 
-        def finish(bands: Sequence[slice]) -> None:
+        def fill_bands(bands: Sequence[slice]) -> None:
+            """Compute these bands of rows of the kernel matrix from the cached inner products."""
             for rows in bands:
                 result[rows] = inner[rows]
                 K.finish(result[rows], K.half_norms[rows], slice(None))
 
         bands = slices(n, _BAND_ENTRIES // n)
-        parallel_map(finish, [bands[part] for part in slices(len(bands), 16)])
+        parallel_map(fill_bands, [bands[part] for part in slices(len(bands), 16)])
         return result

@@ -1,4 +1,8 @@
-"""The door: every array and number from a caller is checked and converted here."""
+"""Checks and conversions of the arrays and numbers that a caller passes in.
+
+Data may be an array, a list, a sparse matrix, or a frame of pandas, Polars, Arrow or Dask. It is
+read by its attributes, so that none of those libraries is imported, and is therefore typed as Any.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +10,7 @@ import math
 import re
 import sys
 import warnings
+from collections.abc import Hashable
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -21,12 +26,14 @@ from svmopt.errors import Message, Remedy, RowError
 
 #: The most columns that X may have, since w is dense (2 GiB).
 MAX_FEATURES = 2**28
-# Dask's tasks that deal out a frame's rows, in an order that may differ for each column.
+# The names of Dask's tasks that reorder a frame's rows, in an order that may differ for each
+# column. Dask does not document them, but nothing that it documents shows a pending shuffle: a
+# join renumbers its rows, so even the index looks the same in any order.
 _SHUFFLES = re.compile("(disk|task|p2p)shuffle|hashjoin")
 
 
-def as_number(value: Any, name: str) -> float:
-    """Return `value` as a float, which may be infinite and is not NaN."""
+def as_number(value: object, name: str) -> float:
+    """Return the argument `name` as a float, which may be infinite. Raise if it is NaN."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
     if not isinstance(value, Real | Decimal) or isinstance(value, bool):
@@ -42,7 +49,7 @@ def as_number(value: Any, name: str) -> float:
     return number
 
 
-def as_positive(value: Any, name: str) -> float:
+def as_positive(value: object, name: str) -> float:
     """Return `value` as a finite float above zero."""
     number = as_number(value, name)
     if not 0 < number < math.inf:
@@ -50,7 +57,7 @@ def as_positive(value: Any, name: str) -> float:
     return number
 
 
-def as_share(value: Any, name: str) -> float:
+def as_share(value: object, name: str) -> float:
     """Return `value` as a float above 0 and at most 1."""
     number = as_number(value, name)
     if not 0 < number <= 1:
@@ -58,15 +65,18 @@ def as_share(value: Any, name: str) -> float:
     return number
 
 
-def as_flag(value: Any, name: str) -> bool:
+def as_flag(value: object, name: str) -> bool:
     """Return `value`, which must be True or False."""
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, not {shown(value)}.")
     return bool(value)
 
 
-def as_C(value: Any, weights: Floats) -> float:
-    """Return `value` as C: from 0 to infinity, and with costs that can be summed."""
+def as_C(value: object, weights: Floats) -> float:
+    """Return `value` as the cost parameter C, from 0 to infinity.
+
+    Raises ValueError if C is negative, or if the sum of C times the sample weights would overflow.
+    """
     C = as_number(value, "C")
     if C < 0:
         raise ValueError(f"C must be at least 0, not {C:g}. Use math.inf for a hard margin.")
@@ -75,8 +85,8 @@ def as_C(value: Any, weights: Floats) -> float:
     return C
 
 
-def as_exponent(value: Any) -> float:
-    """Return `value` as the exponent p of slack: finite, and at least 1."""
+def as_exponent(value: object) -> float:
+    """Return `value` as the exponent p of the loss ``xi**p``. It must be finite and at least 1."""
     p = as_number(value, "p")
     if p == math.inf:
         raise ValueError(
@@ -91,7 +101,7 @@ def as_exponent(value: Any) -> float:
     return p
 
 
-def is_dask(X: Any) -> bool:
+def is_dask(X: object) -> bool:
     """Return whether X is a Dask array, frame or series, without importing Dask."""
     return hasattr(type(X), "__dask_graph__") and hasattr(type(X), "to_delayed")
 
@@ -109,20 +119,23 @@ def select_columns(X: Any, names: tuple[str, ...]) -> Any:
 
 
 def require_no_dates(X: Any) -> None:
-    """Refuse a data frame with dates or durations, which Polars and Arrow turn into raw ticks."""
+    """Raise ValueError if a data frame has a column of dates, times or durations.
+
+    Polars and Arrow would silently convert them to counts of clock ticks.
+    """
     names = _column_names(X)
     for j, dtype in enumerate(_column_types(X)):
         if str(dtype).lower().startswith(("date", "time", "duration")):
             raise ValueError(
-                f"X is not numeric in {_column(j, names)}, which holds dates or times. Convert it "
-                "to a number, such as the days since a fixed date, or drop it."
+                f"X is not numeric in {_describe_column(j, names)}, which holds dates or times. "
+                "Convert it to a number, such as the days since a fixed date, or drop it."
             )
 
 
 def require_same_order(X: Any, **columns: Any) -> None:
-    """Refuse Dask data whose rows may not line up with those of the labels or the weights.
+    """Raise ValueError if the rows of a Dask X may not line up with its labels or weights.
 
-    `columns` are those vectors, by the names that a message should use.
+    `columns` holds those vectors, under the names that the message should use.
     """
     if not any(values is not None for values in columns.values()):
         return
@@ -130,7 +143,8 @@ def require_same_order(X: Any, **columns: Any) -> None:
         _require_fixed_order(values, name)
     for name, values in columns.items():
         if all(is_dask(part) and hasattr(part, "index") for part in (X, values)):
-            ours, theirs = X.index.compute(), values.index.compute()
+            ours = X.index.compute()
+            theirs = values.index.compute()
             if not ours.equals(theirs) and ours.sort_values().equals(theirs.sort_values()):
                 raise ValueError(
                     f"X and {name} have the same index in different orders, so their rows do not "
@@ -139,8 +153,10 @@ def require_same_order(X: Any, **columns: Any) -> None:
 
 
 def _require_fixed_order(values: Any, name: str) -> None:
-    """Refuse a Dask collection with a shuffle that is yet to run. Its order differs each time."""
-    for key, task in values.__dask_graph__().items() if is_dask(values) else ():
+    """Raise ValueError if a Dask collection has a pending shuffle, whose row order can vary."""
+    if not is_dask(values):
+        return
+    for key, task in values.__dask_graph__().items():
         # After persist(), the results of a shuffle keep its name, but are data and not tasks.
         is_pending = isinstance(task, tuple) or hasattr(task, "func")
         if is_pending and _SHUFFLES.search(str(key)):
@@ -151,25 +167,29 @@ def _require_fixed_order(values: Any, name: str) -> None:
 
 
 def _column_names(X: Any) -> tuple[Any, ...]:
-    """Return the names of a data frame's columns. Arrow's ``columns`` are the data themselves."""
+    """Return the column names of a data frame or an Arrow table, or () for other data."""
     return tuple(X.column_names if hasattr(X, "column_names") else getattr(X, "columns", ()))
 
 
 def _column_types(X: Any) -> list[Any]:
+    """Return the column types of a data frame or an Arrow table, or [] for other data."""
     if hasattr(X, "column_names"):
         return list(X.schema.types)
     return list(getattr(X, "dtypes", ())) if _column_names(X) else []
 
 
 def as_matrix(X: Any, *, copy: bool = True) -> Matrix:
-    """Return X as a finite float64 matrix: C-ordered if it is dense, canonical CSR if sparse."""
+    """Return X as a finite float64 matrix: C-ordered if it is dense, canonical CSR if sparse.
+
+    It warns if a data frame has categorical columns with numeric levels.
+    """
     matrix = as_numbers(X, copy=copy)
     warn_of_categories(X)
     return matrix
 
 
 def as_numbers(X: Any, *, copy: bool = True) -> Matrix:
-    """Do as `as_matrix` does, with no warning."""
+    """Return X as a finite float64 matrix, dense or CSR, with no warning about categories."""
     names = _column_names(X)
     require_no_dates(X)
     if hasattr(X, "iloc") and hasattr(X, "to_numpy") and names and _has_only_numbers(X):
@@ -184,8 +204,8 @@ def as_numbers(X: Any, *, copy: bool = True) -> Matrix:
     if X.ndim != 2 and 0 not in X.shape:
         hint = " Use X.reshape(-1, 1) for one feature, or X.reshape(1, -1) for one sample."
         raise ValueError(
-            f"X must have one row a sample and one column a feature, but its shape is {X.shape}."
-            + (hint if X.ndim == 1 else "")
+            "X must have a row for each sample and a column for each feature, but its shape is "
+            f"{X.shape}.{hint if X.ndim == 1 else ''}"
         )
     if X.ndim != 2 or X.shape[1] == 0:
         raise ValueError(f"X is empty: its shape is {X.shape}. It needs rows and columns.")
@@ -207,7 +227,10 @@ def as_numbers(X: Any, *, copy: bool = True) -> Matrix:
 
 
 def as_column(values: Any, name: str, length: int, counted: str) -> NDArray[Any]:
-    """Return `values`, of any type, with shape (length,): one for each of X's `counted`."""
+    """Return `values`, of any dtype, as an array of shape (length,), or raise ValueError.
+
+    For the message, `name` is the argument's name and `counted` is "rows" or "columns" of X.
+    """
     _require_fixed_order(values, name)
     array = _as_array(values, name)
     if array.ndim == 2 and 1 in array.shape:
@@ -223,7 +246,7 @@ def as_column(values: Any, name: str, length: int, counted: str) -> NDArray[Any]
 
 
 def as_vector(values: Any, name: str, length: int, counted: str = "rows") -> Floats:
-    """Return a finite float64 copy of `values`, shape (length,)."""
+    """Return a finite float64 copy of the argument `name`, or raise unless it has this length."""
     array = as_column(values, name, length, counted)
     if array.dtype.kind not in "biuf":
         for row, value in enumerate(array):
@@ -232,12 +255,14 @@ def as_vector(values: Any, name: str, length: int, counted: str = "rows") -> Flo
     vector = _as_floats(array)
     if not np.isfinite(vector).all():
         row = int(np.argmin(np.isfinite(vector)))
-        raise ValueError(f"{name} must be finite, but {name}[{row}] is {_spell(vector[row])}.")
+        raise ValueError(
+            f"{name} must be finite, but {name}[{row}] is {_describe_value(vector[row])}."
+        )
     return vector
 
 
 def as_labels(y: Any, n: int) -> tuple[NDArray[Any], Floats]:
-    """Return the two labels in increasing order, and y as -1 and +1."""
+    """Return the two class labels of y in increasing order, and y coded as -1 and +1."""
     labels = as_column(y, "y", n, "rows")
     if labels.dtype.kind in "fcmMO":
         objects = labels.dtype == object
@@ -245,7 +270,8 @@ def as_labels(y: Any, n: int) -> tuple[NDArray[Any], Floats]:
         if np.any(missing):
             row = int(np.argmax(missing))
             raise ValueError(
-                f"y has no label in row {row}: it is {_spell(labels[row])}. Label or drop that row."
+                f"y has no label in row {row}: it is {_describe_value(labels[row])}. "
+                "Label or drop that row."
             )
     try:
         classes = np.unique(labels)
@@ -280,12 +306,15 @@ def as_weights(sample_weight: Any, n: int) -> Floats:
 
 
 def warn_of_categories(X: Any) -> None:
-    """Warn of categorical columns whose levels are numbers, and so have passed for measurements."""
-    names, dtypes = _column_names(X), _column_types(X)
+    """Warn if a data frame has categorical columns, whose levels will be read as numbers."""
+    names = _column_names(X)
+    dtypes = _column_types(X)
     kinds = ("categor", "dictionary", "enum")  # in pandas, Arrow and Polars
-    if found := [j for j, dtype in enumerate(dtypes) if str(dtype).lower().startswith(kinds)]:
+    found = [j for j, dtype in enumerate(dtypes) if str(dtype).lower().startswith(kinds)]
+    if found:
+        columns = listing(found, lambda j: _describe_column(j, names))
         warnings.warn(
-            f"X is categorical in {listing(found, lambda j: _column(j, names))}, and the levels "
+            f"X is categorical in {columns}, and the levels "
             "are read as measurements. One-hot encode them with pandas.get_dummies(X), or say "
             "that they are measurements with .astype(float).",
             stacklevel=3,
@@ -293,10 +322,12 @@ def warn_of_categories(X: Any) -> None:
 
 
 def _has_only_numbers(frame: Any) -> bool:
+    """Return whether every column of a pandas frame is boolean, integer or float."""
     return all(dtype.kind in "biuf" for dtype in frame.dtypes)
 
 
 def _as_array(values: Any, name: str) -> NDArray[Any]:
+    """Convert `values` to an ndarray. Raise ValueError if it is masked or its rows are ragged."""
     if np.ma.is_masked(values):
         row, *rest = np.argwhere(np.atleast_1d(values.mask))[0].tolist()
         where = "".join(f", {place}" for place in rest)
@@ -304,10 +335,10 @@ def _as_array(values: Any, name: str) -> NDArray[Any]:
     try:
         array = np.asarray(values)
     except ValueError:
-        if hasattr(values, "__array__"):  # it has its own reason
+        if hasattr(values, "__array__"):  # the error came from its own conversion
             raise
         raise ValueError(f"The rows of {name} differ in length. Make them all equal.") from None
-    # NumPy turns every item of a list into text if one is; keep them apart to name the culprit.
+    # NumPy turns every item of a list into text if one is; keep their types for the message.
     if array.dtype.kind in "US" and isinstance(values, list | tuple):
         objects = np.asarray(values, dtype=object)
         if not all(isinstance(value, str | bytes) for value in objects.flat):
@@ -316,6 +347,7 @@ def _as_array(values: Any, name: str) -> NDArray[Any]:
 
 
 def _canonical(X: Any) -> Matrix:
+    """Return a float64 CSR copy of a sparse X, with sorted indices and no duplicates or zeros."""
     X = sparse.csr_array(X.astype(np.float64, copy=False), copy=True)
     X.check_format(full_check=True)  # compiled loops trust the indices
     X.sum_duplicates()
@@ -326,16 +358,17 @@ def _canonical(X: Any) -> Matrix:
     return X
 
 
-def _from_objects(X: NDArray[Any], names: tuple[Any, ...]) -> Floats:
+def _from_objects(X: NDArray[Any], names: tuple[Hashable, ...]) -> Floats:
+    """Convert a matrix of Python objects to float64, or raise RowError at the first non-number."""
     for j, column in enumerate(X.T):
         for i, value in enumerate(column if X.dtype == object else column[:1]):
             if X.dtype == object and _is_numeric(value):
                 continue
             if _is_missing(value):
-                raise _not_finite(math.nan, i, j, names)
+                raise _not_finite_error(math.nan, i, j, names)
             value = value.item() if isinstance(value, np.str_) else value
             raise RowError(
-                f"X is not numeric in {_column(j, names)}: row ",
+                f"X is not numeric in {_describe_column(j, names)}: row ",
                 i,
                 f" holds {shown(value)}. Convert it to numbers, one-hot encode it with "
                 "pandas.get_dummies(X), or drop it.",
@@ -352,42 +385,54 @@ def _as_floats(array: NDArray[Any]) -> Floats:
         return _as_floats(np.where(abs(array) > sys.float_info.max, beyond, array))
 
 
-def _require_finite(X: Matrix, names: tuple[Any, ...]) -> None:
+def _require_finite(X: Matrix, names: tuple[Hashable, ...]) -> None:
+    """Raise RowError, naming the row and the column, if X holds a NaN or an infinity."""
     values = X.data if sparse.issparse(X) else X.reshape(-1)
     for part in slices(values.size, 2**20):
-        if not (finite := np.isfinite(values[part])).all():
+        finite = np.isfinite(values[part])
+        if not finite.all():
             k = part.start + int(np.argmin(finite))
             if sparse.issparse(X):
-                i, j = int(np.searchsorted(X.indptr, k, side="right")) - 1, int(X.indices[k])
+                i = int(np.searchsorted(X.indptr, k, side="right")) - 1
+                j = int(X.indices[k])
             else:
                 i, j = divmod(k, X.shape[1])
-            raise _not_finite(values[k], i, j, names)
+            raise _not_finite_error(values[k], i, j, names)
 
 
-def _not_finite(value: float, i: int, j: int, names: tuple[Any, ...]) -> RowError:
+def _not_finite_error(value: float, i: int, j: int, names: tuple[Hashable, ...]) -> RowError:
+    """Return the error for a NaN or an infinity in row i and column j of X."""
     return RowError(
-        f"X holds {_spell(value)} in row ",
+        f"X holds {_describe_value(value)} in row ",
         i,
-        f", {_column(j, names)}, counting from 0. "
+        f", {_describe_column(j, names)}, counting from 0. "
         "Every value must be finite: fill it in or drop the row.",
     )
 
 
-def _column(j: int, names: tuple[Any, ...]) -> str:
-    return f"column {j} ({shown(names[j])})" if names and names[j] != j else f"column {j}"
+def _describe_column(j: int, names: tuple[Hashable, ...]) -> str:
+    """Return ``column j`` for a message, followed by the column's name if it has one."""
+    if names and names[j] != j:
+        return f"column {j} ({shown(names[j])})"
+    return f"column {j}"
 
 
-def _spell(value: Any) -> str:
+def _describe_value(value: object) -> str:
+    """Return a missing or infinite value as a message shows it, such as ``NaN``."""
     if not isinstance(value, float | np.floating):
         return shown(value)
-    return "NaN" if math.isnan(value) else "-infinity" if value < 0 else "infinity"
+    if math.isnan(value):
+        return "NaN"
+    return "-infinity" if value < 0 else "infinity"
 
 
-def _is_numeric(value: Any) -> bool:
+def _is_numeric(value: object) -> bool:
+    """Return whether a value is a real number, a Decimal or a boolean."""
     return isinstance(value, Real | Decimal | np.bool_)
 
 
 def _is_missing(value: Any) -> bool:
+    """Return whether a value is None, NaN, infinite, or pandas's NA or NaT."""
     if isinstance(value, Real):
         return value != value or abs(value) == math.inf  # an integer can overflow isfinite
     return value is None or type(value).__name__ in ("NAType", "NaTType")

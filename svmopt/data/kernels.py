@@ -1,4 +1,7 @@
-"""The kernels, as values. ``None`` stands for the linear kernel throughout."""
+"""The kernels: RBF, polynomial, precomputed, or a user's function ``k(A, B)``.
+
+``None`` stands for the linear kernel throughout.
+"""
 
 from __future__ import annotations
 
@@ -21,8 +24,8 @@ from svmopt.pickling import public
 
 #: ``k(A, B)``: the matrix of kernel values between two arrays of samples.
 Function: TypeAlias = Callable[[Any, Any], Any]
-_EXACT = 2**53  # float64 holds every integer up to this
-_CONTRACT = (
+_MAX_EXACT_INTEGER = 2**53  # float64 holds every integer up to this
+_FUNCTION_USAGE = (
     "Given two arrays of samples A and B, it must return the matrix of k(x, z) for each x of A "
     "and z of B. For a function k of two samples, pass "
     "lambda A, B: [[k(x, z) for z in B] for x in A]."
@@ -30,7 +33,7 @@ _CONTRACT = (
 
 
 def as_samples(X: Any) -> Matrix:
-    """Return a copy of X whose first axis runs over the samples.
+    """Return a copy of the X of a kernel function, as an array with one sample along axis 0.
 
     A table of numbers becomes float64 if that holds them, and stays sparse if it is. Any other
     array or data frame keeps its values, and any other collection becomes an array of its items.
@@ -46,7 +49,9 @@ def as_samples(X: Any) -> Matrix:
         return items
     if numbers.dtype.kind not in "biuf":
         return items
-    if (items.dtype == object or numbers.dtype.kind != "f") and np.any(abs(numbers) > _EXACT):
+    if (items.dtype == object or numbers.dtype.kind != "f") and np.any(
+        abs(numbers) > _MAX_EXACT_INTEGER
+    ):
         return items  # such as ids or hashes, which float64 would merge
     return np.ascontiguousarray(numbers, float) if numbers.ndim == 2 else numbers
 
@@ -57,14 +62,15 @@ def require_matrix_valued(function: Function, X: Matrix) -> None:
     The arrays differ in length, since on a square X a function of two vectors such as ``np.dot``
     returns a matrix of the right shape with the wrong values.
     """
-    one, two = X[[0]], X[[0, X.shape[0] - 1]]
+    one = X[[0]]
+    two = X[[0, X.shape[0] - 1]]
     for A, B in ((one, two), (two, one)):
         try:
             K = function(A, B)
         except Exception as error:
             raise ValueError(
                 f"The kernel function raised {type(error).__name__} on arrays of shapes {A.shape} "
-                f"and {B.shape}: {clipped(str(error), 120)}\n{_CONTRACT}"
+                f"and {B.shape}: {clipped(str(error), 120)}\n{_FUNCTION_USAGE}"
             ) from error
         _checked_matrix(K, (A.shape[0], B.shape[0]))
 
@@ -78,15 +84,19 @@ def _checked_matrix(K: ArrayLike, shape: tuple[int, int]) -> Floats:
     """Return a float64 copy of a kernel function's result, which must be finite and of `shape`."""
     if np.shape(K) != shape:
         raise ValueError(
-            f"The kernel function returned shape {np.shape(K)}, and {shape} is needed. {_CONTRACT}"
+            f"The kernel function returned shape {np.shape(K)}, and {shape} is needed. "
+            + _FUNCTION_USAGE
         )
     matrix = np.array(dense(K), order="C")
     if matrix.dtype.kind not in "biuf" or not np.isfinite(matrix).all():
-        raise ValueError("The kernel function returned a value that is not a finite real number.")
+        raise ValueError(
+            "The kernel function returned a value that is not a finite real number. Check it for "
+            "overflow and division by zero."
+        )
     return matrix.astype(float, copy=False)
 
 
-_BLOCK = 32  # samples in a call for the diagonal, of which all else is thrown away
+_DIAGONAL_BLOCK = 32  # a kernel function's diagonal is read from blocks of this many samples
 
 
 @public
@@ -101,7 +111,7 @@ class RBF:
     gamma: float
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "gamma", _gamma(self.gamma))
+        object.__setattr__(self, "gamma", _as_gamma(self.gamma))
 
     def __str__(self) -> str:
         return f"RBF(gamma={self.gamma:g})"
@@ -121,7 +131,7 @@ class Polynomial:
     degree: int
     gamma: float = 1.0
     coef0: float = 1.0
-    #: What float64 loses of gamma and coef0. It is no field, so that it is not compared or saved.
+    #: gamma and coef0 as given, if float64 rounds them. Not a field, so not compared or saved.
     given: ClassVar[Mapping[str, Any]] = {}
 
     def __post_init__(self) -> None:
@@ -136,9 +146,10 @@ class Polynomial:
             )
         numbers = {"gamma": self.gamma, "coef0": self.coef0}
         object.__setattr__(self, "degree", int(self.degree))
-        object.__setattr__(self, "gamma", _gamma(self.gamma))
+        object.__setattr__(self, "gamma", _as_gamma(self.gamma))
         object.__setattr__(self, "coef0", float(self.coef0))
-        if given := exact_inputs(numbers, self):
+        given = exact_inputs(numbers, self)
+        if given:
             object.__setattr__(self, "given", given)
 
     def __str__(self) -> str:
@@ -150,20 +161,20 @@ class Polynomial:
 @public
 @dataclass(frozen=True)
 class Precomputed:
-    """Says that X is the kernel matrix: (n, n) in training, (m, n) for m new points."""
+    """A marker that X is the kernel matrix itself: (n, n) in training, (m, n) for m new points."""
 
 
 Kernel: TypeAlias = RBF | Polynomial | Precomputed | Function | None
 
 
 def kernel_name(kernel: Kernel) -> str:
-    """Return the kernel in a few words."""
+    """Return a short name of the kernel for display, such as ``RBF(gamma=0.5)`` or ``linear``."""
     if callable(kernel):
         return f"kernel {clipped(getattr(kernel, '__name__', type(kernel).__name__), 30)}"
     return str(kernel or "linear")
 
 
-def named_kernel(name: Any, gamma: float, degree: int, coef0: float) -> Kernel:
+def named_kernel(name: object, gamma: float, degree: int, coef0: float) -> Kernel:
     """Return the kernel that scikit-learn or LIBSVM knows by this name."""
     match name:
         case "linear":
@@ -191,7 +202,9 @@ def diagonal(kernel: Kernel, X: Matrix) -> Floats:
     if isinstance(kernel, Precomputed):
         return np.maximum(X.diagonal(), 0)
     if callable(kernel):
-        blocks = (X[start : start + _BLOCK] for start in range(0, X.shape[0], _BLOCK))
+        blocks = (
+            X[start : start + _DIAGONAL_BLOCK] for start in range(0, X.shape[0], _DIAGONAL_BLOCK)
+        )
         return np.maximum(np.concatenate([evaluate(kernel, A, A).diagonal() for A in blocks]), 0)
     with np.errstate(over="ignore"):
         norms = squared_norms(X)
@@ -199,9 +212,9 @@ def diagonal(kernel: Kernel, X: Matrix) -> Floats:
 
 
 def support_vectors(kernel: Kernel, X: Matrix, rows: Indices) -> Matrix:
-    """Return what stands for the training `rows` as the second argument of the kernel.
+    """Return the training `rows` in the form that the kernel takes as its second argument.
 
-    That is ``X[rows]``, except for a precomputed kernel, which knows them by their numbers.
+    That is ``X[rows]``, or for a precomputed kernel the row indices themselves.
     """
     return rows if isinstance(kernel, Precomputed) else X[rows]
 
@@ -220,11 +233,12 @@ def scale_gamma(X: Matrix, sample_weight: Floats | None = None) -> float:
     else:
         deviations = squared_norms(X - mean)
     total = float(share @ deviations)
-    # What is left of constant data is the rounding of its mean.
+    # Constant data has a variance as large as the rounding error of its mean.
     return 1 / total if total > d * (1e-14 * mean) ** 2 else 1.0
 
 
 def _is_finite(value: Any) -> bool:
+    """Return whether a value is a number, other than a bool, that a finite float can hold."""
     is_number = isinstance(value, Real | Decimal) and not isinstance(value, bool)
     try:
         return is_number and math.isfinite(value)
@@ -232,7 +246,8 @@ def _is_finite(value: Any) -> bool:
         return False
 
 
-def _gamma(value: Any) -> float:
+def _as_gamma(value: Any) -> float:
+    """Return a kernel's gamma as a float, or raise ValueError unless it is finite and positive."""
     if _is_finite(value) and value > 0:
         return float(value)
     hint = ' For "scale", pass 1 / (X.shape[1] * X.var()).' if isinstance(value, str) else ""

@@ -1,4 +1,7 @@
-"""A kernel matrix as users bring it: rounded, or semidefinite only where ``sum(v) = 0``."""
+"""Checks of a precomputed kernel matrix: symmetric, positive semidefinite, and how it was rounded.
+
+A matrix is accepted if it is semidefinite up to rounding, at least on vectors with ``sum(v) = 0``.
+"""
 
 from __future__ import annotations
 
@@ -12,9 +15,9 @@ from scipy import linalg
 from svmopt._core.threads import slices
 from svmopt.data.arrays import EPSILON, Floats, Mask
 
-#: What a kernel that was computed in double precision can lose, relative to its entries.
+#: The relative error that a kernel computed in double precision may have.
 DOUBLE_ERROR = 2.0**-38
-# What the coarsest format that is taken loses: six significant digits, as printed by %g.
+# The relative error of the coarsest accepted format: six significant digits, as printed by %g.
 _SIX_DIGITS = 5e-6
 # Errors of size e move an eigenvalue by about 2 e sqrt(n), and by more where entries repeat.
 _REPETITION = 8
@@ -22,11 +25,20 @@ _BAND = 256  # rows to compare at a time, so that no second matrix is formed
 
 
 class Semidefinite(NamedTuple):
-    """A matrix ``K[i, j] - centre[i] - centre[j]``, semidefinite once `ridge` is on its diagonal.
+    """A user's kernel matrix K, with the corrections that make it positive semidefinite.
 
-    Where ``sum(v) = 0`` the centre drops out of ``v @ K @ v``, and shifts all of ``K @ v`` alike.
-    So it changes nothing but the intercept. The ridge is the evidence of rounding, and is 0 if the
-    matrix is semidefinite to double precision. `rounding` is what the digits of its entries show.
+    Attributes
+    ----------
+    matrix : ndarray, shape (n, n)
+        ``K[i, j] - centre[i] - centre[j]``.
+    centre : ndarray, shape (n,)
+        Where ``sum(v) = 0`` it drops out of ``v @ K @ v`` and shifts all of ``K @ v`` alike, so it
+        changes only the intercept.
+    ridge : ndarray, shape (n,)
+        What must be added to the diagonal of `matrix` to make it semidefinite. It is 0 if that
+        holds to double precision.
+    rounding : ndarray, shape (n,)
+        The rounding error of each row's entries, estimated from their number of digits.
     """
 
     matrix: Floats
@@ -47,8 +59,9 @@ def require_square(K: Floats) -> None:
 def symmetrised(K: Floats) -> Floats:
     """Return K made exactly symmetric, if it is square and symmetric up to rounding."""
     require_square(K)
-    if skew := first_skew(K):
-        i, j = skew
+    asymmetry = first_asymmetry(K)
+    if asymmetry:
+        i, j = asymmetry
         raise ValueError(
             f"The precomputed kernel is not symmetric: X[{i}, {j}] is {K[i, j]:.9g} and "
             f"X[{j}, {i}] is {K[j, i]:.9g}. If that is only noise, pass (X + X.T) / 2."
@@ -58,29 +71,39 @@ def symmetrised(K: Floats) -> Floats:
     return K
 
 
-def first_skew(K: Floats, error: float = _SIX_DIGITS) -> tuple[int, int] | None:
-    """Return a place where K and its transpose differ by more than a relative `error` explains."""
+def first_asymmetry(K: Floats, error: float = _SIX_DIGITS) -> tuple[int, int] | None:
+    """Return the first (i, j) where K and its transpose differ beyond rounding, or None.
+
+    `error` is the relative rounding error that the entries may have.
+    """
     size = np.sqrt(np.maximum(K.max(axis=1), -K.min(axis=1)))
     for rows in slices(len(K), _BAND):
-        skew = abs(K[rows] - K[:, rows].T) > 4 * error * np.outer(size[rows], size)
-        if skew.any():
-            return tuple(np.argwhere(skew)[0] + (rows.start, 0))
+        asymmetry = abs(K[rows] - K[:, rows].T) > 4 * error * np.outer(size[rows], size)
+        if asymmetry.any():
+            return tuple(np.argwhere(asymmetry)[0] + (rows.start, 0))
     return None
 
 
 def semidefinite(K: Floats, name: str = "The precomputed kernel") -> Semidefinite:
-    """Return a symmetric K as it is, or else centred, with the least ridge that it needs."""
-    n, largest = len(K), max(K.max(), -K.min())
+    """Return a symmetric K with the centring and the least ridge that make it semidefinite.
+
+    Raises ValueError, which calls the matrix `name`, if K is more indefinite than rounding to six
+    digits can explain.
+    """
+    n = len(K)
+    largest = max(K.max(), -K.min())
     floor = math.sqrt(n) * EPSILON * largest or 1.0
     rounded_to = apparent_format(K)
     error = rounded_to.error if rounded_to else 0.0
 
-    def is_enough(matrix: Floats, ridge: Floats) -> bool:
+    def is_definite(matrix: Floats, ridge: Floats) -> bool:
+        """Return whether Cholesky succeeds on the matrix with `ridge` added to its diagonal."""
         trial = matrix.copy()
         trial.flat[:: n + 1] += ridge + floor
         return not linalg.lapack.dpotrf(trial.T, overwrite_a=True, clean=False)[1]
 
     def without_ridge(found: Semidefinite) -> Semidefinite:
+        """Return the result with no ridge, and no rounding error if the entries are exact."""
         is_centred = found.matrix is not K
         is_exact = rounded_to and is_exactly_singular(K, rounded_to, is_centred=is_centred)
         rounding = np.zeros(n) if is_exact else found.rounding
@@ -90,24 +113,25 @@ def semidefinite(K: Floats, name: str = "The precomputed kernel") -> Semidefinit
     sizes = abs(K.diagonal())
     plain = Semidefinite(K, np.zeros(n), sizes, error * sizes)
     exact = DOUBLE_ERROR * math.sqrt(n)
-    if is_enough(K, exact * plain.ridge):
+    if is_definite(K, exact * plain.ridge):
         return without_ridge(plain)
     centre = K.mean(axis=0) - K.mean() / 2
     sizes = np.full(n, largest)
     centred = Semidefinite(K - np.add.outer(centre, centre), centre, sizes, error * sizes)
-    if is_enough(centred.matrix, exact * largest + np.zeros(n)):
+    if is_definite(centred.matrix, exact * largest + np.zeros(n)):
         return without_ridge(centred)
 
     coarsest = _SIX_DIGITS * min(n, _REPETITION * math.sqrt(n))
     levels = coarsest / 2.0 ** np.arange(math.log2(coarsest / exact))[::-1]
     for matrix, centre, sizes, rounding in (plain, centred):
-        if is_enough(matrix, coarsest * sizes):
-            k = bisect_left(levels[:-1], True, key=lambda level: is_enough(matrix, level * sizes))
+        if is_definite(matrix, coarsest * sizes):
+            k = bisect_left(levels[:-1], True, key=lambda level: is_definite(matrix, level * sizes))
             return Semidefinite(matrix, centre, levels[k] * sizes, rounding)
-    raise _indefinite(K, name)
+    raise _indefinite_error(K, name)
 
 
-def _indefinite(K: Floats, name: str) -> ValueError:
+def _indefinite_error(K: Floats, name: str) -> ValueError:
+    """Return the error for an indefinite kernel matrix, with its least eigenvalue and advice."""
     least = linalg.eigvalsh(K, subset_by_index=[0, 0])[0]
     # No shift of the diagonal is offered: it would be another problem, with other predictions.
     way_out = (
@@ -135,7 +159,7 @@ _COINCIDENCE = 2.0**-16
 _SAME_DIGITS = 3
 
 
-class Format(NamedTuple):
+class NumberFormat(NamedTuple):
     """A floating-point format that is coarser than float64."""
 
     base: int
@@ -150,19 +174,22 @@ class Format(NamedTuple):
         return np.array([float(f"{value:.{digits}g}") for value in values]) == values
 
     def looks_rounded(self, values: Floats) -> Mask:
-        """Return whether each value needs the last digits, and is not a whole number that fits."""
+        """Return whether each value seems rounded to this format: it uses the last digits.
+
+        A whole number that the format holds exactly does not count.
+        """
         is_whole = (values % 1 == 0) & (abs(values) < self.base**self.digits)
         return ~(is_whole | self.holds(values, self.short_digits))
 
 
 _FORMATS = (
-    Format(base=10, digits=6, short_digits=4, error=1e-6),
-    Format(base=2, digits=24, short_digits=16, error=2.0**-25),
+    NumberFormat(base=10, digits=6, short_digits=4, error=1e-6),
+    NumberFormat(base=2, digits=24, short_digits=16, error=2.0**-25),
 )
 
 
-def apparent_format(K: Floats) -> Format | None:
-    """Return the format that holds all sampled entries of K, if most of them look rounded to it."""
+def apparent_format(K: Floats) -> NumberFormat | None:
+    """Return the format, float32 or six decimal digits, that K seems rounded to, or None."""
     values = np.unique(_submatrix(K, _SAMPLED))
     for format in _FORMATS:
         if format.holds(values, format.digits).all() and format.looks_rounded(values).mean() > 0.5:
@@ -170,7 +197,7 @@ def apparent_format(K: Floats) -> Format | None:
     return None
 
 
-def is_exactly_singular(K: Floats, format: Format, *, is_centred: bool) -> bool:
+def is_exactly_singular(K: Floats, format: NumberFormat, *, is_centred: bool) -> bool:
     """Return whether K has a null vector that rounding to `format` would have destroyed.
 
     Rounding a singular matrix moves ``v @ K @ v`` away from 0 by about the error of its terms. If
@@ -202,7 +229,7 @@ def _null_vectors(K: Floats) -> Floats:
     return vectors[np.argsort(pivots)] / size[:, None]
 
 
-def _cancels_exactly(K: Floats, v: Floats, format: Format) -> bool:
+def _cancels_exactly(K: Floats, v: Floats, format: NumberFormat) -> bool:
     """Return whether ``v @ K @ v`` is far closer to 0 than rounded entries would leave it."""
     rows = np.flatnonzero(v)
     entries = K[np.ix_(rows, rows)].ravel()
@@ -212,6 +239,6 @@ def _cancels_exactly(K: Floats, v: Floats, format: Format) -> bool:
     # So a repeated row, or one that is another times a power of the base, is no evidence.
     digits = np.emath.logn(format.base, abs(entries[is_long])).round(_SAME_DIGITS) % 1
     groups = np.unique(digits.round(_SAME_DIGITS), return_inverse=True)[1]
-    exposed = linalg.norm(np.bincount(groups, terms[is_long]))
+    rounding_scale = linalg.norm(np.bincount(groups, terms[is_long]))
     residual = abs(terms.sum()) + np.spacing(abs(terms).max())
-    return bool(residual < _COINCIDENCE * format.error * exposed)
+    return bool(residual < _COINCIDENCE * format.error * rounding_scale)

@@ -1,22 +1,29 @@
-"""Arrays of fractions, as Python's integers over one denominator, so that no sum needs a gcd."""
+"""Exact arithmetic on arrays of fractions, and exact copies of a caller's numbers.
+
+An array of fractions is held as Python integers over one denominator, so that sums need no gcd.
+
+A float64 stands for the decimal that it prints as, so it needs no exact copy, and nor does a small
+integer. A fraction, a `Decimal`, a long integer and a float of another width do.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from numbers import Rational
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from svmopt.data.arrays import frozen
 
 Integers: TypeAlias = NDArray[np.object_]  # of Python's int, which never overflows
 
-#: The most digits that the numbers of an exact problem may call for in its answer.
+#: The most digits that a fraction in an exact answer may need.
 MAX_DIGITS = 10_000
 
 
@@ -27,7 +34,7 @@ class Rationals(NamedTuple):
     denominator: int
 
     @classmethod
-    def of(cls, fractions: Any) -> Rationals:
+    def of(cls, fractions: ArrayLike | Sequence[Fraction]) -> Rationals:
         """Return fractions or integers over their least common denominator.
 
         >>> Rationals.of([Fraction(1, 2), Fraction(2, 3), 1])
@@ -40,11 +47,16 @@ class Rationals(NamedTuple):
 
     @classmethod
     def read(cls, array: NDArray[Any]) -> Rationals:
-        """Return a caller's numbers, each as `fraction` reads it, unless they are too long."""
-        fractions, common = [fraction(value) for value in array.flat], 1
+        """Convert an array of a caller's numbers to fractions, with floats read as decimals.
+
+        Raises ValueError if the common denominator has too many digits for an exact solve.
+        """
+        fractions = [fraction(value) for value in array.flat]
+        common = 1
         rank = min(array.shape) if array.ndim == 2 else 1
         for denominator in {x.denominator for x in fractions}:
-            require_short(rank, digits(common := math.lcm(common, denominator)))
+            common = math.lcm(common, denominator)
+            require_short(rank, digits(common))
         return cls.of(np.array(fractions, object).reshape(array.shape))
 
     def fractions(self) -> tuple[Fraction, ...]:
@@ -52,7 +64,7 @@ class Rationals(NamedTuple):
         return tuple(Fraction(x, self.denominator) for x in self.numerators)
 
     def digits(self) -> float:
-        """Return the length of the longest integer here."""
+        """Return about how many decimal digits the longest numerator or the denominator has."""
         return digits(max(abs(self.numerators).max(initial=0), self.denominator))
 
 
@@ -78,8 +90,12 @@ def digits(integer: int) -> float:
 
 
 def require_short(rank: int, entry_digits: float) -> None:
-    """Refuse a matrix whose minors, of which Cramer's rule makes the answer, may be too long."""
-    if (count := rank * entry_digits) > MAX_DIGITS:
+    """Raise ValueError if an exact solve could need fractions of more than `MAX_DIGITS` digits.
+
+    By Cramer's rule the answer is made of minors, which have up to ``rank * entry_digits`` digits.
+    """
+    count = rank * entry_digits
+    if count > MAX_DIGITS:
         raise ValueError(
             f"The exact answer may need fractions of {count:,.0f} digits or more, and the limit is "
             f"{MAX_DIGITS:,}. Round X and the weights to fewer digits, use fewer features or a "
@@ -87,78 +103,93 @@ def require_short(rank: int, entry_digits: float) -> None:
         )
 
 
-#: The largest X that is solved in fractions. Of a larger one nothing is kept, or even looked at.
-MAX_ROWS, MAX_COLUMNS = 200, 500
-_LARGEST_WHOLE = 2**53  # every integer up to here is a float64, and prints in full
+#: The largest X that `solve_exact` takes. No exact copy is kept of a larger one.
+MAX_ROWS = 200
+MAX_COLUMNS = 500
+_MAX_EXACT_INTEGER = 2**53  # every integer up to here is a float64, and prints in full
 
 
-def exact_input(values: Any, floats: Any) -> NDArray[Any] | None:
-    """Return `values` in the shape of their checked copy `floats`, or None if that will do.
+def exact_input(values: Any, floats: object) -> NDArray[Any] | None:
+    """Return an exact copy of `values` if converting them to the float64 `floats` lost anything.
+
+    The copy has the shape of `floats`. The result is None if nothing was lost, or if the data is
+    too large for `solve_exact`.
 
     >>> from fractions import Fraction
-    >>> exact_input([Fraction(1, 3), 2], np.array([1 / 3, 2])), exact_input([0.1, 2], np.array([0.1, 2]))
-    (array([Fraction(1, 3), 2], dtype=object), None)
+    >>> exact_input([Fraction(1, 3), 2], np.array([1 / 3, 2]))
+    array([Fraction(1, 3), 2], dtype=object)
+    >>> exact_input([0.1, 2], np.array([0.1, 2])) is None
+    True
     """
     shape = getattr(floats, "shape", ())
     if values is None or isinstance(values, float) or not is_within_limits(shape):
         return None
-    if sparse.issparse(values) and not _is_lost(values.tocoo().data):
+    if sparse.issparse(values) and not _needs_exact_copy(values.tocoo().data):
         return None
-    array = _unconverted(values)
-    return frozen(array.reshape(shape).copy()) if _is_lost(array) else None
+    array = _with_original_types(values)
+    return frozen(array.reshape(shape).copy()) if _needs_exact_copy(array) else None
 
 
-def exact_inputs(arguments: dict[str, Any], owner: Any) -> dict[str, NDArray[Any]]:
-    """Return what must be kept of the arguments whose floats are the attributes of `owner`."""
+def exact_inputs(arguments: Mapping[str, object], owner: object) -> dict[str, NDArray[Any]]:
+    """Return, by name, exact copies of the arguments that lost something as float64.
+
+    `owner` holds the converted arguments, as attributes of the same names.
+    """
     found = {name: exact_input(values, getattr(owner, name)) for name, values in arguments.items()}
     return {name: array for name, array in found.items() if array is not None}
 
 
 def is_within_limits(shape: tuple[int, ...]) -> bool:
-    """Return whether a number, vector or matrix of this shape is within the limits."""
+    """Return whether a number, vector or matrix of this shape is small enough for `solve_exact`."""
     return all(size <= most for size, most in zip(shape, (MAX_ROWS, MAX_COLUMNS), strict=False))
 
 
-def _unconverted(values: Any) -> NDArray[Any]:
-    """Return an array in which each number has its own type, where NumPy would find them one."""
+def _with_original_types(values: Any) -> NDArray[Any]:
+    """Convert `values` to an array without casting its numbers to one common type."""
     if sparse.issparse(values):
         return values.toarray()
     if isinstance(values, list | tuple):
-        return np.array([_items(row) for row in values], object)
+        return np.array([_original_items(row) for row in values], object)
     if hasattr(values, "items") and getattr(values, "ndim", 0) == 2 and values.dtypes.nunique() > 1:
-        return np.array([_items(column) for _, column in values.items()], object).T
+        return np.array([_original_items(column) for _, column in values.items()], object).T
     return np.asarray(values)
 
 
-def _items(row: Any) -> Any:
+def _original_items(row: Any) -> Any:
+    """Return a row or a column as a list of its numbers in their own types, or a scalar as is."""
     if isinstance(row, list | tuple) or np.isscalar(row):
         return row
     return list(np.asarray(row)) if np.ndim(row) else np.asarray(row)[()]
 
 
-def _is_lost(array: NDArray[Any]) -> bool:
+def _needs_exact_copy(array: NDArray[Any]) -> bool:
+    """Return whether converting the array to float64 would change how any entry is read."""
     match array.dtype.kind:
         case "f":
             return array.dtype != np.float64
         case "i" | "u":
-            return max(int(array.max(initial=0)), -int(array.min(initial=0))) > _LARGEST_WHOLE
+            return max(int(array.max(initial=0)), -int(array.min(initial=0))) > _MAX_EXACT_INTEGER
         case "O":
-            return not all(map(_is_held, array.flat))
+            return not all(map(_is_exact_in_float, array.flat))
     return False
 
 
-def _is_held(value: Any) -> bool:
+def _is_exact_in_float(value: object) -> bool:
+    """Return whether a value is a float, or an integer that float64 holds exactly."""
     if isinstance(value, int | np.integer):
-        return abs(int(value)) <= _LARGEST_WHOLE
+        return abs(int(value)) <= _MAX_EXACT_INTEGER
     return isinstance(value, float)
 
 
 _GUARD_BITS = 64  # of fixed point, beyond the length of the entries
-_MOST_WORK = 10**12  # in an elimination: the sum of its entries' squared bits, or some seconds
+_MOST_WORK = 10**12  # the sum of the entries' squared bit lengths in an elimination: a few seconds
 
 
 def is_semidefinite(K: Integers) -> bool:
-    """Return whether ``v @ K @ v >= 0`` for every v.
+    """Return whether a symmetric integer matrix is positive semidefinite, decided exactly.
+
+    Fraction-free elimination always decides, but its numbers grow with the rank. So a test by
+    congruence goes first, and settles nearly every matrix that is not singular.
 
     >>> [is_semidefinite(np.array([[1, 2], [2, corner]], object)) for corner in (3, 4, 5)]
     [False, True, True]
@@ -170,8 +201,13 @@ def is_semidefinite(K: Integers) -> bool:
 
 
 def _by_congruence(K: Integers) -> bool | None:
-    """Read the answer from the exact ``T K T'``, if its diagonal dominates or goes below 0."""
-    T, n = _diagonaliser(K), len(K)
+    """Return whether K is semidefinite, or None if this quick test cannot tell.
+
+    It forms the nearly diagonal ``T K T'`` exactly. The answer is True if its diagonal dominates,
+    and False if a diagonal entry is negative.
+    """
+    T = _diagonaliser(K)
+    n = len(K)
     diagonal = np.zeros(n, object)
     for i in range(n):
         top = slice(i + 1)
@@ -187,11 +223,13 @@ def _by_congruence(K: Integers) -> bool | None:
 def _diagonaliser(K: Integers) -> Integers:
     """Return a lower triangular T, with no zero on its diagonal, that nearly diagonalises K."""
     bits = abs(K).max(initial=0).bit_length() + _GUARD_BITS
-    A, T = K << bits, np.eye(len(K), dtype=object) << bits
+    A = K << bits
+    T = np.eye(len(K), dtype=object) << bits
     for k in range(len(K)):
         if A[k, k] <= 0:
             break
-        top, rest = slice(k + 1), slice(k + 1, None)
+        top = slice(k + 1)
+        rest = slice(k + 1, None)
         factors = (A[rest, k] << bits) // A[k, k]
         A[rest, rest] -= np.outer(factors, A[k, rest]) >> bits
         T[rest, top] -= np.outer(factors, T[k, top]) >> bits
@@ -199,20 +237,26 @@ def _diagonaliser(K: Integers) -> Integers:
 
 
 def _by_elimination(K: Integers) -> bool:
-    """Take Schur complements by Bareiss's rule, in which the last pivot divides every entry."""
-    last, work = 1, 0
+    """Return whether K is semidefinite, by Bareiss's fraction-free elimination.
+
+    Raises ValueError if that would take more than a few seconds.
+    """
+    last = 1
+    work = 0
     while K.any():
         k = int(np.argmax(K.diagonal()))
         if K.diagonal().min() < 0 or K[k, k] == 0:
             return False
         rest = np.delete(np.arange(len(K)), k)
         i, j = np.triu_indices(len(rest))
-        if (work := work + len(i) * K[k, k].bit_length() ** 2) > _MOST_WORK:
+        work += len(i) * K[k, k].bit_length() ** 2
+        if work > _MOST_WORK:
             raise ValueError(
                 "The kernel matrix is singular or nearly so, and too large for an exact test that "
                 "it is semidefinite. Pass the features and a kernel, or fewer rows."
             )
-        column, complement = K[rest, k], K[np.ix_(rest, rest)]
+        column = K[rest, k]
+        complement = K[np.ix_(rest, rest)]
         entries = (K[k, k] * complement[i, j] - column[i] * column[j]) // last
         complement[i, j] = complement[j, i] = entries
         K, last = complement, K[k, k]

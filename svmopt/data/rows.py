@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from svmopt import _core
@@ -12,34 +11,38 @@ from svmopt._core.rows import FlatMatrix
 from svmopt._core.threads import parallel_map, slices
 from svmopt.data.arrays import Floats, Indices, Matrix, take_rows
 
-_PIECE = 2**19  # the entries of X, about a third of a millisecond, that are worth a thread
-_GRAM_PIECE = 6e7  # the same in operations of BLAS
+_PIECE = 2**19  # the entries of X that justify a thread: about a third of a millisecond
+_GRAM_PIECE = 6e7  # the BLAS operations that justify a thread
 _MANY_PIECES = 8  # for long work; each costs a copy of the result
 _LARGE_GRAM = 1000  # the order beyond which such copies take too much memory
-_SPARSE_COST = 30  # of an operation on sparse rows, against one inside BLAS
+_SPARSE_COST = 30  # the cost of an operation on sparse rows, relative to one in BLAS
 # Sparse data this full is faster as a dense array, which is made only up to this size (32 MB).
-_DENSE_SHARE, _DENSE_ENTRIES = 0.25, 2**22
+_DENSE_SHARE = 0.25
+_DENSE_ENTRIES = 2**22
 # Dense data this empty, as one-hot columns are, is faster in sparse form if it has so many entries.
-_SPARSE_SHARE, _MANY_ENTRIES, _SAMPLED_ROWS = 0.15, 2**16, 64
+_SPARSE_SHARE = 0.15
+_MANY_ENTRIES = 2**16
+_SAMPLED_ROWS = 64
 
 
 class DesignMatrix:
-    """The matrix ``A = [X[index], border]``, of shape (m, d + k).
+    """The matrix ``A = [X[index], border]``: m chosen rows of X, and k columns for the intercepts.
 
     Attributes
     ----------
     length : float
         The mean number of entries stored in a row of X.
     cost : float
-        That of one multiplication in a product of rows with rows, where BLAS's is 1.
+        The cost of one multiplication in a product of rows with rows, relative to dense BLAS.
     loops : _core.RowProducts
-        The same matrix for the compiled loops.
+        The same matrix, for the compiled loops.
     """
 
     def __init__(
         self, X: Matrix, index: Indices, border: Floats, flat: FlatMatrix | None = None
     ) -> None:
-        self.X, self._flat = X, flat or flat_rows(X)
+        self.X = X
+        self._flat = flat or flat_rows(X)
         self.index = np.ascontiguousarray(index, np.intp)
         self.border = np.ascontiguousarray(border, float)
         self.length = max(self._flat.values.size / max(X.shape[0], 1), 1)
@@ -47,70 +50,92 @@ class DesignMatrix:
         if len(index) * self.length < _PIECE:
             self.loops = _core.RowProducts(self._flat, self.index, self.border)
         else:
-            self.loops = _Threaded(self._flat, self.index, self.border, self.length, self.cost)
+            self.loops = _ThreadedProducts(
+                self._flat, self.index, self.border, self.length, self.cost
+            )
 
     def take(self, rows: Indices) -> DesignMatrix:
         """Return ``A[rows]``, which shares X."""
         return DesignMatrix(self.X, self.index[rows], self.border[rows], self._flat)
 
     def samples(self, rows: Indices) -> Matrix:
-        """Return a copy of these rows, without their border."""
+        """Return a copy of these rows of A, without the intercept columns."""
         return self.X[self.index[rows]]
 
     def times(self, v: Floats) -> Floats:
         """Return ``A @ v``."""
-        self.loops.multiply(v, out := np.empty(len(self.index)), 0)
+        out = np.empty(len(self.index))
+        self.loops.multiply(v, out, 0)
         return out
 
     def combine(self, rows: Indices, v: Floats) -> Floats:
         """Return ``v @ A[rows]``."""
-        self.loops.combine(rows, v, out := np.empty(self.X.shape[1] + self.border.shape[1]))
+        out = np.empty(self.X.shape[1] + self.border.shape[1])
+        self.loops.combine(rows, v, out)
         return out
 
 
-class _Threaded(_core.RowProducts):
-    """The same products, cut into pieces for threads where they are long enough."""
+class _ThreadedProducts(_core.RowProducts):
+    """`RowProducts` that splits each large product among threads."""
 
     def __init__(
         self, X: FlatMatrix, index: Indices, border: Floats, length: float, cost: float
     ) -> None:
         super().__init__(X, index, border)
-        self.length, self.cost = length, cost
+        self.length = length
+        self.cost = cost
 
     def multiply(self, v: Floats, out: Floats, start: int) -> None:
-        multiply, pieces = super().multiply, _pieces(len(out), self.length / _PIECE)
+        """Fill `out` with the entries of ``A @ v`` from `start` on."""
+        multiply = super().multiply
+        pieces = _pieces(len(out), self.length / _PIECE)
         parallel_map(lambda at: multiply(v, out[at], start + at.start), pieces)
 
     def combine(self, rows: Indices, v: Floats, out: Floats) -> None:
-        combine, pieces = super().combine, _pieces(len(rows), self.length / _PIECE)
+        """Set ``out = v @ A[rows]``."""
+        combine = super().combine
+        pieces = _pieces(len(rows), self.length / _PIECE)
         jobs = [(rows[at], v[at], np.empty(len(out))) for at in pieces]
         parallel_map(lambda job: combine(*job), jobs)
         np.sum([job[2] for job in jobs], axis=0, out=np.asarray(out))
 
     def add_gram(self, rows: Indices, weights: Floats, gram: Floats) -> None:
-        add_gram, gram, worth = super().add_gram, np.asarray(gram), self.length**2 * self.cost
+        """Add ``A[rows].T @ diag(weights) @ A[rows]`` to the upper triangle of `gram`."""
+        add_gram = super().add_gram
+        gram = np.asarray(gram)
+        work_per_row = self.length**2 * self.cost
         most = _MANY_PIECES if len(gram) <= _LARGE_GRAM else 2
-        first, *rest = _pieces(len(rows), worth / _GRAM_PIECE, most)
+        first, *rest = _pieces(len(rows), work_per_row / _GRAM_PIECE, most)
         jobs = [(rows[at], weights[at], np.zeros_like(gram)) for at in rest]
         parallel_map(lambda job: add_gram(*job), [(rows[first], weights[first], gram), *jobs])
         for job in jobs:
             gram += job[2]
 
 
-def _pieces(m: int, worth: float, most: int = _MANY_PIECES) -> list[slice]:
-    """Cut m rows, each of which is `worth` this share of a thread, into 1, 2 or `most` pieces."""
-    count = 1 if m * worth < 1 else 2 if m * worth < 2 * _MANY_PIECES else most
+def _pieces(m: int, work_per_row: float, most: int = _MANY_PIECES) -> list[slice]:
+    """Split m rows into 1, 2 or `most` slices for threads, by the amount of work.
+
+    `work_per_row` is in units of the least work that justifies a thread.
+    """
+    work = m * work_per_row
+    if work < 1:
+        count = 1
+    elif work < 2 * _MANY_PIECES:
+        count = 2
+    else:
+        count = most
     return slices(m, -(-m // count)) or [slice(0, 0)]
 
 
-def flat_rows(X: Matrix, dtype: Any = np.float64) -> FlatMatrix:
-    """Return X as the compiled loops read it, copying only what is laid out otherwise."""
+def flat_rows(X: Matrix, dtype: DTypeLike = np.float64) -> FlatMatrix:
+    """Return X in the flat layout that the compiled loops read, with no copy if possible."""
     n, d = X.shape
     if not sparse.issparse(X):
         return FlatMatrix(d * np.arange(n + 1), None, np.ascontiguousarray(X, dtype).ravel(), d)
     if d > np.iinfo(np.int32).max:
         raise ValueError(f"X has {d:,} columns, and the limit is 2**31 - 1. Drop the empty ones.")
-    columns, values = np.ascontiguousarray(X.indices, np.int32), np.ascontiguousarray(X.data, dtype)
+    columns = np.ascontiguousarray(X.indices, np.int32)
+    values = np.ascontiguousarray(X.data, dtype)
     return FlatMatrix(np.ascontiguousarray(X.indptr, np.intp), columns, values, d)
 
 
@@ -120,29 +145,34 @@ def first_duplicates(X: Matrix, tags: Floats) -> Indices:
 
 
 def used_columns(X: Matrix) -> tuple[Matrix, Indices | slice]:
-    """Return a wide sparse X without its empty columns, if those are most; and the columns kept."""
+    """Return X without its empty columns, and the indices of the columns kept.
+
+    Columns are dropped only from a sparse X with more columns than rows, most of them empty.
+    Otherwise the result is X and a full slice.
+    """
     n, d = X.shape
     if sparse.issparse(X) and d > n:
         is_used = np.zeros(d, bool)
         is_used[X.indices] = is_used[0] = True
-        if len(columns := np.flatnonzero(is_used)) < d / 2:
+        columns = np.flatnonzero(is_used)
+        if len(columns) < d / 2:
             indices = np.cumsum(is_used, dtype=X.indices.dtype)[X.indices] - 1
             return sparse.csr_array((X.data, indices, X.indptr), (n, len(columns))), columns
     return X, slice(None)
 
 
 def used_rows(X: Matrix, index: Indices) -> tuple[Matrix, Indices]:
-    """Return the rows of X that `index` names, once each, and their new numbers."""
+    """Return the distinct rows of X that `index` refers to, and `index` renumbered for them."""
     is_used = np.zeros(X.shape[0], bool)
     is_used[index] = True
     return take_rows(X, np.flatnonzero(is_used)), (np.cumsum(is_used) - 1)[index]
 
 
 def densified(X: Matrix) -> Matrix:
-    """Return X as a dense array if it is sparse, small and full, and otherwise as it is."""
+    """Return X as a dense array if it is sparse, small and fairly full, and otherwise unchanged."""
     entries = X.shape[0] * X.shape[1]
-    is_worth_it = sparse.issparse(X) and entries <= min(_DENSE_ENTRIES, X.nnz / _DENSE_SHARE)
-    return X.toarray() if is_worth_it else X
+    is_faster_dense = sparse.issparse(X) and entries <= min(_DENSE_ENTRIES, X.nnz / _DENSE_SHARE)
+    return X.toarray() if is_faster_dense else X
 
 
 def sparsified(X: Matrix) -> Matrix:

@@ -1,8 +1,8 @@
-"""The samples, as points of the space in which w lives, behind a few products.
+"""The training samples as points in feature space, for dense, sparse, Dask and kernel data.
 
-A vector w of that space is held by its coefficients: its d entries for the linear kernel, and
-otherwise the n numbers with ``w = sum_i w_i x_i``. Points are measured from a `centre`, which is
-the origin unless that would cost accuracy or convexity. Moving it changes only the intercept.
+A weight vector w is held by its coefficients: its d entries for the linear kernel, and otherwise
+the n numbers with ``w = sum_i w_i x_i``. Points are measured from a `centre`, which is the origin
+unless that would cost accuracy or convexity. Moving the centre changes only the intercept.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ from svmopt.display.words import shown
 
 
 class Samples(Immutable, ABC):
-    """What the standard form needs of its n points.
+    """The n training points in feature space, with the products that solvers and checks need.
 
     Attributes
     ----------
@@ -64,7 +64,7 @@ class Samples(Immutable, ABC):
 
     @cached_property
     def copies(self) -> Indices:
-        """For each point, the number of the first that equals it."""
+        """For each point, the index of the first point that equals it, shape (n,)."""
         return frozen(first_duplicates(self.X, np.zeros(len(self))))
 
     @abstractmethod
@@ -89,10 +89,10 @@ class Samples(Immutable, ABC):
 
     @abstractmethod
     def take(self, rows: Indices) -> Samples:
-        """Return the points of these increasing numbers alone, about the same centre."""
+        """Return the subset of the points with these increasing indices, with the same centre."""
 
     def gram(self) -> Floats:
-        """Return ``k(x_i, x_j)``, shape (n, n). It is refused beyond 10,000 points."""
+        """Return the kernel matrix, shape (n, n). Raises ValueError above 10,000 points."""
         require_dense_fits(len(self), "The Gram matrix")
         K = KernelMatrix(self.kernel, self.support_vectors(np.arange(len(self)))).block(self.X)
         K += K.T  # rounding may differ across the diagonal
@@ -101,28 +101,31 @@ class Samples(Immutable, ABC):
 
     @property
     def is_indefinite(self) -> bool:
-        """Whether rounding has left a kernel matrix that was given with a negative eigenvalue."""
+        """Whether the user's kernel matrix has a negative eigenvalue because it was rounded."""
         return False
 
     def rounding_error(self, w: Floats) -> float:
-        """Return how much of ``|w|²`` may be the rounding of a kernel matrix that was given."""
+        """Return an estimate of the error in ``|w|²`` that a rounded kernel matrix causes."""
         return 0.0
 
     def support_vectors(self, rows: Indices) -> Matrix:
-        """Return what stands for these points as the second argument of the kernel."""
+        """Return these points in the form that the kernel takes as its second argument."""
         return support_vectors(self.kernel, self.X, rows)
 
     def centre_score(self, w: Floats, b: float) -> float:
-        """Return ``w @ centre + b``: the intercept that goes with `times`."""
+        """Return ``w @ centre + b``, which is the intercept for the centred points."""
         return float(w @ self.centre) + b
 
     def centred_on(self, rows: Indices) -> Self:
-        """Return the points about a centre at which the scores of `rows` do not cancel."""
+        """Return the points with a centre near `rows`, if those are far from the origin.
+
+        That keeps the terms of their scores from cancelling.
+        """
         return self
 
 
 class LinearSamples(Samples):
-    """The rows of a dense or sparse X, which are already less `centre`."""
+    """Samples for the linear kernel: the rows of a dense or sparse X, with `centre` subtracted."""
 
     kernel = None
 
@@ -130,77 +133,98 @@ class LinearSamples(Samples):
         self._fill(X=X, centre=np.zeros(X.shape[1]) if centre is None else centre)
 
     def combine(self, v: Floats) -> Floats:
+        """Return ``v @ X``, the vector ``sum_i v_i x_i``."""
         return v @ self.X
 
     def times(self, w: Floats) -> Floats:
+        """Return ``X @ w``, shape (n,)."""
         return self.X @ w
 
     def squared_norm(self, w: Floats, products: Floats) -> float:
+        """Return ``|w|²``. `products` is not needed for the linear kernel."""
         return float(w @ w)
 
     def squared_norms(self, w: Floats, products: Floats, v: Floats) -> tuple[float, float]:
+        """Return ``|w - v|²`` and ``|v|²``."""
         return float((w - v) @ (w - v)), float(v @ v)
 
     def factor(self) -> Matrix:
+        """Return X, which is a factor of the kernel matrix ``X @ X.T``."""
         return self.X
 
     def centre_score(self, w: Floats, b: float) -> float:
+        """Return ``w @ centre + b`` with a single rounding."""
         return arrays.score_at(self.centre, w, b)
 
     def centred_on(self, rows: Indices) -> Self:
-        return self._about(arrays.offset(self.X, rows))
+        """Return the points with each column centred that is far from zero on `rows`."""
+        return self._with_centre(arrays.distant_centre(self.X, rows))
 
-    def _about(self, centre: Floats) -> Self:
+    def _with_centre(self, centre: Floats) -> Self:
+        """Return the points with `centre` subtracted, or these same points if it is zero."""
         return type(self)(arrays.shifted(self.X, centre), centre) if centre.any() else self
 
     def take(self, rows: Indices) -> LinearSamples:
+        """Return the subset of the points with these increasing indices."""
         return LinearSamples(arrays.take_rows(self.X, rows), self.centre)
 
     def extended(self, G: Matrix, share: Floats) -> LinearSamples:
-        """Return these points and then the sparse rows G, each less its `share` of the centre."""
+        """Return these points followed by the sparse rows ``G[r] - share[r] * centre``."""
         G = G - sparse.csr_array(share[:, None]) @ sparse.csr_array(self.centre[None])
         return LinearSamples(arrays.stacked(self.X, G), self.centre)
 
 
 class ChunkedSamples(LinearSamples):
-    """The rows of Dask data. Each product is a pass."""
+    """Samples for the linear kernel on Dask data. Each product reads the data once."""
 
     X: Chunked
 
     @cached_property
     def diagonal(self) -> Floats:
+        """The squared norm of each point, shape (n,)."""
         return frozen(np.concatenate(self.X.map(arrays.squared_norms)))
 
     def centred_on(self, rows: Indices) -> Self:
-        return self._about(arrays.far_centre(*self.X.ends))
+        """Return the points with each column centred that is far from zero on all the rows."""
+        return self._with_centre(arrays.distant_centre_of_ranges(*self.X.ends))
 
 
 class KernelSamples(Samples):
-    """The images of the rows of X in a kernel's feature space, which is evaluated in blocks."""
+    """The rows of X mapped into a kernel's feature space. Kernel values are computed as needed."""
 
-    #: What the diagonal of a rounded matrix lacks for it to be semidefinite.
+    #: What must be added to the diagonal of a rounded kernel matrix to make it semidefinite.
     ridge: Floats
 
     def __init__(
-        self, X: Matrix, kernel: Kernel, centre: Any = 0, ridge: Any = 0, *, is_tested: bool = True
+        self,
+        X: Matrix,
+        kernel: Kernel,
+        centre: Floats | float = 0,
+        ridge: Floats | float = 0,
+        *,
+        is_tested: bool = True,
     ) -> None:
         zeros = np.zeros(X.shape[0])
         self._fill(X=X, kernel=kernel, centre=centre + zeros, ridge=ridge + zeros)
         self._fill(is_tested=is_tested)
 
     def combine(self, v: Floats) -> Floats:
+        """Return the coefficients of ``sum_i v_i x_i``, which are v itself."""
         return v
 
     def times(self, w: Floats) -> Floats:
-        # The last term is 0 for a balanced w, and makes these the very scores that the kernel
-        # predicts as it was given.
+        """Return each point's inner product with the vector of coefficients w, shape (n,)."""
+        # The last term is 0 if w sums to 0. It makes these the scores of the uncentred kernel.
         return self._matrix_times(w) + w.sum() * self.centre
 
     def squared_norm(self, w: Floats, products: Floats) -> float:
+        """Return ``|w|² = w @ K @ w``, given ``products = times(w)``."""
         return max(float(w @ products), 0.0)
 
     def squared_norms(self, w: Floats, products: Floats, v: Floats) -> tuple[float, float]:
-        delta, norm = w - v, float(w @ products)
+        """Return ``|w - v|²`` and ``|v|²`` in feature space, given ``products = times(w)``."""
+        delta = w - v
+        norm = float(w @ products)
         # The triangle inequality settles a difference at rounding level without the kernel.
         distance = float(np.square(abs(delta) @ np.sqrt(self.diagonal)))
         if distance > EPSILON * abs(norm):
@@ -211,12 +235,15 @@ class KernelSamples(Samples):
 
     @property
     def is_indefinite(self) -> bool:
+        """Whether the kernel matrix needs a ridge to be positive semidefinite."""
         return bool(self.ridge.any())
 
     def rounding_error(self, w: Floats) -> float:
+        """Return the amount that the ridge would add to ``|w|²``."""
         return float(self.ridge @ (w * w))
 
     def factor(self) -> Matrix:
+        """Return a Z with ``Z @ Z.T`` equal to the kernel matrix, or its semidefinite part."""
         if not self.is_indefinite:
             return factor(self.gram())
         # Cholesky would divide by the rounding. This is the nearest matrix that has a factor.
@@ -225,12 +252,14 @@ class KernelSamples(Samples):
         return size[:, None] * vectors[:, values > 0] * np.sqrt(values[values > 0])
 
     def take(self, rows: Indices) -> KernelSamples:
+        """Return the subset of the points with these increasing indices."""
         X = arrays.take_rows(self.X, rows)
-        centre, ridge = self.centre[rows], self.ridge[rows]
+        centre = self.centre[rows]
+        ridge = self.ridge[rows]
         return KernelSamples(X, self.kernel, centre, ridge, is_tested=self.is_tested)
 
     def tabulated(self, K: Floats) -> PrecomputedSamples:
-        """Return the same points, given their kernel matrix."""
+        """Return the same points as precomputed samples, given their whole kernel matrix K."""
         table = PrecomputedSamples(
             K, self.centre, self.ridge, self.ridge, self.copies, is_tested=self.is_tested
         )
@@ -238,10 +267,12 @@ class KernelSamples(Samples):
         return table
 
     def _matrix_times(self, w: Floats) -> Floats:
-        # Kernel values are dear, so equal points are evaluated once, on both sides.
+        """Return ``K @ w``, evaluating the kernel only where w is not zero."""
+        # Kernel values are expensive, so equal points are evaluated once, on both sides.
         distinct = np.flatnonzero(self.copies == np.arange(len(self)))
         merged: Any = np.bincount(self.copies, w)
-        support, products = np.flatnonzero(merged), np.empty(len(self))
+        support = np.flatnonzero(merged)
+        products = np.empty(len(self))
         K = KernelMatrix(self.kernel, self.X[support])
         products[distinct] = K.times(arrays.take_rows(self.X, distinct), merged[support])
         return products[self.copies]
@@ -250,7 +281,7 @@ class KernelSamples(Samples):
 class PrecomputedSamples(KernelSamples):
     """Points that are known only by their kernel matrix."""
 
-    #: The error that the digits of each row's entries show, whether or not it needs a ridge.
+    #: The rounding error of each row's entries, estimated from their number of digits.
     rounding: Floats
 
     def __init__(
@@ -259,7 +290,7 @@ class PrecomputedSamples(KernelSamples):
         centre: Floats,
         ridge: Floats,
         rounding: Floats,
-        copies: Any = None,
+        copies: Indices | None = None,
         *,
         is_tested: bool = True,
     ) -> None:
@@ -267,15 +298,18 @@ class PrecomputedSamples(KernelSamples):
         self._fill(rounding=rounding, copies=np.arange(len(K)) if copies is None else copies)
 
     def rounding_error(self, w: Floats) -> float:
+        """Return an estimate of the error in ``|w|²`` that the rounding of the matrix causes."""
         return float(np.maximum(self.ridge, self.rounding) @ (w * w))
 
     def take(self, rows: Indices) -> PrecomputedSamples:
+        """Return the subset of the points with these increasing indices."""
         K = self.X if len(rows) == len(self) else self.X[np.ix_(rows, rows)]
         return PrecomputedSamples(
             K, self.centre[rows], self.ridge[rows], self.rounding[rows], is_tested=self.is_tested
         )
 
     def _matrix_times(self, w: Floats) -> Floats:
+        """Return ``K @ w``, reading only the rows of K where w is not zero."""
         return (sparse.csr_array(w[None]) @ self.X)[0]  # by symmetry, the support's rows suffice
 
 
@@ -288,7 +322,10 @@ SAMPLE_SIZE = 1000
 
 
 def as_training_data(X: Any, kernel: Kernel) -> Matrix:
-    """Return a caller's X as an array of its own, which is symmetric if it is a kernel's."""
+    """Check a caller's X and kernel, and return X as a new matrix, or as `Chunked` Dask data.
+
+    A precomputed kernel matrix is returned dense and exactly symmetric.
+    """
     is_function = callable(kernel) and not isinstance(kernel, type)
     if not (is_function or isinstance(kernel, RBF | Polynomial | Precomputed | None)):
         raise TypeError(
@@ -312,14 +349,17 @@ def as_training_data(X: Any, kernel: Kernel) -> Matrix:
 
 
 def samples_of(X: Matrix, kernel: Kernel) -> Samples:
-    """Return the points that a `checked` X stands for, or refuse a kernel that is unfit."""
+    """Return the `Samples` for a kernel and an X that `as_training_data` returned.
+
+    Raises ValueError if the kernel overflows or is not positive semidefinite.
+    """
     if callable(kernel):
         return _function_samples(kernel, X)
     samples = LinearSamples(X) if kernel is None else KernelSamples(X, kernel)
     if isinstance(X, Chunked):
         samples = ChunkedSamples(X)
         if abs(X.ends).max() <= math.sqrt(_LARGEST_KERNEL_VALUE / X.shape[1]):
-            return samples  # with no pass
+            return samples  # the column ranges rule out overflow, so no pass is needed
     sizes = diagonal(None, X) if isinstance(kernel, RBF) else samples.diagonal
     if sizes.max() > _LARGEST_KERNEL_VALUE:
         lower = ", or lower gamma or the degree" if isinstance(kernel, Polynomial) else ""
@@ -342,14 +382,16 @@ def _function_samples(function: Function, X: Matrix) -> Samples:
     rows = np.linspace(0, n - 1, n if n <= MOST_TABULATED else SAMPLE_SIZE).round()
     tested = KernelMatrix(function, X[rows.astype(np.intp)])
     K = tested.block(tested.Z)
-    if skew := precomputed.first_skew(K):
-        i, j = rows[list(skew)].astype(int)
+    asymmetry = precomputed.first_asymmetry(K)
+    if asymmetry:
+        i, j = rows[list(asymmetry)].astype(int)
         raise ValueError(
-            f"The kernel function is not symmetric: it gives {K[skew]:.9g} for samples {i} and "
-            f"{j}, and {K[skew[::-1]]:.9g} for {j} and {i}. A kernel needs k(x, z) = k(z, x)."
+            f"The kernel function is not symmetric: it gives {K[asymmetry]:.9g} for samples {i} "
+            f"and {j}, and {K[asymmetry[::-1]]:.9g} for {j} and {i}. A kernel needs "
+            "k(x, z) = k(z, x)."
         )
     # The test is of the symmetric part, which is not the function's matrix if the two differ.
-    is_symmetric = precomputed.first_skew(K, precomputed.DOUBLE_ERROR) is None
+    is_symmetric = precomputed.first_asymmetry(K, precomputed.DOUBLE_ERROR) is None
     K /= 2
     K += K.T
     found = precomputed.semidefinite(K, "The kernel function's matrix")
@@ -360,10 +402,11 @@ def _function_samples(function: Function, X: Matrix) -> Samples:
     if found.centre.any():
         centre = tested.times(X, np.full(len(rows), 1 / len(rows))) - K.mean() / 2
 
-    def by_number(A: Floats, B: Floats) -> Floats:
+    def by_index(A: Floats, B: Floats) -> Floats:
+        """Return the centred kernel values of the samples whose indices A and B hold."""
         i, j = A[:, 0].astype(np.intp), B[:, 0].astype(np.intp)
         return KernelMatrix(function, X[j]).block(X[i]) - centre[i, None] - centre[j]
 
     ridge = found.ridge.max() * math.sqrt(n / len(rows))
     numbers = np.arange(n, dtype=float)[:, None]
-    return KernelSamples(numbers, by_number, centre, ridge, is_tested=False)
+    return KernelSamples(numbers, by_index, centre, ridge, is_tested=False)

@@ -1,1 +1,1 @@
-"""Tables and progress bars."""
+"""Output for people: tables, formulas, progress bars, and values quoted in messages."""

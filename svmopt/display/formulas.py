@@ -54,7 +54,7 @@ _RELATIONS = {"=": "=", "<=": r"\le", ">=": r"\ge", ">>": r"\succeq", "in": r"\i
 
 
 class Binding(IntEnum):
-    """How tightly a formula holds together, and so where it needs parentheses."""
+    """The precedence of a formula's outermost operator, which decides on parentheses."""
 
     SUM = auto()
     ENTRYWISE = auto()
@@ -66,14 +66,17 @@ class Binding(IntEnum):
 
 @dataclass(frozen=True)
 class Formula:
-    """An expression. Its operators set parentheses, and leave out a term of 0 or a factor of 1.
+    """A mathematical expression, as plain text and as LaTeX.
+
+    Its arithmetic operators build larger formulas. They add parentheses where needed, and leave out
+    a term of 0 or a factor of 1.
 
     Attributes
     ----------
     where : tuple of Formula
-        The definitions of its symbols, which pass to every formula that it becomes a part of.
+        The definitions of its symbols. Every formula built from this one inherits them.
     opposite : Formula or None
-        What it is the negative of, if it is written so.
+        x, if this formula was written as -x.
     """
 
     text: str
@@ -83,20 +86,20 @@ class Formula:
     opposite: Formula | None = None
 
     def grouped(self, least: Binding) -> Formula:
-        """Return this formula in parentheses, unless it binds at least so tightly."""
+        """Return this formula in parentheses if its precedence is below `least`, and else as is."""
         return self if self.binding >= least else fill("(%s)", r"\left(%s\right)", self)
 
     def defined(self, *definitions: Formula) -> Formula:
-        """Return this symbol with what a reader must be told wherever it appears."""
-        own = [replace(definition, where=()) for definition in definitions]
-        return replace(self, where=(*own, *definitions_in([self, *definitions])))
+        """Return this symbol with definitions attached, to be printed wherever it is used."""
+        flattened = [replace(definition, where=()) for definition in definitions]
+        return replace(self, where=(*flattened, *definitions_in([self, *definitions])))
 
     def sub(self, index: str) -> Formula:
-        """Return ``x_i``."""
+        """Return this formula with a subscript, as in ``x_i``."""
         return replace(self, text=f"{self.text}_{index}", latex=f"{self.latex}_{{{index}}}")
 
     def dot(self, other: Formula) -> Formula:
-        """Return ``x'z``."""
+        """Return the formula for the inner product with `other`, as in ``x'z``."""
         parts = self.grouped(Binding.ATOM), other.grouped(Binding.POWER)
         return fill("%s'%s", r"%s^\top %s", *parts, binding=Binding.PRODUCT)
 
@@ -112,7 +115,7 @@ class Formula:
         return fill("%s %s", "%s %s", self, other.signed(), binding=Binding.SUM)
 
     def signed(self) -> Formula:
-        """Return ``+ x`` or ``- x``, to continue a sum."""
+        """Return this formula with a leading sign, ``+ x`` or ``- x``, to continue a sum."""
         if self.text.startswith("-"):
             return Formula(f"- {self.text[1:]}", f"- {self.latex[1:]}", Binding.SUM, self.where)
         return fill("+ %s", "+ %s", self, binding=Binding.SUM)
@@ -156,46 +159,51 @@ INFINITY, ELLIPSIS = Formula("inf", r"\infty"), Formula("...", r"\dots")
 
 
 def definitions_in(parts: Iterable[Formula]) -> tuple[Formula, ...]:
-    """Return the definitions that some formulas need, once each."""
+    """Return the definitions of the symbols in these formulas, in order and without repeats."""
     return tuple(dict.fromkeys(definition for part in parts for definition in part.where))
 
 
 def fill(text: str, latex: str, *parts: Formula, binding: Binding = Binding.ATOM) -> Formula:
-    """Return two templates with a part in the place of each ``%s``."""
-    texts, latexes = tuple(part.text for part in parts), tuple(part.latex for part in parts)
+    """Return the formula made from a text and a LaTeX template, with a part for each ``%s``."""
+    texts = tuple(part.text for part in parts)
+    latexes = tuple(part.latex for part in parts)
     return Formula(text % texts, latex % latexes, binding, definitions_in(parts))
 
 
 def joined(parts: Iterable[Formula], text: str = ", ", latex: str = ", ") -> Formula:
-    """Return the parts with a separator between them."""
+    """Join formulas into one, with the separator `text` in plain text and `latex` in LaTeX."""
     parts = list(parts)
     return fill(text.join(["%s"] * len(parts)), latex.join(["%s"] * len(parts)), *parts)
 
 
 def words(text: str) -> Formula:
-    """Return any text as it is."""
+    """Return a formula that shows ordinary text literally."""
     return Formula(printable(text), as_text(text))
 
 
 def phrase(*parts: str | Formula) -> Formula:
-    """Return words and formulas in a row."""
+    """Concatenate strings and formulas into one formula."""
     return joined((words(part) if isinstance(part, str) else part for part in parts), "", "")
 
 
 def symbol(name: str) -> Formula:
-    r"""Return a name. A letter is set as one, and what could pass for a formula is quoted.
+    r"""Return the formula for a variable's name.
+
+    A Latin or Greek letter is typeset as one. A name that is not an identifier is quoted.
 
     >>> symbol("lambda0").latex, symbol("price").latex, symbol("a + b").text
     ('\\lambda_{0}', '\\text{price}', '"a + b"')
     """
-    if found := re.fullmatch(f"(?:({_GREEK})|([A-Za-z]))([0-9]*)", name):
+    found = re.fullmatch(f"(?:({_GREEK})|([A-Za-z]))([0-9]*)", name)
+    if found:
         greek, latin, digits = found.groups()
-        return Formula(name, (latin or f"\\{greek}") + f"_{{{digits}}}" * bool(digits))
+        letter = latin or f"\\{greek}"
+        return Formula(name, f"{letter}_{{{digits}}}" if digits else letter)
     return words(name if name.isidentifier() else '"' + name.replace('"', r"\"") + '"')
 
 
 def number(value: float) -> Formula:
-    """Return six digits of a number, or all of them if six would make it seem whole."""
+    """Return the formula for a number, to six digits, or in full if six would look whole."""
     if value < 0:
         return -number(-value)
     if not math.isfinite(value):
@@ -206,22 +214,23 @@ def number(value: float) -> Formula:
     digits, _, exponent = text.partition("e")
     if not exponent:
         return Formula(text, text)
-    latex = rf"{digits} \cdot " * (digits != "1") + f"10^{{{int(exponent)}}}"
+    power = f"10^{{{int(exponent)}}}"
+    latex = power if digits == "1" else rf"{digits} \cdot {power}"
     return Formula(text, latex, Binding.PRODUCT)
 
 
 def constant(name: str, value: float) -> Formula:
-    """Return a symbol that stands for a number."""
+    """Return the symbol `name`, with the definition ``name = value`` attached."""
     return symbol(name).defined(relation(symbol(name), "=", number(value)))
 
 
 def relation(left: Formula, sign: str, right: Formula) -> Formula:
-    """Return an equation, an inequality or a membership."""
+    """Return the formula ``left sign right``, for a sign such as "=", "<=" or "in"."""
     return fill(f"%s {sign} %s", f"%s {_RELATIONS[sign]} %s", left, right, binding=Binding.SUM)
 
 
 def member(name: Formula, shape: tuple[int, ...], field: str = "R") -> Formula:
-    """Return ``x in R^3``."""
+    """Return the formula that declares a variable's shape, such as ``x in R^3``."""
     space = Formula(field, rf"\mathbb{{{field}}}")
     size = joined((Formula(str(k), str(k)) for k in shape), " x ", r" \times ")
     size = replace(size, binding=Binding.PRODUCT) if len(shape) > 1 else size
@@ -229,23 +238,23 @@ def member(name: Formula, shape: tuple[int, ...], field: str = "R") -> Formula:
 
 
 def call(name: str, *arguments: Formula) -> Formula:
-    """Return ``f(x, z)``."""
+    """Return the formula for a function call, such as ``f(x, z)``."""
     return fill("%s(%s)", r"%s{\left(%s\right)}", words(name), joined(arguments))
 
 
 def absolute(x: Formula) -> Formula:
-    """Return ``|x|``."""
+    """Return the formula ``|x|``."""
     return fill("|%s|", r"\left|%s\right|", x)
 
 
 def norm(x: Formula, order: Formula = TWO) -> Formula:
-    """Return ``||x||_1``, or ``||x||`` for the Euclidean norm."""
+    """Return the formula for a norm, such as ``||x||_1``, or ``||x||`` for the Euclidean norm."""
     bars = fill("||%s||", r"\lVert %s\rVert", x)  # MathJax 3 shrinks \left\| to a stub
     return bars if order == TWO else fill("%s_%s", "%s_{%s}", bars, order.grouped(Binding.ATOM))
 
 
 def summed(term: Formula, over: str = "i") -> Formula:
-    """Return ``sum_i x_i``."""
+    """Return the formula for the sum of `term` over an index, such as ``sum_i x_i``."""
     if term.opposite:
         return -summed(term.opposite, over)
     term = term.grouped(Binding.PRODUCT)

@@ -1,4 +1,4 @@
-"""A progress bar that appears only when work takes long and somebody is watching."""
+"""A progress bar that appears only for long work, in a terminal or a notebook."""
 
 import os
 import sys
@@ -16,21 +16,24 @@ _bars: list[LockType] = []  # only the first is drawn, so that nested or forked 
 
 @contextmanager
 def progress(title: str) -> Iterator[Callable[[float, str], None]]:
-    """Yield ``advance(fraction_done, detail)``, which feeds a bar on standard error.
+    """Yield a function ``advance(fraction_done, detail)`` that updates a progress bar on stderr.
 
     It is drawn in a terminal or a notebook, never in a pipe or a log, and is erased at the end.
     """
     state = (0.0, "")
 
     def advance(fraction: float, detail: str) -> None:
+        """Record the fraction of the work that is done, and the text to show beside the bar."""
         nonlocal state
         state = (fraction, detail)
 
-    if _bars or not _is_watched():
+    if _bars or not _is_interactive():
         yield advance
         return
     # Bare locks, since Ctrl-C can leave those of the `threading` module in any state.
-    working, painting, process = allocate_lock(), allocate_lock(), os.getpid()
+    working = allocate_lock()
+    painting = allocate_lock()
+    process = os.getpid()
     try:
         _bars.append(working)
         with working:
@@ -44,7 +47,8 @@ def progress(title: str) -> Iterator[Callable[[float, str], None]]:
                 pass
 
 
-def _is_watched() -> bool:
+def _is_interactive() -> bool:
+    """Return whether standard error is a terminal or a notebook."""
     try:
         return type(sys.stderr).__module__.startswith("ipykernel") or sys.stderr.isatty()
     except (AttributeError, ValueError):  # None, a logger that stands in for it, or closed
@@ -54,14 +58,20 @@ def _is_watched() -> bool:
 def _paint(
     title: str, state: Callable[[], tuple[float, str]], working: LockType, painting: LockType
 ) -> None:
-    """Draw the bar, if `working` is held for long. `painting` is held until it is erased."""
+    """Wait `DELAY` seconds, then draw the bar until the lock `working` is released.
+
+    This runs on its own thread, and holds the lock `painting` until the bar is erased.
+    """
     with painting:
         if not working.acquire(timeout=DELAY):
             _redraw(title, state, working)
 
 
 def _redraw(title: str, state: Callable[[], tuple[float, str]], working: LockType) -> None:
-    """Redraw one line during the work. A carriage return works in notebooks, with no widgets."""
+    """Redraw the bar four times a second until the lock `working` is released, then erase it.
+
+    It uses carriage returns, which work in notebooks without widgets.
+    """
     from rich.console import Console
     from rich.progress_bar import ProgressBar
 

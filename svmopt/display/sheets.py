@@ -24,7 +24,10 @@ _MOST_DEFINITIONS = 30
 
 @dataclass(frozen=True)
 class ProblemLayout:
-    """A problem as a textbook sets it out. Its symbols bring their own definitions."""
+    """An optimisation problem laid out for printing: objective, constraints and definitions.
+
+    `sense` is the first heading, such as "minimize", and `terms` are the terms of the objective.
+    """
 
     sense: str
     terms: Sequence[Formula]
@@ -40,7 +43,7 @@ class ProblemLayout:
         return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
 
     def lines(self) -> Iterator[tuple[str, Formula]]:
-        """Yield each line, with the heading that it opens if it does."""
+        """Yield each line as (heading, formula). Only a section's first line has a heading."""
         first, *rest = [term for term in self.terms if term != ZERO] or [ZERO]
         definitions = definitions_in([*self.terms, *self.constraints])
         # The shortest, which are the parameters and the sizes, come first.
@@ -54,16 +57,19 @@ class ProblemLayout:
             "where": _wrapped(shown, ";  ", r";\quad "),
         }
         for head, lines in sections.items():
-            yield from ((head * (not k), line) for k, line in enumerate(lines))
+            for k, line in enumerate(lines):
+                yield (head if k == 0 else ""), line
 
 
 class Typeset:
-    """A problem that prints as its `sheet`, under its `title`."""
+    """A base class for problems that print as mathematics, in plain text or in LaTeX."""
 
     def title(self) -> str:
+        """Return the line that is printed above the problem."""
         raise NotImplementedError
 
     def sheet(self) -> ProblemLayout:
+        """Return the objective and the constraints, laid out for printing."""
         raise NotImplementedError
 
     def to_latex(self) -> str:
@@ -76,23 +82,24 @@ class Typeset:
     __str__ = __repr__
 
     def _repr_latex_(self) -> str:
+        """Return the title and the problem as LaTeX, for display in a notebook."""
         body = rf"{as_text(self.title())} \\[1ex] {self.to_latex()}"
         return rf"$\displaystyle \begin{{array}}{{l}} {body} \end{{array}}$"
 
 
 def noted(line: Formula, *note: str | Formula) -> Formula:
-    """Return a line with a remark at its right."""
+    """Return a formula followed by a remark on the same line."""
     return fill("%s   %s", r"%s \qquad %s", line, phrase(*note))
 
 
 def left_out(items: Sequence[object], shown: int) -> list[Formula]:
-    """Return the mark for all but the first few items, if there are more."""
+    """Return the formula ``... (k more)`` in a list if over `shown` items exist, and else []."""
     more = len(items) - shown
     return [joined([ELLIPSIS, words(f"({more:,} more)")], " ", r"\,")] if more > 0 else []
 
 
 def _wrapped(parts: Sequence[Formula], text: str, latex: str) -> list[Formula]:
-    """Return the parts in as few lines as they fit, with a separator between neighbours."""
+    """Join formulas into lines of at most `_WIDTH` characters, with the given separators."""
     lines: list[Formula] = []
     for part in parts:
         if lines and len(lines[-1].text + text + part.text) <= _WIDTH:

@@ -1,19 +1,30 @@
 """One table layout for every result: aligned text, and escaped HTML in a notebook."""
 
+from __future__ import annotations
+
 import html
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
 
 from svmopt.display.words import printable
 
-# The classes by which MathJax 2 and 3 leave alone a user's text between two dollar signs.
+if TYPE_CHECKING:
+    import pandas
+
+# These HTML classes keep MathJax 2 and 3 from typesetting a user's text between dollar signs.
 _NO_FORMULAS = "tex2jax_ignore mathjax_ignore"
 
 
 @dataclass(frozen=True)
 class Table:
-    """A title, rows of cells under an optional header, and sentences to follow and to lead them."""
+    """A table of text for display, with a title and an optional header.
+
+    `lead` is a sentence that is printed above the title, and `notes` are printed below the rows.
+    """
 
     title: str
     rows: Sequence[Sequence[str]]
@@ -34,6 +45,7 @@ class Table:
         """Return the table as HTML, with every piece of text escaped."""
 
         def line(cells: Sequence[str], tag: str) -> str:
+            """Return one HTML table row, with each cell in the element `tag`."""
             row = (f'<{tag} style="{_style(cell)}">{_escape(cell)}</{tag}>' for cell in cells)
             return f"<tr>{''.join(row)}</tr>"
 
@@ -48,20 +60,22 @@ class Table:
 
 
 class Tabular:
-    """A result that prints as its `table`."""
+    """A base class for results that print as a table, in plain text or in HTML."""
 
     def table(self) -> Table:
+        """Return the table that displays this result."""
         raise NotImplementedError
 
     def __repr__(self) -> str:
         return self.table().text()
 
     def _repr_html_(self) -> str:
+        """Return the table as HTML, for display in a notebook."""
         return self.table().html()
 
 
-def data_frame(data: Any, index: Any = None) -> Any:
-    """Return a pandas data frame. Nothing else in a result needs pandas."""
+def data_frame(data: object, index: object = None) -> pandas.DataFrame:
+    """Return ``pandas.DataFrame(data, index)``, importing pandas only now."""
     try:
         import pandas
     except ImportError:
@@ -69,11 +83,12 @@ def data_frame(data: Any, index: Any = None) -> Any:
     return pandas.DataFrame(data, index)
 
 
-def with_plain_text(frame: Any) -> Any:
-    """Return a data frame of users' names, in which a notebook will now look for no formulas."""
+def with_plain_text(frame: pandas.DataFrame) -> pandas.DataFrame:
+    """Return the same data frame, marked so that a notebook does not read its text as LaTeX."""
     # Set on the instance, so that it stays a plain DataFrame and no option of pandas changes.
 
     def as_html() -> str | None:
+        """Return the frame's usual HTML, inside an element that MathJax skips."""
         page = type(frame)._repr_html_(frame)
         return page and f'<div class="{_NO_FORMULAS}">{page}</div>'
 
@@ -82,11 +97,13 @@ def with_plain_text(frame: Any) -> Any:
 
 
 def _style(cell: str) -> str:
-    """A browser would break a figure such as 1e-15 after its minus sign."""
-    return "text-align:left" + ";white-space:nowrap" * (" " not in cell)
+    """Return the CSS style of a table cell: left-aligned, and unbroken if it has no space."""
+    # A browser would break a figure such as 1e-15 after its minus sign.
+    return "text-align:left" if " " in cell else "text-align:left;white-space:nowrap"
 
 
 def _escape(text: str) -> str:
+    """Return text with its control characters and HTML special characters escaped."""
     return html.escape(printable(text))
 
 
@@ -99,8 +116,8 @@ def percent(share: float) -> str:
     return f"{float(f'{100 * share:.2g}'):g}%"
 
 
-def brief(values: Any, most: int = 6) -> str:
-    """Return the first few numbers of a vector.
+def brief(values: Sequence[object] | NDArray[np.generic], most: int = 6) -> str:
+    """Format a vector as text, with at most `most` entries and then its length.
 
     >>> brief([0.5, 2, 1e-9], most=2)
     '[0.5, 2, ... (3 in all)]'

@@ -1,17 +1,19 @@
-"""A user's values inside our sentences: short, on one line, and harmless to a terminal."""
+"""Formatting of a user's values for messages: short, on one line, and safe in a terminal."""
 
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TypeVar
+
+_Item = TypeVar("_Item")
 
 #: The most characters in a message that quotes a path or another library.
 LONGEST = 500
 _LONGEST_QUOTE = 160  # characters: two lines of a terminal
 
 # Control and format characters, surrogates, and the separators of lines and of paragraphs.
-_ACTIVE = frozenset(("Cc", "Cf", "Cs", "Zl", "Zp"))
+_UNPRINTABLE = frozenset(("Cc", "Cf", "Cs", "Zl", "Zp"))
 # Since version 2, NumPy writes the label 'a' as np.str_('a').
 _NUMPY_SCALAR = re.compile(
     r"""\bnp\.(?:str_|bytes_|u?int\d+|float\d+|complex\d+)"""
@@ -20,19 +22,20 @@ _NUMPY_SCALAR = re.compile(
 
 
 def printable(text: str) -> str:
-    r"""Return one line in which no character can move, recolour, hide or reorder the others.
+    r"""Return text with line breaks and control characters replaced by escape sequences.
 
     >>> print(printable("caf\xe9\x1b[2J\u202e\n"))
     café\x1b[2J\u202e\n
     """
     if text.isprintable():
         return text
-    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _ACTIVE else c for c in text)
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _UNPRINTABLE else c for c in text)
 
 
 def clipped(text: str, most: int = LONGEST) -> str:
     """Return printable text, with its middle cut out if it is longer than `most`."""
-    text, half = printable(text), (most - 3) // 2
+    text = printable(text)
+    half = (most - 3) // 2
     return text if len(text) <= most else f"{text[:half]}...{text[-half:]}"
 
 
@@ -47,7 +50,10 @@ def without_numpy(text: str) -> str:
 
 @contextmanager
 def short_refusals() -> Iterator[None]:
-    """Clip the text of a refusal from a library that quotes whole arrays, as scikit-learn does."""
+    """Shorten the message of a TypeError or ValueError that is raised in the ``with`` block.
+
+    Libraries such as scikit-learn quote whole arrays in their messages.
+    """
     try:
         yield
     except (TypeError, ValueError) as error:
@@ -59,7 +65,7 @@ def short_refusals() -> Iterator[None]:
 
 
 def shown(value: object) -> str:
-    """Return the repr of any value in a few words. Messages use it in the place of ``!r``.
+    """Return the repr of a value, on one line and cut to 50 characters, for use in a message.
 
     >>> shown(list(range(1000)))
     '[0, 1, 2, 3, 4, 5, 6, 7...95, 996, 997, 998, 999]'
@@ -67,8 +73,8 @@ def shown(value: object) -> str:
     return clipped(re.sub(r"\n\s*", " ", without_numpy(repr(value))), 50)
 
 
-def listing(items: Iterable[Any], show: Callable[[Any], str] = shown, most: int = 6) -> str:
-    """Return the first few items, and how many follow.
+def listing(items: Iterable[_Item], show: Callable[[_Item], str] = shown, most: int = 6) -> str:
+    """Format up to `most` items as a comma-separated list, followed by the count of the rest.
 
     >>> listing("abcde", most=2)
     "'a', 'b' and 3 more"
@@ -79,10 +85,10 @@ def listing(items: Iterable[Any], show: Callable[[Any], str] = shown, most: int 
 
 
 def counted(count: int, noun: str) -> str:
-    """Return ``1 row`` or ``2 rows``."""
+    """Return a count with its noun in the singular or plural, as in ``1 row`` or ``2 rows``."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def shortened(text: object) -> str:
-    """Return the text of a backend's error or of a cvxpy expression, on one line of a message."""
+    """Return ``str(text)`` on one line and cut to 160 characters, for use in a message."""
     return clipped(" ".join(str(text).split()), _LONGEST_QUOTE)

@@ -7,7 +7,7 @@ any order, and any of them may be left out or repeated.
 import numpy as np
 
 from svmopt.data.arrays import Indices, Mask, Matrix, dense
-from svmopt.data.precomputed import first_skew
+from svmopt.data.precomputed import first_asymmetry
 
 
 def is_kernel_matrix(X: Matrix) -> bool:
@@ -15,7 +15,7 @@ def is_kernel_matrix(X: Matrix) -> bool:
 
     Repeated rows can make a numbered matrix square, but hardly symmetric.
     """
-    return X.shape[0] == X.shape[1] and bool(bad_serials(X).any() or not first_skew(dense(X)))
+    return X.shape[0] == X.shape[1] and bool(bad_serials(X).any() or not first_asymmetry(dense(X)))
 
 
 def bad_serials(X: Matrix) -> Mask:

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from svmopt.data.arrays import Floats, Indices, Mask, Matrix, dense
-from svmopt.data.dask import joined
+from svmopt.data.dask import stack_blocks
 from svmopt.data.samples import LinearSamples
 from svmopt.errors import NotSeparableError
 from svmopt.problems.form import Form
@@ -75,14 +75,14 @@ class WorkingSet:
         found = self.X.map(_gathered, *self._by_sample(self.codes, weights))
         self.held = self._in_order(held)
         self.sums = dense(sum(sums for _, sums in found))
-        self.points = joined([points for points, _ in found])
+        self.points = stack_blocks([points for points, _ in found])
 
     def solved(self, solve: Solver) -> Reduced:
         """Return the optimum of the small problem. It takes no pass."""
         form, held, weights = self.form, self.held, self.form.loss.weights
         groups = np.flatnonzero(np.bincount(self.codes, minlength=_GROUPS)[:_GROUPS])
         firsts, totals, h = np.reshape([self._summary(k) for k in groups], (-1, 3)).T
-        X = joined([self.points, self.sums[groups] / totals[:, None]])
+        X = stack_blocks([self.points, self.sums[groups] / totals[:, None]])
         rows = np.r_[held, firsts.astype(np.intp)]
         small = _form(form, X, rows, np.r_[form.h[held], h], np.r_[weights[held], totals])
 
@@ -114,7 +114,7 @@ class WorkingSet:
         return (
             point.with_products(np.concatenate(products)),
             wrong,
-            joined(points) if has_all else None,
+            stack_blocks(points) if has_all else None,
         )
 
     def hold(self, rows: Indices, points: Matrix | None) -> None:
@@ -125,7 +125,7 @@ class WorkingSet:
             _group_sums(points, self.codes[rows, None], form.loss.weights[rows, None])
         )
         self.codes[rows] = _HELD
-        self.held, self.points = np.r_[self.held, rows], joined([self.points, points])
+        self.held, self.points = np.r_[self.held, rows], stack_blocks([self.points, points])
 
     def _summary(self, code: Any) -> tuple[float, float, float]:
         """Return a group's first row, its weight, and its mean h, which keeps equal values."""

@@ -1,4 +1,4 @@
-"""``svmopt check`` on another library's model file: the audit of each of its machines."""
+"""``svmopt check`` on another library's model file: audit each of its binary classifiers."""
 
 from argparse import Namespace
 from functools import partial
@@ -20,7 +20,7 @@ from svmopt.studies.audit.verdict import Audit, audits, excess_text, machine_nam
 
 
 def audit_file(args: Namespace) -> Outcome:
-    """Audit ``args.model`` on ``args.data``. The check passes if every machine does."""
+    """Audit another library's model on ``args.data``. It is ok if each binary model passes."""
     refuse(args, "--zero-based", "to another library's model, whose indices are those of its data.")
     model = read_foreign(args.model)
     if isinstance(model, LinearFile) and len(model.W) > 1:
@@ -43,8 +43,11 @@ def audit_file(args: Namespace) -> Outcome:
 
 
 def _pair(args: Namespace) -> list[int] | None:
+    """Return the two labels of ``--classes`` as integers, or None if it was not given."""
+    if args.classes is None:
+        return None
     try:
-        return args.classes and [int(label) for label in args.classes]
+        return [int(label) for label in args.classes]
     except ValueError:
         raise ValueError(
             f"--classes needs this model's labels, which are whole, not {listing(args.classes)}."
@@ -52,18 +55,20 @@ def _pair(args: Namespace) -> list[int] | None:
 
 
 def _as_trained(model: ModelFile | LinearFile, path: str, data: Dataset) -> Dataset:
-    """Return the data without the notes on what the model does not take it for."""
+    """Return the data, with its serial numbers checked if the model's kernel is precomputed."""
     if isinstance(getattr(model, "kernel", None), Precomputed) and is_numbered(data):
         data = checked_serials(path, data)
     return data
 
 
 def _figures(result: Audit) -> dict[str, Any]:
+    """Return the figures of one audit for ``--json``."""
     figures = attributes(result, "ok tol classes objective excess changed cause")
     return figures | {"optimum": result.optimum.objective}
 
 
 def _overview(machines: list[dict[str, Any]]) -> Table:
+    """Return a table with one line for the audit of each binary model."""
     rows = [
         (
             machine_name(machine["classes"]),
@@ -85,4 +90,5 @@ def _overview(machines: list[dict[str, Any]]) -> Table:
 
 
 def _formulation(model: ModelFile | LinearFile) -> str:
+    """Return the name of the problem that a LIBSVM or LIBLINEAR model solves, as "one_class"."""
     return (model if isinstance(model, ModelFile) else model.objective).formulation

@@ -2,7 +2,6 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -20,12 +19,15 @@ from svmopt.models.model import Model
 from svmopt.models.model_file import load
 from svmopt.models.training import not_trained_on
 from svmopt.readers import Dataset
+from svmopt.readers.dataset import Labels
 from svmopt.readers.labels import find_label
 from svmopt.storage.files import other_library
 from svmopt.storage.values import Member
 from svmopt.verification import verify
 
-_BOUNDS, _ROLES = "lower upper w_error b_interval", "not_support on_margin outliers undecided"
+# The attributes of a certificate that --json prints.
+_BOUNDS = "lower upper w_error b_interval"
+_ROLES = "not_support on_margin outliers undecided"
 
 
 def add_arguments(command: ArgumentParser) -> None:
@@ -55,7 +57,7 @@ def add_arguments(command: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> Outcome:
-    """Judge ``args.model`` on its training data. Other data is an error, not a failed check."""
+    """Check ``args.model`` on its training data. Other data is an error, not a failed check."""
     if other_library(args.model):
         from svmopt.cli.audit import audit_file  # loads the solvers
 
@@ -64,22 +66,26 @@ def run(args: Namespace) -> Outcome:
 
 
 def _certify(args: Namespace) -> Outcome:
+    """Verify and certify an svmopt model file on ``args.data``, and return the tables and JSON."""
     model = load(args.model)
     refuse(
         args,
         "-C --nu --epsilon --numeric",
         "to an svmopt model, whose file states its problem. Drop it.",
     )
-    chosen, data, tol = _chosen_contest(model, args), read_for(model, args), args.tol or 1e-6
+    chosen = _chosen_pair(model, args)
+    data = read_for(model, args)
+    tol = args.tol or 1e-6
     X, y, codes = _training_data(model, data, args.data)
     if model.is_multiclass:
         solutions = Solution.from_contests(model, X, y)
         _require_weights(model, data, codes)
-        outcome = contests.judged(model, _verdicts(solutions, chosen, len(model.scheme), tol))
+        outcome = contests.summarise(model, _verdicts(solutions, chosen, len(model.scheme), tol))
         return outcome.adding({"notes": data.notes})
     solution = Solution.from_model(model, X, y)
     _require_weights(model, data, codes)
-    (report, results), certificate = checked(solution, tol), certify(solution)
+    report, results = checked(solution, tol)
+    certificate = certify(solution)
     results |= {"certificate": attributes(certificate, f"{_BOUNDS} {_ROLES}"), "notes": data.notes}
     return Outcome([report_table(report, solution.svm), certificate.table()], results, report.ok)
 
@@ -87,18 +93,24 @@ def _certify(args: Namespace) -> Outcome:
 def _verdicts(
     solutions: Iterator[tuple[Indices, Solution]], chosen: int | None, count: int, tol: float
 ) -> Iterator[contests.Verdict]:
+    """Verify and certify each of `count` binary problems, or only number `chosen`.
+
+    `solutions` yields each problem's rows and its solution. Yields a `Verdict` for each that is
+    checked.
+    """
     with progress("check") as advance:
         for k, (rows, solution) in enumerate(solutions):
             if chosen in (None, k):
-                report, certificate = verify(solution, tol=tol).renumbered(rows), certify(solution)
+                report = verify(solution, tol=tol).renumbered(rows)
+                certificate = certify(solution)
                 roles = {name: rows[at] for name, at in attributes(certificate, _ROLES).items()}
                 proved = attributes(certificate, _BOUNDS) | roles
                 yield contests.Verdict(k, report, solution.is_constant, proved)
             advance((k + 1) / count, f"{k + 1:,} of {count:,} contests")
 
 
-def _chosen_contest(model: Model, args: Namespace) -> int | None:
-    """Return the contest that ``--classes`` names, if it was given."""
+def _chosen_pair(model: Model, args: Namespace) -> int | None:
+    """Return the index of the binary problem that ``--classes`` names, or None without it."""
     if not model.is_multiclass or model.scheme.against_rest:
         refuse(args, "--classes", "to this model, which has no pairs to choose from. Drop it.")
     elif args.classes:
@@ -113,14 +125,17 @@ def _chosen_contest(model: Model, args: Namespace) -> int | None:
     return None
 
 
-def _training_data(model: Model, data: Dataset, path: str) -> tuple[Matrix, Any, Indices | None]:
+def _training_data(
+    model: Model, data: Dataset, path: str
+) -> tuple[Matrix, Labels | None, Indices | None]:
     """Return X, y in the model's own type of labels, and each row's place among the classes."""
     if data.labels is None and model.parameters.has_y:
         raise ValueError(
             f"{path} has no labels, and a check needs them. Name the training file, or point "
             "out its column of labels with --label."
         )
-    X, d = data.X, model.width
+    X = data.X
+    d = model.width
     if X.shape[1] > d and sparse.issparse(X) and not X[:, d:].count_nonzero():
         X = X[:, :d]  # LIBSVM text may spell out its zeros
     if data.labels is None or model.classes is None:
@@ -133,7 +148,9 @@ def _training_data(model: Model, data: Dataset, path: str) -> tuple[Matrix, Any,
 
 
 def _require_weights(model: Model, data: Dataset, codes: Indices | None) -> None:
-    if (weights := data.weights) is None:
+    """Raise ValueError if the file's row weights are not those that trained the model."""
+    weights = data.weights
+    if weights is None:
         return
     if codes is not None and "class_weight" in (model.reading or {}):
         factors = Member(model.reading, "reading")["class_weight"].floats(len(model.classes))

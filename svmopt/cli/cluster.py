@@ -17,9 +17,9 @@ _CONNECT_TIMEOUT = 10  # seconds for a scheduler to answer
 
 def is_on_dask(args: Namespace) -> bool:
     """Return whether DATA is read on Dask: it is a folder or pattern, or a scheduler is given."""
-    return hasattr(args, "scheduler") and (
-        args.scheduler is not None or is_folder_or_pattern(args.data)
-    )
+    if not hasattr(args, "scheduler"):
+        return False
+    return args.scheduler is not None or is_folder_or_pattern(args.data)
 
 
 @contextmanager

@@ -33,12 +33,12 @@ def add_arguments(command: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> Outcome:
-    """Run the backends on ``args.data``. The check passes if some answer does."""
+    """Run the backends on ``args.data``, and return their table. It is ok if any answer passes."""
     problem.refuse_unused(args)
     if args.form == "primal" and args.kernel != "linear":
         raise ValueError("With a kernel there is no primal to build. Drop --form primal.")
     data = read_training(args, args.task)
-    svm, prepared = problem.state(args, data)
+    svm, prepared = problem.build_problem(args, data)
     for note in prepared.notes:
         tell("note", note)
     assert isinstance(svm, Statement)  # more than two classes were refused

@@ -1,4 +1,7 @@
-"""The verdict on a model of several classes: a line for each contest, and the worst in full."""
+"""The report on a multiclass model: a line for each binary problem, and the worst in full.
+
+The output and the JSON call a binary problem a contest.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -18,7 +21,10 @@ _LONGEST_NAME = 30
 
 
 class Verdict(NamedTuple):
-    """The check of one contest, in the row numbers of the whole file, and what it proved."""
+    """The KKT report of one binary problem of a multiclass model, and its certificate if any.
+
+    `contest` is the problem's index. Row numbers refer to the whole file.
+    """
 
     contest: int
     report: Report
@@ -27,13 +33,13 @@ class Verdict(NamedTuple):
 
 
 def sides(model: Model, contest: int) -> list[Any]:
-    """Return the positive and the negative label of a contest. None is the rest."""
+    """Return the positive and the negative label of a binary problem. None means all the rest."""
     names = label_names(model)
     return [None if k == REST else names[k] for k in model.scheme.class_pairs[contest]]
 
 
-def judged(model: Model, found: Iterable[Verdict]) -> Outcome:
-    """Return the tables and the figures of some contests. The check passes if all of theirs do."""
+def summarise(model: Model, found: Iterable[Verdict]) -> Outcome:
+    """Return the tables and JSON for the verdicts of binary problems. It is ok if all passed."""
     verdicts = [
         each._replace(report=replace(each.report, notes=tuple(map(advice, each.report.notes))))
         for each in found
@@ -60,36 +66,48 @@ def judged(model: Model, found: Iterable[Verdict]) -> Outcome:
 
 
 def _severity(report: Report) -> tuple[bool, float]:
+    """Return a sort key that is largest for the failed report with the largest residual."""
     return not report.ok, report.residual
 
 
 def _overview(model: Model, verdicts: Sequence[Verdict], listed: list[int]) -> Table:
+    """Return a table with one line for each binary problem whose position is in `listed`."""
     has_proofs = verdicts[0].certificate is not None
-    rows = [
-        (
-            _name(model, contest),
-            f"{len(report.support):,}",
-            f"{len(report.misclassified):,}",
-            f"{report.primal_objective:.8g}",
-            f"{report.residual:.1e}",
-            *([f"{proved['upper'] - proved['lower']:.1e}"] if proved else []),
-            ("ok" if report else "FAILED") + ", constant" * is_constant,
-        )
-        for contest, report, is_constant, proved in (verdicts[k] for k in listed)
-    ]
-    header = "contest", "support", "misclassified", "objective", "residual"
-    notes = [f"These are the {len(listed)} of the largest residual; --json has them all."]
-    notes *= len(listed) < len(verdicts)
+    rows = [(_name(model, verdicts[k].contest), *_cells(verdicts[k])) for k in listed]
+    header = ["contest", "support", "misclassified", "objective", "residual"]
+    if has_proofs:
+        header.append("proved gap")
+    notes = []
+    if len(listed) < len(verdicts):
+        notes.append(f"These are the {len(listed)} of the largest residual; --json has them all.")
+    constant = [_name(model, each.contest) for each in verdicts if each.is_constant]
     if model.is_constant:
         notes.append(constant_note(model.parameters))
-    elif constant := [_name(model, each.contest) for each in verdicts if each.is_constant]:
+    elif constant:
         way_out = constant_note(model.parameters).partition(". ")[2]
         notes.append(f"Constant, with w = 0: {listing(constant, str)}. {way_out}")
     passed = sum(each.report.ok for each in verdicts)
     title = f"{passed:,} of {counted(len(verdicts), 'contest')} passed the KKT check"
-    return Table(title, rows, (*header, *["proved gap"] * has_proofs, "check"), notes)
+    return Table(title, rows, (*header, "check"), notes)
 
 
 def _name(model: Model, contest: int) -> str:
+    """Return the name of a binary problem, such as "setosa vs virginica" or "a vs the rest"."""
     names = ("the rest" if name is None else str(name) for name in sides(model, contest))
     return " vs ".join(clipped(name, _LONGEST_NAME) for name in names)
+
+
+def _cells(verdict: Verdict) -> list[str]:
+    """Return the figures and the result of one binary problem, as cells of the overview table."""
+    report = verdict.report
+    cells = [
+        f"{len(report.support):,}",
+        f"{len(report.misclassified):,}",
+        f"{report.primal_objective:.8g}",
+        f"{report.residual:.1e}",
+    ]
+    if verdict.certificate:
+        cells.append(f"{verdict.certificate['upper'] - verdict.certificate['lower']:.1e}")
+    result = "ok" if report else "FAILED"
+    cells.append(f"{result}, constant" if verdict.is_constant else result)
+    return cells

@@ -18,6 +18,7 @@ from svmopt.data.kernels import Precomputed
 from svmopt.models.model import Model
 from svmopt.problems.classification import OneClassSVM
 from svmopt.readers import DataFileError, Dataset, Features, Layout, partitions, read, read_like
+from svmopt.readers.dataset import Labels
 from svmopt.storage.values import Member
 
 # The options of a training file that its model keeps, with their types.
@@ -31,7 +32,10 @@ def read_training(
     task: str = "classification",
     revise: Callable[[Dataset], Dataset] | None = None,
 ) -> Dataset:
-    """Return the training rows of ``args.data``, revised before their notes are shown."""
+    """Read ``args.data`` as training data for `task`, print its notes, and return it.
+
+    `revise`, if given, may change the dataset before the notes are printed.
+    """
     options = _roles(args) | _given(args, "numeric", "letter_case")
     if is_on_dask(args):
         return _announced(partitions.read(args.data, task, **options))
@@ -49,7 +53,7 @@ def reading_record(args: Namespace, data: Dataset) -> dict[str, Any]:
 
 
 def read_for(model: Model, args: Namespace) -> Dataset:
-    """Return the rows of ``args.data``, with the model's features and its `label_names`."""
+    """Read ``args.data`` with a model's features and classes, print its notes, and return it."""
     layout: Layout | Features
     is_check = args.command == "check"
     if model.reading is None:
@@ -59,8 +63,8 @@ def read_for(model: Model, args: Namespace) -> Dataset:
         refuse(args, "--zero-based", "to this model, which knows how its data was indexed.")
         layout, remembered = _recall(model, args.model)
     # LIBSVM text has a label on every row, whatever the model.
-    has_idle_labels = model.kind is OneClassSVM and layout.format == "libsvm"
-    classes = None if has_idle_labels else label_names(model)
+    has_unused_labels = model.kind is OneClassSVM and layout.format == "libsvm"
+    classes = None if has_unused_labels else label_names(model)
     if is_check and model.dropped_labels:
         classes = training_labels(model)
     if is_on_dask(args):
@@ -77,7 +81,7 @@ def read_for(model: Model, args: Namespace) -> Dataset:
             raise
         try:
             data, remembered = attempt(), {}
-        except DataFileError as second:  # the reading that got further has the telling error
+        except DataFileError as second:  # report the attempt that got further
             raise max(first, second, key=lambda error: error.line or 0) from None
     if remembered:
         tell("note", f"Read with {' '.join(map(_flag, remembered.items()))}, as in training.")
@@ -85,11 +89,12 @@ def read_for(model: Model, args: Namespace) -> Dataset:
 
 
 def _for_model(model: Model, args: Namespace, data: Dataset) -> Dataset:
-    """Return the data as the model takes it, with the notes of its encoding."""
-    if model.kind is OneClassSVM and not {*(() if data.labels is None else data.labels)} <= {-1, 1}:
+    """Adapt test data to a one-class or precomputed-kernel model, and add notes on its encoding."""
+    if model.kind is OneClassSVM and data.labels is not None and not set(data.labels) <= {-1, 1}:
         note = "Read without labels, since those of one class are 1, and -1 for an outlier."
         data = replace(data, labels=None, notes=(*data.notes, note))
-    if encoding := model.encoding:
+    encoding = model.encoding
+    if encoding:
         notes = *encoding.filled(data.X), *encoding.unseen(data.X)
         return replace(data, notes=data.notes + notes)
     if not isinstance(model.kernel, Precomputed):
@@ -100,7 +105,7 @@ def _for_model(model: Model, args: Namespace, data: Dataset) -> Dataset:
 
 
 def label_names(model: Model) -> Any:
-    """Return the classes as a text file can hold them, which is not as bytes; or None."""
+    """Return a model's class labels, with bytes decoded to text, or None for a regression."""
     if model.classes is None:
         return None
     labels = model.classes.tolist()
@@ -110,12 +115,12 @@ def label_names(model: Model) -> Any:
 
 
 def training_labels(model: Model) -> Any:
-    """Return a classifier's `label_names`, and then the labels that had no weight."""
+    """Return a classifier's labels, followed by those of classes whose rows all had weight 0."""
     return np.array([*label_names(model), *model.dropped_labels], dtype=object)
 
 
-def places_of(labels: Any, names: Any) -> Indices:
-    """Return the place of each label among a model's `label_names`."""
+def places_of(labels: Labels, names: Labels) -> Indices:
+    """Return the index in `names` of each of the `labels`."""
     place = {name: k for k, name in enumerate(names.tolist())}
     return np.array([place[label] for label in labels.tolist()], np.intp)
 
@@ -124,7 +129,8 @@ def _recall(model: Model, path: str) -> tuple[Layout, dict[str, Any]]:
     """Return the layout of a model's training file, and the options to try on another file."""
     record = Member(model.reading, "reading")
     try:
-        layout, options = Layout.from_json(record["layout"].value), record["options"]
+        layout = Layout.from_json(record["layout"].value)
+        options = record["options"]
         width = len(model.encoding.rules) if model.encoding else model.width
         record["layout"].require(layout.n_features == width, "as wide as X")
         kinds = [item for item in _STORED.items() if item[0] in options.of(dict, "an object")]
@@ -141,6 +147,7 @@ def _recall(model: Model, path: str) -> tuple[Layout, dict[str, Any]]:
 
 
 def _roles(args: Namespace) -> dict[str, Any]:
+    """Return ``--label``, ``--weight`` and ``--ignore`` as keyword arguments of the readers."""
     return {"label": args.label, "weight": args.weight, "ignore": args.ignore or ()}
 
 
@@ -150,11 +157,13 @@ def _given(args: Namespace, *names: str) -> dict[str, Any]:
 
 
 def _flag(option: tuple[str, Any]) -> str:
+    """Return a (name, value) pair as it is typed, such as ``--no-header`` or ``--delimiter ';'``."""
     name, value = option
     return {True: f"--{name}", False: f"--no-{name}"}.get(value, f"--{name} {value!r}")
 
 
 def _announced(data: Dataset) -> Dataset:
+    """Print the dataset's notes to standard error, and return the dataset."""
     for note in data.notes:
         tell("note", note)
     return data

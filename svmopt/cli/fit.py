@@ -13,6 +13,7 @@ from svmopt.cli import arguments, contests, problem
 from svmopt.cli.arguments import refuse
 from svmopt.cli.cluster import is_on_dask
 from svmopt.cli.data import read_training, reading_record
+from svmopt.cli.diagnostics import poor_fit_notes
 from svmopt.cli.outcome import Outcome, checked, report_table
 from svmopt.cli.problem import classes_of
 from svmopt.cli.terminal import tell
@@ -91,17 +92,23 @@ def run(args: Namespace) -> Outcome:
     _refuse_unused(args)
     _require_output(args.output, files_of(args.data) if is_on_dask(args) else [args.data])
     data = read_training(args, args.task)
-    tables, results, notes = [], {}, list[str]()
+    tables = []
+    results: dict[str, object] = {}
+    notes: list[str] = []
     if args.cv:
         from svmopt.cli.selection import choose  # loads scikit-learn
 
-        args, table, results["cross_validation"], notes = choose(args, data)
-        tables.append(table)
-    stated, prepared = problem.state(args, data)
+        choice = choose(args, data)
+        args = choice.args
+        notes = choice.notes
+        results["cross_validation"] = choice.figures
+        tables.append(choice.table)
+    stated, prepared = problem.build_problem(args, data)
     notes = [*prepared.notes, *notes]
     for note in notes:
         tell("note", note)
-    preparation, reading = prepared.preparation, reading_record(args, data)
+    preparation = prepared.preparation
+    reading = reading_record(args, data)
     raw = preparation.encoded(data.X) if preparation.scaling else None
     if args.class_weight:
         reading["class_weight"] = classes_of(args, data, prepared.weights).factors.tolist()
@@ -112,6 +119,10 @@ def run(args: Namespace) -> Outcome:
         model, outcome = _fit(args, stated, raw)
     path = args.output if outcome.ok else _unused_path(args.output)
     save(model.for_files(preparation, reading), path)
+    if outcome.ok:
+        for note in poor_fit_notes(args, model, prepared, data.labels):
+            tell("warning", note)
+            notes.append(note)
     saved = f"Saved {path}." if outcome.ok else f"Saved {path}, although its check failed."
     if path != args.output:
         saved += f" The earlier {args.output} is unchanged."
@@ -120,6 +131,10 @@ def run(args: Namespace) -> Outcome:
 
 
 def _fit(args: Namespace, svm: Statement, raw: Matrix) -> tuple[Model, Outcome]:
+    """Solve and verify one problem, and return its model and the command's output.
+
+    `raw` is X before scaling, or None if it was not scaled.
+    """
     solution = solve(svm, args.solver, tol=args.tol, time_limit=args.time_limit)
     report, results = checked(solution, args.tol)
     results |= {"classes": svm.classes, "solver": solution.solver}
@@ -143,13 +158,13 @@ def _fit_contests(
     verdicts = (
         contests.Verdict(k, report, k in model.constants) for k, report in enumerate(reports)
     )
-    outcome = contests.judged(model, verdicts).adding({"solver": args.solver})
+    outcome = contests.summarise(model, verdicts).adding({"solver": args.solver})
     return model, replace(outcome, parts=[model.table(), *outcome.parts])
 
 
 @contextmanager
 def _naming_overlap(stated: MulticlassProblem) -> Iterator[None]:
-    """Name the classes whose rows show that no hard margin exists."""
+    """Turn a NotSeparableError in the block into a ValueError that names the classes."""
     try:
         yield
     except NotSeparableError as error:
@@ -161,6 +176,7 @@ def _naming_overlap(stated: MulticlassProblem) -> Iterator[None]:
 
 
 def _refuse_unused(args: Namespace) -> None:
+    """Raise ValueError for an option that this fit would ignore, such as -C with --cv."""
     problem.refuse_unused(args)
     if args.cv:
         refuse(args, "-C", "with --cv, which chooses C. List the values to try in --grid.")
@@ -174,7 +190,10 @@ def _refuse_unused(args: Namespace) -> None:
 
 
 def _require_output(output: str, data: list[str]) -> None:
-    """Refuse now what would destroy the data, or would lose the model after a long fit."""
+    """Raise ValueError unless `output` is writable and would replace no file but a model.
+
+    `data` lists the training files. This runs before the fit, so that a long fit is not lost.
+    """
     if not output:
         raise ValueError("-o is empty. Name the model file, as in -o model.json.")
     present = filter(os.path.exists, data)

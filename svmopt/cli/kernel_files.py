@@ -1,11 +1,10 @@
 """Precomputed kernels as svm-train -t 4 reads them: ``label 0:serial 1:k(x, x_1) 2:...``.
 
-The readers take the serial numbers for column 0. A training row's number says which column is its
-own, and a model keeps those numbers to pick its columns from a test file, where ``0:`` is idle.
+The readers put the serial numbers in column 0. A training row's number says which column holds the
+kernel values against that row. A model keeps the numbers, to select its columns from a test file.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -20,6 +19,8 @@ from svmopt.storage.values import Member
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class _Numbered(Dataset):
+    """Training data for a precomputed kernel, with the serial number of each row."""
+
     serials: Indices
 
 
@@ -29,8 +30,12 @@ def is_numbered(data: Dataset) -> bool:
 
 
 def checked_serials(path: str, data: Dataset) -> Dataset:
-    """Return numbered training rows as they are, or name the first line whose number is wrong."""
-    if (bad := bad_serials(data.X)).any():
+    """Check the serial numbers of a precomputed kernel's rows, and return the data.
+
+    Raises DataFileError at the first line whose number is invalid.
+    """
+    bad = bad_serials(data.X)
+    if bad.any():
         row = int(bad.argmax())
         error = DataFileError(
             f"A row of a precomputed kernel begins with 0: and its serial number, from 1 to "
@@ -53,8 +58,8 @@ def training_rows(path: str, data: Dataset) -> Dataset:
     return _Numbered(**vars(data), serials=serials)
 
 
-def record(data: Dataset) -> dict[str, Any]:
-    """Return what a model file must keep of numbered training rows."""
+def record(data: Dataset) -> dict[str, list[int]]:
+    """Return ``{"serials": [...]}`` for the model file, or {} if the rows have no serial numbers."""
     return {"serials": data.serials.tolist()} if isinstance(data, _Numbered) else {}
 
 
@@ -76,5 +81,6 @@ def new_rows(model: Model, path: str, data: Dataset) -> Dataset:
 
 
 def _without_notes_on_features(data: Dataset) -> Dataset:
+    """Return the data without the notes that describe LIBSVM indices as features."""
     notes = tuple(note for note in data.notes if not isinstance(note, IndexNote))
     return replace(data, notes=notes)

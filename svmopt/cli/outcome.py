@@ -1,4 +1,4 @@
-"""What a command hands back: its result for people, for programs and for the shell."""
+"""The result of a command: its tables, its JSON data and its exit code."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +29,7 @@ class Exit(IntEnum):
 
 @dataclass(frozen=True)
 class Outcome:
-    """The `parts` to print, or with ``--json`` the `data`, and whether the check passed."""
+    """A command's result: `parts` to print, `data` for ``--json``, and whether it is `ok`."""
 
     parts: Sequence[Table | str]
     data: dict[str, Any]
@@ -42,18 +42,21 @@ class Outcome:
 
 
 def attributes(result: object, names: str) -> dict[str, Any]:
-    """Return the attributes whose names are listed, with spaces between them."""
+    """Return a dict of the attributes of `result` that `names` lists, separated by spaces."""
     return {name: getattr(result, name) for name in names.split()}
 
 
 def report_data(report: Report) -> dict[str, Any]:
-    """Return a KKT report for ``--json``."""
+    """Return the verdict and the figures of a KKT report for ``--json``."""
     figures = {name: value for name, value in vars(report).items() if name != "ledger"}
     return attributes(report, "ok failed") | figures
 
 
 def checked(solution: Solution, tol: float) -> tuple[Report, dict[str, Any]]:
-    """Return the KKT report with its notes in our terms, and what ``--json`` says of an answer."""
+    """Verify a solution, and return its KKT report and its figures for ``--json``.
+
+    The report's notes give their advice in command-line options.
+    """
     report = verify(solution, tol=tol)
     notes = [constant_note(solution.svm)] if solution.is_constant else map(advice, report.notes)
     report = replace(report, notes=tuple(notes))
@@ -65,12 +68,12 @@ def checked(solution: Solution, tol: float) -> tuple[Report, dict[str, Any]]:
 
 
 def constant_note(svm: Statement | Parameters) -> str:
-    """Return what every command says of a model whose w is 0."""
+    """Return the note that a model is constant (w = 0), with advice for its kind of problem."""
     return advice(Message(CONSTANT, svm.remedy))
 
 
 def problem_data(svm: Statement) -> dict[str, Any]:
-    """Return a problem for ``--json``."""
+    """Return a problem's size, kernel and parameters for ``--json``."""
     n, d = svm.X.shape
     return {"rows": n, "features": d} | Parameters.of(svm).to_json()
 

@@ -1,10 +1,9 @@
-"""``svmopt predict``: one label, or one number, a row."""
+"""``svmopt predict``: print a label or a number for each row, and how good they are."""
 
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from svmopt.cli import arguments
 from svmopt.cli.arguments import refuse
@@ -20,6 +19,7 @@ from svmopt.models.model import Model
 from svmopt.models.model_file import load
 from svmopt.problems.classification import OneClassSVM
 from svmopt.readers import Dataset
+from svmopt.readers.dataset import Labels
 
 
 def add_arguments(command: ArgumentParser) -> None:
@@ -49,21 +49,25 @@ def run(args: Namespace) -> Outcome:
     scores = (_scores_on_dask if is_on_dask(args) else _scores)(model, data.X)
     shared = {"is_constant": model.is_constant, "notes": data.notes}
     if model.classes is None:
-        summary, figures = of_numbers(scores, data)
+        summary, figures = _regression_metrics(scores, data)
         lines = "\n".join(map(repr, scores.tolist()))
         return Outcome([lines], figures | {"scores": scores} | shared, summary=summary)
     return _labels(model, scores, data, args.scores).adding(shared)
 
 
 def _labels(model: Model, scores: Floats, data: Dataset, with_scores: bool) -> Outcome:
+    """Return a classifier's output from its scores: a label for each row, and the accuracy.
+
+    With `with_scores`, each line has the decision values too.
+    """
     names = label_names(model)
     predicted = model.scheme.winners_of_decisions(scores, model.break_ties)
-    spelt = [printable(str(name)) for name in names]
-    lines = [spelt[k] for k in predicted.tolist()]
+    texts = [printable(str(name)) for name in names]
+    lines = [texts[k] for k in predicted.tolist()]
     if with_scores:
         rows = zip(lines, scores.reshape(len(lines), -1).tolist(), strict=True)
         lines = ["\t".join([line, *map(repr, row)]) for line, row in rows]
-    summary, figures = of_classes(names, predicted, data)
+    summary, figures = _classification_metrics(names, predicted, data)
     if model.kind is OneClassSVM and not summary:
         outliers = predicted == 0
         summary = f"outliers: {outliers.mean():.3%} ({outliers.sum()}/{len(outliers)})"
@@ -72,18 +76,22 @@ def _labels(model: Model, scores: Floats, data: Dataset, with_scores: bool) -> O
 
 
 def _scores_on_dask(model: Model, X: Any) -> Floats:
+    """Compute the decision values of rows on Dask, chunk by chunk, and return them in memory."""
     from dask import compute, delayed
 
-    if not (encoding := model.encoding):
+    encoding = model.encoding
+    if not encoding:
         lazy: Any = model.decision_function(X)
         return lazy.compute()
 
     @delayed
     def scored(rows: Any) -> tuple[Floats, list[str]]:
+        """Return one chunk's decision values, and notes on its missing values and new levels."""
         return _scores(model, rows), [*encoding.filled(rows), *encoding.unseen(rows)]
 
     scores, notes = zip(*compute(*map(scored, X.to_delayed())), strict=True)
-    if noted := [found for found in notes if found]:
+    noted = [found for found in notes if found]
+    if noted:
         tell("note", f"{len(noted):,} of {len(notes):,} chunks have notes. Those of the first:")
         for note in noted[0]:
             tell("note", note)
@@ -105,37 +113,42 @@ def _scores(model: Model, X: Matrix) -> Floats:
     return model.machines.decisions(features, kernel_factors)
 
 
-_MOST_COLUMNS = 30  # of more classes, each gets its commonest mistake in the place of a whole row
+_MOST_COLUMNS = 30  # with more classes, the table shows only the commonest mistake of each
 _LONGEST_NAME = 30
 
 
-def of_classes(
-    names: NDArray[Any], predicted: Indices, data: Dataset
+def _classification_metrics(
+    names: Labels, predicted: Indices, data: Dataset
 ) -> tuple[str, dict[str, Any]]:
-    """Return the text and the figures for the predicted places in `names`."""
+    """Return the confusion table and the accuracy, as text and for ``--json``.
+
+    `predicted` holds indices into `names`. The text is empty if the data has no labels.
+    """
     figures = dict.fromkeys(("accuracy", "weighted_accuracy", "confusion"))
     if data.labels is None:
         return "", figures
     truth = places_of(data.labels, names)
-    right, counts = truth == predicted, np.zeros((len(names), len(names)), int)
+    right = truth == predicted
+    counts = np.zeros((len(names), len(names)), np.intp)
     np.add.at(counts, (truth, predicted), 1)
     figures |= {"accuracy": right.mean(), "confusion": counts}
     text = f"accuracy: {right.mean():.3%} ({right.sum()}/{len(right)})"
     if data.weights is not None and data.weights.any():
         figures["weighted_accuracy"] = weighted = np.average(right, weights=data.weights)
         text += f", weighted {weighted:.3%}"
-    spelt = [clipped(str(name), _LONGEST_NAME) for name in names]
-    table = (_confusion if len(names) <= _MOST_COLUMNS else _mistakes)(spelt, counts)
+    texts = [clipped(str(name), _LONGEST_NAME) for name in names]
+    table = _confusion(texts, counts) if len(names) <= _MOST_COLUMNS else _mistakes(texts, counts)
     return f"{table.text()}\n{text}", figures
 
 
-def of_numbers(predicted: Floats, data: Dataset) -> tuple[str, dict[str, Any]]:
-    """Return the text and the figures for a regression's predictions."""
+def _regression_metrics(predicted: Floats, data: Dataset) -> tuple[str, dict[str, Any]]:
+    """Return RMSE, MAE and R², as text and for ``--json``. With no targets, the text is empty."""
     figures = dict.fromkeys(("rmse", "weighted_rmse", "mae", "r2"))
     if data.labels is None:
         return "", figures
     errors = predicted - data.labels
-    squares, variance = np.square(errors), np.var(data.labels)
+    squares = np.square(errors)
+    variance = np.var(data.labels)
     figures |= {"rmse": np.sqrt(squares.mean()), "mae": abs(errors).mean()}
     text = f"root mean squared error: {figures['rmse']:.6g}"
     if data.weights is not None and data.weights.any():
@@ -148,7 +161,8 @@ def of_numbers(predicted: Floats, data: Dataset) -> tuple[str, dict[str, Any]]:
     return text, figures
 
 
-def _confusion(names: list[str], counts: NDArray[Any]) -> Table:
+def _confusion(names: list[str], counts: Indices) -> Table:
+    """Return the confusion matrix `counts` as a table, with the recall of each class."""
     rows = [
         (name, *map(str, row), _recall(row, k))
         for k, (name, row) in enumerate(zip(names, counts, strict=True))
@@ -156,8 +170,11 @@ def _confusion(names: list[str], counts: NDArray[Any]) -> Table:
     return Table("Confusion table", rows, ("true \\ predicted", *names, "right"))
 
 
-def _mistakes(names: list[str], counts: NDArray[Any]) -> Table:
-    def commonest(row: NDArray[Any]) -> str:
+def _mistakes(names: list[str], counts: Indices) -> Table:
+    """Return a table of each class's size, recall and commonest wrong prediction."""
+
+    def commonest(row: Indices) -> str:
+        """Return the class with the largest count in a row of mistakes, and that count."""
         return f"{names[row.argmax()]} ({row.max()})" if row.any() else ""
 
     wrong = counts - np.diag(counts.diagonal())
@@ -169,5 +186,6 @@ def _mistakes(names: list[str], counts: NDArray[Any]) -> Table:
     return Table("Confusion by class", rows, header, ["--json has the whole table."])
 
 
-def _recall(row: NDArray[Any], k: int) -> str:
+def _recall(row: Indices, k: int) -> str:
+    """Return the recall of class k as a percentage, from its row of the confusion matrix."""
     return f"{row[k] / row.sum():.1%}" if row.any() else ""

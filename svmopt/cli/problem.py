@@ -1,11 +1,11 @@
-"""From the options and the rows of a file to a problem."""
+"""Build the SVM problem that the command-line options describe, from the rows of a file."""
 
 import math
 from argparse import Namespace
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from svmopt.cli.arguments import given, refuse
@@ -29,16 +29,18 @@ from svmopt.problems.penalty import ElasticNet
 from svmopt.problems.regression import SVR
 from svmopt.problems.statement import Statement
 from svmopt.readers import Dataset
+from svmopt.readers.dataset import Labels
 from svmopt.readers.labels import find_label
 
-# Up to the first count labels pass for classes, and past the second they do not without a word.
-_FEW_CLASSES, _MANY_CLASSES = 20, 100
+# Labels with more distinct values than this look like a measurement or a name, not like classes.
+_MOST_CLASSES = 100
+_MOST_SMALL_CLASSES = 20  # if the labels are fractions, or most classes have one or two rows
 
 
 class Classes(NamedTuple):
-    """The labels in increasing order, each row's place among them, and each class's factor."""
+    """The sorted class labels, each row's index among them, and each class's weight factor."""
 
-    labels: NDArray[Any]
+    labels: Labels
     codes: Indices
     factors: Floats
 
@@ -51,12 +53,15 @@ class Classes(NamedTuple):
 
 
 def classes_of(args: Namespace, data: Dataset, weights: Floats) -> Classes:
-    """Return the classes, or refuse labels that no classifier should be trained on."""
+    """Return the classes of training data, with their factors from ``--class-weight``.
+
+    Raises ValueError for a single class, for implausibly many, and for a class of no weight.
+    """
     labels, codes = np.unique(np.asarray(data.labels), return_inverse=True)
     held = f"{args.data} holds {len(labels):,} classes ({listing(labels.tolist())})"
-    elsewhere = " If the labels are in another column, pass --label." * (
-        data.layout.format == "csv"
-    )
+    elsewhere = ""
+    if data.layout.format == "csv":
+        elsewhere = " If the labels are in another column, pass --label."
     if len(labels) == 1:
         raise ValueError(
             f"{args.data} holds one class only ({listing(labels.tolist())}), and an SVM separates "
@@ -64,8 +69,9 @@ def classes_of(args: Namespace, data: Dataset, weights: Floats) -> Classes:
         )
     if len(labels) > 2 and args.command == "compare":
         raise ValueError(f"{held}, and compare takes one problem. Keep two classes.{elsewhere}")
-    if _are_doubtful(labels, len(codes)) and not args.multi_class:
-        regression = "To predict a number, pass --task regression. " * (labels.dtype.kind in "if")
+    if _has_too_many_classes(labels, len(codes)) and not args.multi_class:
+        is_numeric = labels.dtype.kind in "if"
+        regression = "To predict a number, pass --task regression. " if is_numeric else ""
         raise ValueError(
             f"{held} in {len(codes):,} rows, which is more like a measurement or a name. "
             f"{regression}If they are classes, pass --multi-class ovo or ovr.{elsewhere}"
@@ -76,27 +82,38 @@ def classes_of(args: Namespace, data: Dataset, weights: Floats) -> Classes:
             f"In {args.data}, every row of class {shown(labels.tolist()[totals.argmin()])} has a "
             "weight of 0. Give some of them a positive weight, or drop --weight."
         )
-    return Classes(labels, codes, _factors(args.class_weight or [], labels.tolist(), totals))
+    return Classes(labels, codes, _class_factors(args.class_weight or [], labels.tolist(), totals))
 
 
-def _are_doubtful(labels: NDArray[Any], n: int) -> bool:
+def _has_too_many_classes(labels: Labels, n: int) -> bool:
+    """Return whether the distinct `labels` of n rows are too many to be plausible classes."""
     is_fractional = labels.dtype.kind == "f"
-    return len(labels) > (_FEW_CLASSES if is_fractional or 2 * len(labels) > n else _MANY_CLASSES)
+    if is_fractional or 2 * len(labels) > n:
+        return len(labels) > _MOST_SMALL_CLASSES
+    return len(labels) > _MOST_CLASSES
 
 
-def _factors(given: list[Any], labels: list[Any], totals: NDArray[Any]) -> Floats:
-    for word in ("balanced", "none"):
-        if word in given and len(given) > 1:
-            raise ValueError(f"--class-weight {word} sets every weight. Give it alone.")
-    if given == ["balanced"]:
-        return totals.sum() / (len(totals) * totals)
-    if given == ["none"]:
-        return np.ones(len(labels))
+def _class_factors(
+    class_weights: Sequence[str | tuple[str, float]], labels: Sequence[object], totals: Floats
+) -> Floats:
+    """Return each class's weight factor, from the values of ``--class-weight``.
+
+    `totals` holds the total row weight of each class, which "balanced" makes equal.
+    """
     factors: dict[int, float] = {}
-    for name, factor in given:
-        if (k := find_label(name, labels)) is None:
+    for class_weight in class_weights:
+        if isinstance(class_weight, str):
+            if len(class_weights) > 1:
+                raise ValueError(f"--class-weight {class_weight} sets every weight. Give it alone.")
+            if class_weight == "balanced":
+                return totals.sum() / (len(totals) * totals)
+            continue
+        name, factor = class_weight
+        k = find_label(name, labels)
+        if k is None:
             raise ValueError(
-                f"--class-weight names {shown(name)}, and the classes are {listing(labels)}."
+                f"--class-weight names {shown(name)}, and the classes are {listing(labels)}. "
+                "Name one of those."
             )
         if k in factors:
             raise ValueError(f"--class-weight names {shown(labels[k])} twice. Keep one weight.")
@@ -107,7 +124,7 @@ def _factors(given: list[Any], labels: list[Any], totals: NDArray[Any]) -> Float
 #: The most entries to which centring may fill in sparse data (1 GiB).
 MAX_FILLED_ENTRIES = 2**27
 
-_UNUSED = {
+_UNUSED_BY_KERNEL = {
     "linear": "--gamma --degree --coef0",
     "rbf": "--degree --coef0",
     "poly": "",
@@ -121,7 +138,7 @@ _UNUSED_BY_TASK = {
 
 
 class Prepared(NamedTuple):
-    """The features of some training rows, and all that was learnt from those rows."""
+    """Training features after preprocessing, with their weights, kernel and fitted preprocessing."""
 
     X: Matrix
     weights: Floats
@@ -133,7 +150,11 @@ class Prepared(NamedTuple):
 
 def refuse_unused(args: Namespace) -> None:
     """Raise ValueError for an option that the problem would ignore."""
-    refuse(args, _UNUSED[args.kernel], f"to the {args.kernel} kernel. Drop it, or change --kernel.")
+    refuse(
+        args,
+        _UNUSED_BY_KERNEL[args.kernel],
+        f"to the {args.kernel} kernel. Drop it, or change --kernel.",
+    )
     refuse(args, _UNUSED_BY_TASK[args.task], f"to --task {args.task}. Drop it, or change --task.")
     if args.kernel != "linear":
         refuse(args, "--penalty", f"to the {args.kernel} kernel. Drop it, or change --kernel.")
@@ -145,8 +166,8 @@ def refuse_unused(args: Namespace) -> None:
         refuse(args, "-C -p --penalty --cv", "with --nu, whose only parameter is nu. Drop one.")
         if args.multi_class == "ovr":
             raise ValueError(
-                "--multi-class ovr compares the scores of its machines, and --nu gives each a "
-                "unit of its own. Drop one."
+                "--multi-class ovr compares the scores of its machines, and --nu scales each "
+                "differently. Drop one."
             )
     if not args.cv and (args.gamma == "search" or isinstance(args.gamma, list)):
         raise ValueError(
@@ -154,29 +175,37 @@ def refuse_unused(args: Namespace) -> None:
         )
 
 
-def state(args: Namespace, data: Dataset) -> tuple[Statement | MulticlassProblem, Prepared]:
-    """Return the problem on all the rows, and how its X was made.
+def build_problem(args: Namespace, data: Dataset) -> tuple[Statement | MulticlassProblem, Prepared]:
+    """Return the problem that the options describe on all the rows, and its prepared features.
 
-    Class weights are no part of what is learnt about the features.
+    Class weights play no part in fitting the preprocessing.
     """
     classes = classes_of(args, data, weights_of(data)) if args.task == "classification" else None
     prepared = prepare(args, data)
     weights = prepared.weights
-    kind: Any = {"regression": SVR, "one-class": OneClassSVM}.get(args.task)
     if classes:
         prepared.notes.extend(classes.notes())
         if len(classes.labels) > 2:
-            return state_classes(args, prepared, classes), prepared
-        kind = NuSVM if args.nu else SVM
+            return build_multiclass_problem(args, prepared, classes), prepared
         weights = weights * classes.factors[classes.codes]
     options = given(C=args.C, p=args.p, nu=args.nu, epsilon=args.epsilon, penalty=_penalty(args))
-    y = [] if kind is OneClassSVM else [data.labels]
-    svm = kind(prepared.X, *y, kernel=prepared.kernel, sample_weight=weights, **options)
+    options |= {"kernel": prepared.kernel, "sample_weight": weights}
+    svm: Statement
+    if args.task == "one-class":
+        svm = OneClassSVM(prepared.X, **options)
+    elif args.task == "regression":
+        svm = SVR(prepared.X, data.labels, **options)
+    elif args.nu:
+        svm = NuSVM(prepared.X, data.labels, **options)
+    else:
+        svm = SVM(prepared.X, data.labels, **options)
     return svm.with_feature_names(prepared.feature_names), prepared
 
 
-def state_classes(args: Namespace, prepared: Prepared, classes: Classes) -> MulticlassProblem:
-    """Return the binary problems of any number of classes."""
+def build_multiclass_problem(
+    args: Namespace, prepared: Prepared, classes: Classes
+) -> MulticlassProblem:
+    """Return the one-vs-one or one-vs-rest problem of two or more classes."""
     X = as_training_data(in_memory(prepared.X, "A model of more than two classes"), prepared.kernel)
     samples_of(X, prepared.kernel)  # refuses a kernel that is unfit
     weights = prepared.weights * classes.factors[classes.codes]
@@ -202,17 +231,20 @@ def prepare(args: Namespace, data: Dataset) -> Prepared:
             f"{args.data} has text or gaps, and a precomputed kernel is a full matrix of "
             "numbers. Fill it in, or leave other columns out with --ignore."
         )
-    weights, notes = weights_of(data), []
-    X, preparation, skipped = preprocessed(args, data, weights)
-    encoding, scaling = preparation.encoding, preparation.scaling
+    weights = weights_of(data)
+    notes = []
+    X, preparation, omitted_shift = preprocessed(args, data, weights)
+    encoding = preparation.encoding
+    scaling = preparation.scaling
     if encoding:
         notes += encoding.summary() + encoding.filled(data.X)
-    if scaling and (constant := np.count_nonzero(scaling.unit == 0)):
+    constant = np.count_nonzero(scaling.unit == 0) if scaling else 0
+    if constant:
         notes.append(f"Left out as constant: {constant:,} of {X.shape[1]:,} features.")
     names = (encoding or data).feature_names
     if not names or len(set(names)) < len(names) or args.kernel == "precomputed":
         names = None
-    return Prepared(X, weights, _kernel(args, X, weights, skipped), preparation, notes, names)
+    return Prepared(X, weights, _kernel(args, X, weights, omitted_shift), preparation, notes, names)
 
 
 def preprocessed(
@@ -222,18 +254,20 @@ def preprocessed(
 
     Returns the features, the two steps, and any shift that was left out to keep X sparse.
     """
-    X, layout = data.X, data.layout
-    encoding = scaling = skipped = None
+    X = data.X
+    layout = data.layout
+    encoding = scaling = omitted_shift = None
     is_table = layout.is_raw or isinstance(X, np.ndarray)
     if is_table and args.kernel != "precomputed":
         learnt = Encoding.learn(X, weights)
         encoding = learnt.for_file(data.feature_names, layout.decimal, layout.date_format)
         X = encoding.apply(X)
     if args.standardise or args.scale:
-        scaling = (standardising if args.standardise else to_unit_range)(X, weights)
-        scaling, skipped = _sparing(scaling, X, _needs_origin(args))
+        fit_scaling = standardising if args.standardise else to_unit_range
+        scaling = fit_scaling(X, weights)
+        scaling, omitted_shift = _keep_sparse(scaling, X, _needs_origin(args))
         X = scaling.apply(X)
-    return X, Preparation(encoding, scaling), skipped
+    return X, Preparation(encoding, scaling), omitted_shift
 
 
 def weights_of(data: Dataset) -> Floats:
@@ -242,16 +276,24 @@ def weights_of(data: Dataset) -> Floats:
 
 
 def _penalty(args: Namespace) -> ElasticNet | None:
+    """Return the elastic net that ``--penalty`` asks for, or None for the usual L2 penalty."""
     return None if args.penalty in (None, (0, 1)) else ElasticNet(*args.penalty)
 
 
 def _needs_origin(args: Namespace) -> bool:
-    """Moving the origin changes no distance, and a free intercept absorbs it in a linear score."""
+    """Return whether shifting the features would change the problem's scores.
+
+    It does not with an RBF kernel, or where a free intercept absorbs the shift in a linear score.
+    """
     return args.kernel == "poly" or (args.kernel, args.task) == ("linear", "one-class")
 
 
-def _sparing(scaling: Scaling, X: Matrix, needs_origin: bool) -> tuple[Scaling, Floats | None]:
-    """Return a scaling that keeps a sparse X sparse if it may, and the shift left undone."""
+def _keep_sparse(scaling: Scaling, X: Matrix, needs_origin: bool) -> tuple[Scaling, Floats | None]:
+    """Return a scaling that does not centre the mostly-zero columns of a sparse X.
+
+    Also returns the omitted shift, in scaled units, or None. If the problem `needs_origin`, the
+    scaling is unchanged, and ValueError is raised if it would make X too large.
+    """
     if not sparse.issparse(X):
         return scaling, None
     n, d = X.shape
@@ -265,17 +307,25 @@ def _sparing(scaling: Scaling, X: Matrix, needs_origin: bool) -> tuple[Scaling, 
         return scaling, None
     is_full = 2 * np.bincount(X.indices, minlength=d) > n
     centre = np.where(is_full, scaling.centre, 0)
-    skipped = (scaling.centre - centre) / np.where(scaling.unit > 0, scaling.unit, np.inf)
-    return Scaling(centre, scaling.unit), skipped
+    omitted_shift = (scaling.centre - centre) / np.where(scaling.unit > 0, scaling.unit, np.inf)
+    return Scaling(centre, scaling.unit), omitted_shift
 
 
-def _kernel(args: Namespace, X: Matrix, weights: Floats, skipped: Floats | None) -> Kernel:
+def _kernel(args: Namespace, X: Matrix, weights: Floats, omitted_shift: Floats | None) -> Kernel:
+    """Return the kernel that the options describe, or None for the linear one.
+
+    The default gamma comes from the variance of X minus `omitted_shift`, the shift that scaling omitted.
+    """
     if args.kernel in ("linear", "precomputed"):
         return None if args.kernel == "linear" else Precomputed()
     gamma = args.gamma[0] if isinstance(args.gamma, list) else args.gamma
     if gamma in (None, "scale", "search"):
         with np.errstate(all="ignore"):
-            gamma = scale_gamma(X, weights) if skipped is None else _gamma_if(X, weights, skipped)
+            gamma = (
+                scale_gamma(X, weights)
+                if omitted_shift is None
+                else _shifted_scale_gamma(X, weights, omitted_shift)
+            )
         if not 0 < gamma < math.inf:
             raise ValueError("The variance of the features is out of range. Pass --standardise.")
     return named_kernel(
@@ -283,7 +333,7 @@ def _kernel(args: Namespace, X: Matrix, weights: Floats, skipped: Floats | None)
     )
 
 
-def _gamma_if(X: Matrix, weights: Floats, shift: Floats) -> float:
+def _shifted_scale_gamma(X: Matrix, weights: Floats, shift: Floats) -> float:
     """Return ``scale_gamma(X - shift)``, from the variance within columns and between them."""
     mean, variance = moments(X, weights)
     total = float(variance.sum() + len(mean) * np.var(mean - shift))

@@ -28,7 +28,7 @@ _QUANTITY = re.compile(r"[-+(]?([$€£¥₹]?) ?[-+]?\d[\d.,' ]*(?!th$)(\D{0,8}
 _IDENTIFIER = re.compile(r"(?i:(.*[-._ ])?(id|uuid)|id[-._ ].*|index|no\.|#)|.*[a-z](Id|ID)")
 _FEWEST_UNIQUE = 5  # rows; in fewer, a category may well have another level in each
 _FEWEST_COUNTED = 30  # rows; in fewer, a measurement may well count them
-# Up to this many entries such as 3G or "36 months" are levels, if each occurs this often on average.
+# Up to this many entries such as 3G are levels, if each occurs this often on average.
 _FEW_LEVELS = 5
 _OUTCOMES = ({"0", "1"}, {"-1", "1"}, {"-1", "+1"}, {"no", "yes"}, {"false", "true"})
 
@@ -268,8 +268,8 @@ def _refuse_identifier(table: Table, j: int, is_first: bool) -> None:
     as_number = "" if j in table.text_columns else f"--numeric {option_value} or "
     raise DataFileError(
         f"The rows may be identified by {table.describe(j)}, which {evidence}. Leave it out with "
-        f"--ignore {option_value}, or with --group {option_value} under --cv. If it is a feature, pass "
-        f"{as_number}--categorical {option_value}.",
+        f"--ignore {option_value}, or with --group {option_value} under --cv. If it is a "
+        f"feature, pass {as_number}--categorical {option_value}.",
         table.top,
         j + 1,
     )

@@ -61,8 +61,8 @@ def read(
             option_value = table.option_value(raw[0])
             raise DataFileError(
                 f"There is text, a category or a date in {listing(raw, table.describe)}, which is "
-                f"encoded only if DATA is one file. Pass --ignore {option_value}, or store numbers and "
-                f"pass --numeric {option_value}."
+                f"encoded only if DATA is one file. Pass --ignore {option_value}, or store "
+                f"numbers and pass --numeric {option_value}."
             )
         if task == "regression":
             labels = files.numbers(roles.label, "target")

@@ -185,7 +185,7 @@ _HEADER_FLAGS = "Pass --header if the line names the columns, or --no-header if 
 
 @dataclass(frozen=True)
 class Table:
-    """A file's rows of data as text cells, with its column names and types. Columns count from 0."""
+    """A file's rows as text cells, with its column names and types. Columns count from 0."""
 
     cells: NDArray[np.object_]
     lines: Indices
@@ -220,16 +220,19 @@ class Table:
     def column_advice(self, column: int) -> str:
         """Return the end of an error message, suggesting --ignore or --categorical for a column."""
         option_value = self.option_value(column)
-        return f"leave the column out with --ignore {option_value}, or train with --categorical {option_value}."
+        return (
+            f"leave the column out with --ignore {option_value}, "
+            f"or train with --categorical {option_value}."
+        )
 
     def cell_error(self, column: int, cell: str, problem: str) -> DataFileError:
-        """Return a DataFileError that quotes `cell`, located at its first occurrence in `column`."""
+        """Return a DataFileError that quotes `cell`, at its first occurrence in `column`."""
         under = f" under {quoted(self.names[column])}" if self.names[column] else ""
         line = self.lines[self.cells[:, column].tolist().index(cell)]
         return DataFileError(f"{quoted(cell)}{under} {problem}", int(line), column + 1)
 
     def values(self, column: int, rows: int | None = SAMPLE_ROWS) -> set[str]:
-        """Return the distinct entries, in lower case, in a column's first `rows` rows, or in all."""
+        """Return the distinct lower-case entries in a column's first `rows` rows, or in all."""
         if rows is None and column in self.counts:
             return set(map(name_key, self.counts[column]))
         return set(map(name_key, set(self.cells[:rows, column])))

@@ -162,3 +162,25 @@ def test_the_predictions_of_a_searched_regression_follow_the_unit(options):
         fit("train.csv", "--task", "regression", "--scale", "--cv", 3, *options.split())
         predictions.append(np.array(predict("test.csv")["scores"]) / unit)
     assert predictions[1] == pytest.approx(predictions[0], abs=1e-3)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e5])
+def test_a_regression_whose_defaults_do_not_suit_the_target_names_better_ones(unit):
+    a, b = np.random.default_rng(0).normal(size=(2, 80))
+    data = csv("train.csv", a=a, b=b, target=unit * (a + b / 2))
+    note = fit(data, "--task", "regression")["notes"][-1]
+    assert predict(data)["r2"] < 0.1
+    options = re.search(r"Pass (-C \S+ --epsilon \S+),", note)[1].split()
+    assert "R^2" not in fit(data, "--task", "regression", *options)["notes"][-1]
+    assert predict(data)["r2"] > 0.95
+
+
+@pytest.mark.parametrize("common", [["a"], ["a", "b"]])
+def test_a_plain_fit_names_a_class_that_it_neglects(common):
+    features, is_rare = rare(200, 20, 0.8)
+    labels = np.where(is_rare, "rare", np.where(features["a"] > 0, common[0], common[-1]))
+    data = csv("train.csv", **features, label=labels)
+    result = fit(data, "--kernel", "rbf")
+    assert not result["is_constant"]
+    assert "'rare' (recall 0%). Try --class-weight balanced" in result["notes"][-1]
+    assert "recall" not in fit(data, "--kernel", "rbf", "--class-weight", "balanced")["notes"][-1]

@@ -157,7 +157,7 @@ def _given(args: Namespace, *names: str) -> dict[str, Any]:
 
 
 def _flag(option: tuple[str, Any]) -> str:
-    """Return a (name, value) pair as it is typed, such as ``--no-header`` or ``--delimiter ';'``."""
+    """Return a (name, value) pair as a command-line option, such as ``--no-header``."""
     name, value = option
     return {True: f"--{name}", False: f"--no-{name}"}.get(value, f"--{name} {value!r}")
 

@@ -66,10 +66,11 @@ def _neglected_class_notes(
     rows = np.concatenate([_evenly_spaced(each, _ROWS_PER_CLASS) for each in class_rows])
     is_right = _predictions(args, model, prepared, rows) == y[rows]
     recalls = np.bincount(codes[rows], is_right) / np.bincount(codes[rows])
+    # A class of one row is more likely a typing error, and has a note of its own.
     neglected = [
         f"{shown(label)} (recall {recall:.0%})"
-        for label, recall in zip(labels.tolist(), recalls, strict=True)
-        if recall < LEAST_RECALL
+        for label, recall, members in zip(labels.tolist(), recalls, class_rows, strict=True)
+        if recall < LEAST_RECALL and len(members) > 1
     ]
     if not neglected:
         return []

@@ -59,7 +59,7 @@ def training_rows(path: str, data: Dataset) -> Dataset:
 
 
 def record(data: Dataset) -> dict[str, list[int]]:
-    """Return ``{"serials": [...]}`` for the model file, or {} if the rows have no serial numbers."""
+    """Return ``{"serials": [...]}`` for the model file, or {} if the rows are not numbered."""
     return {"serials": data.serials.tolist()} if isinstance(data, _Numbered) else {}
 
 

@@ -138,7 +138,7 @@ _UNUSED_BY_TASK = {
 
 
 class Prepared(NamedTuple):
-    """Training features after preprocessing, with their weights, kernel and fitted preprocessing."""
+    """Preprocessed training features, with their weights, kernel and fitted preprocessing."""
 
     X: Matrix
     weights: Floats
@@ -314,7 +314,7 @@ def _keep_sparse(scaling: Scaling, X: Matrix, needs_origin: bool) -> tuple[Scali
 def _kernel(args: Namespace, X: Matrix, weights: Floats, omitted_shift: Floats | None) -> Kernel:
     """Return the kernel that the options describe, or None for the linear one.
 
-    The default gamma comes from the variance of X minus `omitted_shift`, the shift that scaling omitted.
+    The default gamma comes from the variance of X minus `omitted_shift`.
     """
     if args.kernel in ("linear", "precomputed"):
         return None if args.kernel == "linear" else Precomputed()

@@ -1,4 +1,8 @@
-"""`solve_exact`: floats guess the active set, integers pivot from there, and `kkt/` decides."""
+"""`solve_exact`: the optimum in fractions.
+
+The float solver guesses the active set, the integer active-set method pivots from there to the
+optimum, and the KKT conditions are checked exactly.
+"""
 
 from __future__ import annotations
 
@@ -59,42 +63,61 @@ def solve_exact(svm: Statement) -> ExactSolution:
       alpha      [1/4, 0, 1/4] (unique)
     """
     require_statement(svm, "solve_exact")
-    form = rational_form(svm := svm.loaded("solve_exact"))
+    svm = svm.loaded("solve_exact")
+    form = rational_form(svm)
     if not len(form):
-        return _at_no_cost(svm, form)
+        return _optimum_at_zero_cost(svm, form)
     guess = _guess(svm)[form.index]
     return with_serial_blas(lambda: optimum_from(svm, form, guess))
 
 
 def optimum_from(svm: Statement, form: RationalForm, guess: Floats) -> ExactSolution:
-    """Return the optimum. The guess at alpha decides only which one, if there are many."""
-    dual = IntegerDual(form)
-    method = dual.start(guess)
-    if (ray := method.minimise()) is not None:
-        raise _not_separable(svm, form, ray)
+    """Solve the problem exactly from a float guess at alpha, check the optimum and return it.
 
-    a, unit = alpha = dual.alpha(method.x, method.unit)
+    If alpha is not unique, the guess decides which optimum is returned.
+    """
+    dual = IntegerDual(form)
+    solver = dual.start(guess)
+    ray = solver.minimise()
+    if ray is not None:
+        raise _not_separable_error(svm, form, ray)
+
+    alpha = dual.alpha(solver.x, solver.unit)
+    a, unit = alpha
     products = Rationals(form.A.numerators @ a, form.A.denominator * unit)
-    low, high = intercepts(form, alpha, products, [method.side(r) for r in range(len(form))])
-    w = form.Z and Rationals(a @ form.Z.numerators, form.Z.denominator * unit).fractions()
+    low, high = intercepts(form, alpha, products, [solver.side(r) for r in range(len(form))])
+    w = None
+    if form.Z is not None:
+        w = Rationals(a @ form.Z.numerators, form.Z.denominator * unit).fractions()
     # At p = 2, alpha @ (1 - A alpha) is twice the loss, which leaves half the sum of alpha.
     squared_norm = Fraction(a @ products.numerators, unit * products.denominator)
     total = Fraction(a.sum(), unit)
     objective = total - squared_norm / 2 if form.p == 1 else total / 2
 
-    found, other = alpha.fractions(), other_optimum(method) if form.p == 1 else None
+    found = alpha.fractions()
+    other = other_optimum(solver) if form.p == 1 else None
     claims = [(found, end) for end in {low, high}]
-    claims += [(dual.alpha(*other).fractions(), low)] if other else []
+    if other:
+        claims.append((dual.alpha(*other).fractions(), low))
     for multipliers, b in claims:
-        _require(failed_conditions(form, multipliers, w, b, objective))
+        _raise_if_any(failed_conditions(form, multipliers, w, b, objective))
     by_sample = dict(zip(form.index.tolist(), found, strict=True))
     found = tuple(by_sample.get(i, _ZERO) for i in range(svm.X.shape[0]))
     b = (low + high) / 2
-    return ExactSolution(svm, w, b, found, objective, (low, high), not other, not squared_norm)
+    return ExactSolution(
+        svm,
+        w,
+        b,
+        found,
+        objective,
+        (low, high),
+        alpha_is_unique=other is None,
+        is_constant=squared_norm == 0,
+    )
 
 
 def _guess(svm: Statement) -> Floats:
-    """Return what the float solver takes for alpha, or zeros if it has no idea."""
+    """Return the float solver's estimate of the optimal alpha, or zeros if that solver fails."""
     try:
         settings = native.Settings(_GUESS_TOL, Clock(_GUESS_SECONDS, _GUESS_TOL))
         point = native.best_point(svm.form, settings)
@@ -105,23 +128,28 @@ def _guess(svm: Statement) -> Floats:
     return point.alpha
 
 
-def _at_no_cost(svm: Statement, form: RationalForm) -> ExactSolution:
-    """Return the optimum at C = 0, where no row is left to hold b."""
+def _optimum_at_zero_cost(svm: Statement, form: RationalForm) -> ExactSolution:
+    """Return the exact optimum when every cost is 0: w = 0, alpha = 0, and any b."""
     n, d = svm.X.shape
-    w = form.Z and (_ZERO,) * d
-    _require(failed_conditions(form, (), w, _ZERO, _ZERO))
+    w = None if form.Z is None else (_ZERO,) * d
+    _raise_if_any(failed_conditions(form, (), w, _ZERO, _ZERO))
     interval = (-math.inf, math.inf) if form.has_intercept else (_ZERO, _ZERO)
-    return ExactSolution(svm, w, _ZERO, (_ZERO,) * n, _ZERO, interval, True, True)
+    return ExactSolution(
+        svm, w, _ZERO, (_ZERO,) * n, _ZERO, interval, alpha_is_unique=True, is_constant=True
+    )
 
 
-def _not_separable(svm: Statement, form: RationalForm, ray: Integers) -> NotSeparableError:
-    _require([] if is_witness(form, ray) else ["the witness that no hard margin exists"])
+def _not_separable_error(svm: Statement, form: RationalForm, ray: Integers) -> NotSeparableError:
+    """Return the error that no hard margin exists, with an unbounded dual ray as its witness."""
+    if not is_witness(form, ray):
+        _raise_if_any(["the witness that no hard margin exists"])
     witness = np.zeros(svm.X.shape[0])
     witness[form.index] = 2 * ray / ray.sum()
     return NotSeparableError(frozen(witness), 0.0)
 
 
-def _require(failed: list[str]) -> None:
+def _raise_if_any(failed: list[str]) -> None:
+    """Raise SolverError if the list of the exact checks that failed is not empty."""
     if failed:
         raise SolverError(
             f"The exact answer fails its check of {', '.join(failed)}. That is a bug in svmopt: "

@@ -1,4 +1,4 @@
-"""The optimum in fractions, as a value."""
+"""`ExactSolution`, the result of `solve_exact`."""
 
 from __future__ import annotations
 
@@ -56,26 +56,28 @@ class ExactSolution(Tabular):
         return Solution(self.svm, alpha=self.alpha, b=float(self.b), w=self.w).found_by("exact")
 
     def table(self) -> Table:
+        """Return the objective, w, b and alpha as a table, and whether b and alpha are unique."""
         low, high = self.b_interval
-        others = "unique" if low == high else f"any from {_number(low)} to {_number(high)}"
-        rows = [("objective", _number(self.objective))]
-        rows += [] if self.w is None else [("w", _vector(self.w))]
-        rows += [
-            ("b", f"{_number(self.b)} ({others})"),
-            (
-                "alpha",
-                f"{_vector(self.alpha)} ({'unique' if self.alpha_is_unique else 'one of many'})",
-            ),
-        ]
+        b_note = "unique"
+        if low != high:
+            b_note = f"any from {_format_number(low)} to {_format_number(high)}"
+        alpha_note = "unique" if self.alpha_is_unique else "one of many"
+        rows = [("objective", _format_number(self.objective))]
+        if self.w is not None:
+            rows.append(("w", _format_vector(self.w)))
+        rows.append(("b", f"{_format_number(self.b)} ({b_note})"))
+        rows.append(("alpha", f"{_format_vector(self.alpha)} ({alpha_note})"))
         notes = [Message(CONSTANT, self.svm.remedy)] if self.is_constant else []
         return Table(f"ExactSolution ({self.svm.summary()})", rows, notes=notes)
 
 
-def _number(value: Fraction | float) -> str:
+def _format_number(value: Fraction | float) -> str:
+    """Format a fraction as ``p/q``, or as ``~`` and six digits if p or q is very long."""
     if isinstance(value, float) or max(abs(value.numerator), value.denominator) < _LONGEST:
         return str(value)
     return f"~{Context(prec=6).divide(value.numerator, value.denominator):g}"
 
 
-def _vector(values: tuple[Fraction, ...]) -> str:
-    return brief([_number(value) for value in values], _MOST_SHOWN)
+def _format_vector(values: tuple[Fraction, ...]) -> str:
+    """Format the first few fractions of a vector as a list."""
+    return brief([_format_number(value) for value in values], _MOST_SHOWN)

@@ -19,11 +19,12 @@ def failed_conditions(
     b: Fraction,
     objective: Fraction,
 ) -> list[str]:
-    """Return the conditions that an answer breaks. If there is none, it is optimal.
+    """Return the names of the KKT conditions that an exact answer violates: none if it is optimal.
 
     Alpha has an entry for each row of the form, and w is None with a kernel.
     """
-    a, a_unit = multipliers = Rationals.of(alpha)
+    multipliers = Rationals.of(alpha)
+    a, a_unit = multipliers
     (products, scale), squared_norm, is_stationary = _scores(form, multipliers, w)
     unit = math.lcm(scale, b.denominator)
     u = unit - products * (unit // scale) - form.y * int(b * unit)  # 1 - margins, times the unit
@@ -51,9 +52,9 @@ def failed_conditions(
 
 
 def is_witness(form: RationalForm, v: Integers) -> bool:
-    """Return whether the weights v rule out a hard margin.
+    """Return whether the row weights v prove that no hard margin exists.
 
-    If ``sum v_r z_r = 0`` and ``v @ y = 0``, the margins of any plane have the weighted mean 0.
+    If ``sum v_r z_r = 0`` and ``v @ y = 0``, the margins of any (w, b) have the weighted mean 0.
     """
     is_balanced = not form.has_intercept or form.y @ v == 0
     return all(v >= 0) and any(v) and is_balanced and not any(form.A.numerators @ v)
@@ -67,6 +68,7 @@ def _scores(
     if form.Z is None:
         products = Rationals(form.A.numerators @ a, form.A.denominator * a_unit)
         return products, Fraction(a @ products.numerators, a_unit * products.denominator), w is None
-    (Z, z_unit), (v, v_unit) = form.Z, Rationals.of(w)
+    Z, z_unit = form.Z
+    v, v_unit = Rationals.of(w)
     is_stationary = all(v * (a_unit * z_unit) == a @ Z * v_unit)
     return Rationals(Z @ v, z_unit * v_unit), Fraction(v @ v, v_unit**2), is_stationary

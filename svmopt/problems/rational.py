@@ -33,7 +33,7 @@ _WAY_OUT = "Use solve, and certify for proved bounds."
 
 @dataclass(frozen=True, eq=False)
 class RationalForm:
-    """A problem of m rows, with one intercept or none.
+    """A two-class SVM of m rows with all its data in exact fractions, with or without intercept.
 
     Attributes
     ----------
@@ -64,18 +64,20 @@ class RationalForm:
 
 
 def rational_form(statement: Statement) -> RationalForm:
-    """Return a statement in rational numbers, or refuse it with the cause."""
-    svm = _textbook(statement)
+    """Convert a statement to exact fractions, or raise an error if `solve_exact` cannot take it."""
+    svm = _require_supported(statement)
     index, costs = _costs(svm)
     y, X = svm.y[index].astype(int).astype(object), _as_given(svm, "X")[index]
     p = int(svm.form.loss.p)
-    spare = costs.digits() if costs and p == 2 else 0  # only there do the costs enter the matrix
+    # Only at p = 2 do the costs enter the matrix of the equations.
+    extra_digits = costs.digits() if costs and p == 2 else 0
     if isinstance(svm.kernel, Precomputed):
-        points, K = None, _precomputed(Rationals.read(X[:, index]), spare)
+        points = None
+        K = _precomputed_matrix(Rationals.read(X[:, index]), extra_digits)
     else:
         points = Rationals.read(X)
         kernel = svm.kernel if isinstance(svm.kernel, Polynomial) else Polynomial(1, coef0=0)
-        K = _polynomial(points, kernel, spare)
+        K = _polynomial_matrix(points, kernel, extra_digits)
     Z = None
     if points and svm.kernel is None:
         Z = Rationals(y[:, None] * points.numerators, points.denominator)
@@ -83,8 +85,8 @@ def rational_form(statement: Statement) -> RationalForm:
     return RationalForm(index, y, Z, A, costs, p, svm.intercept)
 
 
-def _textbook(svm: Statement) -> SVM:
-    """Return `svm` if it is a quadratic program of rational numbers, and small enough."""
+def _require_supported(svm: Statement) -> SVM:
+    """Return `svm` if it is a small two-class SVM with a rational optimum, and otherwise raise."""
     if not isinstance(svm, SVM):
         raise TypeError(f"solve_exact takes an SVM, not {type(svm).__name__}. {_WAY_OUT}")
     if svm.penalty is not None:
@@ -94,56 +96,69 @@ def _textbook(svm: Statement) -> SVM:
             f"solve_exact needs rational kernel values, which {kernel_name(svm.kernel)} may not "
             "have. Pass its matrix with Precomputed(), or use solve and certify."
         )
-    if math.isfinite(svm.C) and _number(svm, "p") not in (1, 2):
+    if math.isfinite(svm.C) and _as_fraction(svm, "p") not in (1, 2):
         raise ValueError(
             f"solve_exact takes p=1, p=2 or a hard margin: at p={_as_given(svm, 'p')} the optimum "
             f"need not be rational. {_WAY_OUT}"
         )
     if not rationals.is_within_limits(svm.X.shape):
         raise ValueError(
-            f"solve_exact takes up to {rationals.MAX_ROWS} rows and {rationals.MAX_COLUMNS} columns, and X "
-            f"is {svm.X.shape[0]:,} x {svm.X.shape[1]:,}. {_WAY_OUT}"
+            f"solve_exact takes up to {rationals.MAX_ROWS} rows and {rationals.MAX_COLUMNS} "
+            f"columns, and X is {svm.X.shape[0]:,} x {svm.X.shape[1]:,}. {_WAY_OUT}"
         )
     return svm
 
 
-def _as_given(owner: Any, name: str) -> NDArray[Any]:
+def _as_given(owner: SVM | Polynomial, name: str) -> NDArray[Any]:
+    """Return the attribute `name` as the caller's exact numbers, or as floats if those suffice."""
     return owner.given[name] if name in owner.given else np.asarray(dense(getattr(owner, name)))
 
 
-def _number(owner: Any, name: str) -> Fraction:
+def _as_fraction(owner: SVM | Polynomial, name: str) -> Fraction:
+    """Return the scalar attribute `name`, such as C or gamma, as an exact fraction."""
     return fraction(_as_given(owner, name)[()])
 
 
 def _costs(svm: SVM) -> tuple[Indices, Rationals | None]:
-    """Return the samples that have a cost, and those costs if they are finite."""
+    """Return the indices of the samples with a positive cost, and those costs as fractions.
+
+    The costs are None under a hard margin.
+    """
     weights, unit = Rationals.read(_as_given(svm, "sample_weight"))
-    C = Fraction(1) if math.isinf(svm.C) else _number(svm, "C")
+    C = Fraction(1) if math.isinf(svm.C) else _as_fraction(svm, "C")
     if min(C, *weights) < 0:  # by too little for a float to show
-        raise ValueError("C or a weight is just below 0. Make it 0 or more.")
+        raise ValueError("C or a sample weight is just below 0. Make it 0 or more.")
     index = np.flatnonzero(C.numerator * weights)
     costs = Rationals(C.numerator * weights[index], C.denominator * unit)
     require_short(1, costs.digits())
     return index, None if math.isinf(svm.C) else costs
 
 
-def _polynomial(X: Rationals, kernel: Polynomial, spare: float) -> Rationals:
-    """Return the kernel's matrix, if the answer is short enough with `spare` digits an entry."""
-    (m, d), degree = X.numerators.shape, kernel.degree
-    gamma, coef0 = _number(kernel, "gamma"), _number(kernel, "coef0")
+def _polynomial_matrix(X: Rationals, kernel: Polynomial, extra_digits: float) -> Rationals:
+    """Return the exact matrix of a polynomial kernel on X.
+
+    Raises ValueError if the answer could be too long, with `extra_digits` more in each entry.
+    """
+    m, d = X.numerators.shape
+    degree = kernel.degree
+    gamma, coef0 = _as_fraction(kernel, "gamma"), _as_fraction(kernel, "coef0")
     (slope, shift), unit = Rationals.of([gamma / X.denominator**2, coef0])
     largest = slope * (X.numerators**2).sum(axis=1).max(initial=0) + shift
-    monomials = math.comb(d - (not coef0) + degree, degree)
-    require_short(min(m, monomials), degree * digits(max(largest, unit)) + spare)
+    variables = d + 1 if coef0 else d  # the constant counts as one more
+    monomials = math.comb(variables + degree - 1, degree)
+    require_short(min(m, monomials), degree * digits(max(largest, unit)) + extra_digits)
     K = np.zeros((m, m), object)
     for i, x in enumerate(X.numerators):
         K[i, i:] = K[i:, i] = (slope * (X.numerators[i:] @ x) + shift) ** degree
     return Rationals(K, unit**degree)
 
 
-def _precomputed(K: Rationals, spare: float) -> Rationals:
-    """Return the symmetric part of K, as the statement takes it, if that is semidefinite."""
-    require_short(len(K.numerators), K.digits() + spare)
+def _precomputed_matrix(K: Rationals, extra_digits: float) -> Rationals:
+    """Return the symmetric part of an exact kernel matrix K.
+
+    Raises ValueError if it is not positive semidefinite, or if the answer could be too long.
+    """
+    require_short(len(K.numerators), K.digits() + extra_digits)
     K = Rationals(K.numerators + K.numerators.T, 2 * K.denominator)
     if not is_semidefinite(K.numerators):
         raise ValueError(

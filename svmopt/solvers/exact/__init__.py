@@ -1,1 +1,1 @@
-"""The optimum in fractions: an active-set method on the dual, in integers throughout."""
+"""The exact optimum in fractions, by an active-set method on the dual in integer arithmetic."""

@@ -4,11 +4,12 @@ The basic variables are those whose equations are solved. Their matrix is never 
 point always minimises the objective over them. A pivot moves one other variable, and the basic
 ones with it, until its gradient is 0 and it joins them, or until some variable meets a bound.
 
-It ends. Variables that start between their bounds go first, and each pivot settles one or shrinks
-the basis. After that a step of any length lowers the objective, so that no basis returns with the
-same bounds. A step of no length shrinks the basis, or exchanges its only member for the variable of
-the largest violation. That rule prevents a cycle: the multiplier of the equality then suits all
-variables that move ``e @ x`` the same way, and any other one can move against the new member.
+The method terminates. Variables that start between their bounds go first, and each pivot settles
+one or shrinks the basis. After that every step of positive length lowers the objective, so no basis
+returns with the same bounds. A step of length zero shrinks the basis, or exchanges its only member
+for the variable of the largest violation. That rule prevents a cycle: the multiplier of the
+equality then suits all variables that move ``e @ x`` the same way, and any other one can move
+against the new member.
 """
 
 from __future__ import annotations
@@ -20,15 +21,16 @@ from fractions import Fraction
 import numpy as np
 
 from svmopt.data.rationals import Integers, Rationals
-from svmopt.solvers.exact import lifting
+from svmopt.solvers.exact import equations
 
 
 @dataclass(frozen=True, eq=False)
-class Program:
-    """Minimise ``x @ Q @ x / 2 - h @ x`` with ``e @ x = 0`` and ``lower <= x <= upper``.
+class IntegerQP:
+    """A convex quadratic program with integer data.
 
-    Q is semidefinite. Either e has no zero, or it is all zero and there is no equality. A bound is
-    None where there is none.
+    It minimises ``x @ Q @ x / 2 - h @ x`` subject to ``e @ x = 0`` and ``lower <= x <= upper``. Q
+    is positive semidefinite. Either e has no zero, or it is all zero and there is no equality. A
+    missing bound is None.
     """
 
     Q: Integers
@@ -39,39 +41,49 @@ class Program:
 
 
 class ActiveSet:
-    """A feasible point ``x / unit``, and the Lagrangian's gradient ``g / unit``, 0 on the basis.
+    """An exact active-set solver for an `IntegerQP`.
 
-    It starts from any feasible point, and from any variables whose equations are independent. Those
-    that have no bound at all must be among them.
+    Its state is a feasible point ``x / unit`` and the Lagrangian's gradient ``g / unit``, which is
+    0 on the basis. `start` is any feasible point, and `basis` any variables whose equations are
+    independent. Variables with no bound at all must be in the basis.
     """
 
-    def __init__(self, program: Program, start: Rationals, basis: list[int]) -> None:
-        self.program, self.has_equality = program, any(program.e)
-        self.basis = basis or [0] * self.has_equality
+    def __init__(self, program: IntegerQP, start: Rationals, basis: list[int]) -> None:
+        self.program = program
+        self.has_equality = any(program.e)
+        least_basis = 1 if self.has_equality else 0  # one basic variable fixes the multiplier
+        self.basis = basis or list(range(least_basis))
         x, unit = start
         while True:  # Newton's step, without the variables that it would take out of bounds
             # From the nonbasic values alone, so that the start's digits stay out of the equations.
-            push = x.copy()
-            push[self.basis] = 0
-            self.x, self.g, length = self._direction(push, program.Q @ push - program.h * unit)
-            self.unit = unit * length
-            if (inside := list(filter(self._is_feasible, self.basis))) == self.basis:
+            move = x.copy()
+            move[self.basis] = 0
+            self.x, self.g, denominator = self._direction(move, program.Q @ move - program.h * unit)
+            self.unit = unit * denominator
+            inside = [i for i in self.basis if self._is_feasible(i)]
+            if inside == self.basis:
                 break
-            self.basis = inside or self.basis[: self.has_equality]
-        self._cancel()
+            self.basis = inside or self.basis[:least_basis]
+        self._reduce_fractions()
 
     def minimise(self) -> Integers | None:
-        """Pivot to a vertex of the optimal set, or return a ray on which the objective falls."""
-        while (j := self._entering()) is not None:
+        """Pivot to an optimal vertex and return None, or a ray if the program is unbounded."""
+        while True:
+            j = self._entering()
+            if j is None:
+                return None
             sign = 1 if self.g[j] < 0 else -1
-            push = np.zeros_like(self.x)
-            push[j] = sign
-            dx, dg, _ = self._direction(push, sign * self.program.Q[j])
-            stops: list[tuple[Fraction, int | None]]
-            stops = [(Fraction(-self.g[j], dg[j]), None)] if dg[j] else []
-            stops += [
-                (step, i) for i in (j, *self.basis) if (step := self._room(i, dx)) is not None
-            ]
+            move = np.zeros_like(self.x)
+            move[j] = sign
+            dx, dg, _ = self._direction(move, sign * self.program.Q[j])
+            # Each step length at which the move must stop, with the variable that meets its bound.
+            stops: list[tuple[Fraction, int | None]] = []
+            if dg[j]:
+                stops.append((Fraction(-self.g[j], dg[j]), None))
+            for i in (j, *self.basis):
+                step = self._step_to_bound(i, dx)
+                if step is not None:
+                    stops.append((step, i))
             if not stops:
                 return dx
             step, blocking = min(stops, key=lambda stop: stop[0])
@@ -80,13 +92,17 @@ class ActiveSet:
                 self.basis.append(j)
             elif blocking != j:
                 self._leave(blocking, j)
-        return None
 
     def _entering(self) -> int | None:
-        """Return a nonbasic variable between its bounds, or else that of the largest violation."""
+        """Return the variable to move next, or None if the point is optimal.
+
+        It is a nonbasic variable between its bounds, or else the one with the largest KKT
+        violation.
+        """
         violations = {}
         for j in sorted(set(range(len(self.x))).difference(self.basis)):
-            if not (side := self.side(j)):
+            side = self.side(j)
+            if not side:
                 return j
             if side * self.g[j] > 0:
                 violations[j] = Fraction(abs(self.g[j]), abs(self.program.e[j]) or 1)
@@ -99,47 +115,68 @@ class ActiveSet:
                 return side
         return 0
 
-    def _direction(self, push: Integers, pull: Integers) -> tuple[Integers, Integers, int]:
-        """Move x by `push`, at which the gradient is `pull`, and then minimise over the basis.
+    def _direction(self, move: Integers, gradient: Integers) -> tuple[Integers, Integers, int]:
+        """Extend a `move` of nonbasic variables by the move of the basic ones that is then optimal.
 
-        Return the whole move and the gradient at its end, each times a denominator, and that.
+        `gradient` is the gradient after `move` alone. Returns the whole move and the gradient after
+        it, both as numerators, and their common denominator.
         """
-        Q, e, basis = self.program.Q, self.program.e, self.basis
-        matrix, right = Q[np.ix_(basis, basis)], -pull[basis]
+        Q = self.program.Q
+        e = self.program.e
+        basis = self.basis
+        matrix = Q[np.ix_(basis, basis)]
+        right = -gradient[basis]
         if self.has_equality:
             matrix = np.block([[matrix, e[basis, None]], [e[basis], np.zeros(1, object)]])
-            right = np.append(right, np.array([-(e @ push)], object))
-        solution, length = lifting.solve(matrix, right) if basis else (right, 1)
-        dx, dg, multiplier = push * length, 0 * pull, sum(solution[len(basis) :])
-        dx[basis], rest = solution[: len(basis)], np.delete(np.arange(len(e)), basis)
-        dg[rest] = pull[rest] * length + Q[rest][:, basis] @ dx[basis] + e[rest] * multiplier
-        return dx, dg, length
+            right = np.append(right, np.array([-(e @ move)], object))
+        solution, denominator = equations.solve(matrix, right) if basis else (right, 1)
+        dx = move * denominator
+        dg = 0 * gradient
+        multiplier = sum(solution[len(basis) :])
+        dx[basis] = solution[: len(basis)]
+        rest = np.delete(np.arange(len(e)), basis)
+        dg[rest] = (
+            gradient[rest] * denominator + Q[rest][:, basis] @ dx[basis] + e[rest] * multiplier
+        )
+        return dx, dg, denominator
 
-    def _room(self, i: int, dx: Integers) -> Fraction | None:
-        """Return the step at which a variable meets its bound, if it ever does."""
+    def _step_to_bound(self, i: int, dx: Integers) -> Fraction | None:
+        """Return the step along dx at which variable i meets a bound, or None if it never does."""
         bound = self.program.upper[i] if dx[i] > 0 else self.program.lower[i]
         if bound is None or not dx[i]:
             return None
         return Fraction(bound * self.unit - self.x[i], dx[i])
 
     def _is_feasible(self, i: int) -> bool:
-        x, unit, lower, upper = self.x[i], self.unit, self.program.lower[i], self.program.upper[i]
+        """Return whether variable i lies within its bounds."""
+        x = self.x[i]
+        unit = self.unit
+        lower = self.program.lower[i]
+        upper = self.program.upper[i]
         return (lower is None or lower * unit <= x) and (upper is None or x <= upper * unit)
 
     def _move(self, step: Fraction, dx: Integers, dg: Integers) -> None:
         """Add ``step * dx`` to x and ``step * dg`` to g."""
         top, bottom = step.as_integer_ratio()
-        self.x, self.g = self.x * bottom + top * dx, self.g * bottom + top * dg
+        self.x = self.x * bottom + top * dx
+        self.g = self.g * bottom + top * dg
         self.unit *= bottom
-        self._cancel()
+        self._reduce_fractions()
 
-    def _cancel(self) -> None:
+    def _reduce_fractions(self) -> None:
+        """Divide x, g and their denominator `unit` by their greatest common divisor."""
         common = math.gcd(self.unit, *self.x, *self.g)
-        self.x, self.g, self.unit = self.x // common, self.g // common, self.unit // common
+        self.x = self.x // common
+        self.g = self.g // common
+        self.unit = self.unit // common
 
     def _leave(self, i: int, entering: int) -> None:
-        """Take a variable out of the basis, which needs one member to fix the multiplier."""
+        """Remove variable i from the basis.
+
+        If that empties the basis and there is an equality, `entering` takes its place.
+        """
         self.basis.remove(i)
         if self.has_equality and not self.basis:
-            self.basis, e = [entering], self.program.e
+            self.basis = [entering]
+            e = self.program.e
             self._move(Fraction(-self.g[entering], e[entering]), 0 * e, e)

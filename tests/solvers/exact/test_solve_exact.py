@@ -32,7 +32,7 @@ from svmopt import (
 )
 from svmopt import exact_solving as driver
 from svmopt.problems.rational import rational_form
-from svmopt.solvers.exact import lifting
+from svmopt.solvers.exact import equations
 
 THREE = [[3, 3], [4, 3], [1, 1]], [1, 1, -1]
 XOR = [[1, 1], [-1, -1], [1, -1], [-1, 1]], [-1, -1, 1, 1]
@@ -169,13 +169,14 @@ def test_any_guess_leads_to_the_same_optimum():
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("kernel", [None, Polynomial(3, gamma=0.1)])
 def test_a_hundred_rows_of_floats_need_few_and_short_solves(kernel, loss, monkeypatch):
-    lengths, solve_integers = [], lifting.solve
+    lengths, solve_integers = [], equations.solve
 
     def recorded(A, b):
-        lengths.append((x := solve_integers(A, b)).digits())
+        x = solve_integers(A, b)
+        lengths.append(x.digits())
         return x
 
-    monkeypatch.setattr(lifting, "solve", recorded)
+    monkeypatch.setattr(equations, "solve", recorded)
     rng, y = np.random.default_rng(0), np.resize([1, -1], 100)
     X = rng.normal(size=(100, 2)) + y[:, None] * (3 if "C" in loss else 1)
     exact = solve_exact(SVM(X, y, kernel=kernel, sample_weight=rng.random(100), **loss))

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from svmopt.solvers.exact.lifting import PRIME, independent_columns, solve
+from svmopt.solvers.exact.equations import PRIME, independent_columns, solve
 
 
 @pytest.mark.parametrize(("n", "bits", "right"), [(1, 1, 1), (3, 2, 900), (8, 300, 0), (60, 9, 9)])
@@ -27,3 +27,4 @@ def test_a_determinant_that_the_prime_divides():
 
 def test_independent_columns():
     assert independent_columns(np.array([[0, 1, 2, 0], [0, 2, 4, 1]], object)) == [1, 3]
+    assert independent_columns(np.zeros((0, 0), object)) == []

@@ -48,7 +48,7 @@ def attributes(result: object, names: str) -> dict[str, Any]:
 
 def report_data(report: Report) -> dict[str, Any]:
     """Return the verdict and the figures of a KKT report for ``--json``."""
-    figures = {name: value for name, value in vars(report).items() if name != "ledger"}
+    figures = {name: value for name, value in vars(report).items() if name != "row_report"}
     return attributes(report, "ok failed") | figures
 
 

@@ -173,7 +173,7 @@ class VotingClassifier(ClassifierMixin, KernelEstimator):
         elif self._coef is not None:
             squared_norm = float(self.coef_[0] @ self.coef_[0])
         else:  # |w|² = sum alpha y f(x), in which b cancels. That needs no kernel values.
-            rows = self.reports_[0].ledger
+            rows = self.reports_[0].row_report
             assert rows is not None
             squared_norm = float(rows.alpha @ rows.margin)
         return {"inverse_norm": 1 / math.sqrt(squared_norm) if squared_norm > 0 else math.inf}

@@ -10,7 +10,7 @@ import numpy as np
 
 from svmopt.data.arrays import Indices, frozen
 from svmopt.display.tables import Table, Tabular, data_frame, percent
-from svmopt.kkt.ledger import Ledger
+from svmopt.kkt.row_report import RowReport
 from svmopt.pickling import State, public
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ class Report(Tabular):
     w_gap: float = 0.0
     kernel_rounding: float = 0.0
     notes: tuple[str, ...] = ()
-    ledger: Ledger | None = None
+    row_report: RowReport | None = None
 
     @property
     def failed(self) -> tuple[str, ...]:
@@ -120,31 +120,31 @@ class Report(Tabular):
         1     1.5  0.0   0.00  1.00  not support        0.0
         2     1.0  0.0   0.25  0.75    on margin        0.0
         """
-        if self.ledger is None:
+        if self.row_report is None:
             raise ValueError(
                 "This report has no rows to list: its problem is not an SVM's, or an earlier "
                 "release made it. For an SVM, call verify on the solution again."
             )
-        rows, columns = self.ledger.rows, self.ledger.columns()
+        rows, columns = self.row_report.rows, self.row_report.columns()
         kinds = [
             np.isin(rows, self.on_margin),
             np.isin(rows, self.outliers),
-            self.ledger.has_weight,
+            self.row_report.has_weight,
         ]
         roles = np.select(kinds, ["on margin", "outlier", "not support"], "no weight")
-        if self and self.ledger.slacks is None:  # the rest is the answer's own error
+        if self and self.row_report.slacks is None:  # the rest is the answer's own error
             columns["xi"] = np.where(kinds[1] | ~kinds[2], columns["xi"], 0.0)
         frame = data_frame(columns, rows)
         frame.insert(len(columns) - 1, "role", roles)
-        frame.attrs["gap_elsewhere"] = dict(self.ledger.elsewhere)
+        frame.attrs["gap_elsewhere"] = dict(self.row_report.elsewhere)
         return frame.sort_index()
 
     def renumbered(self, rows: Indices) -> Self:
         """Return this report with row i called ``rows[i]``, for a problem on part of the data."""
         sets: dict[str, Any] = {name: frozen(np.sort(rows[getattr(self, name)])) for name in _SETS}
         worst = {name: frozen(rows[found]) for name, found in self.worst_rows.items()}
-        ledger = self.ledger and self.ledger._replace(rows=frozen(rows[self.ledger.rows]))
-        return replace(self, worst_rows=worst, ledger=ledger, **sets)
+        row_report = self.row_report and self.row_report._replace(rows=frozen(rows[self.row_report.rows]))
+        return replace(self, worst_rows=worst, row_report=row_report, **sets)
 
     def table(self) -> Table:
         """Return the report as a table for printing."""
@@ -218,12 +218,12 @@ class Report(Tabular):
 
     def __getstate__(self) -> State:
         state = dict(vars(self))
-        ledger = state.pop("ledger", None)
-        return state | {"row_report": None if ledger is None else ledger.to_state()}
+        row_report = state.pop("row_report", None)
+        return state | {"row_report": None if row_report is None else row_report.to_state()}
 
     def __setstate__(self, state: State) -> None:
         rows = state.pop("row_report", None)
-        vars(self).update(state, ledger=None if rows is None else Ledger.from_state(rows))
+        vars(self).update(state, row_report=None if rows is None else RowReport.from_state(rows))
 
 
 def ratio(part: float, whole: float) -> float:

@@ -13,9 +13,9 @@ import numpy as np
 
 from svmopt.data.arrays import EPSILON, Floats, Indices, Mask, frozen
 from svmopt.kkt.conditions import SUM_ERROR, Conditions, may_overflow
-from svmopt.kkt.ledger import ledger_of
 from svmopt.kkt.report import NO_ROWS, Report, ratio
 from svmopt.kkt.roles import Roles, edited_roles, optimal_roles, roles_as_given
+from svmopt.kkt.row_report import row_report_of
 from svmopt.kkt.sensitivity import gap_unit_near_zero
 from svmopt.problems.form import Form
 from svmopt.problems.point import Point
@@ -73,7 +73,7 @@ def with_rows(report: Report, conditions: Conditions, *, refine: bool = True) ->
     return replace(
         _with_roles(report, point.form, roles),
         worst_rows={name: _worst_rows(point.form, residuals[name]()) for name in failed},
-        ledger=ledger_of(point, alpha, conditions.shares, conditions.mismatch),
+        row_report=row_report_of(point, alpha, conditions.shares, conditions.mismatch),
     )
 
 
@@ -84,8 +84,8 @@ def with_edited_rows(report: Report, point: Point, slacks: tuple[Floats, Floats]
     """
     alpha = np.maximum(point.alpha, 0)
     roles = edited_roles(point, alpha, slacks)
-    ledger = ledger_of(point, alpha, math.nan * alpha, math.nan, slacks)
-    return replace(_with_roles(report, point.form, roles), ledger=ledger)
+    row_report = row_report_of(point, alpha, math.nan * alpha, math.nan, slacks)
+    return replace(_with_roles(report, point.form, roles), row_report=row_report)
 
 
 def exactly_constant(point: Point, report: Report) -> tuple[Point, Report] | None:

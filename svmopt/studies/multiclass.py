@@ -22,7 +22,7 @@ from svmopt.data.kernels import RBF, Polynomial, Precomputed
 from svmopt.display.progress import progress
 from svmopt.display.words import counted
 from svmopt.errors import NotSeparableError, located, message_of
-from svmopt.kkt.projections import Projections
+from svmopt.kkt.batch import BatchCheck
 from svmopt.kkt.report import Report
 from svmopt.models.machines import Machine, Machines
 from svmopt.models.model import Model
@@ -202,7 +202,7 @@ class _SharedGram:
         starts = np.cumsum([0, *(len(run.y) for run in runs[:-1])])
         b = np.array([run.b for run in runs]) if problem.intercept else None
         loss = loss_of(problem.C, self.weights[index], problem.p)
-        check = Projections(y, loss, y * beta, products, b, starts)
+        check = BatchCheck(y, loss, y * beta, products, b, starts)
 
         fits = {}
         for place in np.flatnonzero(check.passes(tol, self.gram.lengths[index])).tolist():
@@ -224,7 +224,7 @@ class _SharedGram:
         return smo
 
 
-def _report_of_batch(check: Projections, place: int, tol: float, rows: Indices) -> Report:
+def _report_of_batch(check: BatchCheck, place: int, tol: float, rows: Indices) -> Report:
     """Return the report of one answer in a batch check, with its rows renumbered as `rows`."""
     return check.report(place, tol).renumbered(rows)
 

@@ -86,7 +86,7 @@ def test_a_report_without_rows_says_so():
     problem = cp.Problem(cp.Minimize(cp.square(cp.Variable() - 1) + 1))
     problem.solve()
     released = verify(Solution(THREE, alpha=ALPHA))
-    del vars(released)["ledger"]
+    del vars(released)["row_report"]
     for report in (verify(problem), pickle.loads(pickle.dumps(released))):
         with pytest.raises(ValueError, match="no rows to list"):
             report.to_pandas()

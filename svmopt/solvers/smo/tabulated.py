@@ -14,7 +14,7 @@ from svmopt import _core
 from svmopt._core.decomposition import DualData
 from svmopt.data.arrays import Floats, Indices
 from svmopt.data.gram import GramMatrix
-from svmopt.kkt.projections import Projections
+from svmopt.kkt.batch import BatchCheck
 from svmopt.problems.loss import Loss
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.optimality import has_free_row, snapped
@@ -73,7 +73,7 @@ class GramSMO:
         smo, goal = self._decomposition(), _FINEST if rows is None else _ROUGH
         while self._improve(smo, goal, clock) and rows is not None:
             scores, check = self.products[rows] + self.b, self._projected()
-            if (doubt := check.doubt(scores, self.table.diameter)) < 1:
+            if (doubt := check.sign_uncertainty(scores, self.table.diameter)) < 1:
                 return True
             if self.is_exact:
                 break
@@ -141,9 +141,9 @@ class GramSMO:
     def _passes(self, tol: float) -> bool:
         return bool(self._projected().passes(tol, self.table.lengths[self.index])[0])
 
-    def _projected(self) -> Projections:
+    def _projected(self) -> BatchCheck:
         b = np.array([self.b]) if self.has_intercept else None
-        return Projections(self.y, self.loss, self.y * self.beta, self.products, b, _ALONE)
+        return BatchCheck(self.y, self.loss, self.y * self.beta, self.products, b, _ALONE)
 
     def _restarted(self, loss: Loss, beta: Floats, products: Floats) -> GramSMO:
         return GramSMO(self.table, self.index, self.y, loss, self.has_intercept, (beta, products))

@@ -27,7 +27,7 @@ _ROUNDINGS = 4  # of the terms of a product: the kernel has some, and most of th
 _ROOM = 0.5  # the share of tol that a gap may take, since `verify` rounds differently
 
 
-class Projections:
+class BatchCheck:
     """Answers end to end: problem k has the rows from ``starts[k]`` on, and the intercept b[k].
 
     The loss has a finite C above 0. `b` is None for problems with no intercept.
@@ -71,7 +71,7 @@ class Projections:
         return (gaps + _IMBALANCE * self.P <= _ROOM * tol * unit) & ~is_constant
 
     @np.errstate(all="ignore")
-    def doubt(self, scores: Floats, diameter: float) -> float:
+    def sign_uncertainty(self, scores: Floats, diameter: float) -> float:
         """Return a number under 1 if every optimum of a lone problem gives `scores` their signs.
 
         A gap G puts w within √G of the optimum. That moves a score by at most √G times the

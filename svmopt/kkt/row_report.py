@@ -13,7 +13,7 @@ from svmopt.problems.loss import Loss, loss_of
 from svmopt.problems.point import Point
 
 
-class Ledger(NamedTuple):
+class RowReport(NamedTuple):
     """What `Report.to_pandas` lists, less the roles, and the rest of the gap.
 
     Most arrays are the check's own, and what follows from them is worked out when it is asked for.
@@ -24,7 +24,7 @@ class Ledger(NamedTuple):
     margin: Floats
     u: Floats  # the shortfall, whose positive part is the slack
     alpha: Floats  # with its sign, in a regression
-    pull: Floats  # without
+    abs_alpha: Floats  # without
     shares: Floats
     slacks: tuple[Floats, Floats] | None  # xi and beta, where an edit has a say in them
     elsewhere: dict[str, float]
@@ -35,7 +35,7 @@ class Ledger(NamedTuple):
 
     def columns(self) -> dict[str, Floats]:
         xi, loss = np.maximum(self.u, 0), self.loss
-        beta = np.where(loss.costs < math.inf, loss.slope(xi) - self.pull, 0.0)
+        beta = np.where(loss.costs < math.inf, loss.slope(xi) - self.abs_alpha, 0.0)
         xi, beta = self.slacks or (xi, beta)
         found = {"margin": self.margin, "xi": xi, "alpha": self.alpha, "beta": beta}
         return found | {"gap_share": self.shares}
@@ -50,16 +50,16 @@ class Ledger(NamedTuple):
             "margin": self.margin,
             "shortfall": self.u,
             "alpha": self.alpha,
-            "abs_alpha": self.pull,
+            "abs_alpha": self.abs_alpha,
             "gap_shares": self.shares,
             "slacks": self.slacks,
             "other_gap_shares": self.elsewhere,
         }
 
     @staticmethod
-    def from_state(state: State) -> Ledger:
+    def from_state(state: State) -> RowReport:
         """Return the figures that `to_state` described."""
-        return Ledger(
+        return RowReport(
             state["rows"],
             loss_of(state["C"], state["weights"], state["p"]),
             state["margin"],
@@ -72,14 +72,14 @@ class Ledger(NamedTuple):
         )
 
 
-def ledger_of(
+def row_report_of(
     point: Point,
     alpha: Floats,
     shares: Floats,
     mismatch: float,
     slacks: tuple[Floats, Floats] | None = None,
-) -> Ledger:
-    """Return the ledger of a plane, from the multipliers and the shares of its form's rows."""
+) -> RowReport:
+    """Return the row_report of a plane, from the multipliers and the shares of its form's rows."""
     form, n = point.form, point.form.sample_count
     own, loss = form.data_rows, form.loss.take(slice(n))
     index, y, u, alpha = form.index[own], form.y[own], point.shortfalls[own], alpha[own]
@@ -90,7 +90,7 @@ def ledger_of(
     else:  # a regression has a row for each side of its tube
         np.minimum.at(margin := np.full(n, math.inf), index, -u)
         sides = np.maximum(u, 0), y * alpha, alpha, shares[own]
-        xi, signed, pull, total = (np.bincount(index, v, n).astype(float) for v in sides)
-        columns = margin, xi, signed, pull, total
+        xi, signed, abs_alpha, total = (np.bincount(index, v, n).astype(float) for v in sides)
+        columns = margin, xi, signed, abs_alpha, total
     elsewhere = {"w": mismatch, "constraints": float(shares[own.stop :].sum())}
-    return Ledger(range(n), loss, *columns, slacks, elsewhere)
+    return RowReport(range(n), loss, *columns, slacks, elsewhere)

@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING
 
 from svmopt.answers.checks import full_report, solutions, with_edited_roles
 from svmopt.data import inputs
 from svmopt.kkt.confirmation import confirm
 from svmopt.kkt.report import Report
 
+if TYPE_CHECKING:
+    import cvxpy as cp
+
+    from svmopt.answers.solution import Solution
+
 
 def verify(
-    primal: Any, dual: Any = None, *, tol: float = 1e-6, scale: float | None = None
+    primal: Solution | cp.Problem,
+    dual: Solution | cp.Problem | None = None,
+    *,
+    tol: float = 1e-6,
+    scale: float | None = None,
 ) -> Report:
     """Check the KKT conditions in floating point, whatever the solver claimed.
 
@@ -27,8 +36,8 @@ def verify(
     tol : float
         The bound on the relative gap and on each residual, all of which are free of units.
     scale : float, optional
-        For a problem of the other kind whose optimum may be 0: the least size of its objective
-        that the gap is measured against.
+        The least size of the objective that the gap is measured against, for a hand-written
+        problem or a conic edit whose optimum may be 0.
 
     Examples
     --------

@@ -28,26 +28,38 @@ _ROOM = 0.5  # the share of tol that a gap may take, since `verify` rounds diffe
 
 
 class BatchCheck:
-    """Answers end to end: problem k has the rows from ``starts[k]`` on, and the intercept b[k].
+    """The duality gaps of many two-class answers, whose rows are concatenated.
 
-    The loss has a finite C above 0. `b` is None for problems with no intercept.
+    Problem k has the rows from ``starts[k]`` on, and the intercept ``b[k]``. `b` is None for
+    problems with no intercept. `products` holds ``w @ x``. The loss has a finite C above 0.
     """
 
     @np.errstate(all="ignore")
     def __init__(
-        self, y: Floats, loss: Loss, alpha: Floats, products: Floats, b: Floats | None,
+        self,
+        y: Floats,
+        loss: Loss,
+        alpha: Floats,
+        products: Floats,
+        b: Floats | None,
         starts: Indices,
-    ) -> None:  # fmt: skip
-        self.y, self.loss, self.alpha, self.products, self.b = y, loss, alpha, products, b
-        self._starts, self._counts = starts, np.diff(starts, append=len(y))
+    ) -> None:
+        self.y = y
+        self.loss = loss
+        self.alpha = alpha
+        self.products = products
+        self.b = b
+        self._starts = starts
+        self._counts = np.diff(starts, append=len(y))
+
         u = self._shortfalls(0.0)
         self.squared_norms = self._sums(alpha * y * products)
         self.P = self.squared_norms / 2 + self._sums(loss.value(np.maximum(u, 0)))
-        self.mass = self._sums(alpha)
+        self.alpha_sums = self._sums(alpha)
         self.gaps = self._sums(gap_shares(loss, alpha, loss.conjugate(alpha), u))
         is_feasible = self._sums((alpha < 0) | (alpha > loss.alpha_max)) == 0
         if b is not None:
-            is_feasible &= abs(self._sums(alpha * y)) <= _IMBALANCE * self.mass
+            is_feasible &= abs(self._sums(alpha * y)) <= _IMBALANCE * self.alpha_sums
         self.gaps[~is_feasible] = math.inf
 
     @np.errstate(all="ignore")
@@ -58,13 +70,14 @@ class BatchCheck:
         is judged at the worse end of what rounding can make of its margin.
         """
         terms = lengths * self._by_row(self._sums(self.alpha * lengths))
-        error = (
-            _ROUNDINGS * EPSILON * (terms + (0 if self.b is None else self._by_row(abs(self.b))))
-        )
-        u, phi = self._shortfalls(0.0), self.loss.conjugate(self.alpha)
+        if self.b is not None:
+            terms = terms + self._by_row(abs(self.b))
+        error = _ROUNDINGS * EPSILON * terms
+        u = self._shortfalls(0.0)
+        phi = self.loss.conjugate(self.alpha)
         shares = (gap_shares(self.loss, self.alpha, phi, u + move) for move in (error, -error))
         gaps = np.maximum(self._sums(np.maximum(*shares)), self.gaps)
-        mean = 0 if self.b is None else self._sums(self.alpha * self.products) / self.mass
+        mean = 0 if self.b is None else self._sums(self.alpha * self.products) / self.alpha_sums
         spread = self._sums(self.alpha * abs(self.products - self._by_row(mean)))
         unit = np.minimum(self.P, spread * spread / self.squared_norms)
         is_constant = self.squared_norms <= 2 * (gaps + _NEARLY_CONSTANT * self.P)
@@ -72,15 +85,18 @@ class BatchCheck:
 
     @np.errstate(all="ignore")
     def sign_uncertainty(self, scores: Floats, diameter: float) -> float:
-        """Return a number under 1 if every optimum of a lone problem gives `scores` their signs.
+        """Return the error bound of `scores` over the least of them, for a batch of one problem.
+
+        If this is under 1, every optimum gives these scores the same signs.
 
         A gap G puts w within √G of the optimum. That moves a score by at most √G times the
         `diameter` of the samples, beside each of theirs. So if the loss of w rises on both sides
-        of an interval of b, it and that move together bound every optimal score. The number is
-        the move over the least score, or 1 if it is the interval that is too wide.
+        of an interval of b, it and that move together bound every optimal score. The result
+        is 1 if that interval is too wide.
         """
-        rounding = SUM_ERROR * self.P[0] + EPSILON * (self.mass[0] * diameter) ** 2
-        move, least = math.sqrt(self.gaps[0] + rounding) * diameter, float(abs(scores).min())
+        rounding = SUM_ERROR * self.P[0] + EPSILON * (self.alpha_sums[0] * diameter) ** 2
+        move = math.sqrt(self.gaps[0] + rounding) * diameter
+        least = float(abs(scores).min())
         if not move < least:
             return move / least if least else math.inf
         for side in () if self.b is None else (-1, 1):
@@ -93,7 +109,8 @@ class BatchCheck:
     def report(self, k: int, tol: float) -> Report:
         """Return `verify`'s report on an answer that `passes`."""
         rows = slice(self._starts[k], self._starts[k] + self._counts[k])
-        loss, norm = self.loss.take(rows), math.sqrt(self.squared_norms[k])
+        loss = self.loss.take(rows)
+        norm = math.sqrt(self.squared_norms[k])
         y = self.y[rows]
         b = np.zeros(0) if self.b is None else self.b[k : k + 1]
         samples = LinearSamples(self.products[rows, None] / norm)
@@ -109,11 +126,14 @@ class BatchCheck:
         return replace(report, misclassified=frozen(np.flatnonzero(is_wrong)))
 
     def _shortfalls(self, shift: float) -> Floats:
+        """Return ``1 - y (w @ x + b + shift)`` for each row."""
         b = 0.0 if self.b is None else self._by_row(self.b + shift)
         return (1 - self.y * b) - self.y * self.products
 
     def _sums(self, values: Floats | Mask) -> Floats:
+        """Return the sum of the rows' values for each problem."""
         return np.add.reduceat(values, self._starts, dtype=float)
 
     def _by_row(self, values: Floats | float) -> Floats | float:
+        """Repeat each problem's value for all of its rows."""
         return values if np.size(values) == 1 else np.repeat(values, self._counts)

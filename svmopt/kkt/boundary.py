@@ -40,10 +40,8 @@ def with_boundary_inside(point: Point) -> Point:
         return point
     if not np.isfinite(point.objective):
         return point
-    loss, alpha = (
-        form.loss.take(form.data_rows),
-        form.repaired(point.alpha)[form.data_rows],
-    )
+    loss = form.loss.take(form.data_rows)
+    alpha = form.repaired(point.alpha)[form.data_rows]
     products = point.products[form.data_rows]
 
     # For this w, the largest optimal rho is the nu-quantile of the products.
@@ -82,4 +80,5 @@ def score_rounding(point: Point) -> float:
 
 
 def _at_threshold(point: Point, rho: float) -> Point:
+    """Return a one-class point with its threshold set to rho."""
     return Point(point.form, point.w, np.array([-rho]), point.alpha).with_products(point.products)

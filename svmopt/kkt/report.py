@@ -125,15 +125,14 @@ class Report(Tabular):
                 "This report has no rows to list: its problem is not an SVM's, or an earlier "
                 "release made it. For an SVM, call verify on the solution again."
             )
-        rows, columns = self.row_report.rows, self.row_report.columns()
-        kinds = [
-            np.isin(rows, self.on_margin),
-            np.isin(rows, self.outliers),
-            self.row_report.has_weight,
-        ]
+        rows = self.row_report.rows
+        columns = self.row_report.columns()
+        is_outlier = np.isin(rows, self.outliers)
+        has_weight = self.row_report.has_weight
+        kinds = [np.isin(rows, self.on_margin), is_outlier, has_weight]
         roles = np.select(kinds, ["on margin", "outlier", "not support"], "no weight")
-        if self and self.row_report.slacks is None:  # the rest is the answer's own error
-            columns["xi"] = np.where(kinds[1] | ~kinds[2], columns["xi"], 0.0)
+        if self and self.row_report.slacks is None:  # any other slack is the answer's own error
+            columns["xi"] = np.where(is_outlier | ~has_weight, columns["xi"], 0.0)
         frame = data_frame(columns, rows)
         frame.insert(len(columns) - 1, "role", roles)
         frame.attrs["gap_elsewhere"] = dict(self.row_report.elsewhere)
@@ -143,7 +142,9 @@ class Report(Tabular):
         """Return this report with row i called ``rows[i]``, for a problem on part of the data."""
         sets: dict[str, Any] = {name: frozen(np.sort(rows[getattr(self, name)])) for name in _SETS}
         worst = {name: frozen(rows[found]) for name, found in self.worst_rows.items()}
-        row_report = self.row_report and self.row_report._replace(rows=frozen(rows[self.row_report.rows]))
+        row_report = self.row_report
+        if row_report is not None:
+            row_report = row_report._replace(rows=frozen(rows[row_report.rows]))
         return replace(self, worst_rows=worst, row_report=row_report, **sets)
 
     def table(self) -> Table:

@@ -14,27 +14,27 @@ from svmopt.problems.point import Point
 
 
 class RowReport(NamedTuple):
-    """What `Report.to_pandas` lists, less the roles, and the rest of the gap.
-
-    Most arrays are the check's own, and what follows from them is worked out when it is asked for.
-    """
+    """The KKT check's figures for each sample, from which `Report.to_pandas` makes its table."""
 
     rows: Indices | range
     loss: Loss
     margin: Floats
     u: Floats  # the shortfall, whose positive part is the slack
     alpha: Floats  # with its sign, in a regression
-    abs_alpha: Floats  # without
-    shares: Floats
-    slacks: tuple[Floats, Floats] | None  # xi and beta, where an edit has a say in them
-    elsewhere: dict[str, float]
+    abs_alpha: Floats
+    shares: Floats  # of the duality gap
+    slacks: tuple[Floats, Floats] | None  # the solver's xi and beta, if an edit may constrain them
+    elsewhere: dict[str, float]  # the parts of the gap that belong to no sample
 
     @property
     def has_weight(self) -> Mask:
+        """The mask of the samples whose weight is positive."""
         return self.loss.weights > 0
 
     def columns(self) -> dict[str, Floats]:
-        xi, loss = np.maximum(self.u, 0), self.loss
+        """Return the table's numeric columns by name: margin, xi, alpha, beta and gap_share."""
+        loss = self.loss
+        xi = np.maximum(self.u, 0)
         beta = np.where(loss.costs < math.inf, loss.slope(xi) - self.abs_alpha, 0.0)
         xi, beta = self.slacks or (xi, beta)
         found = {"margin": self.margin, "xi": xi, "alpha": self.alpha, "beta": beta}
@@ -79,18 +79,26 @@ def row_report_of(
     mismatch: float,
     slacks: tuple[Floats, Floats] | None = None,
 ) -> RowReport:
-    """Return the row_report of a plane, from the multipliers and the shares of its form's rows."""
-    form, n = point.form, point.form.sample_count
-    own, loss = form.data_rows, form.loss.take(slice(n))
-    index, y, u, alpha = form.index[own], form.y[own], point.shortfalls[own], alpha[own]
+    """Return the figures of each sample, from the multipliers and gap shares of a form's rows.
+
+    `mismatch` is the part of the gap that comes from w.
+    """
+    form = point.form
+    n = form.sample_count
+    rows = form.data_rows
+    index = form.index[rows]
+    y = form.y[rows]
+    u = point.shortfalls[rows]
+    alpha = alpha[rows]
     if len(index) == n:
         margin = point.scores[:n]
         margin *= y
-        columns = margin, u, alpha, alpha, shares[own]
+        columns = margin, u, alpha, alpha, shares[rows]
     else:  # a regression has a row for each side of its tube
-        np.minimum.at(margin := np.full(n, math.inf), index, -u)
-        sides = np.maximum(u, 0), y * alpha, alpha, shares[own]
+        margin = np.full(n, math.inf)
+        np.minimum.at(margin, index, -u)
+        sides = np.maximum(u, 0), y * alpha, alpha, shares[rows]
         xi, signed, abs_alpha, total = (np.bincount(index, v, n).astype(float) for v in sides)
         columns = margin, xi, signed, abs_alpha, total
-    elsewhere = {"w": mismatch, "constraints": float(shares[own.stop :].sum())}
-    return RowReport(range(n), loss, *columns, slacks, elsewhere)
+    elsewhere = {"w": mismatch, "constraints": float(shares[rows.stop :].sum())}
+    return RowReport(range(n), form.loss.take(slice(n)), *columns, slacks, elsewhere)

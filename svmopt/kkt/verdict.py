@@ -58,7 +58,8 @@ def with_rows(report: Report, conditions: Conditions, *, refine: bool = True) ->
 
     Without `refine`, the roles are those at the point as it is, and not those at the optimum.
     """
-    point, alpha = conditions.point, conditions.alpha
+    point = conditions.point
+    alpha = conditions.alpha
     if report and refine:
         roles = optimal_roles(conditions)
     else:
@@ -124,6 +125,7 @@ def _constant_near(point: Point, gap: float) -> Point | None:
 
 @may_overflow
 def _report(conditions: Conditions, tol: float) -> Report:
+    """Return the relative KKT residuals as a report, with empty sets of rows."""
     unit = conditions.unit
     return Report(
         primal_objective=conditions.P,
@@ -146,6 +148,7 @@ def _report(conditions: Conditions, tol: float) -> Report:
 
 
 def _with_roles(report: Report, form: Form, roles: Roles) -> Report:
+    """Return the report with its sets `support`, `on_margin` and `outliers` filled in."""
     outliers = _samples(form, roles.outliers)
     support = _samples(form, roles.on_margin | roles.outliers)
     return replace(
@@ -157,12 +160,13 @@ def _with_roles(report: Report, form: Form, roles: Roles) -> Report:
 
 
 def _samples(form: Form, rows: Mask) -> Indices:
-    """Return the user's row numbers for a mask over the statement's own rows."""
+    """Return the numbers of the samples that have a row in this mask over the form's rows."""
     found = np.flatnonzero(rows)
     return frozen(found if len(form) == len(form.samples) else np.unique(form.index[found]))
 
 
 def _worst_rows(form: Form, residuals: Floats) -> Indices:
+    """Return the user's numbers of up to five rows with the largest residuals, worst first."""
     rows = np.argsort(-residuals[form.data_rows], kind="stable")[:_MOST_NAMED]
     is_worth_naming = residuals[rows] > _NEGLIGIBLE * min(residuals.max(), 1e300)
     return frozen(form.index[rows[is_worth_naming]])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from svmopt.data.arrays import Floats
 from svmopt.display.words import counted, shown
 from svmopt.storage.files import FilePath
-from svmopt.storage.headed import Damage, Header, Lines, number, opened
+from svmopt.storage.header import Damage, Header, Lines, number, opened
 
 
 class Objective(NamedTuple):

@@ -16,7 +16,7 @@ from svmopt.data.inputs import MAX_FEATURES
 from svmopt.data.kernels import Kernel, named_kernel
 from svmopt.display.words import shown
 from svmopt.storage.files import FilePath
-from svmopt.storage.headed import Damage, Header, Lines, number, opened
+from svmopt.storage.header import Damage, Header, Lines, number, opened
 
 _CLASSIFIERS, _OTHERS = ("c_svc", "nu_svc"), ("one_class", "epsilon_svr", "nu_svr")
 _KERNEL_KEYS = {"rbf": ["gamma"], "polynomial": ["gamma", "degree", "coef0"]}

@@ -94,11 +94,6 @@ SOUND = {
     "options": {"options"},
     "n_jobs": {"integer"},  # joblib counts back from the number of cores, down to one
 }
-#: Arguments for which some bad value is accepted, or ends in a library's own error.
-KNOWN_FAULTS = {
-    "fit": {"X", "kernel"},
-    "VotingClassifier.predict": {"X"},
-}
 
 
 def arguments(call):
@@ -147,9 +142,7 @@ def cases():
     for call in CALLS:
         function = call.func.__qualname__
         for name in arguments(call):
-            is_known = name in KNOWN_FAULTS.get(function, ())
-            mark = pytest.mark.xfail(is_known, reason="see KNOWN_FAULTS")
-            yield pytest.param(call, name, id=f"{function}-{name}", marks=mark)
+            yield pytest.param(call, name, id=f"{function}-{name}")
 
 
 @pytest.mark.parametrize(("call", "name"), list(cases()))

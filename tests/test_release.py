@@ -1,8 +1,10 @@
 """What each release wrote and named still works. fixtures/release.py made the archives."""
 
+import ast
 import json
 import pickle
 import pickletools
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -12,6 +14,7 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from fixtures import release
 
@@ -148,6 +151,28 @@ def test_a_command_prints_what_it_did(line, tmp_path, monkeypatch):
     assert list(differences(old, release.command_result(line))) == []
 
 
+@pytest.mark.parametrize("file", ["fruit.parquet", "fruit.csv"])
+def test_a_model_whose_levels_are_spelt_as_bytes_predicts_as_it_did(file, tmp_path, monkeypatch):
+    """The second release fitted the model to this table as Parquet, and printed these scores."""
+    monkeypatch.chdir(tmp_path)
+    table = pd.DataFrame(
+        {
+            "mass": np.arange(1.0, 9),
+            "colour": [b"Red", b"green", "café".encode(), b"Red", b"green", b"it's", b"Red", b""],
+            "grade": [b"1", b"2"] * 4,
+            "kind": [b"no", b"no", b"yes", b"no", b"yes", b"yes", b"yes", b"no"],
+        }
+    )
+    table.to_parquet("fruit.parquet")
+    table.to_csv("fruit.csv", index=False)  # which spells them b'x'
+    shutil.copy(Path(release.__file__).with_name("model-v2-bytes.json"), "model.json")
+    printed = release.command_result(f"predict model.json {file}")["printed"]
+    assert printed["scores"] == nearly([-1, -1, 1, -1, 1, 1, 1, -1 / 12])
+    assert printed["labels"] == [str(label) for label in table["kind"]]
+    assert printed["accuracy"] == 1
+    assert release.command_result(f"check model.json {file}")["status"] == 0
+
+
 @each_release
 def test_a_pickled_classifier_fits_again(commit):
     model = unpickled(commit, "classifier-linear-three")
@@ -166,6 +191,17 @@ def test_an_old_module_name_costs_nothing_until_a_pickle_needs_it():
     script = "import sys, svmopt; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {f"svmopt.{name}" for name in OLD_NAMES} & set(loaded)
+
+
+def test_no_source_imports_a_name_that_only_old_pickles_use():
+    """The import hook would answer such an import, perhaps with a stand-in."""
+    root = Path(__file__).parents[1]
+    for path in (p for folder in ("svmopt", "tests") for p in (root / folder).rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("svmopt."):
+                old = OLD_NAMES.get(node.module.removeprefix("svmopt."), "").split()
+                used = {alias.name for alias in node.names if alias.name in old}
+                assert not used or used <= vars(import_module(node.module)).keys(), path
 
 
 def test_a_module_that_never_was_is_not_found():

@@ -3,6 +3,7 @@
 A level is one of the values of a categorical column.
 """
 
+import ast
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -10,6 +11,8 @@ from collections.abc import Iterable
 _TYPOGRAPHY = str.maketrans("−–－＋．，\xa0\u202f\u2009’", "---+.,   '")
 _MISSING = frozenset(("", "?", "na", "n/a", "nan", "null", "<na>", "#n/a", "#value!", "#div/0!"))
 _GAPS_AMONG_NUMBERS = frozenset((".", "None"))  # of SAS and Python; among words they may be levels
+# What ``str`` makes of bytes, in either kind of quotes.
+_BYTES_LITERAL = re.compile(r"""b(['"])(?:(?!\1)[ -\[\]-~]|\\[\\'tnr]|\\x[0-9a-f]{2})*\1""")
 #: Stands for a formula whose value the workbook does not hold.
 UNCOMPUTED = "#UNCOMPUTED!"
 #: Stands for a list or a record in a Parquet file.
@@ -110,6 +113,19 @@ def spell(value: object) -> str:
         return text.removesuffix(" 00:00:00")
     has_three_decimals = text[-4:-3] == "." and "e" not in text
     return f"{text}0" if has_three_decimals else text.removesuffix(".0")
+
+
+def without_bytes_notation(text: str) -> str:
+    """Return the text ``x`` for the text ``b'x'``, and any other text as it is.
+
+    An earlier release read the bytes in a Parquet file as ``b'x'``, and its models hold such levels
+    and labels. A CSV file can hold the same spelling, and a model does not say which it came from.
+    So such a level or label matches both spellings.
+
+    >>> without_bytes_notation(str("café".encode())), without_bytes_notation("b'")
+    ('café', "b'")
+    """
+    return spell(ast.literal_eval(text)) if _BYTES_LITERAL.fullmatch(text) else text
 
 
 def clean(cell: str) -> str:

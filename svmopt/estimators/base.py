@@ -15,7 +15,7 @@ from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Matrix, dense, frozen
 from svmopt.data.kernels import Kernel, Precomputed, as_samples, named_kernel, scale_gamma
 from svmopt.data.precomputed import require_square
-from svmopt.display.words import listing, printable, shown
+from svmopt.display.words import clipped, listing, printable, shown
 from svmopt.models import model_file
 from svmopt.models.export import is_libsvm, save_libsvm
 from svmopt.models.machines import Machines, is_numeric_table
@@ -25,6 +25,9 @@ from svmopt.models.training import Training
 from svmopt.pickling import State
 from svmopt.problems.statement import Statement
 from svmopt.storage.files import FilePath
+
+# The words of NumPy's errors for an entry that is no number, which scikit-learn passes on.
+_CONVERSION_ERRORS = ("could not convert", "float() argument", "too large to convert")
 
 
 class KernelEstimator(BaseEstimator):
@@ -144,6 +147,11 @@ class KernelEstimator(BaseEstimator):
         """Forget any earlier fit, and return the checked X, y and sample weights."""
         for name in ("fit_status_", "n_features_in_"):  # a fit that fails must not leave them
             vars(self).pop(name, None)
+        if not (isinstance(self.kernel, str) or callable(self.kernel)):
+            raise ValueError(
+                'kernel must be "rbf", "linear", "poly", "precomputed" or a function, not '
+                f"{shown(self.kernel)}."
+            )
         inputs.require_same_order(X, y=y, sample_weight=sample_weight)
         labels: Any = y if _is_finite_array(y, ndim=1) else validate_data(self, y=y)
         features = self._check_X(X, reset=True)
@@ -173,9 +181,8 @@ class KernelEstimator(BaseEstimator):
                 dtype=np.float64,
                 order="C",
             )
-        except ValueError as error:  # scikit-learn quotes the names of columns as they are
-            error.args = ("\n".join(map(printable, str(error).split("\n"))),)
-            raise
+        except (TypeError, ValueError, OverflowError) as error:
+            raise _refusal_of_X(error) from None
         return inputs.as_matrix(X, copy=False)
 
     def _feature_names(self) -> tuple[str, ...] | None:
@@ -204,6 +211,21 @@ def _is_finite_array(value: object, ndim: int) -> bool:
     if type(value) is not np.ndarray or value.ndim != ndim or value.size == 0:
         return False
     return value.dtype.kind in "biuf" and bool(np.isfinite(value).all())
+
+
+def _refusal_of_X(error: Exception) -> Exception:
+    """Return an error from scikit-learn's check of X, made printable and given a way out.
+
+    The original words stay, because scikit-learn's estimator checks look for them.
+    """
+    # scikit-learn quotes the names of columns as they are, control characters included.
+    message = "\n".join(map(printable, str(error).split("\n")))
+    if any(words in message for words in _CONVERSION_ERRORS):
+        message = (
+            f"X must be a table of numbers ({clipped(message, 100)}). Encode any text first, as "
+            "with scikit-learn's OneHotEncoder."
+        )
+    return TypeError(message) if isinstance(error, TypeError) else ValueError(message)
 
 
 def as_sample_weights(weights: ArrayLike | None, n: int) -> Floats:

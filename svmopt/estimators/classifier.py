@@ -20,8 +20,8 @@ from svmopt.solving import as_seconds
 class SVMClassifier(VotingClassifier):
     """A support-vector classifier that takes the place of ``SVC`` and checks every fit.
 
-    It minimises ``|w|²/2 + C sum_i s_i xi_i**p`` for each contest: each pair of classes, or each
-    class against the rest. A sample weight of k is the same as k copies of the row.
+    It minimises ``|w|²/2 + C sum_i s_i xi_i**p`` for each binary problem: each pair of classes,
+    or each class against the rest. A sample weight of k is the same as k copies of the row.
 
     Parameters
     ----------
@@ -50,9 +50,9 @@ class SVMClassifier(VotingClassifier):
     break_ties : bool
         Whether summed scores decide a tied vote. If not, the first class wins it.
     time_limit : float, optional
-        Seconds for the whole fit, which the contests share.
+        Seconds for the whole fit, which the binary problems share.
     n_jobs : int, optional
-        How many contests run at once. It does not change the result.
+        How many binary problems are solved at once. It does not change the result.
 
     Attributes
     ----------
@@ -62,7 +62,8 @@ class SVMClassifier(VotingClassifier):
     n_features_in_, feature_names_in_, shape_fit_
         As in ``SVC``.
     reports_ : tuple of Report
-        The KKT check of each contest, in the order of `intercept_`. Row numbers are those of X.
+        The KKT check of each binary problem, in the order of `intercept_`. Row numbers are
+        those of X.
     fit_status_ : int
         0 if every check passed, and 1 otherwise.
 
@@ -94,7 +95,7 @@ class SVMClassifier(VotingClassifier):
     def fit(
         self, X: ArrayLike | Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Solve and verify the SVM of each contest, and return self."""
+        """Solve and verify each binary problem, and return self."""
         clock = Clock(as_seconds(self.time_limit), 1)
         problem = self._state_problem(X, y, sample_weight, self.C, self.gamma)
         self._fit_problem(problem, clock)

@@ -1,14 +1,14 @@
 """The scikit-learn classifier that chooses its own C and gamma."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import rankdata
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+from sklearn.model_selection import BaseCrossValidator, StratifiedGroupKFold, StratifiedKFold
 
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Indices, Matrix
@@ -32,10 +32,14 @@ from svmopt.studies.scoring import Scorer
 from svmopt.studies.search import SEARCH_SHARE, as_gammas, grid_search
 from svmopt.studies.workers import Workers, is_whole
 
-# The decades that a count of values spans: of C, and of gamma over "scale".
-_C_RANGE, _GAMMA_RANGE = (-2, 4), (-2, 2)
-_MOST_VALUES = 1000
+# The powers of ten between which a count of values is spaced: of C, and of gamma / "scale".
+_C_RANGE = (-2, 4)
+_GAMMA_RANGE = (-2, 2)
+_MAX_VALUES = 1000
 _DEFAULT_FOLDS = 5
+
+#: A scikit-learn splitter, or the training rows and the test rows of each fold.
+_Splits: TypeAlias = BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]]
 
 
 @public
@@ -43,8 +47,8 @@ _DEFAULT_FOLDS = 5
 class SVMClassifierCV(VotingClassifier):
     """`SVMClassifier`, at the C and gamma that cross-validation finds best.
 
-    The scores are those of ``GridSearchCV(SVMClassifier())``, but the folds, the contests and the
-    values of C share their kernel values, and each solve starts from a neighbour's.
+    The scores are those of ``GridSearchCV(SVMClassifier())``, but the folds, the binary problems
+    and the values of C share their kernel values, and each solve is warm-started.
 
     Parameters
     ----------
@@ -84,10 +88,10 @@ class SVMClassifierCV(VotingClassifier):
     ((3, 2, 2), 1.0, ['a'])
     """
 
-    Cs: Any = 10
-    gammas: Any = 10
-    cv: Any = 5
-    scoring: Any = None
+    Cs: int | Iterable[float] = 10
+    gammas: int | Iterable[float] = 10
+    cv: int | _Splits | None = 5
+    scoring: str | Callable[..., float] | None = None
     p: float = 1.0
     kernel: str | Callable[..., Floats] = "rbf"
     degree: int = 3
@@ -117,11 +121,12 @@ class SVMClassifierCV(VotingClassifier):
         """
         clock = Clock(as_seconds(self.time_limit), 1)
         problem = self._state_problem(X, y, sample_weight, 1.0, "scale")
-        svm, codes = problem.whole, problem.codes
-        self.Cs_ = as_Cs(svm, _spaced(self.Cs, "Cs", _C_RANGE, 1))
+        svm = problem.whole
+        codes = problem.codes
+        self.Cs_ = as_Cs(svm, _grid_values(self.Cs, "Cs", _C_RANGE, 1))
         scale = svm.kernel.gamma if isinstance(svm.kernel, RBF | Polynomial) else None
-        gammas = as_gammas(_spaced(self.gammas, "gammas", _GAMMA_RANGE, scale or 1))
-        # A kernel with no gamma has none to count, and refuses a list.
+        gammas = as_gammas(_grid_values(self.gammas, "gammas", _GAMMA_RANGE, scale or 1))
+        # Under a kernel with no gamma, a count is ignored. The search refuses a list.
         self.gammas_ = None if scale is None and is_whole(self.gammas) else gammas
 
         scoring = "accuracy" if self.scoring is None else self.scoring
@@ -153,33 +158,34 @@ class SVMClassifierCV(VotingClassifier):
         self.best_params_: dict[str, float | None] = {"C": self.C_}
         if self.gammas_ is not None:
             self.best_params_["gamma"] = self.gamma_
-        self.cv_results_ = _search_results(self.Cs_, self.gammas_, self.scores_)
+        self.cv_results_ = _cv_results(self.Cs_, self.gammas_, self.scores_)
         self.best_index_ = self.cv_results_["params"].index(self.best_params_)
         best = replace(problem, C=found.best_C, kernel=found.best_kernel)
         self._fit_problem(best, clock, found.warnings)
         return self
 
 
-def _search_results(Cs: Floats, gammas: Floats | None, scores: Floats) -> dict[str, Any]:
+def _cv_results(Cs: Floats, gammas: Floats | None, scores: Floats) -> dict[str, Any]:
     """Return scores of shape (gammas, Cs, folds) as the ``cv_results_`` of ``GridSearchCV``."""
-    grid = {"C": Cs.tolist()} | ({} if gammas is None else {"gamma": gammas.tolist()})
+    grid = {"C": Cs.tolist()}
+    if gammas is not None:
+        grid["gamma"] = gammas.tolist()
     points = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
     by_point = scores.transpose(1, 0, 2).reshape(len(points), -1)
     means = by_point.mean(axis=1)
+    ranks = rankdata(np.where(np.isnan(means), np.inf, -means), "min")  # NaN comes last
     results: dict[str, Any] = {"params": points}
     results |= {f"param_{name}": np.array([point[name] for point in points]) for name in grid}
     results |= {f"split{k}_test_score": column for k, column in enumerate(by_point.T)}
     return results | {
         "mean_test_score": means,
         "std_test_score": by_point.std(axis=1),
-        "rank_test_score": rankdata(np.where(np.isnan(means), np.inf, -means), "min").astype(
-            np.int32
-        ),
+        "rank_test_score": ranks.astype(np.int32),
     }
 
 
-def _splitter(cv: Any, groups: Indices | None) -> Any:
-    """Return a splitter or a list as it is, and a count or None as scikit-learn reads it."""
+def _splitter(cv: int | _Splits | None, groups: Indices | None) -> _Splits:
+    """Return the splitter that `cv` means. A count gives stratified folds that keep `groups`."""
     if is_splitter_or_list(cv):
         return cv
     if cv is not None and not (is_whole(cv) and cv >= 2):
@@ -194,12 +200,18 @@ def _splitter(cv: Any, groups: Indices | None) -> Any:
     return StratifiedGroupKFold(count)
 
 
-def _spaced(values: Any, name: str, decades: tuple[int, int], unit: float) -> Floats | Any:
-    """Return a count as so many values on a log scale about the unit, and a list as it is."""
+def _grid_values(
+    values: int | Iterable[float], name: str, decades: tuple[int, int], unit: float
+) -> Iterable[float]:
+    """Return the values to try for the argument `name`.
+
+    A list is returned as it is. A count gives so many values from ``unit * 10**decades[0]`` to
+    ``unit * 10**decades[1]``, evenly on a log scale.
+    """
     if not is_whole(values):
         return values
-    if not 1 <= values <= _MOST_VALUES:
+    if not 1 <= values <= _MAX_VALUES:
         raise ValueError(
-            f"{name} must be a count from 1 to {_MOST_VALUES:,} or a list, not {shown(values)}."
+            f"{name} must be a count from 1 to {_MAX_VALUES:,} or a list, not {shown(values)}."
         )
     return unit * np.logspace(*decades, values) if values > 1 else [unit]

@@ -16,7 +16,14 @@ from scipy import sparse
 
 from svmopt.data import arrays, inputs
 from svmopt.data.arrays import Floats, Indices, Matrix, frozen
-from svmopt.data.cells import is_missing_number, level_of, loose_level, plain_number, readings
+from svmopt.data.cells import (
+    is_missing_number,
+    level_of,
+    loose_level,
+    plain_number,
+    readings,
+    without_bytes_notation,
+)
 from svmopt.data.dask import Chunked
 from svmopt.data.dates import fitting_formats, order_of, parse_date
 from svmopt.display.words import counted, listing, shown
@@ -150,7 +157,7 @@ class OneHot:
     def entries(self, column: Series, name: str) -> Entries:
         """Return the one-hot feature that each row sets to 1. An unseen level sets none."""
         codes, cells = _factorised(column)
-        place = {level: k for k, level in enumerate(self.levels)}
+        place = self._places_of_bytes() | {level: k for k, level in enumerate(self.levels)}
         loose = [loose_level(level and level.casefold()) for level in self.levels]
         counts = Counter(loose if self.matches_loosely else ())
         nearest = {level: k for k, level in enumerate(loose) if counts[level] == 1}
@@ -161,6 +168,18 @@ class OneHot:
         features = np.array(found)[codes]
         unseen = [cells[code].strip() for code in codes[features < 0]]
         return Entries(np.maximum(features, 0), (features >= 0).astype(float), unseen)
+
+    def _places_of_bytes(self) -> dict[str | None, int]:
+        """Map ``x`` to the position of each level ``b'x'``, unless two levels give one ``x``."""
+        if self.matches_loosely:  # it was learnt by a release that reads bytes as text
+            return {}
+        decoded = {
+            k: level_of(without_bytes_notation(level))
+            for k, level in enumerate(self.levels)
+            if level is not None and level.startswith(("b'", 'b"'))
+        }
+        counts = Counter(decoded.values())
+        return {level: k for k, level in decoded.items() if counts[level] == 1}
 
     def names(self, name: str) -> list[str]:
         """Return the names of the features of a column with this name."""

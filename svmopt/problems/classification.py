@@ -168,12 +168,6 @@ class SVM(BinaryClassification):
             other._fill(form=self.form.with_loss(loss_of(other.C, other.sample_weight, other.p)))
         return other
 
-    def with_signs(self, y: Floats) -> Self:
-        """Return this problem with other labels y, given as -1 and +1. It shares its checked X."""
-        other = object.__new__(type(self))
-        other._fill(**self.__getstate__() | {"y": y}, samples=self.samples)
-        return other
-
     def model_summary(self) -> str:
         options = options_summary(self.penalty, self.intercept)
         return f"{super().model_summary()}, {loss_summary(self.C, self.p)}{options}"

@@ -168,7 +168,7 @@ class MulticlassProblem:
         rows = np.arange(len(y))
         signs = np.where(y > 0, 1.0, -1.0)
         if self.nu is None:
-            return rows, self.whole.with_signs(signs)
+            return rows, self.whole.with_labels(signs, self.weights)
         return rows, NuSVM(self._features(rows), signs, **self._options(rows))
 
     @cached_property

@@ -19,6 +19,7 @@ from svmopt.data.cells import (
     is_missing_number,
     loose_level,
     plain_number,
+    without_bytes_notation,
 )
 from svmopt.display.words import counted, listing
 from svmopt.readers import limits
@@ -132,7 +133,8 @@ class LabelColumn:
         exact = {name: k for k, name in enumerate(names)}
         alike: dict[float | str, list[int]] = {}
         for k, name in enumerate(names):
-            alike.setdefault(class_key(name), []).append(k)
+            for key in {class_key(name), class_key(without_bytes_notation(name))}:
+                alike.setdefault(key, []).append(k)
 
         keys = {text: class_key(text, self.decimal) for text in dict.fromkeys(self.spellings)}
         if alike.keys().isdisjoint(keys.values()) and self._is_placeholder(keys, notes):

@@ -14,23 +14,27 @@ from svmopt.data.dask import Chunked
 
 _ENTRY = np.dtype([("position", "<u8"), ("value", "<f8")])
 _BLOCK = 2**20  # entries hashed at a time
-_tagged_count, _tagged_number = struct.Struct("<cQ").pack, struct.Struct("<cd").pack
+_tagged_count = struct.Struct("<cQ").pack
+_tagged_number = struct.Struct("<cd").pack
 
 
 def matrix_digest(X: Matrix) -> str:
     """Hash the shape and the non-zero entries of X, so that dense and sparse copies agree."""
     n, d = X.shape
-    digest, start = sha256(struct.pack("<QQ", n, d)), 0
+    digest = sha256(struct.pack("<QQ", n, d))
+    start = 0
     for block in _blocks(X):
         positions, values = _non_zeros(block)
         entries = np.empty(len(values), _ENTRY)
-        entries["position"], entries["value"] = positions + start * d, values
+        entries["position"] = positions + start * d
+        entries["value"] = values
         digest.update(entries.data)
         start += block.shape[0]
     return digest.hexdigest()
 
 
 def _blocks(X: Matrix) -> Iterator[Matrix]:
+    """Yield the rows of X in order, in blocks of about `_BLOCK` stored entries."""
     for chunk in X.blocks() if isinstance(X, Chunked) else [X]:
         n = chunk.shape[0]
         for rows in slices(n, max(1, _BLOCK * n // max(chunk.size, 1))):
@@ -58,7 +62,7 @@ def signs_digest(y: Floats) -> str:
 
 
 def checksum(document: dict[str, Any]) -> str:
-    """Hash what a JSON object means: not its spacing, its key order or how it spells a number.
+    """Return a JSON object's SHA-256, which ignores spacing, key order and number spelling.
 
     >>> checksum({"a": 1, "b": [0.5]}) == checksum({"b": [5e-1], "a": 1.0})
     True
@@ -67,6 +71,7 @@ def checksum(document: dict[str, Any]) -> str:
 
 
 def _canonical(value: Any) -> bytes:
+    """Return the bytes that stand for a JSON value in the checksum, as the file format defines."""
     kind = type(value)
     if kind is float or (kind is int and abs(value) <= 2**53):
         return _tagged_number(b"d", value + 0.0)  # adding 0 turns -0 into 0

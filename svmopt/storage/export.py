@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from svmopt.data.arrays import Floats, Indices, Matrix
@@ -50,7 +50,7 @@ def write_libsvm(
         The points that the machines share, for an RBF or polynomial kernel.
     """
     header: dict[str, Any] = {"svm_type": formulation, **_kernel_keys(kernel)}
-    labels = [] if classes is None else [_label(label) for label in classes.tolist()]
+    labels = [] if classes is None else [_integer_label(label) for label in classes.tolist()]
     k = max(len(labels), 2)
     if kernel is None:  # w is one support vector of coefficient 1, even if no alpha gives it
         vectors = sparse.vstack([sparse.csr_array(each.weights[None]) for each in machines], "csr")
@@ -62,20 +62,30 @@ def write_libsvm(
     if k == 2:
         labels.reverse()
     else:
-        # The order settles ties, so the scores turn round. The last bit keeps 0 on its side.
+        # The order of the labels settles tied votes, so the scores are negated in its place.
+        # Moving b by one ulp keeps a score of exactly 0 a vote for the earlier class.
         machines = [LibsvmMachine(-w, -np.nextafter(b, -np.inf), rows) for w, b, rows in machines]
-    rows, owners, table = _shared(machines, k)
+    rows, owners, table = _support_vector_table(machines, k)
 
     header |= {"nr_class": k, "total_sv": len(rows), "rho": [0.0 - each.b for each in machines]}
     if labels:
         header |= {"label": labels, "nr_sv": np.bincount(owners, minlength=k)}
-    points = _serials(rows) if isinstance(kernel, Precomputed) else _pairs(vectors[rows])
-    lines = [f"{key} {_words(values)}" for key, values in header.items()]
-    lines += ["SV", *(f"{_words(row)} {point}" for row, point in zip(table, points, strict=True))]
+    points = (
+        _format_serials(rows)
+        if isinstance(kernel, Precomputed)
+        else _format_sparse_rows(vectors[rows])
+    )
+    lines = [f"{key} {_format_values(values)}" for key, values in header.items()]
+    lines += [
+        "SV",
+        *(f"{_format_values(row)} {point}" for row, point in zip(table, points, strict=True)),
+    ]
     write_text("\n".join(lines), path)
 
 
-def _shared(machines: Sequence[LibsvmMachine], k: int) -> tuple[Indices, Indices, Floats]:
+def _support_vector_table(
+    machines: Sequence[LibsvmMachine], k: int
+) -> tuple[Indices, Indices, Floats]:
     """Return the rows in use, class by class, with their classes and their k - 1 coefficients.
 
     A support vector of class i has a coefficient against each other class j, in the order of j.
@@ -94,6 +104,7 @@ def _shared(machines: Sequence[LibsvmMachine], k: int) -> tuple[Indices, Indices
 
 
 def _kernel_keys(kernel: Kernel) -> dict[str, Any]:
+    """Return the entries of LIBSVM's header that describe a kernel. Refuse a function."""
     match kernel:
         case None:
             return {"kernel_type": "linear"}
@@ -109,7 +120,8 @@ def _kernel_keys(kernel: Kernel) -> dict[str, Any]:
     )
 
 
-def _label(label: Any) -> int:
+def _integer_label(label: object) -> int:
+    """Return a class label as the 32-bit integer that LIBSVM needs, or raise ValueError."""
     if isinstance(label, Real) and _INT.min <= float(label) <= _INT.max and label % 1 == 0:
         return int(float(label))
     raise ValueError(
@@ -118,16 +130,17 @@ def _label(label: Any) -> int:
     )
 
 
-def _words(values: Any) -> str:
-    """Return one value or several, each number in the fewest digits that give it back."""
+def _format_values(values: ArrayLike) -> str:
+    """Return one value or several as text, each number in the fewest digits that restore it."""
     return " ".join(map(str, np.ravel(values).tolist()))
 
 
-def _serials(rows: Indices) -> Iterator[str]:
+def _format_serials(rows: Indices) -> Iterator[str]:
+    """Yield ``0:serial`` for each training row, as LIBSVM names it under a precomputed kernel."""
     return (f"0:{row + 1}" for row in rows.tolist())
 
 
-def _pairs(vectors: Matrix) -> Iterator[str]:
+def _format_sparse_rows(vectors: Matrix) -> Iterator[str]:
     """Yield each row as ``index:value`` pairs, by rising index from 1."""
     listed = sparse.csr_array(vectors).tolil()
     for indices, values in zip(listed.rows, listed.data, strict=True):

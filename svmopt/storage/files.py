@@ -1,4 +1,4 @@
-"""Model files on disk: written whole or not at all, and read with every doubt reported."""
+"""svmopt's JSON model files on disk: writing them atomically, and checking them on reading."""
 
 import errno
 import json
@@ -15,12 +15,13 @@ from typing import Any, NoReturn, TypeAlias, TypeVar
 
 from svmopt.display.words import clipped, listing, printable, shown
 from svmopt.storage.digests import checksum
-from svmopt.storage.values import Member
+from svmopt.storage.values import JsonObject, Member
 
 FilePath: TypeAlias = str | os.PathLike[str]
 _Model = TypeVar("_Model")
 
-FORMAT, VERSION = "svmopt-model", 2
+FORMAT = "svmopt-model"
+VERSION = 2
 #: The names that a file may list under "requires", each of which changes what its members mean.
 EXTENSIONS = frozenset({"encoding", "dates", "spellings", "voting"})
 _HEAD = 4096  # bytes that tell what kind of file this is
@@ -28,8 +29,11 @@ _FIRST_KEYS = {"svm_type": "LIBSVM", "solver_type": "LIBLINEAR"}
 _RESTORE = "Copy it again, or train the model again."
 
 
-def read(path: FilePath, decode: Callable[[dict[str, Any]], _Model]) -> _Model:
-    """Return what `decode` makes of a sound file. Its ValueError is reported as damage."""
+def read(path: FilePath, decode: Callable[[JsonObject], _Model]) -> _Model:
+    """Parse a model file, check its version and checksum, and return ``decode(document)``.
+
+    A ValueError from `decode` is reported as damage to the file.
+    """
     document = _parse(path)
     path = printable(os.fspath(path))
     version = document.get("version")
@@ -44,7 +48,8 @@ def read(path: FilePath, decode: Callable[[dict[str, Any]], _Model]) -> _Model:
         if type(version) is not int or version < 1:
             raise ValueError(f"version must be an integer from 1, not {shown(version)}")
         needs = Member(document, "")["requires"].items({str}, None, "names") if version > 1 else []
-        if not (unknown := sorted(set(needs) - EXTENSIONS)):
+        unknown = sorted(set(needs) - EXTENSIONS)
+        if not unknown:
             return decode(document)
     except (ValueError, RecursionError) as error:
         raise _damaged(path, str(error).rstrip(".")) from None
@@ -54,42 +59,44 @@ def read(path: FilePath, decode: Callable[[dict[str, Any]], _Model]) -> _Model:
     )
 
 
-def write(members: dict[str, Any], path: FilePath) -> None:
-    """Write a model's members so that `path` holds its old content or the whole of the new."""
+def write(members: JsonObject, path: FilePath) -> None:
+    """Write a model file of these members, adding its format and checksum, atomically."""
     document = {"format": FORMAT} | members
     document["checksum"] = checksum(document)
-    write_text(_layout(document), path)
+    write_text(_format_json(document), path)
 
 
 def write_text(text: str, path: FilePath) -> None:
-    """Write ASCII text and a last line end, whole or not at all."""
+    """Write ASCII text and a final newline, so that `path` changes whole or not at all."""
     content = f"{text}\n".encode("ascii")
-    with _naming(path):
-        if target := _target(path):
-            _replace(target, content)
+    with _errors_naming(path):
+        target = _file_to_replace(path)
+        if target is not None:
+            _replace_atomically(target, content)
         else:
             Path(path).write_bytes(content)
 
 
 def require_writable(path: FilePath) -> None:
-    """Raise the OSError that `write` would, and leave nothing behind."""
-    with _naming(path):
-        if target := _target(path):
+    """Raise the OSError that writing to `path` would raise, without changing any file."""
+    with _errors_naming(path):
+        target = _file_to_replace(path)
+        if target is not None:
             tempfile.TemporaryFile(dir=target.parent).close()
 
 
 def is_model(path: FilePath) -> bool:
-    """Return whether `path` is a regular file that begins as an svmopt model does, sound or not."""
+    """Return whether `path` is a regular file that starts like an svmopt model file."""
     if not os.path.isfile(path):
         return False
     with open(path, "rb") as file:
-        head = _text(file.read(_HEAD))
+        head = _decode_head(file.read(_HEAD))
         if not head.startswith("{"):
             return False
         # A tool that sorts the keys moves the name of the format past the first bytes.
         if head.lstrip("{ \r\n\t").startswith('"checksum"'):
             file.seek(0)
-            head = _text(file.read())
+            head = _decode_head(file.read())
     return bool(re.search(rf'"format"\s*:\s*"{FORMAT}"', head))
 
 
@@ -98,24 +105,28 @@ def other_library(path: FilePath) -> str | None:
     if not os.path.isfile(path):
         return None
     with open(path, "rb") as file:
-        return _library(_text(file.read(_HEAD)))
+        return _library_of(_decode_head(file.read(_HEAD)))
 
 
-def _library(head: str) -> str | None:
+def _library_of(head: str) -> str | None:
+    """Return "LIBSVM" or "LIBLINEAR" if the text `head` starts like its model files, or None."""
     return next((name for key, name in _FIRST_KEYS.items() if head.startswith(key)), None)
 
 
 @contextmanager
-def _naming(path: FilePath) -> Iterator[None]:
-    """Make an OSError name the file that was asked for, and not its draft."""
+def _errors_naming(path: FilePath) -> Iterator[None]:
+    """Make any OSError in the block name `path`, and not the temporary file beside it."""
     try:
         yield
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
 
-def _target(path: FilePath) -> Path | None:
-    """Return the file behind any link, or None for a device or a pipe, which a rename destroys."""
+def _file_to_replace(path: FilePath) -> Path | None:
+    """Return `path` with links resolved, or None for a device or a pipe.
+
+    A rename would destroy those. Raise OSError for a directory or a read-only file.
+    """
     if os.path.isdir(path) or not os.path.basename(path):
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
     if os.path.exists(path) and not os.access(path, os.W_OK):
@@ -124,8 +135,11 @@ def _target(path: FilePath) -> Path | None:
     return None if is_special else Path(os.path.realpath(path))
 
 
-def _replace(target: Path, content: bytes) -> None:
-    """Write a draft beside `target`, and rename it. One `try` spans the draft's whole life."""
+def _replace_atomically(target: Path, content: bytes) -> None:
+    """Write `content` to a temporary file beside `target`, and rename it over `target`.
+
+    The temporary file is removed after any failure, Ctrl-C included.
+    """
     draft = target.with_name(f".svmopt-{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("xb") as file:
@@ -144,42 +158,49 @@ def _replace(target: Path, content: bytes) -> None:
         raise
 
 
-def _layout(value: Any, indent: str = "") -> str:
+def _format_json(value: Any, indent: str = "") -> str:
     """Return JSON with a line for each member, and each array of plain values on one line."""
     if isinstance(value, list) and value and isinstance(value[0], dict):
-        return f"[{', '.join(_layout(item, indent) for item in value)}]"
+        return f"[{', '.join(_format_json(item, indent) for item in value)}]"
     if not (isinstance(value, dict) and value):
         return json.dumps(value, allow_nan=False, separators=(",", ":"))
     inner = indent + "  "
-    members = (f"{inner}{json.dumps(key)}: {_layout(item, inner)}" for key, item in value.items())
+    members = (
+        f"{inner}{json.dumps(key)}: {_format_json(item, inner)}" for key, item in value.items()
+    )
     return "{\n" + ",\n".join(members) + f"\n{indent}}}"
 
 
-def _parse(source: FilePath) -> dict[str, Any]:
+def _parse(source: FilePath) -> JsonObject:
+    """Return the JSON object in a model file. Raise ValueError if it is damaged or is no model."""
     path = printable(os.fspath(source))
     with open(source, "rb") as file:
         data = file.read(_HEAD)
-        head = _text(data)
+        head = _decode_head(data)
         if not head.startswith("{"):  # a large data file need not be read to its end
-            raise _foreign(path, head)
+            raise _not_a_model(path, head)
         data += file.read()
     try:
-        document = json.loads(data, parse_constant=_refuse_constant, object_pairs_hook=_object)
+        document = json.loads(
+            data, parse_constant=_refuse_constant, object_pairs_hook=_unique_members
+        )
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise _damaged(path, f"it is cut short or is not valid JSON at {place}") from None
     except (ValueError, RecursionError) as error:
         raise _damaged(path, str(error)) from None
     if document.get("format") != FORMAT:
-        raise _foreign(path, head)
+        raise _not_a_model(path, head)
     return document
 
 
-def _text(head: bytes) -> str:
+def _decode_head(head: bytes) -> str:
+    """Return the first bytes of a file as text, in JSON's encodings, without leading space."""
     return head.decode(json.detect_encoding(head), "replace").lstrip()
 
 
-def _object(members: list[tuple[str, Any]]) -> dict[str, Any]:
+def _unique_members(members: list[tuple[str, Any]]) -> JsonObject:
+    """Return the members of a JSON object as a dict. Raise ValueError if a name repeats."""
     result = dict(members)
     if len(result) < len(members):
         raise ValueError("an object has two members of one name")
@@ -187,15 +208,18 @@ def _object(members: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _refuse_constant(name: str) -> NoReturn:
+    """Raise ValueError for NaN or Infinity in a file, which strict JSON does not allow."""
     raise ValueError(f"it holds {name}")
 
 
 def _damaged(path: str, reason: str) -> ValueError:
+    """Return the error for the model file at `path`, which is damaged for this `reason`."""
     return ValueError(f"The model file {path} is damaged: {clipped(reason, 200)}. {_RESTORE}")
 
 
-def _foreign(path: str, head: str) -> ValueError:
-    if library := _library(head):
+def _not_a_model(path: str, head: str) -> ValueError:
+    """Return the error for a file that is no svmopt model, with a hint from its first text."""
+    if library := _library_of(head):
         hint = f"It is a {library} model, which svmopt check or svmopt.audit can judge."
     elif f'"{FORMAT}"' in head and not head.startswith("{"):
         hint = "It holds one after other text: remove whatever is outside the braces."

@@ -1,4 +1,4 @@
-"""The layout that LIBSVM and LIBLINEAR share: keys with their values, a last key, then numbers."""
+"""What the model files of LIBSVM and LIBLINEAR share: a header of keys, then lines of numbers."""
 
 import json
 import math
@@ -17,7 +17,7 @@ Lines: TypeAlias = Iterator[tuple[int, list[str]]]  # the number and words of ea
 
 
 class Damage(Exception):
-    """What is wrong with a file, before its name is known."""
+    """A fault in a model file. `opened` turns it into a ValueError that names the file."""
 
 
 @contextmanager
@@ -27,7 +27,8 @@ def opened(path: FilePath, library: str) -> Iterator[Lines]:
         encoding = json.detect_encoding(raw.read(4))
     with open(path, encoding=encoding, errors="replace") as file:
         try:
-            yield ((k, words) for k, line in enumerate(file, 1) if (words := line.split()))
+            numbered = enumerate(map(str.split, file), 1)
+            yield ((line, words) for line, words in numbered if words)
         except Damage as damage:
             raise ValueError(
                 f"{printable(os.fspath(path))} is not a {library} model file, or is damaged: "
@@ -36,7 +37,10 @@ def opened(path: FilePath, library: str) -> Iterator[Lines]:
 
 
 class Header:
-    """The lines before the one that holds only `end`, by their first word."""
+    """The header of a model file: the values of each key, read up to the line that is `end`.
+
+    A key that is not in `keys`, or that repeats, raises `Damage`.
+    """
 
     def __init__(self, lines: Lines, keys: Collection[str], end: str) -> None:
         self.entries: dict[str, tuple[int, list[str]]] = {}
@@ -55,6 +59,7 @@ class Header:
         raise Damage(f'it ends before the line "{end}"')
 
     def words(self, key: str, count: int) -> list[str]:
+        """Return the values of `key` as text. Raise `Damage` unless there are `count` of them."""
         if key not in self.entries:
             raise Damage(f"the header lacks {key}")
         line, words = self.entries[key]
@@ -63,10 +68,11 @@ class Header:
         return words
 
     def numbers(self, key: str, count: int, kind: type = float) -> list[Any]:
+        """Return the `count` values of `key` as numbers of type `kind`, float or int."""
         return [number(word, self.entries[key][0], kind) for word in self.words(key, count)]
 
     def labels(self, is_classifier: bool) -> NDArray[np.int64] | None:
-        """Return a classifier's labels. Any other model has none, and counts two classes."""
+        """Return the class labels of a classifier, or None for a regression or one class."""
         (k,) = self.numbers("nr_class", 1, int)
         if not is_classifier:
             if k != 2:
@@ -74,15 +80,18 @@ class Header:
             return None
         if k < 2:
             raise Damage(f"nr_class is {k}, and an SVM separates two classes")
-        if len(set(labels := self.numbers("label", k, int))) < k:
+        labels = self.numbers("label", k, int)
+        if len(set(labels)) < k:
             raise Damage("a label is listed twice")
         return np.array(labels)
 
 
 def number(word: str, line: int, kind: type = float) -> Any:
-    """Return a word as a finite float, or as an int."""
+    """Parse a word on this `line` of a file as a finite float or an int, or raise `Damage`."""
     try:
-        if abs(value := kind(word)) < (2**63 if kind is int else math.inf) and "_" not in word:
+        value = kind(word)
+        limit = 2**63 if kind is int else math.inf
+        if abs(value) < limit and "_" not in word:  # Python reads 1_000, and C does not
             return value
     except ValueError:
         pass

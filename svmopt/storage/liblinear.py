@@ -16,7 +16,7 @@ from svmopt.storage.header import Damage, Header, Lines, number, opened
 
 
 class Objective(NamedTuple):
-    """What a solver minimises."""
+    """The problem that one of LIBLINEAR's solver types minimises."""
 
     formulation: str  # LIBSVM's name for the problem of the same constraints
     p: int = 1  # the exponent of slack
@@ -42,9 +42,10 @@ _KEYS = {"solver_type", "nr_class", "label", "nr_feature", "bias", "rho"}
 
 @dataclass(frozen=True, eq=False)
 class LinearFile:
-    """The scores ``W @ x + b``: one for each class against the rest, or else a single one.
+    """A LIBLINEAR model file: the scores ``W @ x + b``.
 
-    The single score of two classes favours the first label.
+    There is one for each class against the rest, or else a single one. With two classes, that is
+    positive for the first label.
     """
 
     solver_type: str
@@ -55,15 +56,17 @@ class LinearFile:
 
     @property
     def objective(self) -> Objective:
+        """The problem that the file's solver type minimises."""
         return _OBJECTIVES[self.solver_type]
 
     @property
     def formulation(self) -> str:
+        """LIBSVM's ``svm_type`` for that problem, such as "c_svc"."""
         return self.objective.formulation
 
 
 def read_linear_file(path: FilePath) -> LinearFile:
-    """Return the model in a file, or raise ValueError with the line that is wrong."""
+    """Read a LIBLINEAR model file, or raise ValueError naming the line that is wrong."""
     with opened(path, "LIBLINEAR") as lines:
         header = Header(lines, _KEYS, "w")
         (solver,) = header.words("solver_type", 1)
@@ -76,25 +79,28 @@ def read_linear_file(path: FilePath) -> LinearFile:
             raise Damage(f"solver_type is {shown(solver)}, which is none of LIBLINEAR's")
         formulation = _OBJECTIVES[solver].formulation
         labels = header.labels(formulation == "c_svc")
-        (d,), (bias,) = header.numbers("nr_feature", 1, int), header.numbers("bias", 1)
+        (d,) = header.numbers("nr_feature", 1, int)
+        (bias,) = header.numbers("bias", 1)
         if d < 0:
             raise Damage(f"nr_feature is {d}")
         scores = len(labels) if labels is not None and len(labels) > 2 else 1
-        W = _weights(lines, d + (bias >= 0), scores)
+        columns = d + 1 if bias >= 0 else d  # -B adds a constant feature, whose weight gives b
+        W = _read_weights(lines, columns, scores)
         b = bias * W[:, d:].sum(axis=1)
         if formulation == "one_class":
             b -= header.numbers("rho", 1)
         return LinearFile(solver, labels, W[:, :d], b, max(bias, 0.0))
 
 
-def _weights(lines: Lines, features: int, scores: int) -> Floats:
-    """Return the weights, shape (scores, features)."""
+def _read_weights(lines: Lines, features: int, scores: int) -> Floats:
+    """Read the lines after the header, one for each feature, as shape (scores, features)."""
     weights = []
     for line, words in lines:
         if len(words) != scores:
             raise Damage(f"line {line} has {counted(len(words), 'weight')} instead of {scores}")
         weights += [number(word, line) for word in words]
-    if (found := len(weights) // scores) != features:
+    found = len(weights) // scores
+    if found != features:
         raise Damage(
             f"it has {counted(found, 'line')} of weights, and its header needs {features:,}"
         )

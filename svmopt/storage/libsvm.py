@@ -18,7 +18,8 @@ from svmopt.display.words import shown
 from svmopt.storage.files import FilePath
 from svmopt.storage.header import Damage, Header, Lines, number, opened
 
-_CLASSIFIERS, _OTHERS = ("c_svc", "nu_svc"), ("one_class", "epsilon_svr", "nu_svr")
+_CLASSIFIERS = ("c_svc", "nu_svc")
+_SVM_TYPES = (*_CLASSIFIERS, "one_class", "epsilon_svr", "nu_svr")
 _KERNEL_KEYS = {"rbf": ["gamma"], "polynomial": ["gamma", "degree", "coef0"]}
 _KEYS = {"svm_type", "kernel_type", "degree", "gamma", "coef0", "nr_class", "total_sv", "rho"}
 _KEYS |= {"label", "nr_sv", "probA", "probB", "prob_density_marks"}
@@ -27,7 +28,7 @@ _IMBALANCE = 1e-5  # what printing may add to a sum of coefficients, relative to
 
 @dataclass(frozen=True, eq=False)
 class ModelFile:
-    """A model of k classes and m support vectors, in LIBSVM's own order and signs.
+    """A LIBSVM model file of k classes and m support vectors, in LIBSVM's order and signs.
 
     A regression or a one-class model has no labels, and is laid out as if k were 2.
     """
@@ -50,40 +51,47 @@ class ModelFile:
 
 
 def read_model_file(path: FilePath) -> ModelFile:
-    """Return the model in a file, or raise ValueError with the line that is wrong."""
+    """Read a LIBSVM model file, or raise ValueError naming the line that is wrong."""
     with opened(path, "LIBSVM") as lines:
-        model = _model(lines)
+        model = _read_model(lines)
         if not model.holds_w_alone:
             _check_signs(model)
             _check_balance(model)
         return model
 
 
-def _model(lines: Lines) -> ModelFile:
+def _read_model(lines: Lines) -> ModelFile:
+    """Read the header and the support vectors from the lines of a LIBSVM model file."""
     header = Header(lines, _KEYS, "SV")
-    if (kind := header.words("svm_type", 1)[0]) not in _CLASSIFIERS + _OTHERS:
+    (kind,) = header.words("svm_type", 1)
+    if kind not in _SVM_TYPES:
         raise Damage(f"svm_type is {shown(kind)}, which is none of LIBSVM's five")
     name = header.words("kernel_type", 1)[0]
     given = {key: header.numbers(key, 1)[0] for key in _KERNEL_KEYS.get(name, [])}
     kernel = named_kernel(name, **({"gamma": 1, "degree": 1, "coef0": 0} | given))
 
-    labels, (total,) = header.labels(kind in _CLASSIFIERS), header.numbers("total_sv", 1, int)
+    labels = header.labels(kind in _CLASSIFIERS)
+    (total,) = header.numbers("total_sv", 1, int)
     k = 2 if labels is None else len(labels)
     counts = [total] if labels is None else header.numbers("nr_sv", k, int)
     if min(counts) < 0 or sum(counts) != total:
         raise Damage(f"nr_sv does not split total_sv, {total}, between the classes")
     rho = np.array(header.numbers("rho", k * (k - 1) // 2))
 
-    numbers, table, vectors = _support_vectors(lines, k)
+    numbers, table, vectors = _read_support_vectors(lines, k)
     if len(numbers) != total:
         raise Damage(f"it holds {len(numbers)} support vectors, and total_sv is {total}")
     owners = np.repeat(np.arange(len(counts)), counts)
     return ModelFile(kind, kernel, labels, rho, owners, table, vectors, numbers)
 
 
-def _support_vectors(lines: Lines, k: int) -> tuple[list[int], Floats, Matrix]:
-    """Return the line numbers, the table of coefficients and the vectors."""
-    numbers, table, indices, values, bounds = [], [], [], [], [0]
+def _read_support_vectors(lines: Lines, k: int) -> tuple[list[int], Floats, Matrix]:
+    """Read the support vectors of k classes: their line numbers, coefficients and features."""
+    numbers = []
+    table = []
+    indices = []
+    values = []
+    bounds = [0]
     for line, words in lines:
         if len(words) < k - 1:
             raise Damage(f"line {line} has fewer than the {k - 1} coefficients of {k} classes")
@@ -93,7 +101,8 @@ def _support_vectors(lines: Lines, k: int) -> tuple[list[int], Floats, Matrix]:
             index, colon, value = word.partition(":")
             if not colon:
                 raise Damage(f"line {line} has {shown(word)} where index:value belongs")
-            if (j := number(index, line, int)) in row or not 0 <= j <= MAX_FEATURES:
+            j = number(index, line, int)
+            if j in row or not 0 <= j <= MAX_FEATURES:
                 fault = "twice" if j in row else f"outside 0 to {MAX_FEATURES:,}"
                 raise Damage(f"line {line} has the index {j} {fault}")
             row[j] = number(value, line)
@@ -108,17 +117,20 @@ def _support_vectors(lines: Lines, k: int) -> tuple[list[int], Floats, Matrix]:
 
 
 def _check_signs(model: ModelFile) -> None:
-    """Use ``alpha >= 0``, which every step of LIBSVM keeps, as a checksum."""
+    """Raise `Damage` if a coefficient implies a negative alpha, which LIBSVM never produces."""
     if model.formulation not in ("c_svc", "one_class"):
         return  # a regression's alpha is signed, and so is nu's 1 / rho
     against_later = np.arange(len(model.table))[:, None] >= model.owners
-    if (wrong := np.where(against_later, model.table < 0, model.table > 0).any(axis=0)).any():
+    wrong = np.where(against_later, model.table < 0, model.table > 0).any(axis=0)
+    if wrong.any():
         raise Damage(f"line {model.lines[wrong.argmax()]} has a coefficient of the wrong sign")
 
 
 def _check_balance(model: ModelFile) -> None:
-    """Use ``y @ alpha = 0`` likewise."""
-    table, labels, fault = model.table, model.labels, "do not sum to 0, as an intercept makes them"
+    """Raise `Damage` unless each machine's coefficients sum to 0, as ``y @ alpha = 0`` demands."""
+    table = model.table
+    labels = model.labels
+    fault = "do not sum to 0, which they must in a model with an intercept"
     if labels is None:
         is_balanced = abs(table.sum()) <= _IMBALANCE * abs(table).sum() < math.inf
         if not is_balanced and model.formulation != "one_class":

@@ -1,8 +1,9 @@
-"""Arrays and labels as JSON values, and back through checks that name the faulty member."""
+"""Writing arrays and labels as JSON values, and reading them back with checks."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, TypeAlias
@@ -16,6 +17,8 @@ from svmopt.data.arrays import Floats, Indices, Matrix
 
 JsonObject: TypeAlias = dict[str, Any]
 
+# A vector is written sparsely only if that saves about this many numbers.
+_MIN_SAVED_NUMBERS = 100
 _LABEL_TYPES = {"bool": bool, "int": int, "float": float, "str": str, "bytes": bytes}
 _DTYPES = {
     "bool": ["bool"],
@@ -27,29 +30,30 @@ _DTYPES = {
 
 
 def number_to_json(number: float) -> float | str:
-    """Return a number that may be infinite, which strict JSON cannot spell."""
+    """Return a number as it is, or "inf" for infinity, which strict JSON cannot spell."""
     return "inf" if number == math.inf else number
 
 
-def vector_to_json(vector: Floats) -> Any:
-    """Return a list, or only the non-zero entries if most of a long vector is zero."""
+def vector_to_json(vector: Floats) -> list[float] | JsonObject:
+    """Return a vector as a list, or as its non-zero entries if it is long and mostly zero."""
     indices = np.flatnonzero(vector)
-    if len(vector) < 100 + 2 * len(indices):
+    if len(vector) < _MIN_SAVED_NUMBERS + 2 * len(indices):
         return vector.tolist()
     return {"indices": indices.tolist(), "values": vector[indices].tolist()}
 
 
-def matrix_to_json(X: Matrix) -> Any:
-    """Return a list of rows, or the three arrays of a CSR matrix."""
+def matrix_to_json(X: Matrix) -> list[list[float]] | JsonObject:
+    """Return a dense matrix as a list of rows, and a sparse one as the three arrays of CSR."""
     if not sparse.issparse(X):
         return X.tolist()
     return {"starts": X.indptr.tolist(), "indices": X.indices.tolist(), "values": X.data.tolist()}
 
 
-def labels_to_json(classes: NDArray[Any]) -> dict[str, Any]:
-    """Return the labels with their type, or refuse a type that would not come back."""
+def labels_to_json(classes: NDArray[Any]) -> JsonObject:
+    """Return class labels with their type. Raise TypeError for a type that JSON cannot keep."""
     values = [item.item() if isinstance(item, np.generic) else item for item in classes.tolist()]
-    kind = next((name for name, it in _LABEL_TYPES.items() if set(map(type, values)) == {it}), "")
+    types = set(map(type, values))
+    kind = next((name for name, label_type in _LABEL_TYPES.items() if types == {label_type}), "")
     dtype = {"U": "str", "S": "bytes", "T": "object"}.get(classes.dtype.kind, classes.dtype.name)
     if not kind or dtype not in ("object", *_DTYPES[kind]):
         seen = " and ".join(dict.fromkeys(type(label).__name__ for label in classes))
@@ -64,24 +68,31 @@ def labels_to_json(classes: NDArray[Any]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Member:
-    """A value in a parsed file, and the path to it."""
+    """A value in a parsed JSON file, with its path, such as ``machines[0].b``.
+
+    Each method returns the value as one type, or raises a ValueError that names the path.
+    """
 
     value: Any
     path: str
 
     def __getitem__(self, key: str) -> Member:
+        """Return the member `key` of this value, which must be an object that has it."""
         self.require(isinstance(self.value, dict) and key in self.value, f"an object with {key!r}")
         return Member(self.value[key], f"{self.path}.{key}".lstrip("."))
 
-    def require(self, condition: Any, needed: str) -> None:
+    def require(self, condition: object, needed: str) -> None:
+        """Raise ValueError("<path> must be <needed>") unless `condition` holds."""
         if not condition:
             raise ValueError(f"{self.path or 'the file'} must be {needed}")
 
     @property
     def is_null(self) -> bool:
+        """Whether the value is JSON's null."""
         return self.value is None
 
     def of(self, kind: type, needed: str) -> Any:
+        """Return the value, which must have exactly the type `kind`, described as `needed`."""
         self.require(type(self.value) is kind, needed)
         return self.value
 
@@ -90,37 +101,47 @@ class Member:
         return self.of(bool, "true or false")
 
     def flag(self, key: str) -> bool:
-        """Return a member that is left out if it is false."""
+        """Return the boolean member `key` of this object, or False if it is absent."""
         return key in self.of(dict, "an object") and self[key].boolean()
 
-    def choice(self, choices: Any) -> str:
+    def choice(self, choices: Collection[str]) -> str:
+        """Return the value, which must be one of the strings `choices`."""
         self.require(self.value in list(choices), f"one of {', '.join(choices)}")
         return self.value
 
     def number(self, least: float = -math.inf) -> float:
+        """Return the value, which must be a finite number of at least `least`."""
         self.require(type(self.value) in (int, float), "a number")
         number = float(Member([self.value], self.path).floats(1)[0])
         self.require(number >= least, f"at least {least:g}")
         return number
 
     def number_or_infinity(self) -> float:
+        """Return the value, which must be a number of at least 0, or "inf" for infinity."""
         return math.inf if self.value == "inf" else self.number(least=0)
 
     def count(self, most: int) -> int:
+        """Return the value, which must be a whole number from 1 to `most`."""
         self.require(1 <= self.of(int, "a whole number") <= most, f"from 1 to {most:,}")
         return self.value
 
     def items(self, kinds: set[type], length: int | None, noun: str) -> list[Any]:
+        """Return the value, which must be a list of items of the types `kinds`.
+
+        It must have `length` items unless that is None. `noun` names them in the error.
+        """
         fits = type(self.value) is list and length in (None, len(self.value))
         many = "" if length is None else f"{length:,} "
         self.require(fits and set(map(type, self.value)) <= kinds, f"a list of {many}{noun}")
         return self.value
 
     def objects(self, length: int) -> list[Member]:
+        """Return the items of the value, which must be a list of `length` objects."""
         items = self.items({dict}, length, "object" if length == 1 else "objects")
         return [Member(item, f"{self.path}[{k}]") for k, item in enumerate(items)]
 
     def floats(self, length: int) -> Floats:
+        """Return the value as an array. It must be a list of `length` finite numbers."""
         try:
             array = np.array(self.items({int, float}, length, "numbers"), dtype=np.float64)
         except OverflowError:
@@ -129,27 +150,34 @@ class Member:
         return array
 
     def indices(self, bound: int, length: int | None = None) -> Indices:
+        """Return the value as an array. It must be a list of integers from 0 to ``bound - 1``."""
         items = self.items({int}, length, "whole numbers")
         self.require(not items or 0 <= min(items) <= max(items) < bound, f"from 0 to {bound - 1}")
         return np.array(items, dtype=np.intp)
 
     def increasing(self, bound: int) -> Indices:
+        """Return the value as `indices` does, and require that it strictly increases."""
         indices = self.indices(bound)
         self.require(np.all(np.diff(indices) > 0), "increasing")
         return indices
 
     def vector(self, length: int, *, signed: bool = True) -> Floats:
+        """Return the vector that `vector_to_json` wrote. Unless `signed`, it must be >= 0."""
         if isinstance(self.value, dict):
-            indices, vector = self["indices"].increasing(length), np.zeros(length)
-            vector[indices] = stored = self["values"].floats(len(indices))
+            indices = self["indices"].increasing(length)
+            stored = self["values"].floats(len(indices))
+            vector = np.zeros(length)
+            vector[indices] = stored
         else:
             vector = stored = self.floats(length)
         self.require(signed or np.all(stored >= 0), "free of negative numbers")
         return vector
 
     def matrix(self, n: int, d: int) -> Matrix:
+        """Return the matrix of shape (n, d) that `matrix_to_json` wrote."""
         if not isinstance(self.value, dict):
-            rows, place = self.items({list}, n, "rows"), f"each row of {self.path}"
+            rows = self.items({list}, n, "rows")
+            place = f"each row of {self.path}"
             return np.array([Member(row, place).floats(d) for row in rows]).reshape(n, d)
         indices = self["indices"].indices(d)
         starts = self["starts"].indices(len(indices) + 1, n + 1)
@@ -160,6 +188,7 @@ class Member:
         return inputs.as_matrix(X)
 
     def labels(self, count: int = 2) -> NDArray[Any]:
+        """Return the `count` increasing class labels that `labels_to_json` wrote, in their type."""
         kind = self["type"].choice(_LABEL_TYPES)
         dtype = self["dtype"].choice(["object", *_DTYPES[kind]])
         member = self["values"]

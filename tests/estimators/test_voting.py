@@ -50,7 +50,7 @@ def test_scikit_learns_checks(estimator, check):
     multi_class=st.sampled_from(["ovo", "ovr"]),
     fit_intercept=st.booleans(),
 )
-def test_each_contest_passes_verify_and_its_report_is_that_one(seed, **options):
+def test_each_binary_problem_passes_verify_and_its_report_is_that_one(seed, **options):
     weights = np.random.default_rng(seed).choice([0, 0.5, 1, 3], len(y))
     model = SVMClassifier(**options).fit(X, y, weights)
     betas = np.zeros((len(model.dual_coef_), len(y)))
@@ -96,7 +96,7 @@ def test_pair_scores_and_broken_ties_are_those_of_svc(options):
 @pytest.mark.parametrize(
     "change",
     [
-        (multiclass, "_ROWS_PER_USE", 0),  # no table
+        (multiclass, "_ROWS_PER_USE", 0),  # no Gram matrix
         (multiclass, "MAX_GRAM_ROWS", 50),  # one for each pair
         (multiclass, "_ROWS_PER_TASK", 1),  # threads
         (GramSMO, "_improve", lambda *arguments: False),  # answers that fail their check
@@ -123,7 +123,7 @@ def test_prediction_evaluates_each_support_vector_once(monkeypatch):
     assert sum(values) == len(NEW) * len(model.support_)
 
 
-def test_a_penalty_reaches_each_contest():
+def test_a_penalty_reaches_each_binary_problem():
     model = SVMClassifier(kernel="linear", penalty=ElasticNet(9, 0), multi_class="ovr").fit(X, y)
     for k, report in enumerate(model.reports_):
         alone = solve(SVM(X, y == k, penalty=ElasticNet(9, 0)))
@@ -226,7 +226,10 @@ def test_a_search_with_a_hard_margin_names_the_overlap_in_the_rows_as_given():
         (SVMClassifierCV(Cs=1, gammas=1, scoring=lambda *_: {"f1": 1}), "return one number"),
         (SVMClassifierCV(Cs=1, gammas=1, scoring=make_scorer(f1_score)), "cannot judge a fold"),
         (SVMClassifierCV(scoring=3), "a scorer or its name"),
-        (SVMClassifierCV(Cs=1, scoring=lambda model, _, y: model.score(X, y)), "only the X"),
+        (
+            SVMClassifierCV(Cs=1, scoring=lambda model, _, y: model.score(X, y)),
+            "only the held-out X",
+        ),
     ],
 )
 def test_bad_settings_are_refused(model, message):
@@ -255,7 +258,7 @@ def test_a_fit_that_rounding_decides_is_not_reported_as_passing(offset, C, p):
         assert again or model.fit_status_ or is_constant
 
 
-def test_a_constant_contest_scores_b_exactly_under_a_kernel():
+def test_a_constant_machine_scores_b_exactly_under_a_kernel():
     rng = np.random.default_rng(2)
     X = rng.normal(size=(30, 1))
     model = SVMClassifier(kernel="poly", C=1e8).fit(X, rng.random(30) < 0.25)

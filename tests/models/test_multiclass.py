@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from svmopt import Solution, SVMClassifier, load, verify
+from svmopt import Solution, SVMClassifier, cli, load, verify
 from svmopt.models import machines
+from svmopt.problems.multiclass import MulticlassScheme
 from svmopt.storage import files
 
 rng = np.random.default_rng(0)
@@ -119,3 +120,30 @@ def test_blocks_of_rows_change_no_prediction_and_no_row_number(kernel, layout, m
     assert model.decision_function(layout(X)) == pytest.approx(values)
     with pytest.raises(ValueError, match="row 60 overflows"):
         model.predict(layout(np.vstack([X, [1.7e308, 0, 0]])))
+
+
+@pytest.mark.parametrize("break_ties", [False, True])
+@pytest.mark.parametrize("scheme", [(2, False), (5, False), (5, True)], ids=str)
+def test_the_decision_values_show_the_winner(scheme, break_ties):
+    scheme = MulticlassScheme(*scheme)
+    scores = np.random.default_rng(0).integers(-3, 4, (500, len(scheme))) * 1e3
+    winners = scheme.winners_of_decisions(scheme.decisions(scores), break_ties)
+    assert winners.tolist() == scheme.winners(scores, break_ties).tolist()
+
+
+def test_the_command_line_votes_a_block_of_rows_at_a_time(path, monkeypatch, capsys):
+    np.savetxt(data := path.with_name("new.csv"), X, delimiter=",")
+    expected = load(path).predict(X).tolist()
+    heights = []
+    scores = machines.Machines.scores
+    monkeypatch.setattr(machines, "_BLOCK_SCORES", 1)
+    monkeypatch.setattr(machines, "_MIN_BLOCK_ROWS", 25)
+
+    def counted_scores(self, rows, factors):
+        heights.append(len(rows))
+        return scores(self, rows, factors)
+
+    monkeypatch.setattr(machines.Machines, "scores", counted_scores)
+    assert cli.main(["predict", str(path), str(data), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["labels"] == expected
+    assert heights == [20, 20, 20]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmopt.pickling import public
+from svmopt.released import OLD_REMEDIES
 
 
 @public
@@ -85,6 +86,11 @@ class Remedy(Enum):
     TRAINING_COSTS = "Pass svm-train's -c as C, and its -w as each row's sample_weight."
     TRAINING_DATA = "Pass the X, y and sample_weight that it was fitted with."
     TRAINING_OPTION = "Pass what {trainer} was given with {flag}, by default {name}={default}."
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Remedy | None":
+        """Return the remedy that an old pickle names by a text that has since been reworded."""
+        return cls.__members__.get(OLD_REMEDIES.get(str(value), ""))
 
 
 @public

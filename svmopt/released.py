@@ -94,6 +94,25 @@ _WORKING_CLASSES = {
     "Constraints": "svmopt.problems.form.Constraints",  # a part of Affine
 }
 
+#: The name of each `Remedy` by its text in the second release, whose pickles hold that text.
+OLD_REMEDIES = {
+    "Use solver={solvers}.": "ABLE_SOLVER",
+    "Try weights that balance the classes, a kernel, or other features.": "BALANCE",
+    "Choose one, as in classes=({first}, {second}).": "CHOOSE_PAIR",
+    "Use folds={folds}, or add rows of it.": "FEWER_FOLDS",
+    "Use solve(SVM(X, y)) with the linear kernel, or X.compute() if it fits.": "IN_MEMORY",
+    "Try a kernel.": "KERNEL",
+    "Try a larger nu, or a kernel.": "LARGER_NU",
+    "Raise time_limit.": "MORE_TIME",
+    "Try a smaller epsilon or a larger nu, larger targets, or a kernel.": "NARROWER_TUBE",
+    "Use solve(svm), which works in blocks, or fewer rows.": "NATIVE_SOLVER",
+    "The origin lies among the samples: try an RBF kernel, or a larger nu.": "OFF_THE_ORIGIN",
+    "Use a smaller C, or math.inf for a hard margin.": "SMALLER_C",
+    "Pass svm-train's -c as C, and its -w as each row's sample_weight.": "TRAINING_COSTS",
+    "Pass the X, y and sample_weight that it was fitted with.": "TRAINING_DATA",
+    "Pass what {trainer} was given with {flag}, by default {name}={default}.": "TRAINING_OPTION",
+}
+
 
 class OldPart(tuple[Any, ...]):
     """A stand-in for an inner object of an old pickle.

@@ -20,7 +20,8 @@ from fixtures import release
 
 import svmopt
 from svmopt import Solution, certify, solve, verify
-from svmopt.released import OLD_NAMES
+from svmopt.errors import Remedy
+from svmopt.released import OLD_NAMES, OLD_REMEDIES
 
 # scikit-learn warns of any pickle from another of its versions.
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
@@ -93,6 +94,11 @@ def test_a_new_pickle_names_no_inner_module(commit, name):
     modules = {module for module, _ in named_in(pickle.dumps(value, protocol=3))}
     assert modules
     assert modules <= {"svmopt", "svmopt.readers"}
+
+
+@pytest.mark.parametrize(("text", "name"), OLD_REMEDIES.items())
+def test_advice_in_an_old_pickle_is_known_by_its_old_text(text, name):
+    assert Remedy(text) is Remedy[name]
 
 
 @pytest.mark.parametrize(("commit", "name"), SOLVED)

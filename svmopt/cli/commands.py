@@ -70,8 +70,8 @@ def run_command(argv: Sequence[str] | None) -> int:
     return int(code)
 
 
-def _parse(argv: Sequence[str]) -> Namespace:
-    """Parse a command line. Raise SystemExit after printing the help or a usage error."""
+def make_parser(chosen: str | None) -> ArgumentParser:
+    """Return the parser of the command line, with the arguments of the `chosen` command only."""
     root = _Parser(
         prog="svmopt",
         description="Support-vector machines as convex programs: built, solved and checked.",
@@ -81,14 +81,19 @@ def _parse(argv: Sequence[str]) -> Namespace:
     )
     root.add_argument("--version", action="version", version=f"svmopt {__version__}")
     commands = root.add_subparsers(title="commands", dest="command", required=True)
-    chosen = next((word for word in argv if word in _SUMMARIES), None)
     for name, summary in _SUMMARIES.items():
         command = commands.add_parser(name, help=summary, allow_abbrev=False)
         # Only the chosen command is imported: cvxpy alone takes longer than a prediction.
         if name == chosen:
             command.add_argument("--json", action="store_true", help="print the result as JSON")
             import_module(f"svmopt.cli.{name}").add_arguments(command)
-    return root.parse_args(argv or ["--help"])
+    return root
+
+
+def _parse(argv: Sequence[str]) -> Namespace:
+    """Parse a command line. Raise SystemExit after printing the help or a usage error."""
+    chosen = next((word for word in argv if word in _SUMMARIES), None)
+    return make_parser(chosen).parse_args(argv or ["--help"])
 
 
 def _run(argv: Sequence[str] | None) -> Exit:

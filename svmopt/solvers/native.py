@@ -21,7 +21,7 @@ import numpy as np
 
 from svmopt import _core
 from svmopt._core.threads import with_serial_blas
-from svmopt.data.chunks import Chunked
+from svmopt.data.dask import Chunked
 from svmopt.problems.form import Form
 from svmopt.problems.penalty import SquaredNorm
 from svmopt.problems.point import Point

@@ -12,7 +12,7 @@ from measuring import DOCS, figure, publish, table
 from run import machine
 
 from svmopt import compare, plot
-from svmopt.studies.comparison.scores import failure_seconds, percent
+from svmopt.studies.comparison.results import failure_seconds, percent
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from cases.problems import hard_cases, hard_svm

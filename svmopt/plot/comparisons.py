@@ -134,7 +134,7 @@ def profile(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
         The result of `compare`, usually on many problems.
     ax : matplotlib Axes, optional
     """
-    from svmopt.studies.comparison import scores  # loads cvxpy, as `compare` has
+    from svmopt.studies.comparison import results  # loads cvxpy, as `compare` has
 
     styles = _solver_styles(comparison)
     if not any(row.report for row in comparison):
@@ -143,13 +143,13 @@ def profile(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
             "Print the comparison to see why, or compare at a looser tol."
         )
     # Each dict is keyed by (solver, form). A curve steps up at each of its finite ratios.
-    ratios = scores.performance_ratios(comparison)
+    ratios = results.performance_ratios(comparison)
     steps = {}
     labels = {}
     for key, values in ratios.items():
         is_verified = np.isfinite(values)
         steps[key] = np.sort(values[is_verified])
-        labels[key] = f"{_solver_label(*key)} ({scores.percent(is_verified.mean())})"
+        labels[key] = f"{_solver_label(*key)} ({results.percent(is_verified.mean())})"
     end = _PROFILE_OVERRUN * max(values.max(initial=1) for values in steps.values())
     ax = canvas.labelled_axes(
         ax,

@@ -33,7 +33,7 @@ from svmopt import (
     solve,
 )
 from svmopt.solvers import native
-from svmopt.studies.comparison import Row, functions, study
+from svmopt.studies.comparison import Row, runs, study
 
 X, y = blobs(30)
 svm = SVM(X, y)
@@ -210,7 +210,7 @@ def test_a_function_gets_its_options_and_the_tighter_time_limit():
 
 
 def test_a_late_answer_counts_only_from_a_function_that_was_told_the_limit(monkeypatch):
-    monkeypatch.setattr(functions, "time", SimpleNamespace(perf_counter=count(step=900).__next__))
+    monkeypatch.setattr(runs, "time", SimpleNamespace(perf_counter=count(step=900).__next__))
     solvers = {"deaf": lambda svm: solve(svm), "told": solve, "cut": lambda s, time_limit: idle(s)}
     deaf, told, cut = compare(svm, solvers, time_limit=600)
     assert (deaf.status, deaf.report, deaf.seconds) == ("user_limit", None, 900)

@@ -17,11 +17,9 @@ from svmopt.display.progress import progress
 from svmopt.display.words import listing, shown
 from svmopt.problems.statement import Statement, require_statement
 from svmopt.solving import NATIVE, as_seconds
-from svmopt.studies.comparison.entrants import Entrant, entrants_of, names_in
-from svmopt.studies.comparison.functions import Function
-from svmopt.studies.comparison.results import Comparison
-from svmopt.studies.comparison.row import Row, short
-from svmopt.studies.comparison.runs import FORMS, backend_row, is_stated, native_row
+from svmopt.studies.comparison.results import Comparison, Row, short
+from svmopt.studies.comparison.runs import FORMS, Function, backend_row, is_stated, native_row
+from svmopt.studies.comparison.specs import Entrant, entrants_of, names_in
 from svmopt.verification import is_problem
 
 

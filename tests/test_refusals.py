@@ -72,7 +72,7 @@ CALLS = [
     partial(svmopt.solve, svm=svm, solver="clarabel"),
     partial(svmopt.verify, primal=solution),
     partial(svmopt.certify, primal=solution),
-    partial(svmopt.compare, svm=svm, solvers=["clarabel"], forms=["dual"]),
+    partial(svmopt.compare, problems=svm, solvers=["clarabel"], forms=["dual"]),
     partial(svmopt.solve_path, svm=svm, Cs=[1]),
     partial(svmopt.cross_validate, svm=svm, Cs=[1], folds=2),
     partial(svmopt.audit, model=SVC().fit(named, y), **data),

@@ -109,7 +109,7 @@ def test_a_kernel_has_the_dual_only():
         ({"solvers": 3}, "names only"),
         ({"forms": ["kernel"]}, "not 'kernel'"),
         ({"forms": None}, "forms must hold"),
-        ({"forms": ["primal"], "svm": svm.replace(kernel=RBF(1))}, r'forms=\["dual"\]'),
+        ({"forms": ["primal"], "problems": svm.replace(kernel=RBF(1))}, r'forms=\["dual"\]'),
         ({"options": {"max_iter": 3}}, "options maps a solver"),
         ({"options": ["osqp"]}, "options maps a solver"),
         ({"options": {"osqp": {}}, "solvers": ["scs"]}, r"being compared \(scs\)"),
@@ -120,7 +120,7 @@ def test_a_kernel_has_the_dual_only():
 )
 def test_a_mistake_is_refused_before_anything_runs(arguments, message):
     with pytest.raises(ValueError, match=message):
-        compare(**{"svm": svm} | arguments)
+        compare(**{"problems": svm} | arguments)
 
 
 def test_to_pandas_says_what_to_install(monkeypatch):

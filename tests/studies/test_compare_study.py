@@ -95,9 +95,9 @@ def test_the_native_solver_hands_on_its_count_if_it_kept_one(steps, iterations, 
     assert compare(svm, ["native"])[0].iterations == iterations
 
 
-def test_released_calls_keep_their_meaning():
-    settings = {"Clarabel": {"max_iter": 2}}  # a dict was read as its keys
-    comparison = compare(svm=svm, solvers=settings, forms=["dual"], options=settings)
+def test_a_dict_of_options_by_name_serves_as_the_solvers():
+    settings = {"Clarabel": {"max_iter": 2}}
+    comparison = compare(problems=svm, solvers=settings, forms=["dual"], options=settings)
     assert comparison.svm is svm
     assert [(row.solver, row.iterations) for row in comparison] == [("clarabel", 2)]
 
@@ -224,7 +224,6 @@ def test_a_late_answer_counts_only_from_a_function_that_was_told_the_limit(monke
         ({}, {}, {}, "problems is empty"),
         ([svm, svm], {}, {}, r"dict\(enumerate"),
         ({"a": svm, "b": X}, {}, {}, "Problem 'b': compare takes an SVM"),
-        (svm, {}, {"svm": svm}, "both problems and svm"),
         (svm, {"b": "osqpp"}, {}, "no installed solver called 'osqpp'"),
         (svm, {"b": ("osqp", 1e-3)}, {}, r"a \(name, options\) pair"),
         (svm, {"b": None}, {}, "The solver 'b' is None"),

@@ -1,4 +1,4 @@
-"""Solvers side by side: what each claimed, and what `verify` found."""
+"""Comparing solvers: the status that each reports, and what `verify` finds of its answer."""
 
 from svmopt.studies.comparison.results import Comparison, Row
 from svmopt.studies.comparison.study import compare

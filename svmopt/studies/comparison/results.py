@@ -1,12 +1,13 @@
-"""What `compare` returns, as a sequence, as data frames and in print."""
+"""The results of `compare`: a row for each run, and each solver's summary over all problems."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, overload
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, overload
 
+import cvxpy as cp
 import numpy as np
 
 from svmopt.answers.solution import Solution
@@ -18,14 +19,30 @@ from svmopt.kkt.report import Report
 from svmopt.pickling import State, public
 from svmopt.problems.statement import Statement
 
-#: The form of a solver that is handed the statement, and not a program.
+if TYPE_CHECKING:
+    import pandas as pd
+
+#: What `compare` can solve. A `Primal`, edited or not, is a cvxpy problem.
+Problem: TypeAlias = Statement | cp.Problem
+
+#: The `Row.form` of a solver that is given the statement, and not a primal or a dual.
 BOTH = "both"
-_LONGEST_LABEL = 40  # characters: room for a setting, and half a line of a terminal
+_MAX_LABEL_LENGTH = 40  # room for a setting, and half a line of a terminal
+# A printed table and its error messages together fill a screen.
+_MAX_LINES = 30
+_MAX_ERRORS = 8
+
+# Seconds added to each time in a geometric mean. It is about what cvxpy takes to compile a small
+# problem, and without it the noise in the shortest times would outweigh the long ones.
+_SHIFT = 0.01
+# A failure counts as this many times the longest run, the time limit or one second.
+_FAILURE_FACTOR = 10
+_MIN_SECONDS = 1e-9  # a clock can read the same twice, and ratios divide by a time
 
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    """One solver on one form of one problem.
+    """The result of running one solver on the primal or the dual of one problem.
 
     Attributes
     ----------
@@ -65,23 +82,31 @@ class Row:
         """The number of support vectors, if the answer is an SVM's."""
         return None if self.solution is None or self.report is None else len(self.report.support)
 
-    def record(self) -> dict[str, Any]:
-        """Return the row and the main figures of its report, as plain values."""
-        figures = ("primal_objective", "dual_objective", "relative_gap")
-        rest = ("support", "seconds", "compile_seconds", "error", "iterations", "problem")
-        return (
-            {"solver": self.solver, "form": self.form, "status": self.status}
-            | {"ok": bool(self.report)}
-            | {name: getattr(self.report, name, math.nan) for name in figures}
-            | {name: getattr(self, name) for name in rest}
-        )
-
-    def cells(self) -> dict[str, str]:
-        """Return the text under each heading of a table."""
+    def record(self) -> dict[str, object]:
+        """Return the row and the main figures of its report, as plain values by column name."""
         report = self.report
         return {
-            "problem": "" if self.problem is None else short(self.problem),
-            "solver": short(self.solver),
+            "solver": self.solver,
+            "form": self.form,
+            "status": self.status,
+            "ok": bool(report),
+            "primal_objective": math.nan if report is None else report.primal_objective,
+            "dual_objective": math.nan if report is None else report.dual_objective,
+            "relative_gap": math.nan if report is None else report.relative_gap,
+            "support": self.support,
+            "seconds": self.seconds,
+            "compile_seconds": self.compile_seconds,
+            "error": self.error,
+            "iterations": self.iterations,
+            "problem": self.problem,
+        }
+
+    def cells(self) -> dict[str, str]:
+        """Return this line of the printed table, as text by column heading."""
+        report = self.report
+        return {
+            "problem": "" if self.problem is None else short_label(self.problem),
+            "solver": short_label(self.solver),
             "form": self.form,
             "claimed": self.status,
             "verify": "no answer" if report is None else "passed" if report else "FAILED",
@@ -97,21 +122,13 @@ class Row:
         return f"Row({', '.join(filter(None, self.cells().values()))})"
 
 
-def short(label: Hashable) -> str:
-    """Return a user's name for a solver or a problem, fit for a table or a legend."""
-    return clipped(without_numpy(str(label)), _LONGEST_LABEL)
+def short_label(label: Hashable) -> str:
+    """Return a user's name for a solver or a problem as text of at most 40 characters."""
+    return clipped(without_numpy(str(label)), _MAX_LABEL_LENGTH)
 
 
-#: Seconds added to each time in a geometric mean. It is about what cvxpy takes to compile a small
-#: problem, and without it the noise in the shortest times would outweigh the long ones.
-SHIFT = 0.01
-# A failure costs this many times the longest run, or the time limit, or at least of one second.
-_PENALTY, _LEAST_RUN = 10, 1.0
-_TICK = 1e-9  # seconds: a clock can read the same twice
-
-
-class Standing(NamedTuple):
-    """One solver on one form, over all the problems. See `Comparison.summary`."""
+class SolverSummary(NamedTuple):
+    """How one solver did on one form over all the problems: a line of `Comparison.summary`."""
 
     solver: str
     form: str
@@ -121,9 +138,9 @@ class Standing(NamedTuple):
     mean_seconds: float
 
     def cells(self) -> dict[str, str]:
-        """Return the text under each heading of a table."""
+        """Return this line of the printed table, as text by column heading."""
         return {
-            "solver": short(self.solver),
+            "solver": short_label(self.solver),
             "form": self.form,
             "verified": percent(self.verified),
             'false "optimal"': f"{self.false_optimal:,}",
@@ -132,53 +149,68 @@ class Standing(NamedTuple):
         }
 
 
-def standings(rows: Sequence[Row], failure: float) -> list[Standing]:
-    """Return each solver's figures, if a problem with no verified answer costs `failure`."""
-    found = []
-    for entry, seconds in verified_seconds(rows).items():
-        own, passed = [row for row in rows if (row.solver, row.form) == entry], seconds < math.inf
-        false = sum(row.status == "optimal" and not row.report for row in own)
-        unsupported = sum(row.status == "unsupported" for row in own)
-        mean = _shifted_mean(np.where(passed, seconds, failure)) if passed.any() else math.inf
-        found.append(Standing(*entry, float(passed.mean()), false, unsupported, mean))
-    return found
+def solver_summaries(rows: Sequence[Row], failure: float) -> list[SolverSummary]:
+    """Return a summary for each solver and form in `rows`.
+
+    In the mean time, a problem with no verified answer counts as `failure` seconds.
+    """
+    summaries = []
+    for (solver, form), seconds in _verified_seconds(rows).items():
+        runs = [row for row in rows if (row.solver, row.form) == (solver, form)]
+        is_verified = seconds < math.inf
+        mean_seconds = math.inf
+        if is_verified.any():
+            mean_seconds = _shifted_geometric_mean(np.where(is_verified, seconds, failure))
+        summary = SolverSummary(
+            solver,
+            form,
+            verified=float(is_verified.mean()),
+            false_optimal=sum(row.status == "optimal" and not row.report for row in runs),
+            unsupported=sum(row.status == "unsupported" for row in runs),
+            mean_seconds=mean_seconds,
+        )
+        summaries.append(summary)
+    return summaries
 
 
 def failure_seconds(rows: Sequence[Row], time_limit: float | None) -> float:
-    """Return the cost of a failure: far more than any run took, however quickly it failed."""
-    return _PENALTY * max(_LEAST_RUN, time_limit or 0, *(row.seconds for row in rows))
+    """Return the seconds that a failed run counts as in a mean: far more than any run took."""
+    return _FAILURE_FACTOR * max(1.0, time_limit or 0, *(row.seconds for row in rows))
 
 
 def performance_ratios(rows: Sequence[Row]) -> dict[tuple[str, str], Floats]:
-    """Return each time over the least for its problem, and infinity with no verified answer."""
-    seconds = verified_seconds(rows)
-    least = np.min(list(seconds.values()), axis=0)
-    least[np.isinf(least)] = 1  # a problem that nobody solves counts against all
-    return {entry: own / least for entry, own in seconds.items()}
+    """Return, by (solver, form), each problem's time divided by the fastest verified time on it.
+
+    The ratio is infinite where the solver has no verified answer.
+    """
+    seconds = _verified_seconds(rows)
+    fastest = np.min(list(seconds.values()), axis=0)
+    fastest[np.isinf(fastest)] = 1  # a problem that no solver solves counts against all
+    return {key: times / fastest for key, times in seconds.items()}
 
 
-def verified_seconds(rows: Sequence[Row]) -> dict[tuple[str, str], Floats]:
-    """Return, by solver and form, the time to a verified answer for each problem, or infinity."""
-    place = {name: k for k, name in enumerate(dict.fromkeys(row.problem for row in rows))}
-    entries = dict.fromkeys((row.solver, row.form) for row in rows)
-    seconds = {entry: np.full(len(place), math.inf) for entry in entries}
+def _verified_seconds(rows: Sequence[Row]) -> dict[tuple[str, str], Floats]:
+    """Return, by (solver, form), the time to a verified answer for each problem, or infinity."""
+    problems = dict.fromkeys(row.problem for row in rows)
+    index = {name: k for k, name in enumerate(problems)}
+    keys = dict.fromkeys((row.solver, row.form) for row in rows)
+    seconds = {key: np.full(len(problems), math.inf) for key in keys}
     for row in rows:
         if row.report:
-            seconds[row.solver, row.form][place[row.problem]] = max(row.seconds, _TICK)
+            seconds[row.solver, row.form][index[row.problem]] = max(row.seconds, _MIN_SECONDS)
     return seconds
 
 
 def percent(share: float) -> str:
-    """Return a share in whole percent, where only all is 100% and only none is 0%."""
-    return f"{min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%}"
+    """Format a share as a whole percentage. Only exactly 0 and 1 are shown as 0% and 100%."""
+    if 0 < share < 1:
+        share = min(max(share, 0.01), 0.99)
+    return f"{share:.0%}"
 
 
-def _shifted_mean(seconds: Floats) -> float:
-    """Return ``exp(mean(log(t + SHIFT))) - SHIFT``."""
-    return SHIFT * math.expm1(np.log1p(seconds / SHIFT).mean())
-
-
-_MOST_LINES, _MOST_ERRORS = 30, 8  # together they fill a screen
+def _shifted_geometric_mean(seconds: Floats) -> float:
+    """Return ``exp(mean(log(seconds + s))) - s`` for the shift s = 0.01."""
+    return _SHIFT * math.expm1(np.log1p(seconds / _SHIFT).mean())
 
 
 @public
@@ -189,7 +221,7 @@ class Comparison(Tabular, Sequence[Row]):
     If the problems have names, `svm` is the dict of them. A long study prints as its `summary`.
     """
 
-    svm: Any  # a statement or a cvxpy problem, or a dict of them
+    svm: Problem | Mapping[Hashable, Problem]
     tol: float
     rows: tuple[Row, ...]
     time_limit: float | None = None
@@ -204,11 +236,11 @@ class Comparison(Tabular, Sequence[Row]):
     def __len__(self) -> int:
         return len(self.rows)
 
-    def to_pandas(self) -> Any:
-        """Return a data frame with one line a row, and the main figures of its report."""
+    def to_pandas(self) -> pd.DataFrame:
+        """Return a data frame with one line for each run, including its report's main figures."""
         return with_plain_text(data_frame(self.records()))
 
-    def summary(self) -> Any:
+    def summary(self) -> pd.DataFrame:
         """Return a data frame with one line for each solver and form, over all the problems.
 
         Its columns are ``solver``, ``form`` and
@@ -224,43 +256,50 @@ class Comparison(Tabular, Sequence[Row]):
             times the largest of 1 s, the time limit and the longest run of the whole study. With
             no verified answer at all the mean is infinite.
         """
-        return with_plain_text(data_frame(standings(self, self._failure_seconds)))
+        return with_plain_text(data_frame(solver_summaries(self, self._failure_seconds)))
 
-    def records(self) -> list[dict[str, Any]]:
+    def records(self) -> list[dict[str, object]]:
+        """Return each row as a dict of plain values."""
         return [row.record() for row in self]
 
     @property
     def subject(self) -> str:
-        """What was compared, in a line."""
-        if isinstance(svm := self.svm, Mapping):
+        """A one-line description of what was solved, such as "3 problems"."""
+        svm = self.svm
+        if isinstance(svm, Mapping):
             return counted(len(svm), "problem")
         if isinstance(svm, Primal):
             return f"primal of {svm.svm.summary()}"
         return svm.summary() if isinstance(svm, Statement) else "cvxpy problem"
 
     def table(self) -> Table:
-        lines, notes = [row.cells() for row in self], self._errors()
-        are_named = isinstance(self.svm, Mapping)
-        if are_named and len(lines) > _MOST_LINES:
+        """Return the table to print: a line for each run, or for each solver in a long study."""
+        lines = [row.cells() for row in self]
+        notes = self._errors()
+        has_names = isinstance(self.svm, Mapping)
+        if has_names and len(lines) > _MAX_LINES:
             failure = self._failure_seconds
-            lines = [standing.cells() for standing in standings(self, failure)]
-            mean = f"The mean is geometric, shifted by {SHIFT:g} s"
+            lines = [summary.cells() for summary in solver_summaries(self, failure)]
+            mean = f"The mean is geometric, shifted by {_SHIFT:g} s"
             notes.insert(0, f"{mean}, and a failure costs {failure:,.0f} s.")
-        if len(self) > _MOST_LINES or len(notes) > _MOST_ERRORS:
-            notes[_MOST_ERRORS:] = [f"to_pandas() has all {len(self):,} rows, with their errors."]
-        header = [name for line in lines[:1] for name in line if are_named or name != "problem"]
-        cells = [[line[name] for name in header] for line in lines[:_MOST_LINES]]
-        cells += [["..."] * len(header)] * (len(lines) > _MOST_LINES)
+        if len(self) > _MAX_LINES or len(notes) > _MAX_ERRORS:
+            notes = notes[:_MAX_ERRORS]
+            notes.append(f"to_pandas() has all {len(self):,} rows, with their errors.")
+        header = [name for name in lines[0] if has_names or name != "problem"] if lines else []
+        cells = [[line[name] for name in header] for line in lines[:_MAX_LINES]]
+        if len(lines) > _MAX_LINES:
+            cells.append(["..."] * len(header))
         return Table(f"Backends ({self.subject}) at tol={self.tol:g}", cells, header, notes)
 
     @property
     def _failure_seconds(self) -> float:
+        """The seconds that a failed run counts as in this study's mean times."""
         return failure_seconds(self, self.time_limit)
 
     def _errors(self) -> list[str]:
-        """Return each solver's reasons for no answer, once, with the crashes first."""
+        """Return the distinct lines "solver: error message", with those of status "error" first."""
         rows = sorted((row for row in self if row.error), key=lambda row: row.status != "error")
-        return list(dict.fromkeys(f"{short(row.solver)}: {row.error}" for row in rows))
+        return list(dict.fromkeys(f"{short_label(row.solver)}: {row.error}" for row in rows))
 
     def __getstate__(self) -> State:
         return vars(self) | {"rows": [vars(row) for row in self.rows]}

@@ -1,4 +1,7 @@
-"""One run of a cvxpy backend or of the native solver. Whatever happens, the result is a row."""
+"""Running one solver on one problem: a cvxpy backend, the native solver or a user's function.
+
+A failure is recorded in the row that is returned, and never raised.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,6 @@ import inspect
 import math
 import time
 import warnings
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -33,36 +35,45 @@ from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement
 from svmopt.solvers.clock import Clock
 from svmopt.solving import NATIVE, as_seconds, best_answer
-from svmopt.studies.comparison.results import BOTH, Row
-from svmopt.studies.comparison.specs import Entrant
+from svmopt.studies.comparison.results import BOTH, Problem, Row
+from svmopt.studies.comparison.specs import SolverFunction, SolverSpec
 from svmopt.verification import verify
 
 FORMS = {"primal": Primal, "dual": Dual}
 
 
-def backend_row(svm: Any, entrant: Entrant, form: str, tol: float, limit: float) -> Row:
-    """Return the row of a cvxpy backend, on the program as the builders emit it."""
-    backend, row = backends.find(str(entrant.solver)), partial(Row, entrant.label, form)
-    start, status, iterations = time.perf_counter(), "unsupported", None
-    seconds = compiling = 0.0
+def backend_row(svm: Problem, spec: SolverSpec, form: str, tol: float, limit: float) -> Row:
+    """Run a cvxpy backend once on the unscaled primal or dual, and return the verified row.
+
+    `limit` is the time limit in seconds.
+    """
+    backend = backends.find(str(spec.solver))
+    row = partial(Row, spec.label, form)
+    # These hold what the row should say if the next step raises.
+    status = "unsupported"
+    iterations = None
+    seconds = 0.0
+    compiling = 0.0
+    start = time.perf_counter()
     try:
         if isinstance(svm, Statement | Primal):
             backends.require_cones(backend, getattr(svm, "svm", svm).form.loss.p)
         if limit < math.inf:
             running.require_time_limit(backend)
-        if not is_stated(svm):
+        if not has_standard_form(svm):
             running.require_able(snapshot_of(svm), backend)
             start = time.perf_counter()
         if isinstance(svm, Statement):
             problem = FORMS[form](svm)
         else:
             problem = svm if form == "primal" else build_dual(svm)
-        snapshot = snapshot_of(problem) if problem is svm or not is_stated(svm) else None
+        snapshot = snapshot_of(problem) if problem is svm or not has_standard_form(svm) else None
         runnable = problem if snapshot is None else snapshot.problem()
 
         status = "error"
-        run, probing, compiling = running.run(runnable, backend, entrant.options, limit)
-        status, seconds = run.result.status, time.perf_counter() - start - probing
+        run, probing, compiling = running.run(runnable, backend, spec.options, limit)
+        seconds = time.perf_counter() - start - probing
+        status = run.result.status
         count = run.stats.num_iters
         iterations = None if count is None or count < 0 else int(count)
         if not run.has_point:
@@ -82,45 +93,54 @@ def backend_row(svm: Any, entrant: Entrant, form: str, tol: float, limit: float)
     return row(status, seconds, compiling, solution, report, iterations=iterations)
 
 
-def native_row(svm: Any, entrant: Entrant, tol: float, limit: float) -> Row:
-    """Return the row of the native solver."""
-    row = partial(Row, entrant.label, BOTH)
-    if not is_stated(svm):
+def native_row(svm: Problem, spec: SolverSpec, tol: float, limit: float) -> Row:
+    """Run the native solver for at most `limit` seconds, verify its answer, and return the row."""
+    row = partial(Row, spec.label, BOTH)
+    if not has_standard_form(svm):
         why = "takes statements, with affine constraints on w and b at most"
         return row("unsupported", 0.0, error=why)
-    start, clock = time.perf_counter(), Clock(limit, tol, lambda *_: None)
+    start = time.perf_counter()
+    clock = Clock(limit, tol)
     try:
-        solution, _ = best_answer(svm, NATIVE, tol=tol, options=entrant.options, clock=clock)
+        solution, _ = best_answer(svm, NATIVE, tol=tol, options=spec.options, clock=clock)
     except Exception as error:
-        return row(status_of(error), time.perf_counter() - start, error=message_of(error))
-    seconds, report = time.perf_counter() - start, verify(solution, tol=tol)
-    status = "optimal" if report else "user_limit" if seconds >= limit else "optimal_inaccurate"
+        return row(_status_of(error), time.perf_counter() - start, error=message_of(error))
+    seconds = time.perf_counter() - start
+    report = verify(solution, tol=tol)
+    if report:
+        status = "optimal"
+    elif seconds >= limit:
+        status = "user_limit"
+    else:
+        status = "optimal_inaccurate"
     return row(status, seconds, 0.0, solution, report, iterations=clock.steps or None)
 
 
-def is_stated(svm: Any) -> bool:
-    """Return whether the standard form states a problem, with all its edits."""
+def has_standard_form(svm: Problem) -> bool:
+    """Return whether a problem is an SVM with at most affine constraints added on w and b."""
     return isinstance(svm, Statement) or not is_conic(svm)
 
 
-def status_of(error: BaseException) -> str:
-    """Return what a solver claims by raising `error`."""
+def _status_of(error: BaseException) -> str:
+    """Return the status of a solver that raised `error`: "infeasible" or "error"."""
     return "infeasible" if isinstance(error, NotSeparableError | InfeasibleError) else "error"
 
 
-class Function:
-    """A function from a statement to a `Solution`, with `options` as its keyword arguments.
+class UserSolver:
+    """A user's function from a statement to a `Solution`, to be timed and verified as a solver.
 
     Python cannot stop it. If it has a parameter ``time_limit``, it is passed the limit and left to
     keep to it, as a backend is. Otherwise an answer that comes late is not counted.
     """
 
     def __init__(
-        self, label: str, function: Callable[..., Any], options: dict[str, Any], limit: float
+        self, label: str, function: SolverFunction, options: dict[str, Any], limit: float
     ) -> None:
         signature = _signature(function)
-        self.label, self.limit, self.is_told = label, limit, "time_limit" in signature.parameters
-        if self.is_told and limit < math.inf:
+        self.label = label
+        self.limit = limit
+        self.takes_time_limit = "time_limit" in signature.parameters
+        if self.takes_time_limit and limit < math.inf:
             options = options | {"time_limit": min(limit, as_seconds(options.get("time_limit")))}
         try:
             signature.bind("svm", **options)
@@ -131,72 +151,88 @@ class Function:
             ) from None
         self.call = partial(function, **options)
 
-    def row(self, problem: Any, tol: float) -> Row:
-        """Return its row. To return a `Solution` with no `AccuracyWarning` claims "optimal"."""
+    def row(self, problem: Problem, tol: float) -> Row:
+        """Call the function on a copy of the problem, verify its answer, and return the row.
+
+        Returning a `Solution` with no `AccuracyWarning` counts as the status "optimal".
+        """
         row = partial(Row, self.label, BOTH)
-        if not isinstance(problem, Statement) and (not is_stated(problem) or problem.affine):
+        if not isinstance(problem, Statement) and (
+            not has_standard_form(problem) or problem.affine
+        ):
             return row("unsupported", 0.0, error="takes statements, which hold no edits")
         svm = problem if isinstance(problem, Statement) else problem.svm
-        lent, start = _private_copy(svm), time.perf_counter()
+        # Compiled code can write to a read-only array. Given a kernel, `replace` copies them all.
+        copy = svm.replace(kernel=svm.kernel)
+        start = time.perf_counter()
         try:
-            answer, is_doubtful = self._answer(lent)
+            answer, has_warned = self._call(copy)
         except (Exception, SystemExit) as error:  # Ctrl-C is neither
             reason = shortened(f"raised {type(error).__name__}: {error}").removesuffix(":")
-            return row(status_of(error), time.perf_counter() - start, error=reason)
+            return row(_status_of(error), time.perf_counter() - start, error=reason)
         seconds = time.perf_counter() - start
-        if (is_late := seconds > self.limit) and not self.is_told:
+        is_late = seconds > self.limit
+        if is_late and not self.takes_time_limit:
             late = "answered after the time limit. With a parameter time_limit it is told the limit"
             return row("user_limit", seconds, error=late)
         try:
-            solution = _answer_to(svm, lent, answer, self.label)
+            solution = _checked_solution(svm, copy, answer, self.label)
             report = verify(solution, tol=tol)
         except Exception as error:
             return row("error", seconds, error=shortened(error))
-        claim = "optimal_inaccurate" if is_doubtful else "optimal"
-        status = "user_limit" if is_late and not report else claim
+        if is_late and not report:
+            status = "user_limit"
+        elif has_warned:
+            status = "optimal_inaccurate"
+        else:
+            status = "optimal"
         return row(status, seconds, 0.0, solution, report)
 
-    def _answer(self, svm: Statement) -> tuple[Any, bool]:
-        """Return what the function does, and whether it warned that this misses its tolerance."""
-        doubts, show = [], warnings.showwarning
+    def _call(self, svm: Statement) -> tuple[object, bool]:
+        """Call the function, and return its result and whether it issued an `AccuracyWarning`."""
+        has_warned = False
+        show = warnings.showwarning
 
-        def sort(message: Any, category: type[Warning], *place: Any, **more: Any) -> None:
+        def intercept(message: Warning, category: type[Warning], *rest: Any, **more: Any) -> None:
+            """Record an `AccuracyWarning`, and show any other warning as usual."""
+            nonlocal has_warned
             if issubclass(category, AccuracyWarning):
-                doubts.append(message)
+                has_warned = True
             else:
-                show(message, category, *place, **more)
+                show(message, category, *rest, **more)
 
         with warnings.catch_warnings(action="always", category=AccuracyWarning):
-            warnings.showwarning = sort  # type: ignore[assignment]
-            return self.call(svm), bool(doubts)
+            warnings.showwarning = intercept  # type: ignore[assignment]
+            answer = self.call(svm)
+        return answer, has_warned
 
 
-def _signature(function: Callable[..., Any]) -> inspect.Signature:
+def _signature(function: SolverFunction) -> inspect.Signature:
+    """Return a function's signature, or one that takes any arguments if it has none."""
     try:
         return inspect.signature(function)
-    except ValueError:  # a compiled function need not have one, and may then take anything
+    except ValueError:  # a compiled function need not have one
         return inspect.signature(lambda *arguments, **keywords: None)
 
 
-def _private_copy(svm: Statement) -> Statement:
-    """Return `svm` with arrays of its own, since compiled code can write to a read-only one."""
-    state: Any = svm.__getstate__()
-    arrays = {name: value.copy() for name, value in state.items() if hasattr(value, "shape")}
-    return svm.with_attributes(**arrays).replace()  # which prepares the samples, off the clock
+def _checked_solution(svm: Statement, copy: Statement, answer: object, solver: str) -> Solution:
+    """Return what a user's solver returned for `copy` as a solution of the original `svm`.
 
-
-def _answer_to(svm: Statement, lent: Statement, answer: Any, solver: str) -> Solution:
-    """Return the numbers of `answer` as a solution of `svm`, or raise if they are not one."""
-    if change := svm.difference(lent):
+    Only w, b and the multipliers are kept. Raises an error if the solver changed its copy, or if
+    the answer is not a finite solution of that problem.
+    """
+    change = svm.difference(copy)
+    if change:
         raise ValueError(f"changed {change} of its statement. Work on a copy.")
     if hasattr(answer, "to_solution"):  # an exact answer, or a solved primal or dual
         answer = answer.to_solution()
     if not isinstance(answer, Solution):
         raise TypeError(f"returned {shown(answer)}. Return Solution(svm, alpha=..., b=...).")
-    if change := "its edits" if answer.is_edited else svm.difference(answer.svm):
+    change = "its edits" if answer.is_edited else svm.difference(answer.svm)
+    if change:
         raise ValueError(f"returned a Solution of another problem, which differs in {change}.")
-    plane = answer.point
-    w, b, alpha = (frozen(part.copy()) for part in (plane.w, plane.b, answer.multipliers))
+    point = answer.point
+    w, b, alpha = (frozen(part.copy()) for part in (point.w, point.b, answer.multipliers))
     if not all(np.isfinite(part).all() for part in (w, b, alpha)):
         raise ValueError("returned a Solution that is not finite.")
     return Solution.of(svm, Point(svm.form, w, b, alpha), solver)

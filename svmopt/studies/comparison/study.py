@@ -17,25 +17,37 @@ from svmopt.display.progress import progress
 from svmopt.display.words import listing, shown
 from svmopt.problems.statement import Statement, require_statement
 from svmopt.solving import NATIVE, as_seconds
-from svmopt.studies.comparison.results import Comparison, Row, short
-from svmopt.studies.comparison.runs import FORMS, Function, backend_row, is_stated, native_row
-from svmopt.studies.comparison.specs import Entrant, entrants_of, names_in
+from svmopt.studies.comparison.results import Comparison, Problem, Row, short_label
+from svmopt.studies.comparison.runs import (
+    FORMS,
+    UserSolver,
+    backend_row,
+    has_standard_form,
+    native_row,
+)
+from svmopt.studies.comparison.specs import (
+    Options,
+    SolverArgument,
+    SolverSpec,
+    as_names,
+    solver_specs,
+)
 from svmopt.verification import is_problem
 
 
 def compare(
-    problems: Any = None,
-    solvers: Iterable[str] | Mapping[str, Any] | None = None,
+    problems: Problem | Mapping[Any, Problem],
+    solvers: Iterable[str] | Mapping[str, SolverArgument] | None = None,
     *,
     forms: Iterable[str] = ("primal", "dual"),
     tol: float = 1e-6,
     time_limit: float | None = None,
-    options: Mapping[str, Mapping[str, Any]] | None = None,
-    svm: Any = None,
+    options: Mapping[str, Options] | None = None,
 ) -> Comparison:
-    """Run each solver as it is, on each problem as the builders emit it, and verify its answer.
+    """Run each solver on each problem, time it, and verify its answer.
 
-    Nothing is conditioned or retried. A failure or a time-out is a row, not an exception.
+    Backends get the primal or dual as the builders state it, with no scaling and no retries. A
+    failure or a time-out is recorded in a row, and is not raised.
 
     Parameters
     ----------
@@ -56,8 +68,6 @@ def compare(
     options : dict, optional
         Options by name or label, such as ``{"osqp": {"eps_abs": 1e-9}}``. A function gets its
         options as keyword arguments.
-    svm
-        Another name for `problems`.
 
     Examples
     --------
@@ -70,28 +80,29 @@ def compare(
     >>> [(row.problem, row.report.ok) for row in study]
     [('firm', True), ('soft', False)]
     """
-    if problems is not None and svm is not None:
-        raise TypeError("compare got both problems and svm, which mean the same. Pass one.")
-    given = svm if problems is None else problems
-    named = _named(given)
-    tol, limit = inputs.as_positive(tol, "tol"), as_seconds(time_limit)
+    named = _problems_by_name(problems)
+    tol = inputs.as_positive(tol, "tol")
+    limit = as_seconds(time_limit)
     if solvers is None:
-        solvers = [NATIVE] * any(map(is_stated, named.values())) + [*backends.installed()]
-    entrants, wanted = entrants_of(solvers, options), _forms(forms, named.values())
-    runs = [pair for entrant in entrants for pair in _runs(entrant, wanted, tol, limit)]
+        solvers = list(backends.installed())
+        if any(has_standard_form(problem) for problem in named.values()):
+            solvers.insert(0, NATIVE)
+    specs = solver_specs(solvers, options)
+    wanted = _checked_forms(forms, named.values())
+    runs = [run for spec in specs for run in _runs(spec, wanted, tol, limit)]
 
     rows: list[Row] = []
     with progress("compare") as advance:
         for (name, problem), (title, run) in product(named.items(), runs):
-            detail = title if name is None else f"{short(name)}, {title}"
+            detail = title if name is None else f"{short_label(name)}, {title}"
             advance(len(rows) / (len(named) * len(runs)), detail)
             rows.append(replace(run(problem), problem=name))
-    subject = named if isinstance(given, Mapping) else given
+    subject = named if isinstance(problems, Mapping) else problems
     return Comparison(subject, tol, tuple(rows), limit if limit < math.inf else None)
 
 
-def _named(problems: Any) -> dict[Hashable, Any]:
-    """Return the problems by name, once each is known to be one that can be judged."""
+def _problems_by_name(problems: Problem | Mapping[Any, Problem]) -> dict[Hashable, Problem]:
+    """Check each problem, and return them as a dict. A single problem gets the name None."""
     if not isinstance(problems, Mapping):
         return {None: _checked_problem(problems)}
     if not problems:
@@ -106,7 +117,8 @@ def _named(problems: Any) -> dict[Hashable, Any]:
     return checked
 
 
-def _checked_problem(problem: Any) -> Any:
+def _checked_problem(problem: Problem) -> Problem:
+    """Return the problem with its data in memory, or raise an error if it cannot be compared."""
     if is_problem(problem) and is_conic(problem):
         snapshot_of(problem)  # one that cannot be judged is refused once, and not in every row
     elif isinstance(problem, list | tuple) and any(isinstance(p, Statement) for p in problem):
@@ -117,9 +129,11 @@ def _checked_problem(problem: Any) -> Any:
     return problem
 
 
-def _forms(forms: Iterable[str], problems: Iterable[Any]) -> list[str]:
-    wanted = names_in(forms, "forms")
-    if unknown := set(wanted) - FORMS.keys():
+def _checked_forms(forms: Iterable[str], problems: Iterable[Problem]) -> list[str]:
+    """Check the argument `forms`, and return it as a list, less the primal if all have kernels."""
+    wanted = as_names(forms, "forms")
+    unknown = set(wanted) - FORMS.keys()
+    if unknown:
         raise ValueError(f'forms are "primal" and "dual", not {listing(sorted(unknown))}.')
     if not all(isinstance(svm, Statement) and svm.kernel is not None for svm in problems):
         return wanted
@@ -129,13 +143,16 @@ def _forms(forms: Iterable[str], problems: Iterable[Any]) -> list[str]:
 
 
 def _runs(
-    entrant: Entrant, forms: list[str], tol: float, limit: float
-) -> list[tuple[str, Callable[[Any], Row]]]:
-    """Return, for each row that a solver has on a problem, its title and what makes it."""
-    label, solver, options = entrant
+    spec: SolverSpec, forms: list[str], tol: float, limit: float
+) -> list[tuple[str, Callable[[Problem], Row]]]:
+    """Return a solver's runs, each as a title and a function from a problem to its row.
+
+    A cvxpy backend has one run for each form. Any other solver has one run.
+    """
+    label, solver, options = spec
     if callable(solver):
-        return [(label, partial(Function(label, solver, options, limit).row, tol=tol))]
-    terms: dict[str, Any] = {"entrant": entrant, "tol": tol, "limit": limit}
+        return [(label, partial(UserSolver(label, solver, options, limit).row, tol=tol))]
     if solver == NATIVE:
-        return [(label, partial(native_row, **terms))]
-    return [(f"{label}, {form}", partial(backend_row, form=form, **terms)) for form in forms]
+        return [(label, partial(native_row, spec=spec, tol=tol, limit=limit))]
+    run = partial(backend_row, spec=spec, tol=tol, limit=limit)
+    return [(f"{label}, {form}", partial(run, form=form)) for form in forms]

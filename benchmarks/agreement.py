@@ -1,4 +1,4 @@
-"""Solve the plain primal and dual over a grid of p and C, and show how far apart they end.
+"""Solve the plain primal and dual over a grid of p and C, and show how far largest they end.
 
 Usage: python benchmarks/agreement.py DATA_FOLDER
 
@@ -11,7 +11,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from datasets import libsvm, opened
+from datasets import Data, libsvm, open_data
 from measuring import table
 from sklearn.preprocessing import scale
 
@@ -19,34 +19,38 @@ from svmopt import SVM, SolverError, build_dual, build_primal
 
 SETS = ["heart_scale", "sonar.csv", "ionosphere.csv", "german.numer", "banknote_authentication.csv"]
 EXPONENTS = [*np.arange(1, 3, 0.1), math.pi]
-COSTS = [0.01, 2, 100, 1000]
+CS = [0.01, 2, 100, 1000]
 
 
-def standardised(folder, name):
+def standardised(folder: Path, name: str) -> Data:
+    """Return a data set with dense features of mean 0 and variance 1."""
     if name.endswith(".csv"):
-        with opened(folder, name) as file:
+        with open_data(folder, name) as file:
             cells = np.loadtxt(file, dtype=str, delimiter=",")
         return scale(cells[:, :-1].astype(float)), cells[:, -1]
     X, y = libsvm(folder, name)
     return scale(X.toarray()), y
 
 
-def difference(svm):
+def difference(svm: SVM) -> float:
+    """Return the relative difference of the primal and dual values, or inf if a solve fails."""
     try:
         return abs(build_dual(svm).solve() / build_primal(svm).solve() - 1)
     except SolverError:
         return math.inf
 
 
-def main():
+def main() -> None:
+    """Print the largest difference on each data set, and exit with status 1 if one is over 1e-4."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="holds the data sets")
-    folder, worst = parser.parse_args().folder, {}
+    folder = parser.parse_args().folder
+    worst = {}
     for name in SETS:
         X, y = standardised(folder, name)
-        grid = product(EXPONENTS, COSTS)
+        grid = product(EXPONENTS, CS)
         worst[name] = max((difference(SVM(X, y, C=C, p=p)), p, C) for p, C in grid)
-    rows = [[name, f"{apart:.1e}", f"{p:.6g}", C] for name, (apart, p, C) in worst.items()]
+    rows = [[name, f"{largest:.1e}", f"{p:.6g}", C] for name, (largest, p, C) in worst.items()]
     print(table(["Data", "Largest relative difference", "At p", "At C"], rows))
     raise SystemExit(int(max(worst.values())[0] > 1e-4))
 

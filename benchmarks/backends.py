@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import matplotlib
-from measuring import DOCS, figure, publish, table
+from measuring import DOCS, publish, table, three_digits
 from run import machine
 
 from svmopt import compare, plot
@@ -21,21 +21,29 @@ TIME_LIMIT = 2  # seconds for each run, on problems of at most a few hundred row
 HEADER = ["Solver", "Form", "Verified", 'False "optimal"', "Unsupported", "Mean time, ms"]
 
 
-def main():
+def main() -> None:
+    """Compare the backends, print the summary table, and write it and the profile to the docs."""
     matplotlib.use("agg")
     problems = {name: hard_svm(case) for name, case in hard_cases().items()}
     compare(problems["benign/p1"])  # the first run of each solver also loads it
     study = compare(problems, time_limit=TIME_LIMIT)
     rows = [
-        [solver, form, percent(verified), false, unsupported, figure(1000 * mean)]
-        for solver, form, verified, false, unsupported, mean in study.summary().to_numpy()
+        [
+            row.solver,
+            row.form,
+            percent(row.verified),
+            row.false_optimal,
+            row.unsupported,
+            three_digits(1000 * row.mean_seconds),
+        ]
+        for row in study.summary().itertuples()
     ]
-    terms = (
+    conditions = (
         f"There are {study.subject}, `tol={study.tol:g}` and `time_limit={TIME_LIMIT:g}`, and a "
-        f"failure costs {figure(failure_seconds(study, TIME_LIMIT))} s."
+        f"failure costs {three_digits(failure_seconds(study, TIME_LIMIT))} s."
     )
     others = ", ".join(f"{name} {version(name)}" for name in ("ecos", "highspy", "osqp", "scs"))
-    text = f"{table(HEADER, rows)}\n\n{terms}\n{machine(None)}\nThe other backends: {others}."
+    text = f"{table(HEADER, rows)}\n\n{conditions}\n{machine()}\nThe other backends: {others}."
     print(text)
     publish("profile", text)
     picture = plot.profile(study).figure

@@ -1,27 +1,42 @@
 """What the builders cost over a plain cvxpy model, on a9a with Clarabel."""
 
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
 from datasets import load
-from measuring import figure, race, table
+from measuring import table, three_digits, time_tasks
 from peers import plain_dual, plain_primal
 
 from svmopt import SVM, build_dual, build_primal, solve
 
 
-def measure(folder):
+def measure(folder: Path) -> str:
+    """Return a table of the time of each builder, and of `solve`, beside the plain model's."""
     X, y = load(folder, "a9a")
+
+    def solve_plain(model: Callable) -> None:
+        problem, _ = model(X, y)
+        problem.solve("CLARABEL")
+
+    def solve_built(build: Callable) -> None:
+        build(X, y).solve()
+
+    def solve_statement(form: str) -> None:
+        solve(SVM(X, y), "clarabel", form=form)
+
     rows = []
     for form, plain, build in (
         ("primal", plain_primal, build_primal),
         ("dual", plain_dual, build_dual),
     ):
         tasks = {
-            "plain": lambda plain=plain: plain(X, y)[0].solve("CLARABEL"),
-            f"`build_{form}(X, y).solve()`": lambda build=build: build(X, y).solve(),
-            f'`solve(SVM(X, y), "clarabel", form="{form}")`': lambda form=form: solve(
-                SVM(X, y), "clarabel", form=form
-            ),
+            "plain": partial(solve_plain, plain),
+            f"`build_{form}(X, y).solve()`": partial(solve_built, build),
+            f'`solve(SVM(X, y), "clarabel", form="{form}")`': partial(solve_statement, form),
         }
-        times = {name: result[0] for name, result in race(tasks, repeats=3, patience=8).items()}
-        base = times.pop("plain")
-        rows += [[name, figure(t), figure(base), figure(t / base)] for name, t in times.items()]
+        timings = time_tasks(tasks, repeats=3, budget=8)
+        base = timings.pop("plain").seconds
+        for name, (seconds, _) in timings.items():
+            rows.append([name, *map(three_digits, (seconds, base, seconds / base))])
     return table(["Call", "Seconds", "Plain model", "Ratio"], rows)

@@ -4,65 +4,80 @@ import bz2
 import lzma
 from functools import cache
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from scipy import sparse
 from sklearn.datasets import load_digits, load_svmlight_file
 from sklearn.preprocessing import normalize, scale
 
+Matrix = np.ndarray | sparse.csr_matrix
+#: Features X, and labels or targets y.
+Data = tuple[Matrix, np.ndarray]
+
 REGRESSIONS = ["abalone", "winequality-white"]
 TABLES = [*REGRESSIONS, "spambase", "magic04", "mammography", "glass", "adult-train"]
 
 
-def opened(folder, name):
+def open_data(folder: Path, name: str) -> BinaryIO:
+    """Open a data file for reading bytes. It may be compressed, as name.xz or name.bz2."""
     for suffix, opener in (("", open), (".xz", lzma.open), (".bz2", bz2.open)):
-        if (path := Path(folder, name + suffix)).exists():
+        path = Path(folder, name + suffix)
+        if path.exists():
             return opener(path, "rb")
     raise SystemExit(f"{folder} has no file {name}; see docs/reference/benchmarks.md for the data.")
 
 
-def libsvm(folder, name, width=None):
+def libsvm(folder: Path, name: str, width: int | None = None) -> Data:
     """Return a LIBSVM file as a CSR matrix with 32-bit indices, and its labels."""
-    with opened(folder, name) as file:
+    with open_data(folder, name) as file:
         X, y = load_svmlight_file(file, n_features=width, zero_based=False)
-    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+    X.indices = X.indices.astype(np.int32)
+    X.indptr = X.indptr.astype(np.int32)
     return X, y
 
 
-def gaussians(n, d=50, seed=0):
-    """Return two unit Gaussians whose centres are 2 apart, so that 16% of the rows overlap."""
+def gaussians(n: int, d: int = 50, seed: int = 0) -> Data:
+    """Return n samples of two unit Gaussians whose centres are 2 apart. The Bayes error is 16%."""
     rng = np.random.default_rng(seed)
-    X, y = rng.standard_normal((n, d)), rng.choice([-1.0, 1.0], n)
+    X = rng.standard_normal((n, d))
+    y = rng.choice([-1.0, 1.0], n)
     X += (y / np.sqrt(d))[:, None]
     return X, y
 
 
-def _table(folder, name):
+def _csv_cells(folder: Path, name: str) -> np.ndarray:
     """Return the cells of a CSV file as text."""
     suffix = ".data" if name in ("spambase", "magic04") else ".csv"
-    with opened(folder, name + suffix) as file:
+    with open_data(folder, name + suffix) as file:
         lines = filter(bytes.strip, file)
         return np.loadtxt(lines, dtype=str, delimiter=",", skiprows=int(name == "spambase"))
 
 
 @cache
-def labelled(folder, name):
+def load_raw(folder: Path, name: str) -> Data:
     """Return (X, y) as docs/reference/benchmarks.md describes, with the original labels."""
     if name == "digits":
         X, y = load_digits(return_X_y=True)
         return X / 16, y
     if name not in TABLES:
         X, y = libsvm(folder, name)
-        return normalize(X) if name == "news20" else X, y
-    *columns, y = _table(folder, name).T
-    if name == "adult-train":  # the label is taken out of the second column
-        columns, y = [c[:10_000] for c in (columns[0], *columns[2:], y)], columns[1][:10_000]
-        y = np.char.strip(y) == "State-gov"
+        if name == "news20":
+            X = normalize(X)
+        return X, y
+    *columns, y = _csv_cells(folder, name).T
+    if name == "adult-train":  # the label is made from the second column, and income is a feature
+        employer = columns.pop(1)
+        columns = [column[:10_000] for column in (*columns, y)]
+        y = np.char.strip(employer[:10_000]) == "State-gov"
     X = scale(np.column_stack([_encoded(column) for column in columns]))
-    return X, y.astype(float) if name in (*REGRESSIONS, "glass") else y
+    if name in (*REGRESSIONS, "glass"):
+        y = y.astype(float)
+    return X, y
 
 
-def _encoded(column):
+def _encoded(column: np.ndarray) -> np.ndarray:
+    """Return a column of text as numbers, or one-hot encoded if it is not numeric."""
     try:
         return column.astype(float)
     except ValueError:
@@ -70,23 +85,37 @@ def _encoded(column):
 
 
 @cache
-def load(folder, name):
-    """Return (X, y) with y = -1 or +1, or a standardised target."""
+def load(folder: Path, name: str) -> Data:
+    """Return a data set with labels -1 and +1, or with a standardised regression target."""
     if name == "gaussians":
         return gaussians(200_000)
-    X, y = labelled(folder, name)
+    X, y = load_raw(folder, name)
     if name in REGRESSIONS:
         return X, scale(y)
-    y = y <= 10 if name == "news20" else y % 2 if name == "digits" else y
+    if name == "news20":
+        y = y <= 10
+    elif name == "digits":
+        y = y % 2
     return X, np.where(y == np.unique(y)[1], 1.0, -1.0)
 
 
 @cache
-def moderate(folder, name, most):
-    """Return at most so many rows, drawn at random, as a dense X and two classes."""
+def dense_subsample(folder: Path, name: str, max_rows: int) -> Data:
+    """Return at most `max_rows` rows, drawn at random, as a dense X and two classes."""
     X, y = load(folder, name)
-    X = X.toarray() if sparse.issparse(X) else X
-    X = scale(X) if name in ("svmguide1", "german.numer", "splice_all") else X
-    y = np.where(y > np.median(y), 1.0, -1.0) if name in REGRESSIONS else y
-    rows = np.sort(np.random.default_rng(0).permutation(len(y))[:most])
+    X = dense(X)
+    if name in ("svmguide1", "german.numer", "splice_all"):
+        X = scale(X)
+    y = two_classes(name, y)
+    rows = np.sort(np.random.default_rng(0).permutation(len(y))[:max_rows])
     return X[rows], y[rows]
+
+
+def dense(X: Matrix) -> np.ndarray:
+    """Return X as a dense array."""
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def two_classes(name: str, y: np.ndarray) -> np.ndarray:
+    """Return the y of `load` as -1 or +1. A regression's target is split at its median."""
+    return np.where(y > np.median(y), 1.0, -1.0) if name in REGRESSIONS else y

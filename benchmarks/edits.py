@@ -1,4 +1,4 @@
-"""Try to fool `verify` on edited and hand-written models, and compare each dual with its primal.
+"""Count the wrong verdicts of `verify` on edited and hand-written models, and check their duals.
 
     python benchmarks/edits.py
 
@@ -23,33 +23,41 @@ from svmopt.duality.snapshot import Snapshot
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from cases.edits import MODELS, data
 
-UNITS = (1.0, 1e3, 1e-3)
-WRONG, RIGHT = 1e-5, 1e-7
-LOOSE, TIGHT, CAP = 1e-3, 1e-10, 5
+UNITS = (1.0, 1e3, 1e-3)  # each model is also stated with its features in these units
+WRONG = 1e-5
+RIGHT = 1e-7
+LOOSE = 1e-3
+TIGHT = 1e-10
+MAX_ITERATIONS = 5
 
 
-def settings(backend):
-    """Return the default, loose and capped options."""
-    return {}, dict.fromkeys(backend.tolerances, LOOSE), {backend.iterations: CAP}
+def option_sets(backend: backends.Backend) -> tuple[dict[str, float], ...]:
+    """Return a backend's options for three runs: default, loose tolerances, and few iterations."""
+    return {}, dict.fromkeys(backend.tolerances, LOOSE), {backend.iterations: MAX_ITERATIONS}
 
 
-def limits(backend):
-    """Return a limit for HiGHS, whose active-set method can cycle."""
+def limits(backend: backends.Backend) -> dict[str, float]:
+    """Return a time limit as options for HiGHS, whose active-set method can cycle."""
     return {"time_limit": 10} if backend.name == "highs" else {}
 
 
-def error(problem, natural, unit):
-    """Return how far an answer is from optimal and feasible in the natural problem."""
+def error(problem: cp.Problem, natural: cp.Problem, unit: float) -> float:
+    """Return the larger of a solved problem's relative objective error and constraint violation.
+
+    Both are measured in `natural`, the same model with unscaled features, solved accurately.
+    """
     pairs = zip(natural.variables(), problem.variables(), strict=True)
     values = {v.id: u.value * (unit if u.name() == "w" else 1) for v, u in pairs}
     measured = Evaluation(values).measure(Snapshot.of(natural.objective, natural.constraints))
-    broken = [distances.max() for distances in measured.violations]
-    return np.max([abs(measured.objective / natural.value - 1), *broken])
+    violations = [distances.max() for distances in measured.violations]
+    return np.max([abs(measured.objective / natural.value - 1), *violations])
 
 
-def study(name, unit, counts):
-    make, (X, y) = MODELS[name], data()
-    natural, problem = make(X, y, 1.0), make(X, y, unit)
+def count_verdicts(name: str, unit: float, counts: Counter[str]) -> None:
+    """Solve one model with every backend, add the verdicts to `counts`, and print wrong ones."""
+    X, y = data()
+    natural = MODELS[name](X, y, 1.0)
+    problem = MODELS[name](X, y, unit)
     tight = backends.find("clarabel").settings(TIGHT)
     natural.solve(cp.CLARABEL, **tight)
     optimum = natural.value / (unit**2 if hasattr(problem, "svm") else 1)
@@ -57,30 +65,36 @@ def study(name, unit, counts):
     counts["duals that match"] += abs(build_dual(problem).solve() / optimum - 1) <= 1e-6
 
     for backend in backends.installed().values():
-        for options in settings(backend):
+        for options in option_sets(backend):
             try:
                 problem.solve(backend.name, warm_start=False, **options | limits(backend))
             except running.FAILURES:  # it lacks a cone, or gave up
                 continue
             if problem.status not in cp.settings.SOLUTION_PRESENT:
                 continue
-            off, passes = error(problem, natural, unit), verify(problem).ok
-            kind = "right" if off <= RIGHT else "in between" if off <= WRONG else "wrong"
+            distance = error(problem, natural, unit)
+            is_verified = verify(problem).ok
+            if distance <= RIGHT:
+                kind = "right"
+            elif distance <= WRONG:
+                kind = "in between"
+            else:
+                kind = "wrong"
             counts[kind] += 1
             counts[f"{kind}, called optimal"] += problem.status == cp.OPTIMAL
-            counts[f"{kind}, confirmed"] += passes
-            if kind == ("wrong" if passes else "right"):
-                print(
-                    f"misjudged: {name}, unit {unit:g}, {backend.name} {options}, off by {off:.1e}"
-                )
+            counts[f"{kind}, confirmed"] += is_verified
+            if kind == ("wrong" if is_verified else "right"):
+                run = f"{name}, unit {unit:g}, {backend.name} {options}"
+                print(f"misjudged: {run}, off by {distance:.1e}")
 
 
-def main():
+def main() -> None:
+    """Run every model in every unit, and print the counts of the verdicts."""
     warnings.simplefilter("ignore")
     counts = Counter()
     for name, unit in product(MODELS, UNITS):
         before = counts["duals that match"]
-        study(name, unit, counts)
+        count_verdicts(name, unit, counts)
         if counts["duals that match"] == before:
             print(f"dual differs: {name}, unit {unit:g}")
     for label, count in sorted(counts.items()):

@@ -1,34 +1,64 @@
-"""What every benchmark shares: timing in turns, one judge for all answers, and table output."""
+"""Timing, memory measurement, reference objectives and Markdown tables for the benchmarks."""
 
 import re
 import time
 import tracemalloc
+import warnings
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from datasets import Matrix
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 
 
-def race(tasks, *, repeats=7, patience=3.0, pause=0.15):
-    """Return ``{name: (least seconds, result)}`` for a dict of tasks.
+#: A line of a table: its leading cells, and its ratios. A ratio of None leaves its cell empty.
+RatioRow = tuple[Sequence[object], Sequence[float | None]]
 
-    The tasks take turns, so that a busy spell hits them all. One that has used `patience` seconds
-    is not run again.
+
+class Timing(NamedTuple):
+    """The shortest time that a task took, and what its last run returned."""
+
+    seconds: float
+    result: Any
+
+
+def time_tasks(
+    tasks: Mapping[Hashable, Callable[[], object]],
+    *,
+    repeats: int = 7,
+    budget: float = 3.0,
+    pause: float = 0.15,
+) -> dict[Hashable, Timing]:
+    """Run each task up to `repeats` times, and return its `Timing` by name.
+
+    The tasks take turns, so that a busy machine slows them all alike. A task that has used `budget`
+    seconds in total is not run again. Each run follows a sleep of `pause` seconds.
     """
-    times, results = {name: [] for name in tasks}, {}
+    times = {name: [] for name in tasks}
+    results = {}
     for _ in range(repeats):
         for name, task in tasks.items():
-            if sum(times[name]) < patience:
+            if sum(times[name]) < budget:
                 time.sleep(pause)  # lets the last task's threads stop spinning
                 start = time.perf_counter()
                 results[name] = task()
                 times[name].append(time.perf_counter() - start)
-    return {name: (min(times[name]), results[name]) for name in tasks}
+    return {name: Timing(min(times[name]), results[name]) for name in tasks}
 
 
-def peak_bytes(task):
+def fit_quietly(model: BaseEstimator, X: Matrix, y: np.ndarray) -> BaseEstimator:
+    """Return ``model.fit(X, y)``, without scikit-learn's warnings about convergence."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return model.fit(X, y)
+
+
+def peak_bytes(task: Callable[[], object]) -> int:
     """Return the most memory that Python and NumPy take while `task` runs."""
     tracemalloc.start()
     try:
@@ -38,49 +68,70 @@ def peak_bytes(task):
         tracemalloc.stop()
 
 
-def linear_objective(X, y, w, b, p=1.0):
-    """Return the primal objective at C = 1, using nothing of svmopt."""
+def linear_objective(X: Matrix, y: np.ndarray, w: np.ndarray, b: float, p: float = 1.0) -> float:
+    """Return a linear SVM's primal objective at C = 1, computed without svmopt."""
     return w @ w / 2 + np.sum(np.maximum(1 - y * (X @ w + b), 0) ** p)
 
 
-def rbf_objective(X, y, gamma, support, coefficients, b):
-    """Return the primal objective at C = 1 and p = 1, using nothing of svmopt."""
+def rbf_objective(
+    X: Matrix, y: np.ndarray, gamma: float, support: np.ndarray, coefficients: np.ndarray, b: float
+) -> float:
+    """Return an RBF SVM's primal objective at C = 1 and p = 1, computed without svmopt."""
     blocks = (X[start : start + 1000] for start in range(0, X.shape[0], 1000))
     f = np.concatenate([rbf_kernel(B, X[support], gamma=gamma) @ coefficients for B in blocks])
     return coefficients @ f[support] / 2 + np.sum(np.maximum(1 - y * (f + b), 0))
 
 
-def geometric_mean(values):
+def geometric_mean(values: Iterable[float]) -> float:
+    """Return the geometric mean of positive numbers."""
     return float(np.exp(np.mean(np.log(list(values)))))
 
 
-def figure(value):
-    """Return a time or a ratio to three significant digits, with no exponent."""
-    return f"{value:,.{max(0, 2 - int(np.floor(np.log10(value))))}f}"
+def three_digits(value: float) -> str:
+    """Format a positive number with at least three significant digits, and no exponent."""
+    decimals = max(0, 2 - int(np.floor(np.log10(value))))
+    return f"{value:,.{decimals}f}"
 
 
-def table(header, rows):
+def time_and_excess(seconds: float, excess: float) -> str:
+    """Format a time in milliseconds, and in brackets the relative excess of its objective."""
+    shown = f"{excess:.0e}" if excess > 1e-13 else "0"
+    return f"{three_digits(1e3 * seconds)} ({shown})"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Return a Markdown table whose columns after the first are right-aligned."""
     rule = ["---"] + ["---:"] * (len(header) - 1)
     return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (header, rule, *rows))
 
 
-def with_means(header, groups, worst=min):
-    """Return a table of groups of (cells, ratios), each closed by its means and worst ratios."""
-    rows = []
+def table_with_means(
+    header: Sequence[str],
+    groups: Iterable[Sequence[RatioRow]],
+    worst: Callable[[Sequence[float]], float] = min,
+) -> str:
+    """Return a Markdown table of groups of rows that end in ratios.
+
+    Under each group of several rows stand the geometric mean and the `worst` of each ratio.
+    """
+    lines = []
     for group in groups:
-        rows += [
-            [*cells, *(figure(r) + "×" if r else "" for r in ratios)] for cells, ratios in group
-        ]
-        if len(group) > 1:
-            columns = [list(filter(None, c)) for c in zip(*(r for _, r in group), strict=True)]
-            for title, of in (("Geometric mean", geometric_mean), ("Worst", worst)):
-                cells = [f"**{figure(of(column))}×**" for column in columns]
-                rows.append([f"**{title}**", *[""] * (len(header) - 1 - len(cells)), *cells])
-    return table(header, rows)
+        for cells, ratios in group:
+            lines.append(
+                [*cells, *(three_digits(ratio) + "×" if ratio else "" for ratio in ratios)]
+            )
+        if len(group) == 1:
+            continue
+        columns = zip(*(ratios for _, ratios in group), strict=True)
+        columns = [[ratio for ratio in column if ratio] for column in columns]
+        padding = [""] * (len(header) - 1 - len(columns))
+        for title, summarise in (("Geometric mean", geometric_mean), ("Worst", worst)):
+            summaries = [f"**{three_digits(summarise(column))}×**" for column in columns]
+            lines.append([f"**{title}**", *padding, *summaries])
+    return table(header, lines)
 
 
-def publish(name, text):
+def publish(name: str, text: str) -> None:
     """Replace what stands between ``<!-- name -->`` and ``<!-- end -->`` on the benchmarks page."""
     path = DOCS / "reference" / "benchmarks.md"
     pattern = re.compile(rf"<!-- {name} -->\n.*?<!-- end -->", re.DOTALL)

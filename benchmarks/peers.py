@@ -1,36 +1,54 @@
 """The native solver against the tools that people use, each at its default tolerance."""
 
 import warnings
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import cvxpy as cp
 import numpy as np
-from datasets import load
-from measuring import figure, linear_objective, race, rbf_objective, with_means
+from datasets import Matrix, dense, load
+from measuring import (
+    RatioRow,
+    Timing,
+    fit_quietly,
+    linear_objective,
+    rbf_objective,
+    table_with_means,
+    three_digits,
+    time_and_excess,
+    time_tasks,
+)
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC, LinearSVC
 
-from svmopt import RBF, SVM, AccuracyWarning, solve
+from svmopt import RBF, SVM, AccuracyWarning, Solution, solve
 
 LINEAR = ["spambase", "magic04", "phishing", "a9a", "w8a"]
 OTHER = ["svmguide1", "splice_all", "a5a", "mushrooms"]
 RBF_SETS = ["spambase", "magic04", "phishing", "a9a"]
 
+#: A hyperplane (w, b).
+Hyperplane = tuple[np.ndarray, float]
+#: A cvxpy problem, and a function that reads the hyperplane from it once it is solved.
+PlainModel = tuple[cp.Problem, Callable[[], Hyperplane]]
+
 #: (workload, data set, peer, its time over ours), for the plot.
 speedups = []
 
 
-def native(X, y, tol, **problem):
-    """Go from raw arrays to a verified solution. A miss stops the benchmark."""
+def native(X: Matrix, y: np.ndarray, tol: float, **problem: object) -> Solution:
+    """State and solve an SVM with the native solver. Missing `tol` stops the benchmark."""
     with warnings.catch_warnings():
         warnings.simplefilter("error", AccuracyWarning)
         return solve(SVM(X, y, **problem), "native", tol=tol)
 
 
-def plain_primal(X, y):
-    """Return the textbook model, and a function that reads (w, b) from it."""
-    w, b, xi = cp.Variable(X.shape[1]), cp.Variable(), cp.Variable(len(y))
+def plain_primal(X: Matrix, y: np.ndarray) -> PlainModel:
+    """Return the primal at C = 1 in plain cvxpy, and a function that reads (w, b) from it."""
+    w = cp.Variable(X.shape[1])
+    b = cp.Variable()
+    xi = cp.Variable(len(y))
     margins = (sparse.diags_array(y) @ X) @ w + y * b
     problem = cp.Problem(
         cp.Minimize(cp.sum_squares(w) / 2 + cp.sum(xi)), [margins >= 1 - xi, xi >= 0]
@@ -38,113 +56,124 @@ def plain_primal(X, y):
     return problem, lambda: (w.value, b.value)
 
 
-def plain_dual(X, y):
-    alpha, Z = cp.Variable(len(y)), (sparse.diags_array(y) @ X).T
-    gain = cp.sum(alpha) - cp.sum_squares(Z @ alpha) / 2
-    problem = cp.Problem(cp.Maximize(gain), [y @ alpha == 0, alpha >= 0, alpha <= 1])
+def plain_dual(X: Matrix, y: np.ndarray) -> PlainModel:
+    """Return the dual at C = 1 in plain cvxpy, and a function that reads (w, b) from it."""
+    alpha = cp.Variable(len(y))
+    Z = (sparse.diags_array(y) @ X).T
+    objective = cp.sum(alpha) - cp.sum_squares(Z @ alpha) / 2
+    problem = cp.Problem(cp.Maximize(objective), [y @ alpha == 0, alpha >= 0, alpha <= 1])
     return problem, lambda: (Z @ alpha.value, problem.constraints[0].dual_value)
 
 
-def _backend(model, X, y, solver):
+def _backend_task(
+    model: Callable[..., PlainModel], X: Matrix, y: np.ndarray, solver: str
+) -> Callable[[], Hyperplane]:
     """Return a task that solves a model compiled beforehand, so that cvxpy's time is left out."""
     problem, read = model(X, y)
     data, chain, inverse = problem.get_problem_data(solver, solver_opts={})
 
-    def task():
+    def task() -> Hyperplane:
         problem.unpack_results(chain.solve_via_data(problem, data), chain, inverse)
         return read()
 
     return task
 
 
-def _plane(model, X, y):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        model.fit(X, y)
+def _fit_hyperplane(model: SVC | LinearSVC, X: Matrix, y: np.ndarray) -> Hyperplane:
+    """Fit a linear scikit-learn model, and return its (w, b)."""
+    fit_quietly(model, X, y)
     return model.coef_[0], model.intercept_[0]
 
 
-def _dense(X):
-    """SVC and its accelerated twin are faster on dense copies of these sets."""
-    return X.toarray() if sparse.issparse(X) else X
-
-
-def _cells(results, objective):
-    """Return each solver's time, with how far its objective is above the best of the row."""
+def _cells(results: dict[str, Timing], objective: Callable[[tuple], float]) -> dict[str, str]:
+    """Return each solver's table cell: its time, and how far its objective is above the best."""
     values = {name: objective(answer) for name, (_, answer) in results.items()}
     best = min(values.values())
-    excess = {name: value / best - 1 for name, value in values.items()}
     return {
-        name: f"{figure(1e3 * seconds)} ({f'{excess[name]:.0e}' if excess[name] > 1e-13 else 0})"
-        for name, (seconds, _) in results.items()
+        name: time_and_excess(results[name].seconds, values[name] / best - 1) for name in values
     }
 
 
-def _linear_row(folder, name, tol, with_exact_peers):
+def _linear_row(folder: Path, name: str, tol: float, with_exact_peers: bool) -> RatioRow:
+    """Time the linear solvers on one data set, add to `speedups`, and return the table row.
+
+    The exact peers are Clarabel, PIQP and ``SVC``, which are too slow for the largest sets.
+    """
     X, y = load(folder, name)
 
-    def ours():
+    def ours() -> Hyperplane:
         solution = native(X, y, tol)
         return solution.w, solution.b
 
-    ours()
+    ours()  # loads the solver before the timing starts
     tasks = {
         "native": ours,
-        "LinearSVC": partial(_plane, LinearSVC(loss="hinge", random_state=0), X, y),
+        "LinearSVC": partial(_fit_hyperplane, LinearSVC(loss="hinge", random_state=0), X, y),
     }
-    backends, models = ("Clarabel", "PIQP") * with_exact_peers, (plain_primal, plain_dual)
-    tasks |= {(s, m): _backend(m, X, y, s.upper()) for s in backends for m in models}
-    if with_exact_peers:
-        tasks["SVC"] = partial(_plane, SVC(kernel="linear", cache_size=1024), _dense(X), y)
-    results = race(tasks)
-    for solver in backends:
-        results[solver] = min((results.pop((solver, m)) for m in models), key=lambda run: run[0])
-    cells = _cells(results, lambda plane: linear_objective(X, y, *plane))
-    ratios = {peer: seconds / results["native"][0] for peer, (seconds, _) in results.items()}
-    exact = min(ratios[peer] for peer in ("Clarabel", "PIQP", "SVC")) if with_exact_peers else None
-    shown = [cells.get(solver, "") for solver in ("native", "Clarabel", "PIQP", "SVC", "LinearSVC")]
+    backends = ["Clarabel", "PIQP"] if with_exact_peers else []
+    models = [plain_primal, plain_dual]
+    for backend in backends:
+        for model in models:
+            tasks[backend, model] = _backend_task(model, X, y, backend.upper())
+    if with_exact_peers:  # SVC is faster on a dense copy of these sets
+        tasks["SVC"] = partial(_fit_hyperplane, SVC(kernel="linear", cache_size=1024), dense(X), y)
+    results = time_tasks(tasks)
+    for backend in backends:  # each counts with the faster of its primal and its dual
+        timings = [results.pop((backend, model)) for model in models]
+        results[backend] = min(timings, key=lambda timing: timing.seconds)
+
+    ratios = {peer: timing.seconds / results["native"].seconds for peer, timing in results.items()}
     speedups.append(("Linear", name, "LinearSVC", ratios["LinearSVC"]))
-    if exact:
+    exact = None
+    if with_exact_peers:
+        exact = min(ratios[peer] for peer in ("Clarabel", "PIQP", "SVC"))
         speedups.append(("Linear", name, "fastest of Clarabel, PIQP, SVC", exact))
+    cells = _cells(results, lambda hyperplane: linear_objective(X, y, *hyperplane))
+    shown = [cells.get(solver, "") for solver in ("native", "Clarabel", "PIQP", "SVC", "LinearSVC")]
     return [f"{name} ({X.shape[0]:,} × {X.shape[1]:,})", *shown], (exact, ratios["LinearSVC"])
 
 
-def linear(folder):
+def linear(folder: Path) -> str:
+    """Return the table of the times of the linear solvers."""
     groups = [
-        [_linear_row(folder, name, 1e-8, True) for name in LINEAR],
-        [_linear_row(folder, name, 1e-8, True) for name in OTHER],
-        [_linear_row(folder, "news20", 1e-6, False)],
-        [_linear_row(folder, "gaussians", 1e-8, False)],
+        [_linear_row(folder, name, 1e-8, with_exact_peers=True) for name in LINEAR],
+        [_linear_row(folder, name, 1e-8, with_exact_peers=True) for name in OTHER],
+        [_linear_row(folder, "news20", 1e-6, with_exact_peers=False)],
+        [_linear_row(folder, "gaussians", 1e-8, with_exact_peers=False)],
     ]
     solvers = ["native", "Clarabel", "PIQP", "SVC", "LinearSVC"]
-    return with_means(
+    return table_with_means(
         ["Data", *solvers, "Against the fastest of three", "Against LinearSVC"], groups
     )
 
 
-def _rbf_row(folder, name, peers):
+def _rbf_row(folder: Path, name: str, peers: dict[str, type[SVC]]) -> RatioRow:
+    """Time the RBF solvers on one data set, add to `speedups`, and return the table row."""
     X, y = load(folder, name)
-    full = _dense(X)
+    full = dense(X)  # both SVCs are faster on a dense copy of these sets
     gamma = 0.05 if name == "a9a" else 1 / (X.shape[1] * full.var())
 
-    def ours():
+    def ours() -> tuple[np.ndarray, np.ndarray, float]:
         solution = native(X, y, 1e-6, kernel=RBF(gamma))
         support = np.flatnonzero(solution.alpha)
         return support, (solution.alpha * y)[support], solution.b
 
-    def theirs(kind):
+    def theirs(kind: type[SVC]) -> tuple[np.ndarray, np.ndarray, float]:
         model = kind(gamma=gamma, cache_size=1024).fit(full, y)
         return model.support_, model.dual_coef_[0], model.intercept_[0]
 
     ours()
-    results = race({"native": ours} | {peer: partial(theirs, kind) for peer, kind in peers.items()})
+    results = time_tasks(
+        {"native": ours} | {peer: partial(theirs, kind) for peer, kind in peers.items()}
+    )
     cells = _cells(results, lambda answer: rbf_objective(full, y, gamma, *answer))
-    ratios = [results[peer][0] / results["native"][0] for peer in peers]
+    ratios = [results[peer].seconds / results["native"].seconds for peer in peers]
     speedups.extend(("RBF", name, peer, ratio) for peer, ratio in zip(peers, ratios, strict=True))
     return [name, *cells.values()], ratios
 
 
-def rbf_peers():
+def rbf_peers() -> dict[str, type[SVC]]:
+    """Return scikit-learn's ``SVC`` by name, and Intel's too if it is installed."""
     peers = {"SVC": SVC}
     try:
         from sklearnex.svm import SVC as IntelSVC
@@ -155,18 +184,25 @@ def rbf_peers():
     return peers
 
 
-def rbf(folder):
+def rbf(folder: Path) -> str:
+    """Return the table of the times of the RBF solvers."""
     peers = rbf_peers()
     groups = [[_rbf_row(folder, name, peers) for name in names] for names in (RBF_SETS, OTHER)]
-    return with_means(["Data", "native", *peers, *(f"Against {peer}" for peer in peers)], groups)
+    return table_with_means(
+        ["Data", "native", *peers, *(f"Against {peer}" for peer in peers)], groups
+    )
 
 
-def exponents(folder):
-    rows, powers = [], (1.5, 2, 3, np.pi)
+def exponents(folder: Path) -> str:
+    """Return a table of the native solver's time at each exponent p, relative to p = 1."""
+    rows = []
+    powers = (1.5, 2, 3, np.pi)
     for name in (*LINEAR, "gaussians"):
         X, y = load(folder, name)
-        results = race({p: partial(native, X, y, 1e-8, p=p) for p in (1, *powers)})
-        rows.append(
-            ([name, figure(1e3 * results[1][0])], [results[p][0] / results[1][0] for p in powers])
-        )
-    return with_means(["Data", "p = 1 (ms)", "p = 1.5", "p = 2", "p = 3", "p = π"], [rows], max)
+        results = time_tasks({p: partial(native, X, y, 1e-8, p=p) for p in (1, *powers)})
+        hinge = results[1].seconds
+        ratios = [results[p].seconds / hinge for p in powers]
+        rows.append(([name, three_digits(1e3 * hinge)], ratios))
+    return table_with_means(
+        ["Data", "p = 1 (ms)", "p = 1.5", "p = 2", "p = 3", "p = π"], [rows], max
+    )

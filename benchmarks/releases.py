@@ -5,6 +5,8 @@ Usage: python benchmarks/releases.py DATA_FOLDER [OTHER_CHECKOUT] [--jobs NAME .
 Each checkout runs in a process of its own, and the two take turns. The other checkout needs its
 compiled core built in place. With no other checkout, the times of this one are printed as JSON,
 which is how release-e5f6e7e.json was made, on two cores of an AMD EPYC.
+
+This file and those that it imports must use only public names that every release has.
 """
 
 import argparse
@@ -12,53 +14,56 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import cvxpy as cp
-from datasets import labelled, load, moderate
-from measuring import race, with_means
+from datasets import dense_subsample, load, load_raw
+from measuring import table_with_means, time_tasks
 
 import svmopt
 
 ROUNDS = 2
+#: A call that is ready to be timed.
+Call = Callable[[], object]
 
 
-def jobs(folder):
+def jobs(folder: Path) -> dict[str, Callable[[], Call]]:
     """Return, by name, functions that prepare a call and return it ready to be timed."""
 
-    def problem(name, **options):
+    def problem(name: str, **options: object) -> svmopt.SVM:
         return svmopt.SVM(*load(folder, name), **options)
 
-    def solving(name, **options):
+    def solving(name: str, **options: object) -> Call:
         X, y = load(folder, name)
         return lambda: svmopt.solve(svmopt.SVM(X, y, **options))
 
-    def checking(check, name, **options):
+    def checking(check: Callable, name: str, **options: object) -> Call:
         solution = svmopt.solve(problem(name, **options))
         return lambda: check(solution)
 
-    def reading_support(name, **options):
+    def reading_support(name: str, **options: object) -> Call:
         solution = svmopt.solve(problem(name, **options))
         return lambda: svmopt.verify(solution).support
 
-    def building(build, name, **options):
+    def building(build: Callable, name: str, **options: object) -> Call:
         svm = problem(name, **options)
         return lambda: build(svm).solve()
 
-    def editing(name):
+    def editing(name: str) -> Call:
         primal = svmopt.build_primal(problem(name))
         return lambda: svmopt.verify(svmopt.solve(primal.subject_to(cp.norm(primal.w) <= 1)))
 
-    def comparing(name):
+    def comparing(name: str) -> Call:
         svm = problem(name)
         return lambda: svmopt.compare(svm, ["clarabel", "osqp"])
 
-    def searching(name):
-        svm = svmopt.SVM(*moderate(folder, name, 2000), kernel=svmopt.RBF(0.1))
+    def searching(name: str) -> Call:
+        svm = svmopt.SVM(*dense_subsample(folder, name, 2000), kernel=svmopt.RBF(0.1))
         return lambda: svmopt.cross_validate(svm, [0.1, 1, 10, 100], gammas=[0.01, 0.1, 1])
 
-    def fitting(name):
-        X, y = labelled(folder, name)
+    def fitting(name: str) -> Call:
+        X, y = load_raw(folder, name)
         return lambda: svmopt.SVMClassifier().fit(X, y)
 
     rbf = svmopt.RBF(0.05)
@@ -85,20 +90,23 @@ def jobs(folder):
     }
 
 
-def seconds_here(folder, words):
-    """Return the least time of each job whose name starts with one of `words`."""
-    chosen = {name: job for name, job in jobs(folder).items() if name.startswith(tuple(words))}
-    return {name: race({name: job()}, pause=0.02)[name][0] for name, job in chosen.items()}
+def seconds_here(folder: Path, prefixes: list[str]) -> dict[str, float]:
+    """Return the least time of each job whose name starts with one of `prefixes`."""
+    chosen = {name: job for name, job in jobs(folder).items() if name.startswith(tuple(prefixes))}
+    return {
+        name: time_tasks({name: job()}, pause=0.02)[name].seconds for name, job in chosen.items()
+    }
 
 
-def seconds_in(checkout, folder, words):
+def seconds_in(checkout: Path, folder: Path, prefixes: list[str]) -> dict[str, float]:
     """Return `seconds_here` from a process that imports svmopt from `checkout`."""
-    command = [sys.executable, __file__, str(folder), "--jobs", *words]
+    command = [sys.executable, __file__, str(folder), "--jobs", *prefixes]
     environment = os.environ | {"PYTHONPATH": str(checkout)}
     return json.loads(subprocess.check_output(command, env=environment))
 
 
-def main():
+def main() -> None:
+    """Print the times of this checkout as JSON, or as a table beside those of another."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="holds the data sets")
     parser.add_argument("other", type=Path, nargs="?", help="the checkout to compare with")
@@ -109,7 +117,8 @@ def main():
         print(json.dumps({name: float(f"{s:.3g}") for name, s in seconds.items()}, indent=2))
         return
 
-    ours, theirs = [], []
+    ours = []
+    theirs = []
     for _ in range(ROUNDS):
         ours.append(seconds_in(Path(__file__).parents[1], arguments.folder, arguments.jobs))
         theirs.append(seconds_in(arguments.other, arguments.folder, arguments.jobs))
@@ -118,7 +127,7 @@ def main():
         our_time = min(run[name] for run in ours)
         their_time = min(run[name] for run in theirs)
         rows.append(([name, f"{our_time:g}", f"{their_time:g}"], [our_time / their_time]))
-    print(with_means(["Job", "Seconds", "The other's", "Ratio"], [rows], worst=max))
+    print(table_with_means(["Job", "Seconds", "The other's", "Ratio"], [rows], worst=max))
 
 
 if __name__ == "__main__":

@@ -37,9 +37,12 @@ PACKAGES = [
 ]
 
 
-def machine(folder):
+def machine() -> str:
+    """Return a sentence that names the processor, and the versions of Python and the libraries."""
     processor = platform.processor() or platform.machine()
-    if (info := Path("/proc/cpuinfo")).exists() and "model name" in (text := info.read_text()):
+    cpuinfo = Path("/proc/cpuinfo")
+    text = cpuinfo.read_text() if cpuinfo.exists() else ""
+    if "model name" in text:
         processor = text.split("model name")[1].splitlines()[0].strip("\t :")
     installed = {found.name: found.version for found in metadata.distributions()}
     versions = ", ".join(f"{name} {installed[name]}" for name in PACKAGES if name in installed)
@@ -47,8 +50,9 @@ def machine(folder):
     return f"Measured on {thread_count()} cores ({processor}), with Python {python}, {versions}."
 
 
+#: By the name of its place in the docs: a function from the data folder to Markdown.
 SECTIONS = {
-    "machine": machine,
+    "machine": lambda folder: machine(),
     "linear": peers.linear,
     "rbf": peers.rbf,
     "range": fits.rbf_range,
@@ -71,19 +75,20 @@ SECTIONS = {
     "builders": builders.measure,
     "certificates": certificates.measure,
     "readers": readers.measure,
-    "exact": lambda folder: f"{exact.measure(folder)}\n\n{machine(folder)}",
+    "exact": lambda folder: f"{exact.measure(folder)}\n\n{machine()}",
 }
 
 
-def draw(speedups):
-    """Plot each peer's time over ours, one panel for each workload."""
+def draw(speedups: list[tuple[str, str, str, float]]) -> None:
+    """Save a plot of each other solver's time divided by ours, from `peers.speedups`."""
     figure = Figure(figsize=(10, 4), layout="constrained")
     for ax, workload in zip(figure.subplots(1, 2), ("Linear", "RBF"), strict=True):
-        points = [point[1:] for point in speedups if point[0] == workload]
-        names, others = (list(dict.fromkeys(point[k] for point in points)) for k in (0, 1))
+        points = [(name, peer, ratio) for kind, name, peer, ratio in speedups if kind == workload]
+        names = list(dict.fromkeys(name for name, _, _ in points))
+        others = dict.fromkeys(peer for _, peer, _ in points)
         for peer, marker, colour in zip(others, "os", ("#0072B2", "#D55E00"), strict=False):
-            own = [(ratio, names.index(name)) for name, other, ratio in points if other == peer]
-            ax.plot(*zip(*own, strict=True), marker, color=colour, label=peer)
+            xy = [(ratio, names.index(name)) for name, other, ratio in points if other == peer]
+            ax.plot(*zip(*xy, strict=True), marker, color=colour, label=peer)
         ax.axvline(1, color="black", linewidth=0.8)
         ax.set(xscale="log", xlabel="peer's time / svmopt's time", title=f"{workload} kernel")
         ax.set_yticks(range(len(names)), names)
@@ -94,12 +99,14 @@ def draw(speedups):
     figure.savefig(DOCS / "images" / "speed.png", dpi=90, metadata={"Software": None})
 
 
-def main():
+def main() -> None:
+    """Measure the chosen sections, print their tables, and write them to the docs."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="holds the data sets")
     parser.add_argument("sections", nargs="*", help=f"by default all: {', '.join(SECTIONS)}")
     arguments = parser.parse_args()
-    if unknown := set(arguments.sections) - SECTIONS.keys():
+    unknown = set(arguments.sections) - SECTIONS.keys()
+    if unknown:
         parser.error(f"no section {', '.join(sorted(unknown))}; choose from {', '.join(SECTIONS)}")
     chosen = arguments.sections or list(SECTIONS)
     for name in chosen:

@@ -131,8 +131,9 @@ def overwrite(svm):
 
 def spoiled(svm):
     answer = idle(svm)
-    answer.multipliers.flags.writeable = True
-    answer.multipliers[0] = math.nan
+    multipliers = answer.multipliers
+    multipliers.flags.writeable = True
+    multipliers[0] = math.nan
     return answer
 
 

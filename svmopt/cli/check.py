@@ -153,7 +153,7 @@ def _require_weights(model: Model, data: Dataset, codes: Indices | None) -> None
     if weights is None:
         return
     if codes is not None and "class_weight" in (model.reading or {}):
-        factors = Member(model.reading, "reading")["class_weight"].floats(len(model.classes))
+        factors = Member(model.reading, "reading")["class_weight"].floats(model.scheme.size)
         weights = weights * factors[codes]
     if not np.array_equal(weights, model.sample_weight):
         raise not_trained_on("the weights differ")

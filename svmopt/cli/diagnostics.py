@@ -9,7 +9,6 @@ from svmopt.cli.problem import Prepared
 from svmopt.data.arrays import Floats, Indices, take_rows
 from svmopt.display.words import listing, shown
 from svmopt.models.model import Model
-from svmopt.models.multiclass import MulticlassModel
 from svmopt.readers.dataset import Labels
 
 #: A class is neglected if the model gets less than this fraction of its rows right.
@@ -26,7 +25,7 @@ _REGRESSION_ROWS = 1000
 
 
 def poor_fit_notes(
-    args: Namespace, model: Model | MulticlassModel, prepared: Prepared, y: Labels | None
+    args: Namespace, model: Model, prepared: Prepared, y: Labels | None
 ) -> list[str]:
     """Return a note if a classifier neglects a class, or a regression's defaults do not suit y.
 
@@ -57,7 +56,7 @@ def suitable_C(args: Namespace, deviation: float) -> float:
 
 
 def _neglected_class_notes(
-    args: Namespace, model: Model | MulticlassModel, prepared: Prepared, y: Labels
+    args: Namespace, model: Model, prepared: Prepared, y: Labels
 ) -> list[str]:
     """Return a note that names the classes with a low recall on the training rows, if any."""
     has_weight = prepared.weights > 0
@@ -80,9 +79,7 @@ def _neglected_class_notes(
     return [f"The model misclassifies most training rows of {listing(neglected, str)}. {way_out}"]
 
 
-def _target_unit_notes(
-    args: Namespace, model: Model | MulticlassModel, prepared: Prepared, y: Floats
-) -> list[str]:
+def _target_unit_notes(args: Namespace, model: Model, prepared: Prepared, y: Floats) -> list[str]:
     """Return a note if a regression fits poorly with a default C or epsilon that misfits y's unit.
 
     The note gives the values that suit the standard deviation of y.
@@ -119,9 +116,7 @@ def _evenly_spaced(rows: Indices, most: int) -> Indices:
     return rows[np.linspace(0, len(rows) - 1, most).astype(np.intp)]
 
 
-def _predictions(
-    args: Namespace, model: Model | MulticlassModel, prepared: Prepared, rows: Indices
-) -> Labels:
+def _predictions(args: Namespace, model: Model, prepared: Prepared, rows: Indices) -> Labels:
     """Return the model's predictions for the given training rows."""
     if is_on_dask(args):
         return np.asarray(model.predict(prepared.X))[rows]

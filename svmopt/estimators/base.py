@@ -94,7 +94,7 @@ class KernelEstimator(BaseEstimator):
         """Set the fitted attributes from the machines that were trained on X."""
         self.support_ = machines.support.astype(np.int32)
         if isinstance(machines.kernel, Precomputed):
-            self.support_vectors_ = np.empty((0, 0))
+            self.support_vectors_: Matrix = np.empty((0, 0))
         else:
             self.support_vectors_ = machines.support_vectors
         self.dual_coef_ = machines.dual_coef
@@ -112,7 +112,7 @@ class KernelEstimator(BaseEstimator):
             kernel=self._kernel,
             n_features=self.shape_fit_[-1],
             feature_names=self._feature_names(),
-            support=self.support_,
+            support=self.support_.astype(np.intp),
             support_vectors=self.support_ if is_precomputed else self.support_vectors_,
             dual_coef=self.dual_coef_,
             intercepts=self.intercept_,
@@ -146,7 +146,7 @@ class KernelEstimator(BaseEstimator):
     ) -> tuple[Matrix, NDArray[Any], Floats]:
         """Forget any earlier fit, and return the checked X, y and sample weights."""
         for name in ("fit_status_", "n_features_in_"):  # a fit that fails must not leave them
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if not (isinstance(self.kernel, str) or callable(self.kernel)):
             raise ValueError(
                 'kernel must be "rbf", "linear", "poly", "precomputed" or a function, not '

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -209,7 +209,7 @@ def _grid_values(
     ``unit * 10**decades[1]``, evenly on a log scale.
     """
     if not is_whole(values):
-        return values
+        return cast(Iterable[float], values)
     if not 1 <= values <= _MAX_VALUES:
         raise ValueError(
             f"{name} must be a count from 1 to {_MAX_VALUES:,} or a list, not {shown(values)}."

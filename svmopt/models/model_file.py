@@ -175,7 +175,7 @@ def _machines_without_w(model: Model) -> set[int]:
         keeps_objective = largest_cost * score_errors[rows].sum() < _MAX_REBUILD_ERROR * w @ w
         if keeps_scores and keeps_objective:
             chosen.add(k)
-            numbers_saved += np.count_nonzero(w)
+            numbers_saved += int(np.count_nonzero(w))
     return chosen if points.nnz < numbers_saved else set()
 
 

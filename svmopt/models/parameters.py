@@ -113,7 +113,7 @@ class Parameters:
         values = {name: _read_value(name, problem[name], kind) for name in _parameter_names(kind)}
         as_penalty(values.get("penalty"), kernel)  # which refuses a penalty with a kernel
         if kind is SVR:
-            problem["C"].require(values["C"] < math.inf, "finite in a regression")
+            problem["C"].require(values["C"] != math.inf, "finite in a regression")
             has_one_tube = (values["nu"] is None) != (values["epsilon"] is None)
             problem["nu"].require(has_one_tube, "null if and only if epsilon is a number")
         return Parameters(kind, kernel, values)

@@ -17,7 +17,7 @@ from svmopt.display.words import shown
 from svmopt.errors import AccuracyWarning, SolverError, located, message_of
 from svmopt.problems.classification import SVM
 from svmopt.problems.regression import SVR
-from svmopt.problems.statement import require_statement
+from svmopt.problems.statement import Statement, require_statement
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.native import is_native
 from svmopt.solving import as_seconds, best_answer
@@ -84,7 +84,7 @@ def solve_path(
 
 
 def located_answer(
-    svm: SVM | SVR,
+    svm: Statement,
     solver: str | None,
     tol: float,
     warm_start: Solution | None,

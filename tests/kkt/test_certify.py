@@ -26,7 +26,7 @@ from svmopt import (
     verify,
 )
 from svmopt.data.gram import KernelMatrix
-from svmopt.kkt.proofs import rows
+from svmopt.kkt.proofs import multipliers
 
 X3, Y3 = [[3, 3], [4, 3], [1, 1]], [1, 1, -1]
 
@@ -157,7 +157,7 @@ def test_what_is_not_a_candidate_for_a_standard_form_is_refused():
 
 
 def test_too_many_open_rows_stay_undecided(monkeypatch):
-    monkeypatch.setattr(rows, "MAX_OPEN_ROWS", 1)
+    monkeypatch.setattr(multipliers, "MAX_OPEN_ROWS", 1)
     assert certify(textbook()).undecided.tolist() == [0, 2]
 
 

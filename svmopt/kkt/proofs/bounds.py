@@ -10,11 +10,10 @@ import numpy as np
 from svmopt.data.arrays import Floats
 from svmopt.kkt.proofs.balls import Ball
 from svmopt.kkt.proofs.dual_point import Multipliers, feasible
-from svmopt.kkt.proofs.loss import Loss
-from svmopt.kkt.proofs.penalty import conjugate_above, kinks_above, minimiser, value_above
-from svmopt.kkt.proofs.problem import Problem
+from svmopt.kkt.proofs.problem import Loss, Problem
 from svmopt.kkt.proofs.rounding import above, below, down, root_above, up
 from svmopt.kkt.proofs.spaces import Measured, Space, Vector
+from svmopt.problems.penalty import Penalty
 
 # A margin that attains this share of its threshold misses it by rounding alone.
 _NEARLY_ALL = 1 - 2.0**-30
@@ -37,7 +36,7 @@ def duality_bounds(
     loss, penalty = problem.loss, problem.penalty
     stretch, low, high = _stretched(problem, space, measured)
     w, losses = measured.w.scaled(Ball(stretch)), loss.value_above(high)
-    primal = Ball(value_above(penalty, w)) + (problem.q * space.b).sum() + Ball(losses).sum()
+    primal = Ball(penalty_above(penalty, w)) + (problem.q * space.b).sum() + Ball(losses).sum()
     upper = float(primal.high)
 
     phi = loss.conjugate_above(alpha.high)
@@ -47,7 +46,7 @@ def duality_bounds(
         lower = max(floor, _within_l1(problem, space, dual, measured.v))
         return Bounds(lower, upper, stretch, math.inf, math.inf)
     w_alpha = minimiser(penalty, measured.v)
-    lower = max(floor, float((dual - Ball(conjugate_above(penalty, w_alpha))).low))
+    lower = max(floor, float((dual - Ball(penalty_conjugate_above(penalty, w_alpha))).low))
     if upper == math.inf:  # there may then be no optimum to be close to
         return Bounds(lower, upper, stretch, math.inf, math.inf)
 
@@ -75,7 +74,7 @@ def _stretched(problem: Problem, space: Space, measured: Measured) -> tuple[floa
         if is_hard.any():
             stretches = attained > 0
         else:
-            price = 2 * (1 - attained) * value_above(problem.penalty, measured.w)
+            price = 2 * (1 - attained) * penalty_above(problem.penalty, measured.w)
             saving = loss.value_above(shortfall.high * rows).sum() if attained > _NEARLY_ALL else 0
             stretches = price < saving
         if stretches and attained < 1:
@@ -125,3 +124,41 @@ def _within_l1(problem: Problem, space: Space, dual: Ball, v: Vector) -> float:
     base = _linear_part(problem, anchor) - Ball(problem.loss.conjugate_above(anchor.high)).sum()
     share = below((l1 - anchor_size) / (size - anchor_size), 3)
     return float((base + (dual - base) * Ball(share)).low)
+
+
+def penalty_above(penalty: Penalty, w: Vector) -> float:
+    """Return an upper bound on the penalty of w."""
+    value = _quadratic(penalty, w)
+    return (value + _absolute(penalty, w).sum() if penalty.l1 else value).high
+
+
+def minimiser(penalty: Penalty, v: Vector) -> Vector:
+    """Return w(alpha), which is v shrunk towards 0 by l1 and divided by l2 > 0."""
+    if penalty.l1:  # shrinking, like clipping, moves no two numbers apart
+        shrunk = v.coefficients - Ball(_clipped(penalty, v).middle)
+        v = Vector(shrunk, shrunk)
+    return Vector(*(part.over(penalty.l2) for part in v))
+
+
+def penalty_conjugate_above(penalty: Penalty, w_alpha: Vector) -> float:
+    """Return an upper bound on the conjugate at the v whose `minimiser` is given."""
+    return _quadratic(penalty, w_alpha).high
+
+
+def kinks_above(penalty: Penalty, w: Vector, v: Vector) -> float:
+    """Return an upper bound on ``value(w) + conjugate(v) - v @ w - l2 |w - w(alpha)|² / 2``."""
+    if not penalty.l1:
+        return 0.0
+    return (_absolute(penalty, w) - w.coefficients * _clipped(penalty, v)).sum().high
+
+
+def _quadratic(penalty: Penalty, w: Vector) -> Ball:
+    return (Ball(w.squared_length()) * Ball(penalty.l2)).over(2.0)
+
+
+def _absolute(penalty: Penalty, w: Vector) -> Ball:
+    return Ball(abs(w.coefficients.middle), w.coefficients.radius) * Ball(penalty.l1)
+
+
+def _clipped(penalty: Penalty, v: Vector) -> Ball:
+    return Ball(np.clip(v.coefficients.middle, -penalty.l1, penalty.l1), v.coefficients.radius)

@@ -12,9 +12,9 @@ from svmopt.kkt.proofs.balls import Ball
 from svmopt.kkt.proofs.bounds import duality_bounds
 from svmopt.kkt.proofs.dual_point import Multipliers, feasible
 from svmopt.kkt.proofs.intercept import optimal_intercepts
+from svmopt.kkt.proofs.multipliers import narrowed
 from svmopt.kkt.proofs.problem import Problem
 from svmopt.kkt.proofs.rounding import above
-from svmopt.kkt.proofs.rows import narrowed
 from svmopt.kkt.proofs.scores import OptimalScores, optimal_products
 from svmopt.kkt.proofs.spaces import MatrixSpace, space_of
 

@@ -14,8 +14,7 @@ import numpy as np
 from svmopt.data.arrays import EPSILON, Floats, Indices, Mask
 from svmopt.kkt.proofs.balls import Ball
 from svmopt.kkt.proofs.dual_point import Multipliers
-from svmopt.kkt.proofs.loss import COST_ROUNDINGS, Loss
-from svmopt.kkt.proofs.problem import Problem
+from svmopt.kkt.proofs.problem import COST_ROUNDINGS, Loss, Problem
 from svmopt.kkt.proofs.rounding import above, below, power_above, power_below, up
 
 

@@ -16,7 +16,7 @@ from svmopt.data.dask import Chunked
 from svmopt.data.inputs import is_dask
 from svmopt.display.tables import Table, Tabular, brief
 from svmopt.kkt.proofs.certification import prove
-from svmopt.kkt.proofs.kernel_error import is_taken_as_computed
+from svmopt.kkt.proofs.kernel_error import has_no_formula
 from svmopt.kkt.proofs.scores import OptimalScores
 from svmopt.models.machines import in_training_order
 from svmopt.pickling import State, public
@@ -104,7 +104,7 @@ class Certificate(Tabular):
                 "Nothing is proved, since the kernel function's matrix is too large to test for "
                 "semidefiniteness, or is not symmetric to double precision."
             )
-        elif is_taken_as_computed(svm.kernel):
+        elif has_no_formula(svm.kernel):
             notes.append("This assumes that the kernel matrix is positive semidefinite.")
         return Table(f"Certificate ({svm.summary()})", rows, notes=notes)
 

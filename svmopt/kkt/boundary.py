@@ -10,8 +10,8 @@ import numpy as np
 
 from svmopt.data.kernels import support_vectors
 from svmopt.data.precomputed import DOUBLE_ERROR
-from svmopt.kkt.proofs.balls import Ball, most_terms, product
-from svmopt.kkt.proofs.kernel_error import is_taken_as_computed, kernel_product
+from svmopt.kkt.proofs.balls import Ball, max_row_terms, product
+from svmopt.kkt.proofs.kernel_error import has_no_formula, kernel_product
 from svmopt.problems.point import Point
 
 # A multiplier is below its upper bound if it lacks this share of a typical multiplier. Backends
@@ -68,12 +68,12 @@ def score_rounding(point: Point) -> float:
     X = samples.X[np.flatnonzero(distances <= distances.min() + _NEAR * point.scale)]
     if samples.kernel is None:
         # Two more roundings are for adding the intercept, and for rescaling it in an export.
-        products = product(X, Ball(point.w), most_terms(X) + 2)
+        products = product(X, Ball(point.w), max_row_terms(X) + 2)
     else:
         support = np.flatnonzero(point.w)
         weights = point.w[support, None]
         # The values of a user's kernel may differ in their last digits when they are recomputed.
-        kernel_error = DOUBLE_ERROR if is_taken_as_computed(samples.kernel) else 0.0
+        kernel_error = DOUBLE_ERROR if has_no_formula(samples.kernel) else 0.0
         Z = support_vectors(samples.kernel, samples.X, support)
         products = kernel_product(samples.kernel, X, Z, Ball(weights, kernel_error * abs(weights)))
     return 2 * float(products.radius.max(where=np.isfinite(products.radius), initial=0))

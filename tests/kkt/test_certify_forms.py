@@ -124,20 +124,28 @@ def test_no_claim_is_false_of_an_exact_spoiled_or_wild_candidate(kind, variant):
     assert list(false_claims(answers([kind], [variant]))) == []
 
 
-def without_gap(loss, rows, kinks, positive, alpha, gap, within_gap=intercept._within_gap):
-    return within_gap(loss, rows, kinks, positive, alpha, 1e-300)
+def without_gap(
+    loss, rows, breakpoints, positive, alpha, gap, within_gap=intercept._upper_bound_from_gap
+):
+    return within_gap(loss, rows, breakpoints, positive, alpha, 1e-300)
 
 
 def no_rise(lack, room, alpha, is_known_to_fit):
-    return dual_point.Multipliers(0 * alpha, 0 * alpha)
+    return dual_point.AlphaBounds(0 * alpha, 0 * alpha)
 
 
 #: For each step: where it is, what leaves it out, the problems that need it, and the claim lost.
 STEPS = {
-    "_rise": (dual_point, no_rise, "one class", "linear", "lower"),
+    "_increase": (dual_point, no_rise, "one class", "linear", "lower"),
     "feasible_point": (spaces, lambda A, h, x: x.astype(object), "svm", "constrained", "upper"),
-    "_within_l1": (bounds, lambda _, space, dual, v: dual.low, "tube by nu", "linear", "lower"),
-    "_within_gap": (intercept, without_gap, "nu", "constrained", "b_interval"),
+    "_l1_lower_bound": (
+        bounds,
+        lambda _, space, dual, v: dual.low,
+        "tube by nu",
+        "linear",
+        "lower",
+    ),
+    "_upper_bound_from_gap": (intercept, without_gap, "nu", "constrained", "b_interval"),
 }
 
 
@@ -153,7 +161,7 @@ def test_the_distance_to_w_needs_the_kinks_of_the_elastic_net(monkeypatch):
     svm = SVM([[1.0], [-1.0]], [1, -1], C=0.1, penalty=ElasticNet(1, 1e-3))
     candidate = Solution(svm, alpha=[0.1, 0.1], b=0, w=[0.5])
     assert certify(candidate).w_error > 20
-    monkeypatch.setattr(bounds, "kinks_above", lambda *_: 0.0)
+    monkeypatch.setattr(bounds, "l1_gap_above", lambda *_: 0.0)
     assert certify(candidate).w_error == pytest.approx(0.5)
 
 

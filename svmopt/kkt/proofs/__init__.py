@@ -1,4 +1,1 @@
-"""Statements about the exact optimum, with every rounding error counted.
-
-The proofs are in docs/reference/mathematics.md.
-"""
+"""Rigorous bounds on the exact optimum, with every rounding error counted."""

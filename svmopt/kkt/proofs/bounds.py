@@ -9,10 +9,10 @@ import numpy as np
 
 from svmopt.data.arrays import Floats
 from svmopt.kkt.proofs.balls import Ball
-from svmopt.kkt.proofs.dual_point import Multipliers, feasible
+from svmopt.kkt.proofs.dual_point import AlphaBounds, feasible_alpha
 from svmopt.kkt.proofs.problem import Loss, Problem
 from svmopt.kkt.proofs.rounding import above, below, down, root_above, up
-from svmopt.kkt.proofs.spaces import Measured, Space, Vector
+from svmopt.kkt.proofs.spaces import Products, Space, Vector
 from svmopt.problems.penalty import Penalty
 
 # A margin that attains this share of its threshold misses it by rounding alone.
@@ -20,105 +20,125 @@ _NEARLY_ALL = 1 - 2.0**-30
 
 
 class Bounds(NamedTuple):
-    """What a primal and a dual feasible point prove."""
+    """The bounds on the optimal objective and on the optimal w that weak duality gives."""
 
     lower: float
     upper: float
-    stretch: float  # the primal point is the space's (w, b) times this
-    radius: float  # the optimal w is this close to stretch * w, and to w(alpha)
+    scale: float  # the feasible primal point is the space's (w, b) times this
+    radius: float  # the optimal w is this close to scale * w, and to w(alpha)
     w_error: float  # and this close to the candidate's w
 
 
 def duality_bounds(
-    problem: Problem, alpha: Multipliers, space: Space, measured: Measured
+    problem: Problem, alpha: AlphaBounds, space: Space, computed: Products
 ) -> Bounds:
-    """Return what the space's measured point and a feasible alpha prove."""
-    loss, penalty = problem.loss, problem.penalty
-    stretch, low, high = _stretched(problem, space, measured)
-    w, losses = measured.w.scaled(Ball(stretch)), loss.value_above(high)
+    """Return rigorous bounds on the optimal objective, and on the distance to the optimal w.
+
+    The upper bound comes from the space's primal point, and the lower from the feasible alpha.
+    """
+    loss = problem.loss
+    penalty = problem.penalty
+    scale, low, high = _primal_scale(problem, space, computed)
+    w = computed.w.scaled(Ball(scale))
+    losses = loss.value_above(high)
     primal = Ball(penalty_above(penalty, w)) + (problem.q * space.b).sum() + Ball(losses).sum()
     upper = float(primal.high)
 
     phi = loss.conjugate_above(alpha.high)
     dual = _linear_part(problem, alpha) - Ball(phi).sum()
-    floor = -math.inf if problem.q.middle.any() else 0.0  # what alpha = 0 proves
+    floor = -math.inf if problem.q.middle.any() else 0.0  # the dual objective at alpha = 0
     if not penalty.l2:  # w need not be unique
-        lower = max(floor, _within_l1(problem, space, dual, measured.v))
-        return Bounds(lower, upper, stretch, math.inf, math.inf)
-    w_alpha = minimiser(penalty, measured.v)
+        lower = max(floor, _l1_lower_bound(problem, space, dual, computed.v))
+        return Bounds(lower, upper, scale, math.inf, math.inf)
+    w_alpha = minimiser(penalty, computed.v)
     lower = max(floor, float((dual - Ball(penalty_conjugate_above(penalty, w_alpha))).low))
     if upper == math.inf:  # there may then be no optimum to be close to
-        return Bounds(lower, upper, stretch, math.inf, math.inf)
+        return Bounds(lower, upper, scale, math.inf, math.inf)
 
     # |w - w*|² + |w(alpha) - w*|² <= 2 gap / l2 puts w* in a ball about the midpoint of the two.
-    rest = _slackness(loss, alpha, low, high, losses, phi) + kinks_above(penalty, w, measured.v)
+    rest = _row_gap_above(loss, alpha, low, high, losses, phi) + l1_gap_above(
+        penalty, w, computed.v
+    )
     quarter = above(w.minus(w_alpha).squared_length() / 4, 1)
     radius = up(root_above(quarter) + root_above(up(quarter + up(up(rest) / penalty.l2))))
-    stretched = 0.0 if stretch == 1 else (stretch - 1) * root_above(measured.w.squared_length())
-    w_error = above(radius + stretched + space.moved, 4)
-    return Bounds(lower, upper, stretch, float(radius), float(w_error))
+    scaling_step = 0.0 if scale == 1 else (scale - 1) * root_above(computed.w.squared_length())
+    w_error = above(radius + scaling_step + space.moved, 4)
+    return Bounds(lower, upper, scale, float(radius), float(w_error))
 
 
-def _stretched(problem: Problem, space: Space, measured: Measured) -> tuple[float, Floats, Floats]:
-    """Return a factor for (w, b), and bounds on each shortfall ``h - t`` once it is applied.
+def _primal_scale(
+    problem: Problem, space: Space, computed: Products
+) -> tuple[float, Floats, Floats]:
+    """Return a factor >= 1 for (w, b), and lower and upper bounds on each shortfall after it.
 
-    A hard margin needs every margin stretched to its threshold. So does a huge C on separable
-    data, where a slack of one rounding error would cost more than the stretch.
+    A shortfall is a row's threshold minus its margin. A hard margin needs every margin scaled up to
+    its threshold. So does a huge C on separable data, where a slack of one rounding error would
+    cost more than the scaling.
     """
-    loss, h, margins = problem.loss, problem.h, problem.margins(measured.products, space.b)
-    stretch, shortfall, is_met = 1.0, h - margins, space.is_met
-    if problem.can_stretch:
-        is_hard = problem.is_own & loss.is_hard
-        rows = is_hard if is_hard.any() else problem.is_own
+    loss = problem.loss
+    h = problem.h
+    margins = problem.margins(computed.products, space.b)
+    scale = 1.0
+    shortfall = h - margins
+    is_met = space.is_met
+    if problem.can_scale:
+        is_hard = problem.is_data_row & loss.is_hard
+        rows = is_hard if is_hard.any() else problem.is_data_row
         attained = down(margins.low / h.high).min(where=rows, initial=1.0)
         if is_hard.any():
-            stretches = attained > 0
+            is_scaled = attained > 0
         else:
-            price = 2 * (1 - attained) * penalty_above(problem.penalty, measured.w)
+            penalty_increase = 2 * (1 - attained) * penalty_above(problem.penalty, computed.w)
             saving = loss.value_above(shortfall.high * rows).sum() if attained > _NEARLY_ALL else 0
-            stretches = price < saving
-        if stretches and attained < 1:
-            stretch = float(up(1 / attained))
-            shortfall = h - margins * Ball(stretch)
-        is_met = is_met | (rows & (stretches or attained == 1))
-    return stretch, shortfall.low, np.minimum(shortfall.high, np.where(is_met, 0.0, math.inf))
+            is_scaled = penalty_increase < saving
+        if is_scaled and attained < 1:
+            scale = float(up(1 / attained))
+            shortfall = h - margins * Ball(scale)
+        is_met = is_met | (rows & (is_scaled or attained == 1))
+    return scale, shortfall.low, np.minimum(shortfall.high, np.where(is_met, 0.0, math.inf))
 
 
-def _slackness(
-    loss: Loss, alpha: Multipliers, low: Floats, high: Floats, losses: Floats, phi: Floats
+def _row_gap_above(
+    loss: Loss, alpha: AlphaBounds, low: Floats, high: Floats, losses: Floats, phi: Floats
 ) -> float:
-    """Return an upper bound on the rows' part of the gap, given bounds on their shortfalls.
+    """Return an upper bound on the complementary-slackness part of the duality gap.
 
-    It is summed row by row, so errors in the scores of outliers cancel. A row's part is convex in
-    its shortfall, and therefore largest at one end.
+    `low` and `high` bound the shortfalls, `losses` the loss and `phi` its conjugate. The sum is
+    taken row by row, so errors in the scores of outliers cancel. A row's term is convex in its
+    shortfall, and therefore largest at one end.
     """
-    rows = np.flatnonzero((alpha.high > 0) | (high > 0))  # the others have no part
+    rows = np.flatnonzero((alpha.high > 0) | (high > 0))  # the others add nothing to the gap
     least, most = alpha.low[rows], alpha.high[rows]
 
     def part(shortfall: Floats, value: Floats) -> Floats:
+        """Return an upper bound on ``value - alpha * shortfall`` for each row."""
         return up(value - down(shortfall * np.where(shortfall > 0, least, most)))
 
-    at_low, at_high = part(low[rows], loss.value_above(low)[rows]), part(high[rows], losses[rows])
+    at_low = part(low[rows], loss.value_above(low)[rows])
+    at_high = part(high[rows], losses[rows])
     return Ball(up(np.maximum(at_low, at_high) + phi[rows])).sum().high
 
 
-def _linear_part(problem: Problem, alpha: Multipliers) -> Ball:
-    """Return ``h @ alpha``."""
+def _linear_part(problem: Problem, alpha: AlphaBounds) -> Ball:
+    """Return a ball around ``h @ alpha``, the linear term of the dual objective."""
     values, rows = alpha.nonzero()
     return (problem.h[rows] * values).sum()
 
 
-def _within_l1(problem: Problem, space: Space, dual: Ball, v: Vector) -> float:
-    """Return a lower bound under pure L1, where the dual also asks for ``|v|_inf <= l1``.
+def _l1_lower_bound(problem: Problem, space: Space, dual: Ball, v: Vector) -> float:
+    """Return a lower bound on the optimum under pure L1, where the dual needs ``|v|_inf <= l1``.
 
-    Alpha is drawn towards an anchor that meets this with room to spare, and which is 0 if q is.
-    The norm is convex and the dual concave, so the values at the two ends suffice.
+    If alpha violates that, it is moved towards an anchor that meets it strictly, and which is 0 if
+    q is. The norm is convex and the dual concave, so the values at the two ends suffice.
     """
-    l1, size = problem.penalty.l1, v.coefficients.size.max()
+    l1 = problem.penalty.l1
+    size = v.coefficients.size.max()
     if size <= l1:
         return float(dual.low)
-    anchor = feasible(problem, np.zeros(len(problem.y)))
-    anchor_size = space.measure(*problem.combine(*anchor.nonzero())).v.coefficients.size.max()
+    anchor = feasible_alpha(problem, np.zeros(len(problem.y)))
+    anchor_size = space.training_products(
+        *problem.combine(*anchor.nonzero())
+    ).v.coefficients.size.max()
     if not anchor_size < l1:
         return -math.inf
     base = _linear_part(problem, anchor) - Ball(problem.loss.conjugate_above(anchor.high)).sum()
@@ -128,37 +148,43 @@ def _within_l1(problem: Problem, space: Space, dual: Ball, v: Vector) -> float:
 
 def penalty_above(penalty: Penalty, w: Vector) -> float:
     """Return an upper bound on the penalty of w."""
-    value = _quadratic(penalty, w)
-    return (value + _absolute(penalty, w).sum() if penalty.l1 else value).high
+    value = _l2_term(penalty, w)
+    return (value + _l1_terms(penalty, w).sum() if penalty.l1 else value).high
 
 
 def minimiser(penalty: Penalty, v: Vector) -> Vector:
-    """Return w(alpha), which is v shrunk towards 0 by l1 and divided by l2 > 0."""
+    """Return the w that minimises ``penalty(w) - v @ w``: v soft-thresholded by l1, over l2 > 0."""
     if penalty.l1:  # shrinking, like clipping, moves no two numbers apart
-        shrunk = v.coefficients - Ball(_clipped(penalty, v).middle)
+        shrunk = v.coefficients - Ball(_clipped_to_l1(penalty, v).middle)
         v = Vector(shrunk, shrunk)
-    return Vector(*(part.over(penalty.l2) for part in v))
+    return Vector(*(part.divided_by(penalty.l2) for part in v))
 
 
 def penalty_conjugate_above(penalty: Penalty, w_alpha: Vector) -> float:
-    """Return an upper bound on the conjugate at the v whose `minimiser` is given."""
-    return _quadratic(penalty, w_alpha).high
+    """Return an upper bound on the penalty's conjugate at v, given ``w_alpha = minimiser(v)``."""
+    return _l2_term(penalty, w_alpha).high
 
 
-def kinks_above(penalty: Penalty, w: Vector, v: Vector) -> float:
-    """Return an upper bound on ``value(w) + conjugate(v) - v @ w - l2 |w - w(alpha)|² / 2``."""
+def l1_gap_above(penalty: Penalty, w: Vector, v: Vector) -> float:
+    """Return an upper bound on the part of the duality gap that the L1 term causes.
+
+    It is ``penalty(w) + conjugate(v) - v @ w - l2 |w - w(alpha)|² / 2``.
+    """
     if not penalty.l1:
         return 0.0
-    return (_absolute(penalty, w) - w.coefficients * _clipped(penalty, v)).sum().high
+    return (_l1_terms(penalty, w) - w.coefficients * _clipped_to_l1(penalty, v)).sum().high
 
 
-def _quadratic(penalty: Penalty, w: Vector) -> Ball:
-    return (Ball(w.squared_length()) * Ball(penalty.l2)).over(2.0)
+def _l2_term(penalty: Penalty, w: Vector) -> Ball:
+    """Return a ball whose upper end bounds ``l2 |w|² / 2``."""
+    return (Ball(w.squared_length()) * Ball(penalty.l2)).divided_by(2.0)
 
 
-def _absolute(penalty: Penalty, w: Vector) -> Ball:
+def _l1_terms(penalty: Penalty, w: Vector) -> Ball:
+    """Return a ball around ``l1 |w_j|`` for each entry of w."""
     return Ball(abs(w.coefficients.middle), w.coefficients.radius) * Ball(penalty.l1)
 
 
-def _clipped(penalty: Penalty, v: Vector) -> Ball:
+def _clipped_to_l1(penalty: Penalty, v: Vector) -> Ball:
+    """Return a ball around v with each entry clipped to [-l1, l1]."""
     return Ball(np.clip(v.coefficients.middle, -penalty.l1, penalty.l1), v.coefficients.radius)

@@ -16,7 +16,7 @@ from svmopt._core.threads import slices
 from svmopt.data.arrays import Floats, Matrix, dense, squared_norms
 from svmopt.data.gram import KernelMatrix
 from svmopt.data.kernels import RBF, Kernel, Polynomial
-from svmopt.kkt.proofs.balls import Ball, most_terms
+from svmopt.kkt.proofs.balls import Ball, max_row_terms
 from svmopt.kkt.proofs.rounding import LIBRARY_ROUNDINGS, above, gamma, power_above, root_above
 
 # Past this exponent a Gaussian is negligible, and so is any value computed for it, 0 included.
@@ -28,22 +28,23 @@ _BAND_ENTRIES = 2**20
 
 
 class _Errors(NamedTuple):
-    """The share of the error model that belongs to each point on one side of the matrix."""
+    """The relative and absolute error terms of each row, or each column, of a kernel matrix."""
 
     relative: Floats
     absolute: Floats
 
 
-def is_taken_as_computed(kernel: Kernel) -> bool:
-    """Return whether there is no formula to hold the kernel's values against.
+def has_no_formula(kernel: Kernel) -> bool:
+    """Return whether the kernel is precomputed or a user's function, with no known formula.
 
-    They are then the kernel, with no error, and are assumed to be positive semidefinite.
+    A proof takes the values of such a kernel as exact, and assumes that they are positive
+    semidefinite.
     """
     return not isinstance(kernel, RBF | Polynomial | None)
 
 
 def kernel_block(kernel: Kernel, X: Matrix, Z: Matrix) -> Ball:
-    """Return ``k(X, Z)`` for landmarks Z."""
+    """Return a ball around the exact kernel matrix ``k(X, Z)``, for support vectors Z."""
     matrix = KernelMatrix(kernel, Z)
     K = matrix.block(X)
     left, right = _errors(matrix, X)
@@ -52,7 +53,7 @@ def kernel_block(kernel: Kernel, X: Matrix, Z: Matrix) -> Ball:
 
 
 def kernel_product(kernel: Kernel, X: Matrix, Z: Matrix, V: Ball) -> Ball:
-    """Return ``k(X, Z) @ V`` for V of shape (len(Z), k), from one pass over the tiles."""
+    """Return a ball around ``k(X, Z) @ V``, for V of shape (len(Z), k), computed tile by tile."""
     n, (m, k) = X.shape[0], V.middle.shape
     if m == 0:
         return Ball(np.zeros((n, k)))
@@ -61,13 +62,14 @@ def kernel_product(kernel: Kernel, X: Matrix, Z: Matrix, V: Ball) -> Ball:
     # A term is rounded within its panel, and then once for each panel that is added.
     depth = max(panel.stop - panel.start for panel in matrix.panels) + len(matrix.panels)
     size = V.size
-    error = above(V.blurred(depth) + right.relative[:, None] * size, 2)
+    error = above(V.radius_after(depth) + right.relative[:, None] * size, 2)
     # An exact zero adds no error. Its allowance for underflow would make slow, subnormal products.
     is_zero = (V.middle == 0) & (V.radius == 0)
     columns = np.hstack([np.where(is_zero, 0.0, part) for part in (V.middle, size, error)])
     sums = np.zeros((n, 3 * k))
 
     def add(rows: slice, panel: slice, tile: Floats) -> None:
+        """Add one tile's products with V, and with V's sizes and errors, to `sums`."""
         with np.errstate(all="ignore"):  # each thread has its own setting
             if isinstance(kernel, RBF):  # no entry is negative, so one product serves
                 sums[rows] += tile @ columns[panel]
@@ -76,14 +78,14 @@ def kernel_product(kernel: Kernel, X: Matrix, Z: Matrix, V: Ball) -> Ball:
                 sums[rows, k:] += np.abs(tile, out=tile) @ columns[panel, k:]
 
     matrix.visit(X, add)
-    sizes, blur = np.hsplit(above(sums[:, k:], depth), 2)
+    sizes, errors = np.hsplit(above(sums[:, k:], depth), 2)
     absolute = np.outer(left.absolute, above(right.absolute @ size, m))
-    return Ball(sums[:, :k], above(blur + left.relative[:, None] * sizes + absolute, 3))
+    return Ball(sums[:, :k], above(errors + left.relative[:, None] * sizes + absolute, 3))
 
 
 def squared_lengths(X: Matrix) -> Floats:
     """Return an upper bound on each row's squared length, if its entries were rounded once."""
-    return above(squared_norms(X), most_terms(X) + 2)
+    return above(squared_norms(X), max_row_terms(X) + 2)
 
 
 def polynomial_lengths(kernel: Polynomial, X: Matrix) -> Floats:
@@ -94,16 +96,18 @@ def polynomial_lengths(kernel: Polynomial, X: Matrix) -> Floats:
 
 
 def _errors(matrix: KernelMatrix, X: Matrix) -> tuple[_Errors, _Errors]:
-    """Return the error model's terms for the rows X and for the matrix's landmarks."""
-    kernel, Z = matrix.kernel, matrix.Z
+    """Return the error terms of a computed kernel matrix, for its rows X and for its columns."""
+    kernel = matrix.kernel
+    Z = matrix.Z
 
     def side(points: Matrix) -> _Errors:
+        """Return the error terms of these points, which are the matrix's rows or its columns."""
         zeros = np.zeros(points.shape[0])
         if not isinstance(kernel, RBF | Polynomial):
-            return _Errors(zeros, zeros)  # it `is_taken_as_computed`
+            return _Errors(zeros, zeros)  # it `has_no_formula`
         terms = X.shape[1]
         if matrix.centre is None:
-            terms = min(terms, most_terms(X) + most_terms(Z))
+            terms = min(terms, max_row_terms(X) + max_row_terms(Z))
         if isinstance(kernel, RBF):
             relative = _gaussian_error(matrix, kernel, points, terms)
             return _Errors(relative, zeros + _ROOT_OF_NEGLIGIBLE)
@@ -116,21 +120,27 @@ def _errors(matrix: KernelMatrix, X: Matrix) -> tuple[_Errors, _Errors]:
 
 
 def _gaussian_error(matrix: KernelMatrix, kernel: RBF, points: Matrix, terms: int) -> Floats:
-    """Return each point's share of the relative error of a Gaussian that is not negligible."""
+    """Return each point's term in the bound on the relative error of computed RBF values.
+
+    The bound does not cover values that are negligibly small.
+    """
     if matrix.by_differences:
         # The exponent has a small relative error, which the two sides share.
         distance = np.full(points.shape[0], (_FAR / 2 + 1) / kernel.gamma)
-        drift = kernel.gamma * above(gamma(terms + 4) * distance, 2)
+        exponent_error = kernel.gamma * above(gamma(terms + 4) * distance, 2)
     else:
         # |x|² + |z|² - 2 x @ z is off by a few roundings of (|x| + |z|)² <= 2 |x|² + 2 |z|².
         norms = _centred_norms(points, matrix.centre)
-        drift = kernel.gamma * above(2 * gamma(terms + 6) * norms, 1)
-    error = above(1.01 * drift + gamma(LIBRARY_ROUNDINGS), 5)
+        exponent_error = kernel.gamma * above(2 * gamma(terms + 6) * norms, 1)
+    error = above(1.01 * exponent_error + gamma(LIBRARY_ROUNDINGS), 5)
     return np.where(error <= _SMALL, error, math.inf)
 
 
 def _centred_norms(X: Matrix, centre: Floats | None) -> Floats:
-    """Return `squared_lengths` about the centre, in bands, since centring fills in sparse rows."""
+    """Return an upper bound on each row's squared distance from `centre`, or from the origin.
+
+    It works on bands of rows, since centring makes sparse rows dense.
+    """
     if centre is None:
         return squared_lengths(X)
     norms = np.empty(X.shape[0])

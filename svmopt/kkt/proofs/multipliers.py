@@ -1,8 +1,8 @@
-"""Bounds on the optimal alphas that the margins leave open: those of rows that may lie on one.
+"""Bounds on the optimal alphas of the rows that may lie on the margin, called open rows here.
 
-Let d = alpha - alpha* for the feasible alpha in hand. Then ``sum d_r z_r = v - v*`` is short and
-``d @ e = 0``. The other rows' d_r are known, so those of the open rows make a short combination of
-the vectors (z_r, height e_r). If these are independent, each such d_r is small.
+Let d = alpha - alpha* for the feasible alpha in hand. Then ``sum d_r z_r = v - v*`` has a small
+norm and ``d @ e = 0``. The other rows' d_r are known, so those of the open rows combine the vectors
+(z_r, height e_r) to a vector of small norm. If these are independent, each such d_r is small.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from scipy.linalg import lapack
 from svmopt.data.arrays import Floats, Indices
 from svmopt.data.rows import first_duplicates
 from svmopt.kkt.proofs.balls import Ball, product
-from svmopt.kkt.proofs.dual_point import Multipliers
+from svmopt.kkt.proofs.dual_point import AlphaBounds
 from svmopt.kkt.proofs.problem import Problem
 from svmopt.kkt.proofs.rounding import above, down, root_above, up
 from svmopt.kkt.proofs.spaces import InputSpace, Space
@@ -25,54 +25,69 @@ from svmopt.kkt.proofs.spaces import InputSpace, Space
 MAX_OPEN_ROWS = 2_000
 
 
-def narrowed(
-    optimal: Multipliers,
-    alpha: Multipliers,
+def tightened_bounds(
+    optimal: AlphaBounds,
+    alpha: AlphaBounds,
     radius: float,
     problem: Problem,
     space: Space,
     lengths: Floats,
-) -> Multipliers:
-    """Return tighter bounds than `optimal`, given that ``|w(alpha) - w*| <= radius``."""
-    loss, penalty, e = problem.loss, problem.penalty, problem.e
+) -> AlphaBounds:
+    """Tighten the bounds `optimal` on the optimal alphas, for rows that may lie on the margin.
+
+    `alpha` is a feasible point with ``|w(alpha) - w*| <= radius``, and `lengths` bounds the norm of
+    each sample. The bounds are returned unchanged if nothing more can be proved.
+    """
+    loss = problem.loss
+    penalty = problem.penalty
+    e = problem.e
     is_open = (optimal.low == 0) & (optimal.high > 0)
-    own = np.flatnonzero(is_open & problem.is_own)
-    if loss.is_smooth or not own.size or radius == math.inf:
+    open_rows = np.flatnonzero(is_open & problem.is_data_row)
+    if loss.is_smooth or not open_rows.size or radius == math.inf:
         return optimal
-    rows, most = own, MAX_OPEN_ROWS
+    rows = open_rows
+    most = MAX_OPEN_ROWS
     if isinstance(space, InputSpace):
         if penalty.l1:  # v - v* is l2 (w(alpha) - w*) only where those two have the same sign
             space = space.where_w_exceeds(radius)
-        rows = np.r_[own, _directions(problem, space, np.flatnonzero(is_open & ~problem.is_own))]
+        rows = np.r_[
+            open_rows,
+            _distinct_constraints(problem, space, np.flatnonzero(is_open & ~problem.is_data_row)),
+        ]
         most = min(most, space.points.shape[1] + e.shape[1])
     if len(rows) > most:
         return optimal
 
     lengths = lengths[problem.index]
-    height = lengths[problem.is_own].mean()  # any height is valid; this one suits the data's scale
+    # Any height is valid. This one suits the scale of the data.
+    height = lengths[problem.is_data_row].mean()
     lengths = lengths + height * abs(e).sum(axis=1)
     known = np.maximum(optimal.high - alpha.low, alpha.high - optimal.low)
     others = np.flatnonzero(~is_open & (known > 0))
-    reach = above(penalty.l2 * radius + (known[others] * lengths[others]).sum(), len(others) + 6)
-    room = np.minimum(alpha.low, loss.cost_low - alpha.high)[rows] * problem.is_own[rows]
-    if not np.any(room * lengths[rows] > reach):  # even orthogonal rows would fail
+    combination_norm = above(
+        penalty.l2 * radius + (known[others] * lengths[others]).sum(), len(others) + 6
+    )
+    room = np.minimum(alpha.low, loss.cost_low - alpha.high)[rows] * problem.is_data_row[rows]
+    if not np.any(room * lengths[rows] > combination_norm):  # even orthogonal rows would fail
         return optimal
 
     gram = space.gram(problem.index[rows]).signed(np.outer(problem.y[rows], problem.y[rows]))
     for column in e[rows].T:
         border = Ball(column) * Ball(height)
         gram += border[:, None] * border
-    spread = up(reach * _inverse_heights(gram, useful=room / reach))[: len(own)]
+    spread = up(combination_norm * _coefficient_bounds(gram, useful=room / combination_norm))[
+        : len(open_rows)
+    ]
     low, high = optimal.low.copy(), optimal.high.copy()
-    low[own] = np.maximum(down(alpha.low[own] - spread), 0.0)
-    high[own] = np.minimum(up(alpha.high[own] + spread), high[own])
-    return Multipliers(low, high)
+    low[open_rows] = np.maximum(down(alpha.low[open_rows] - spread), 0.0)
+    high[open_rows] = np.minimum(up(alpha.high[open_rows] + spread), high[open_rows])
+    return AlphaBounds(low, high)
 
 
-def _directions(problem: Problem, space: InputSpace, added: Indices) -> Indices:
-    """Return the added rows, less those that are 0 or that repeat an earlier one up to its sign.
+def _distinct_constraints(problem: Problem, space: InputSpace, added: Indices) -> Indices:
+    """Return the `added` constraint rows that are not 0, and repeat no earlier row up to sign.
 
-    The two rows of an equality are dependent, but only the difference of their d_r matters.
+    The two rows of an equality are dependent, but only the difference of their multipliers matters.
     """
     if not added.size:
         return added
@@ -84,7 +99,7 @@ def _directions(problem: Problem, space: InputSpace, added: Indices) -> Indices:
     return added[(same == numbers) & (opposite > numbers)]
 
 
-def _inverse_heights(gram: Ball, useful: Floats) -> Floats:
+def _coefficient_bounds(gram: Ball, useful: Floats) -> Floats:
     """Return bounds h with ``|d_i| <= h_i sqrt(d @ M @ d)`` for the symmetric M in `gram`.
 
     They are infinite if M is not proved positive definite, or if none would be below `useful`.

@@ -9,13 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from svmopt.data.arrays import Floats, Matrix
-from svmopt.kkt.proofs.balls import Ball, most_terms, product
+from svmopt.kkt.proofs.balls import Ball, max_row_terms, product
 
 #: The search gives up after arithmetic on this many bits, which takes a few seconds.
 MAX_BITS = 2**27
@@ -23,67 +23,81 @@ MAX_BITS = 2**27
 _OVERHEAD_BITS = 256
 
 #: Floats and fractions, each read as exact.
-Exact: TypeAlias = NDArray[Any]
+Exact: TypeAlias = NDArray[np.object_]
 # A linear function of the variables: the coordinates, and after them the slack of each row.
 _Linear: TypeAlias = dict[int, Fraction]
 
 
 def feasible_point(A: Matrix, h: Floats, start: Floats) -> Exact | None:
-    """Return an x near `start` with ``A @ x >= h``, for a CSR matrix A, if one is found."""
-    search = _Search(A, h, start)
+    """Return an x in fractions, near `start`, with ``A @ x >= h`` exactly, for a CSR matrix A.
+
+    The result is None if the rows conflict, or if the search takes too long.
+    """
+    search = _Simplex(A, h, start)
     try:
         for _, row, slack in search.violations():
             if len(row) == 1:  # a bound needs no pivot
                 ((j, a),) = row.items()
                 search.move(j, -slack / a)
-        while violation := next(search.violations(), None):
+        while True:
+            violation = next(search.violations(), None)
+            if violation is None:
+                return search.x
             if search.bits > MAX_BITS or not search.pivot(*violation):
                 return None
     except OverflowError:
         return None
-    return search.x
 
 
 def enclosed(x: Exact) -> Ball:
-    """Return a ball of floats about x."""
+    """Return a ball of floats that contains the vector x of floats and fractions."""
     middle = x.astype(float)
     return Ball.rounded(middle, 1, where=middle != x)
 
 
-class _Search:
-    """A point x, and the coordinates that pivots have made functions of the other variables."""
+class _Simplex:
+    """The state of an exact simplex search for a point x with ``A @ x >= h``.
+
+    `basic` gives each basic coordinate as a linear function of the nonbasic variables.
+    """
 
     def __init__(self, A: Matrix, h: Floats, start: Floats) -> None:
-        self.A, self.h, self.x, self.bits = A, h, start.astype(object), 0
+        self.A = A
+        self.h = h
+        self.x = start.astype(object)
+        self.bits = 0
         self.basic: dict[int, _Linear] = {}
 
     def violations(self) -> Iterator[tuple[int, _Linear, Fraction]]:
-        """Yield the number, the coefficients and the negative slack of each row that x breaks."""
+        """Yield the index, the coefficients and the negative slack of each row that x violates."""
         A = self.A
-        slacks = product(A, enclosed(self.x), most_terms(A)) - Ball(self.h)
+        slacks = product(A, enclosed(self.x), max_row_terms(A)) - Ball(self.h)
         for r in np.flatnonzero(slacks.low < 0).tolist():
             span = slice(A.indptr[r], A.indptr[r + 1])
             entries = zip(A.indices[span].tolist(), A.data[span].tolist(), strict=True)
             row = {j: Fraction(a) for j, a in entries if a}
             slack = sum((a * Fraction(self.x[j]) for j, a in row.items()), -Fraction(self.h[r]))
-            self._charge(len(row), slack)
+            self._count_work(len(row), slack)
             if slack < 0:
                 yield r, row, slack
 
     def move(self, j: int, step: Fraction) -> None:
+        """Add `step` to coordinate j of x."""
         self.x[j] = Fraction(self.x[j]) + step
 
     def pivot(self, r: int, row: _Linear, slack: Fraction) -> bool:
-        """Bring row r's slack to 0 by moving one variable, or return False if the rows conflict."""
+        """Do a simplex pivot that brings row r's slack to 0. Return False if the rows conflict."""
         d = len(self.x)
         rates: _Linear = {}
         for j, a in row.items():
             self._add(rates, a, self.basic.get(j, {j: Fraction(1)}))
-        if free := [j for j in rates if j < d]:
+        free = [j for j in rates if j < d]
+        rising = [j for j in rates if rates[j] > 0]
+        if free:
             # The largest term changes the least, for its size.
             entering = max(free, key=lambda j: (abs(rates[j] * Fraction(self.x[j])), abs(rates[j])))
             self.basic[entering] = {entering: Fraction(1)}
-        elif rising := [j for j in rates if rates[j] > 0]:
+        elif rising:
             entering = min(rising)
         else:
             return False
@@ -91,16 +105,20 @@ class _Search:
         rate = rates.pop(entering)
         solved = {j: -a / rate for j, a in rates.items()} | {d + r: 1 / rate}
         for j, function in self.basic.items():
-            if share := function.pop(entering, None):
+            share = function.pop(entering, None)
+            if share:
                 self.move(j, -share * slack / rate)
                 self._add(function, share, solved)
         return True
 
     def _add(self, total: _Linear, factor: Fraction, term: _Linear) -> None:
-        self._charge(len(term), factor)
+        """Add ``factor * term`` to the sparse linear function `total`, in place."""
+        self._count_work(len(term), factor)
         for j, a in term.items():
-            if value := total.pop(j, 0) + factor * a:
+            value = total.pop(j, 0) + factor * a
+            if value:
                 total[j] = value
 
-    def _charge(self, operations: int, typical: Fraction) -> None:
+    def _count_work(self, operations: int, typical: Fraction) -> None:
+        """Add to `bits` the cost of this many operations on fractions the size of `typical`."""
         self.bits += operations * (_OVERHEAD_BITS + typical.denominator.bit_length())

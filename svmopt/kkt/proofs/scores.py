@@ -12,16 +12,16 @@ from svmopt.kkt.proofs.spaces import FeatureSpace, Space
 
 
 def optimal_products(products: Ball, lengths: Floats | float, bounds: Bounds) -> Ball:
-    """Return the products of some points with the optimal w, from those with the space's w.
+    """Return a ball around points' products with the optimal w, from those with the candidate's.
 
-    By Cauchy-Schwarz, an error in w moves a product by at most its size times the point's length.
+    By Cauchy-Schwarz, an error in w moves a product by at most its norm times the point's length.
     """
-    return products * Ball(bounds.stretch) + Ball(0.0, up(bounds.radius * lengths))
+    return products * Ball(bounds.scale) + Ball(0.0, up(bounds.radius * lengths))
 
 
 @dataclass(frozen=True, eq=False)
 class OptimalScores:
-    """What is known of the optimal score function."""
+    """An enclosure of the decision function of every optimum, evaluated on new points by `at`."""
 
     space: Space
     bounds: Bounds
@@ -33,7 +33,7 @@ class OptimalScores:
     def at(self, X: Matrix) -> Ball:
         """Return a ball that holds f(x) for every optimum, for each row of X."""
         space = self.space
-        if isinstance(space, FeatureSpace) and not space.places_new_points:  # go through alpha
+        if isinstance(space, FeatureSpace) and not space.bounds_new_scores:  # go through alpha
             return space.expansion(X, self.v, self.support) + self.b
         products = optimal_products(space.products(X), space.lengths(X), self.bounds)
         return products + self.centre_score

@@ -1,7 +1,7 @@
-"""The geometry that a proof needs, in the space where w lives: of the inputs, or of a kernel.
+"""Inner products and norms with rigorous error bounds, in input space or a kernel's feature space.
 
-Lengths and inner products are taken about a centre, which the intercepts make up for. A space holds
-the primal point of the proof: the candidate, moved if it must be to meet the constraints.
+They are taken about a centre, which the intercepts make up for. A space also holds the primal point
+of the proof: the candidate, moved if necessary to meet the constraints.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import copy
 import functools
 import math
 from operator import itemgetter
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -28,9 +28,9 @@ from svmopt.data.arrays import (
 )
 from svmopt.data.dask import Chunked
 from svmopt.data.kernels import RBF, Polynomial, diagonal, support_vectors
-from svmopt.kkt.proofs.balls import Ball, most_terms, product
+from svmopt.kkt.proofs.balls import Ball, max_row_terms, product
 from svmopt.kkt.proofs.kernel_error import (
-    is_taken_as_computed,
+    has_no_formula,
     kernel_block,
     kernel_product,
     polynomial_lengths,
@@ -42,7 +42,10 @@ from svmopt.kkt.proofs.rounding import above, gamma, root_above, up
 
 
 class Vector(NamedTuple):
-    """A vector by its coefficients v and their image: v itself, or K v with a kernel."""
+    """A vector of feature space, as balls around its coefficients v and their image K v.
+
+    For the linear kernel both are the vector itself.
+    """
 
     coefficients: Ball
     image: Ball
@@ -52,22 +55,24 @@ class Vector(NamedTuple):
         return np.maximum((self.coefficients * self.image).sum().high, 0.0)
 
     def scaled(self, factor: Ball) -> Vector:
+        """Return this vector multiplied by a scalar."""
         return Vector(self.coefficients * factor, self.image * factor)
 
     def minus(self, other: Vector) -> Vector:
+        """Return this vector minus another."""
         return Vector(self.coefficients - other.coefficients, self.image - other.image)
 
 
-class Measured(NamedTuple):
-    """What one pass over the training rows gives."""
+class Products(NamedTuple):
+    """Enclosures of the candidate w, of the dual's vector v, and of each sample's ``x @ w``."""
 
     products: Ball  # of every sample with w
-    w: Vector
-    v: Vector
+    w: Vector  # the candidate
+    v: Vector  # sum_r alpha_r y_r x_r, for the feasible alpha
 
 
 class InputSpace:
-    """The linear kernel, for the candidate `solution`.
+    """Rigorous products and norms for the linear kernel, with the candidate's (w, b).
 
     Attributes
     ----------
@@ -82,62 +87,70 @@ class InputSpace:
     """
 
     def __init__(self, solution: Solution, problem: Problem) -> None:
-        self.svm, added, centre = solution.svm, solution.form.added, solution.form.samples.centre
+        self.svm = solution.svm
+        added = solution.form.added
+        centre = solution.form.samples.centre
         # A constraint on b is about the origin, and would be rounded about any other centre.
         self.centre = np.zeros_like(centre) if added and added.g.sum(axis=1).any() else centre
         self.points = shifted(self.svm.X, self.centre)
-        w, b = solution.point.w, solution.point.b
-        self.w, self.moved, self.is_met = Ball(w), 0.0, np.zeros(len(problem.y), bool)
+        w = solution.point.w
+        b = solution.point.b
+        self.w = Ball(w)
+        self.moved = 0.0
+        self.is_met = np.zeros(len(problem.y), bool)
         if added:
             self.points = stacked(self.points, added.G)
-            is_held = ~problem.is_own if problem.can_stretch else problem.loss.is_hard
-            point = _meeting(problem, np.flatnonzero(is_held), solution)
+            is_held = ~problem.is_data_row if problem.can_scale else problem.loss.is_hard
+            point = _feasible_primal(problem, np.flatnonzero(is_held), solution)
             if point is not None:
                 w, b = np.split(point, [len(w)])
-                self.w, self.is_met = enclosed(w), is_held
+                self.w = enclosed(w)
+                self.is_met = is_held
                 step = self.w - Ball(solution.point.w)
                 self.moved = root_above(Vector(step, step).squared_length())
         scores = np.array([self._centre_score(w, intercept) for intercept in b])
-        self.b = Ball(scores, Ball(scores).blurred(1))
+        self.b = Ball(scores, Ball(scores).radius_after(1))
 
-    def measure(self, v: Ball, support: Indices) -> Measured:
-        """Measure w, and the combination v of the points `support`, from a feasible alpha."""
+    def training_products(self, v: Ball, support: Indices) -> Products:
+        """Return enclosures of w, of ``points @ w``, and of ``v @ points[support]``."""
         # Points are centred only if q sums to 0, and then the centre drops out of v.
         v = product(self.points[support].T, v, len(support))
-        products = product(self.points, self.w, most_terms(self.points))
-        return Measured(products, Vector(self.w, self.w), Vector(v, v))
+        products = product(self.points, self.w, max_row_terms(self.points))
+        return Products(products, Vector(self.w, self.w), Vector(v, v))
 
     def products(self, X: Matrix) -> Ball:
-        """Return ``w @ (x - centre)`` for each row of X."""
+        """Return a ball around ``w @ (x - centre)`` for each row x of X."""
         X = shifted(X, self.centre)
-        return product(X, self.w, most_terms(X))
+        return product(X, self.w, max_row_terms(X))
 
     def lengths(self, X: Matrix | None = None) -> Floats:
-        """Return an upper bound on the distance from the centre to each row of X, or each point."""
+        """Return an upper bound on each row's distance from the centre. X defaults to `points`."""
         return root_above(squared_lengths(self.points if X is None else shifted(X, self.centre)))
 
     def origin(self) -> tuple[Ball, float]:
-        """Return the origin's entry of `products` and of `lengths`."""
+        """Return a ball around ``w @ (0 - centre)``, and an upper bound on ``|centre|``."""
         origin = np.zeros((1, len(self.centre)))
         return self.products(origin)[0], self.lengths(origin)[0]
 
     def gram(self, rows: Indices) -> Ball:
-        """Return the inner products of these points."""
+        """Return a ball around the Gram matrix of the points with these indices."""
         Z = self.points[rows]
         lengths = root_above(squared_lengths(Z))
         sizes = above(np.outer(lengths, lengths), 1)
-        return Ball(dense(Z @ Z.T), above(gamma(most_terms(Z) + 2) * sizes, 1))
+        return Ball(dense(Z @ Z.T), above(gamma(max_row_terms(Z) + 2) * sizes, 1))
 
     def where_w_exceeds(self, size: float) -> InputSpace:
-        """Return this space with its points cut to the columns in which ``|w| > size``."""
+        """Return a copy whose points keep only the columns in which ``|w| > size`` is certain."""
         other = copy.copy(self)
         other.points = self.points[:, self._columns_above(size)]
         return other
 
     def _columns_above(self, size: float) -> Indices:
+        """Return the indices of the entries of w whose absolute value certainly exceeds `size`."""
         return np.flatnonzero(self.w.signed(np.sign(self.w.middle)).low > size)
 
     def _centre_score(self, w: Exact, b: float) -> float:
+        """Return ``w @ centre + b`` with one rounding, or infinity if that overflows."""
         try:
             return score_at(self.centre, w, b)
         except OverflowError:
@@ -145,91 +158,119 @@ class InputSpace:
 
 
 class ChunkedSpace(InputSpace):
-    """The linear kernel on Dask data. One pass takes each chunk's part of every product."""
+    """An `InputSpace` for Dask data, which computes all its products in a single pass."""
 
     _lengths: Floats | None = None
 
-    def measure(self, v: Ball, support: Indices) -> Measured:
+    def training_products(self, v: Ball, support: Indices) -> Products:
+        """Return enclosures of w, of ``points @ w``, and of ``v @ points[support]``.
+
+        The same pass caches the lengths of the points.
+        """
         middle, radius = np.zeros((2, len(self.points)))
-        middle[support], radius[support] = v.middle, v.radius
-        found = self.points.map(_measured_chunk, middle, radius, w=self.w)
+        middle[support] = v.middle
+        radius[support] = v.radius
+        found = self.points.map(_chunk_products, middle, radius, w=self.w)
         sums, *by_row = zip(*found, strict=True)
         *products, self._lengths = map(np.concatenate, by_row)
         v = functools.reduce(Ball.__add__, sums)
-        return Measured(Ball(*products), Vector(self.w, self.w), Vector(v, v))
+        return Products(Ball(*products), Vector(self.w, self.w), Vector(v, v))
 
     def lengths(self, X: Matrix | None = None) -> Floats:
+        """Return an upper bound on each row's distance from the centre. X defaults to `points`."""
         return self._lengths if X is None and self._lengths is not None else super().lengths(X)
 
     def where_w_exceeds(self, size: float) -> InputSpace:
+        """Return a copy whose points keep only the columns in which ``|w| > size`` is certain."""
         other = copy.copy(self)
         other.points = self.points.mapped(itemgetter((slice(None), self._columns_above(size))))
         return other
 
 
-def _measured_chunk(X: Matrix, middle: Floats, radius: Floats, w: Ball) -> tuple[Any, ...]:
-    products, lengths = product(X, w, most_terms(X)), root_above(squared_lengths(X))
+def _chunk_products(
+    X: Matrix, middle: Floats, radius: Floats, w: Ball
+) -> tuple[Ball, Floats, Floats, Floats]:
+    """Compute one Dask chunk's part of the products, for v given by `middle` and `radius`.
+
+    Returns a ball around ``v @ X``, the middle and the radius of ``X @ w``, and an upper bound on
+    the norm of each row.
+    """
+    products = product(X, w, max_row_terms(X))
+    lengths = root_above(squared_lengths(X))
     rows = np.flatnonzero((middle != 0) | (radius != 0))
     v = product(X[rows].T, Ball(middle, radius)[rows], len(rows))
     return v, products.middle, products.radius, lengths
 
 
-def _meeting(problem: Problem, rows: Indices, solution: Solution) -> Exact | None:
-    """Return a point (w, b) near the solution's that meets these rows exactly, if one is found."""
+def _feasible_primal(problem: Problem, rows: Indices, solution: Solution) -> Exact | None:
+    """Return a stacked (w, b) near the candidate's that meets these rows exactly, or None."""
     assert solution.form.added is not None
     points = stacked(solution.svm.X, solution.form.added.G)[problem.index[rows]]
     parts = scale_rows(points, problem.y[rows]), problem.e[rows]
     A = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
-    h = np.where(problem.is_own, problem.h.high, problem.h.middle)[rows]
+    h = np.where(problem.is_data_row, problem.h.high, problem.h.middle)[rows]
     return feasible_point(A, h, np.r_[solution.point.w, solution.point.b])
 
 
 class FeatureSpace:
-    """Any other kernel, with the origin as centre. The members are those of `InputSpace`."""
+    """Rigorous products and norms in a kernel's feature space, with the candidate's (w, b).
 
-    moved, is_met = 0.0, np.False_
+    The centre is the origin. The attributes are those of `InputSpace`.
+    """
+
+    moved = 0.0
+    is_met = np.False_
 
     @property
-    def places_new_points(self) -> bool:
+    def bounds_new_scores(self) -> bool:
         """Whether the Cauchy-Schwarz inequality bounds the score of a new point.
 
         A precomputed row does not hold k(x, x). A kernel function was tested on the training rows
         only, and may be indefinite once a new point is added.
         """
-        return not is_taken_as_computed(self.svm.kernel)
+        return not has_no_formula(self.svm.kernel)
 
     def __init__(self, solution: Solution) -> None:
-        self.svm, self.b = solution.svm, Ball(solution.point.b)
+        self.svm = solution.svm
+        self.b = Ball(solution.point.b)
         self.coefficients = solution.point.w
 
-    def measure(self, v: Ball, support: Indices) -> Measured:
+    def training_products(self, v: Ball, support: Indices) -> Products:
+        """Return enclosures of w, of each sample's product with w, and of the dual's vector.
+
+        That vector has the coefficients v on the samples `support`.
+        """
         middle, radius = np.zeros((2, len(self.coefficients), 2))
         middle[:, 0] = self.coefficients
-        middle[support, 1], radius[support, 1] = v.middle, v.radius
+        middle[support, 1] = v.middle
+        radius[support, 1] = v.radius
         rows = np.union1d(np.flatnonzero(self.coefficients), support)
         V = Ball(middle, radius)[rows]
         images = self.images(V, rows)
-        return Measured(images[0], *(Vector(V[:, k], images[k][rows]) for k in range(2)))
+        return Products(images[0], *(Vector(V[:, k], images[k][rows]) for k in range(2)))
 
     def images(self, V: Ball, rows: Indices) -> list[Ball]:
-        """Return ``K[:, rows] @ v`` for each of the two columns v of V, from one pass."""
-        kernel, X = self.svm.kernel, self.svm.X
+        """Return a ball around ``K[:, rows] @ v`` for each of the two columns v of V."""
+        kernel = self.svm.kernel
+        X = self.svm.X
         KV = kernel_product(kernel, X, support_vectors(kernel, X, rows), V)
         return [KV[:, 0], KV[:, 1]]
 
     def products(self, X: Matrix) -> Ball:
+        """Return a ball around the feature-space product of w with each row of X."""
         rows = np.flatnonzero(self.coefficients)
         return self.expansion(X, Ball(self.coefficients[rows]), rows)
 
     def expansion(self, X: Matrix, v: Ball, rows: Indices) -> Ball:
-        """Return ``sum_j v_j k(x, x_j)`` over these training rows, for each row x of X."""
+        """Return a ball around ``sum_j v_j k(x, x_j)`` over training `rows`, for each x in X."""
         kernel = self.svm.kernel
-        return kernel_product(kernel, X, support_vectors(kernel, self.svm.X, rows), v[:, None])[
-            :, 0
-        ]
+        Z = support_vectors(kernel, self.svm.X, rows)
+        return kernel_product(kernel, X, Z, v[:, None])[:, 0]
 
     def lengths(self, X: Matrix | None = None) -> Floats:
-        kernel, X = self.svm.kernel, self.svm.X if X is None else X
+        """Return an upper bound on ``sqrt(k(x, x))`` for each row of X, or each training sample."""
+        kernel = self.svm.kernel
+        X = self.svm.X if X is None else X
         if isinstance(kernel, RBF):
             return np.ones(X.shape[0])
         if isinstance(kernel, Polynomial):
@@ -237,15 +278,18 @@ class FeatureSpace:
         return root_above(diagonal(kernel, X))
 
     def origin(self) -> tuple[Ball, float]:
+        """Return the origin's product with w and its distance from the centre, which are both 0."""
         return Ball(0.0), 0.0
 
     def gram(self, rows: Indices) -> Ball:
-        kernel, X = self.svm.kernel, self.svm.X
+        """Return a ball around the kernel matrix of the training samples with these indices."""
+        kernel = self.svm.kernel
+        X = self.svm.X
         return kernel_block(kernel, X[rows], support_vectors(kernel, X, rows))
 
 
 class MatrixSpace(FeatureSpace):
-    """A given kernel matrix K that is not known to be semidefinite as it stands.
+    """A `FeatureSpace` for a user's kernel matrix K that is not known to be semidefinite as given.
 
     The proof is then about ``K[i, j] - m[i] - m[j]``, for the samples' centre m, which has the same
     optima but for a shift of b. If that matrix is indefinite, or was not tested in full, every
@@ -254,16 +298,21 @@ class MatrixSpace(FeatureSpace):
 
     def __init__(self, solution: Solution) -> None:
         super().__init__(solution)
-        self.m, rows = solution.form.samples.centre, np.arange(len(self.coefficients))
+        self.m = solution.form.samples.centre
+        rows = np.arange(len(self.coefficients))
         samples = solution.form.samples
         self.is_semidefinite = samples.is_tested and not samples.is_indefinite
         self.b += self.offset(Ball(self.coefficients), rows)
 
     def offset(self, v: Ball, rows: Indices) -> Ball:
-        """Return what centring adds to the intercept of the expansion v."""
+        """Return a ball around the change of intercept that centring K causes.
+
+        The weight vector has the coefficients v on the samples `rows`.
+        """
         return (Ball(self.m[rows]) * v).sum()
 
     def images(self, V: Ball, rows: Indices) -> list[Ball]:
+        """Return a ball around the centred ``K[:, rows] @ v`` for each of the two columns of V."""
         unknown = Ball(0.0, 0.0 if self.is_semidefinite else math.inf)
         return [
             Kv - Ball(self.m) * V[:, k].sum() - self.offset(V[:, k], rows) + unknown
@@ -271,9 +320,11 @@ class MatrixSpace(FeatureSpace):
         ]
 
     def lengths(self, X: Matrix | None = None) -> Floats:
+        """Return an upper bound on each training sample's norm under the centred kernel matrix."""
         return root_above(up(diagonal(self.svm.kernel, self.svm.X) - 2 * self.m))
 
     def gram(self, rows: Indices) -> Ball:
+        """Return a ball around the centred kernel matrix of the samples with these indices."""
         return super().gram(rows) - Ball(self.m[rows]) - Ball(self.m[rows, None])
 
 
@@ -281,7 +332,7 @@ Space: TypeAlias = InputSpace | FeatureSpace
 
 
 def space_of(solution: Solution, problem: Problem) -> Space:
-    """Return the space in which the solution's w lives."""
+    """Return the `InputSpace` or `FeatureSpace` that suits the candidate's kernel and data."""
     if solution.w is not None:
         is_chunked = isinstance(solution.svm.X, Chunked)
         return (ChunkedSpace if is_chunked else InputSpace)(solution, problem)

@@ -1,1 +1,1 @@
-"""The statements, and the one standard form to which they lower."""
+"""The problems that a user can state, and the one standard form to which they all reduce."""

@@ -1,4 +1,4 @@
-"""What the statements that separate two classes share: their labels."""
+"""The classifiers: `SVM`, `NuSVM` and `OneClassSVM`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import math
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from svmopt.data import inputs
 from svmopt.data.arrays import EPSILON, Floats, Indices, cached_property
@@ -19,16 +19,16 @@ from svmopt.pickling import public
 from svmopt.problems.form import Form
 from svmopt.problems.loss import loss_of
 from svmopt.problems.penalty import ElasticNet, SquaredNorm, as_penalty
-from svmopt.problems.statement import Statement
+from svmopt.problems.statement import Data, Statement
 
 
 class BinaryClassification(Statement):
-    """A statement on samples with the labels y, which are -1 and +1 for the two `classes`."""
+    """The base class of the two-class problems. It stores the labels as y, each -1 or +1."""
 
     y: Floats
     classes: NDArray[Any]
 
-    def __init__(self, X: Any, y: Any, kernel: Kernel) -> None:
+    def __init__(self, X: Data, y: ArrayLike, kernel: Kernel) -> None:
         inputs.require_same_order(X, y=y)
         super().__init__(X, kernel)
         classes, signs = inputs.as_labels(y, self.X.shape[0])
@@ -44,6 +44,10 @@ class BinaryClassification(Statement):
         other._fill(classes=classes, y=signs, samples=self.samples)
         return other.replace(sample_weight=sample_weight)
 
+    def with_signs(self, y: Floats) -> Self:
+        """Return the problem on the same samples with other labels y, each -1 or +1."""
+        return self._copy(y=y)
+
     def gram(self) -> Floats:
         """Return the dual's matrix ``A[i, j] = y_i y_j k(x_i, x_j)``, shape (n, n).
 
@@ -55,12 +59,15 @@ class BinaryClassification(Statement):
         return A
 
     def misclassified(self, scores: Floats) -> Indices:
+        """Return the indices of the samples of positive weight whose score has the wrong sign."""
         return np.flatnonzero(((scores > 0) != (self.y > 0)) & (self.sample_weight > 0))
 
-    def _data(self) -> dict[str, Any]:
-        return super()._data() | {"y": self.classes[(self.y > 0).astype(int)]}
+    def _data_arguments(self) -> dict[str, Any]:
+        """Return X, the kernel, and y with the user's original labels, by name."""
+        return super()._data_arguments() | {"y": self.classes[(self.y > 0).astype(int)]}
 
-    def _weights(self, sample_weight: Any) -> Floats:
+    def _checked_weights(self, sample_weight: ArrayLike | None) -> Floats:
+        """Check that `sample_weight` gives each class some weight, and return it as a vector."""
         weights = inputs.as_weights(sample_weight, len(self.y))
         for sign, label in zip((-1, 1), self.classes.tolist(), strict=True):
             if not np.any((self.y == sign) & (weights > 0)):
@@ -70,12 +77,14 @@ class BinaryClassification(Statement):
                 )
         return weights
 
-    def _facts(self) -> list[tuple[str, str]]:
+    def _table_rows(self) -> list[tuple[str, str]]:
+        """Return the (label, text) rows of the ``repr``, starting with the size of each class."""
         counts = np.bincount(self.y > 0).tolist()
-        return [
+        rows = [
             (f"class {sign:+d}", f"{shown(label)} ({counted(count, 'row')})")
             for sign, label, count in zip((-1, 1), self.classes.tolist(), counts, strict=True)
-        ] + super()._facts()
+        ]
+        return rows + super()._table_rows()
 
 
 @public
@@ -93,7 +102,7 @@ class SVM(BinaryClassification):
     y : array, shape (n,)
         Any two labels. The larger is the positive class.
     C : float
-        The price of slack, from 0 to ``math.inf``, which is the hard margin.
+        The cost of slack, from 0 to ``math.inf``, which is the hard margin.
     p : float
         The exponent of slack, at least 1: 1 is the hinge loss and 2 the quadratic hinge.
     kernel : RBF, Polynomial, Precomputed, function or None
@@ -135,36 +144,40 @@ class SVM(BinaryClassification):
 
     def __init__(
         self,
-        X: Any,
-        y: Any,
+        X: Data,
+        y: ArrayLike,
         *,
         C: float = 1.0,
         p: float = 1.0,
         kernel: Kernel = None,
-        sample_weight: Any = None,
+        sample_weight: ArrayLike | None = None,
         penalty: ElasticNet | None = None,
         intercept: bool = True,
     ) -> None:
         super().__init__(X, y, kernel)
-        self._set(C, p, sample_weight, penalty, intercept)
-        self._keep({}, X=X, C=C, p=p, sample_weight=sample_weight)
+        self._set_parameters(C, p, sample_weight, penalty, intercept)
+        self._keep_exact({}, X=X, C=C, p=p, sample_weight=sample_weight)
 
     @cached_property
     def form(self) -> Form:
-        """A row ``y f(x) >= 1 - xi`` for each sample."""
-        n, y, loss = len(self.y), self.y, loss_of(self.C, self.sample_weight, self.p)
+        """The standard form, with a row ``y f(x) >= 1 - xi`` for each sample."""
+        n = len(self.y)
+        y = self.y
+        loss = loss_of(self.C, self.sample_weight, self.p)
         samples = self.samples.centred_on(loss.weighted_rows) if self.intercept else self.samples
-        e, q = y[:, None][:, : self.intercept], np.zeros(int(self.intercept))
+        k = int(self.intercept)
+        e = y[:, None][:, :k]
+        q = np.zeros(k)
         index = loss.weighted_rows if len(loss.weighted_rows) == n else np.arange(n)
         return Form(samples, index, y, e, np.ones(n), q, loss, self.penalty or SquaredNorm())
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: object) -> Self:
         """Return this problem with some of the constructor's arguments changed.
 
         Data that does not change is shared, and is not checked again.
         """
         other = super().replace(**changes)
-        if changes.keys() <= {"C", "p"}:  # a path of C hands on what it knows of the rows
+        if changes.keys() <= {"C", "p"}:  # keep the form's caches along a path of C
             other._fill(form=self.form.with_loss(loss_of(other.C, other.sample_weight, other.p)))
         return other
 
@@ -173,12 +186,20 @@ class SVM(BinaryClassification):
         return f"{super().model_summary()}, {loss_summary(self.C, self.p)}{options}"
 
     def _arguments(self) -> dict[str, Any]:
-        return super()._arguments() | {"p": self.form.loss.p}  # under a hard margin it is idle
+        """Return the data and parameters that `difference` compares; p is 1 under a hard margin."""
+        return super()._arguments() | {"p": self.form.loss.p}  # a hard margin ignores p
 
-    def _set(  # type: ignore[override]
-        self, C: Any, p: Any, sample_weight: Any, penalty: Any, intercept: Any
+    def _set_parameters(  # type: ignore[override]
+        self,
+        C: float,
+        p: float,
+        sample_weight: ArrayLike | None,
+        penalty: ElasticNet | None,
+        intercept: bool,
     ) -> None:
-        weights, intercept = self._weights(sample_weight), inputs.as_flag(intercept, "intercept")
+        """Check the constructor's parameters, and store them as attributes."""
+        weights = self._checked_weights(sample_weight)
+        intercept = inputs.as_flag(intercept, "intercept")
         if not intercept:
             self._require_origin()
         self._fill(C=inputs.as_C(C, weights), p=inputs.as_exponent(p), sample_weight=weights)
@@ -186,7 +207,7 @@ class SVM(BinaryClassification):
 
 
 def loss_summary(C: float, p: float) -> str:
-    """Return ``C=1, p=1``, or ``hard margin``."""
+    """Return the text that describes a loss, such as ``C=1, p=1`` or ``hard margin``."""
     short = f"{p:g}"
     if float(short).is_integer() and float(short) != p:  # 1.0000001 is not the hinge loss
         short = repr(p)
@@ -194,8 +215,9 @@ def loss_summary(C: float, p: float) -> str:
 
 
 def options_summary(penalty: ElasticNet | None, intercept: bool) -> str:
-    """Return what sets a problem apart from the plain one, each part after a comma."""
-    return f", {penalty}" * (penalty is not None) + ", no intercept" * (not intercept)
+    """Return the text for a non-default penalty or intercept, such as ``, no intercept``, or ""."""
+    text = "" if penalty is None else f", {penalty}"
+    return text if intercept else f"{text}, no intercept"
 
 
 @public
@@ -225,20 +247,29 @@ class NuSVM(BinaryClassification):
     nu: float
 
     def __init__(
-        self, X: Any, y: Any, *, nu: float = 0.5, kernel: Kernel = None, sample_weight: Any = None
+        self,
+        X: Data,
+        y: ArrayLike,
+        *,
+        nu: float = 0.5,
+        kernel: Kernel = None,
+        sample_weight: ArrayLike | None = None,
     ) -> None:
         super().__init__(X, y, kernel)
-        self._set(nu, sample_weight)
+        self._set_parameters(nu, sample_weight)
 
     @property
     def intercepts(self) -> dict[str, tuple[float, ...]]:
+        """The variables b and rho, each with its coefficients in the form's two intercepts."""
         return {"b": (1, 1), "rho": (-1, 1)}
 
     @cached_property
     def form(self) -> Form:
-        """A row ``y (w @ x + b_y) >= -xi`` for each sample, with ``b_y = b - y rho``."""
-        y, loss = self.y, loss_of(1.0, self.sample_weight / math.fsum(self.sample_weight), 1)
-        e, q = np.c_[np.maximum(y, 0), np.minimum(y, 0)], self.nu / 2 * np.array([1, -1])
+        """The standard form: rows ``y (w @ x + b_y) >= -xi``, where ``b_y = b - y rho``."""
+        y = self.y
+        loss = loss_of(1.0, self.sample_weight / math.fsum(self.sample_weight), 1)
+        e = np.c_[np.maximum(y, 0), np.minimum(y, 0)]
+        q = self.nu / 2 * np.array([1, -1])
         return Form(
             self.samples.centred_on(loss.weighted_rows), np.arange(len(y)), y, e, 0 * y, q, loss
         )
@@ -246,8 +277,10 @@ class NuSVM(BinaryClassification):
     def model_summary(self) -> str:
         return f"{super().model_summary()}, nu={self.nu:g}"
 
-    def _set(self, nu: Any, sample_weight: Any) -> None:  # type: ignore[override]
-        nu, weights = inputs.as_share(nu, "nu"), self._weights(sample_weight)
+    def _set_parameters(self, nu: float, sample_weight: ArrayLike | None) -> None:  # type: ignore[override]
+        """Check nu and the weights, refusing a nu that is infeasible, and store them."""
+        nu = inputs.as_share(nu, "nu")
+        weights = self._checked_weights(sample_weight)
         limit = 2 * min(math.fsum(weights[self.y == y]) for y in (-1, 1)) / math.fsum(weights)
         if nu > limit * (1 + 4 * EPSILON):  # the limit itself, however it was rounded, is allowed
             raise ValueError(
@@ -285,25 +318,33 @@ class OneClassSVM(Statement):
     nu: float
 
     def __init__(
-        self, X: Any, *, nu: float = 0.5, kernel: Kernel = None, sample_weight: Any = None
+        self,
+        X: Data,
+        *,
+        nu: float = 0.5,
+        kernel: Kernel = None,
+        sample_weight: ArrayLike | None = None,
     ) -> None:
         super().__init__(X, kernel)
-        self._set(nu, sample_weight)
+        self._set_parameters(nu, sample_weight)
 
     @property
     def intercepts(self) -> dict[str, tuple[float, ...]]:
+        """The variable rho, with its coefficient -1 in the form's one intercept."""
         return {"rho": (-1,)}
 
     @cached_property
     def form(self) -> Form:
-        """A row ``w @ x + b >= -xi`` for each sample."""
-        y, s = np.ones(len(self.samples)), self.sample_weight
+        """The standard form, with a row ``w @ x + b >= -xi`` for each sample, where b is -rho."""
+        y = np.ones(len(self.samples))
+        s = self.sample_weight
         loss = loss_of(1.0, s / (self.nu * math.fsum(s)), 1)
         return Form(self.samples, np.arange(len(y)), y, y[:, None], 0 * y, np.ones(1), loss)
 
     def model_summary(self) -> str:
         return f"{super().model_summary()}, one class, nu={self.nu:g}"
 
-    def _set(self, nu: Any, sample_weight: Any) -> None:  # type: ignore[override]
+    def _set_parameters(self, nu: float, sample_weight: ArrayLike | None) -> None:  # type: ignore[override]
+        """Check nu and the weights, and store them as attributes."""
         self._require_origin()
-        self._fill(nu=inputs.as_share(nu, "nu"), sample_weight=self._weights(sample_weight))
+        self._fill(nu=inputs.as_share(nu, "nu"), sample_weight=self._checked_weights(sample_weight))

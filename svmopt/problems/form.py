@@ -20,33 +20,40 @@ from svmopt.data.samples import LinearSamples, Samples
 from svmopt.problems.loss import Loss
 from svmopt.problems.penalty import Penalty, SquaredNorm
 
-# A target is far if it is this many times as far from the median as this share of them are.
-_TAIL, _USUAL = 8, 0.9
-# A target that is this many times as far from the median as half of them are is no part of that
-# share, so that fill values cannot set the scale unless they are the majority.
+# For the scale of a regression, targets count up to this many times the usual distance from their
+# median. That distance is the quantile below.
+_MOST_USUAL_DISTANCES = 8
+_USUAL_QUANTILE = 0.9
+# A target this many times the median distance distances is left out of that quantile, so that fill
+# values cannot set the scale unless they are the majority.
 _FILL_VALUE = 1e4
+# The cached properties of a form that do not depend on C or p.
+_INDEPENDENT_OF_C = {"scale", "first_duplicates", "duplicate_shares"}
 
 
 class Constraints(NamedTuple):
-    """The inequalities ``G @ w + g @ b >= h``. An equality is two of them."""
+    """Affine constraints ``G @ w + g @ b >= h``. An equality is written as two inequalities."""
 
     G: Matrix  # sparse, shape (j, d)
     g: Floats  # shape (j, k)
     h: Floats
 
     def equals(self, other: Constraints | None) -> bool:
-        """Return whether two sets hold the same rows, in the same order."""
+        """Return whether `other` holds the same inequalities, in the same order."""
         if other is None or self.G.shape != other.G.shape:
             return False
         return all(map(are_equal, self, other))
 
     def joined(self, other: Constraints) -> Constraints:
+        """Return these inequalities followed by those of `other`."""
         return Constraints(stacked(self.G, other.G), np.r_[self.g, other.g], np.r_[self.h, other.h])
 
 
 @dataclass(frozen=True, eq=False)
 class Form:
-    """A problem of m rows over n samples, with k = 0, 1 or 2 intercepts.
+    """An SVM problem in standard form: m rows (margin constraints) on n samples, with k intercepts.
+
+    A classifier has a row for each sample, and a regression has two. k is 0, 1 or 2.
 
     Attributes
     ----------
@@ -57,13 +64,15 @@ class Form:
     y : ndarray, shape (m,)
         The sign of each row, -1 or +1.
     e : ndarray, shape (m, k)
-        Each of the statement's own rows has ``y_r`` on one intercept, and 0 on any other.
+        The coefficients of the intercepts. A data row has ``y_r`` on one, and 0 on any other.
     h : ndarray, shape (m,)
+        The threshold that each margin must reach: 1 in an `SVM`.
     q : ndarray, shape (k,)
+        The coefficients of the intercepts in the objective.
     loss : Loss
     penalty : SquaredNorm or ElasticNet
     added : Constraints or None
-        What a user added, which the last rows state.
+        The affine constraints that a user added. They are the last rows, after the data rows.
     """
 
     samples: Samples
@@ -81,7 +90,7 @@ class Form:
 
     @property
     def data_rows(self) -> slice:
-        """The rows of the statement itself."""
+        """The slice of the rows that come from training samples, and not from added constraints."""
         return slice(len(self) - (len(self.added.h) if self.added else 0))
 
     @property
@@ -97,31 +106,41 @@ class Form:
 
     @cached_property
     def is_hard_margin(self) -> bool:
-        """Whether no slack is allowed, and stretching (w, b) removes it from a separating plane."""
+        """Whether this is a hard-margin classifier: C is infinite and all thresholds are positive.
+
+        Any (w, b) that separates the classes can then be scaled up until it is feasible.
+        """
         return math.isinf(self.loss.C) and self.h[self.data_rows].min() > 0 and not self.q.any()
 
     @cached_property
     def scale(self) -> float:
-        """Half the range of the scores that the thresholds ask for: 1 in classification.
+        """Half the range of the target scores ``y h``, which is 1 for an `SVM`.
 
-        A few far targets, such as fill values, do not count.
+        A few far targets of a regression, such as fill values, do not count.
         """
-        asked = (self.y * self.h)[self.data_rows]
+        targets = (self.y * self.h)[self.data_rows]
         if not np.ptp(self.h[self.data_rows]):
-            return float(np.ptp(asked)) / 2
-        asked = asked[self.loss.weights[self.data_rows] > 0]
-        away = abs(asked - np.median(asked))
-        away = away[away > 0]
-        if not away.size:
+            return float(np.ptp(targets)) / 2
+        targets = targets[self.loss.weights[self.data_rows] > 0]
+        distances = abs(targets - np.median(targets))
+        distances = distances[distances > 0]
+        if not distances.size:
             return 0.0
-        away = away[away <= _FILL_VALUE * np.quantile(away, 0.5, method="lower")]
-        usual = np.quantile(away, _USUAL, method="lower")
-        return float(min(np.ptp(asked) / 2, _TAIL * usual))
+        distances = distances[
+            distances <= _FILL_VALUE * np.quantile(distances, 0.5, method="lower")
+        ]
+        usual = np.quantile(distances, _USUAL_QUANTILE, method="lower")
+        return float(min(np.ptp(targets) / 2, _MOST_USUAL_DISTANCES * usual))
 
     @cached_property
-    def copies(self) -> Indices:
-        """For each row, the first of its point and sign if that asks the same, and else itself."""
-        rows, weights = np.arange(len(self)), self.loss.weights
+    def first_duplicates(self) -> Indices:
+        """For each row, the index of the first row that it duplicates, or its own index.
+
+        Duplicates have equal samples, signs, thresholds and intercepts, and positive, finite
+        weights. The solver merges them.
+        """
+        rows = np.arange(len(self))
+        weights = self.loss.weights
         key = 2 * self.by_row(self.samples.copies) + (self.y > 0)
         firsts = np.full(2 * len(self.samples), len(self) - 1)
         np.minimum.at(firsts, key[self.loss.weighted_rows], self.loss.weighted_rows)
@@ -133,27 +152,31 @@ class Form:
 
     @cached_property
     @np.errstate(invalid="ignore")
-    def shares(self) -> Floats:
-        """Each row's share of the weight of its `copies`; NaN for a row that has none."""
+    def duplicate_shares(self) -> Floats:
+        """Each row's fraction of the total weight of itself and its duplicates, shape (m,).
+
+        It is NaN for a row of weight 0.
+        """
         weights = np.where(self.loss.weights < math.inf, self.loss.weights, 1.0)
-        return frozen(weights / np.bincount(self.copies, weights)[self.copies])
+        return frozen(weights / np.bincount(self.first_duplicates, weights)[self.first_duplicates])
 
     def by_row(self, values: np.ndarray) -> np.ndarray:
-        """Return each row's entry of `values`, which has one for each sample."""
+        """Expand a vector over the samples, shape (n,), to one over the rows, shape (m,)."""
         return values if len(self) == len(self.samples) else values[self.index]
 
     def by_sample(self, values: Floats) -> Floats:
-        """Return, for each sample, the sum of `values` over its rows."""
+        """Sum a vector over the rows, shape (m,), into one over the samples, shape (n,)."""
         n = len(self.samples)
         return values if len(self) == n else np.asarray(np.bincount(self.index, values, n), float)
 
     def combine(self, alpha: Floats) -> Floats:
-        """Return the coefficients of ``v = sum alpha_r z_r``."""
+        """Return ``v = sum_r alpha_r y_r x_r``; with a kernel, its coefficients."""
         return self.samples.combine(self.by_sample(alpha * self.y))
 
     def shortfalls(self, products: Floats, b: Floats) -> Floats:
-        """Return ``u = h - t``, for ``products = samples.times(w)`` and b about the same centre.
+        """Return each row's threshold less its margin, ``u = h - t``, shape (m,).
 
+        `products` is ``samples.times(w)``, and b holds the intercepts for the centred samples.
         Where w is tiny, b nearly cancels h. Taking it off first keeps every digit of the products.
         """
         u = self.h - self.e.dot(b)
@@ -161,24 +184,30 @@ class Form:
         return u
 
     def repaired(self, alpha: Floats) -> Floats:
-        """Return alpha within its bounds, and with ``alpha @ e = q`` if the own rows allow that."""
-        ceiling, own = self.loss.alpha_max, self.data_rows
-        alpha = np.clip(alpha, 0, ceiling)
+        """Return a dual feasible copy of alpha: within its bounds, and with ``alpha @ e = q``.
+
+        Only the data rows are moved to meet the equalities, which may be impossible.
+        """
+        alpha_max = self.loss.alpha_max
+        rows = self.data_rows
+        alpha = np.clip(alpha, 0, alpha_max)
         for e, q in zip(self.e.T, self.q, strict=True):
-            rest = float(alpha[own.stop :] @ e[own.stop :])
-            alpha[own] = _balanced(alpha[own], e[own], q - rest, ceiling[own])
+            added_sum = float(alpha[rows.stop :] @ e[rows.stop :])
+            alpha[rows] = _balanced(alpha[rows], e[rows], q - added_sum, alpha_max[rows])
         return alpha
 
     def with_loss(self, loss: Loss) -> Form:
-        """Return this form with another C or p, and with what it knows of its rows."""
+        """Return this form with a loss of another C or p, keeping the caches that still hold."""
         other = replace(self, loss=loss)
-        vars(other).update({name: vars(self)[name] for name in vars(self).keys() & _OF_ROWS})
+        for name in vars(self).keys() & _INDEPENDENT_OF_C:
+            vars(other)[name] = vars(self)[name]
         return other
 
     def constrained(self, added: Constraints) -> Form:
-        """Return this form with one more row of infinite cost for each constraint."""
+        """Return this form with each `added` constraint as one more row, of infinite cost."""
         assert isinstance(self.samples, LinearSamples)
-        ones, n = np.ones(len(added.h)), len(self.samples)
+        ones = np.ones(len(added.h))
+        n = len(self.samples)
         return replace(
             self,
             samples=self.samples.extended(added.G, added.g.sum(axis=1)),
@@ -192,34 +221,43 @@ class Form:
 
     def unconstrained(self) -> Form:
         """Return this form without its added constraints."""
-        own = self.data_rows
-        samples = self.samples.take(np.arange(self.index[own].max() + 1))
-        rows = self.index[own], self.y[own], self.e[own], self.h[own]
-        return Form(samples, *rows, self.q, self.loss.take(own), self.penalty)
+        rows = self.data_rows
+        samples = self.samples.take(np.arange(self.index[rows].max() + 1))
+        loss = self.loss.take(rows)
+        return Form(
+            samples,
+            self.index[rows],
+            self.y[rows],
+            self.e[rows],
+            self.h[rows],
+            self.q,
+            loss,
+            self.penalty,
+        )
 
 
-_OF_ROWS = {"scale", "copies", "shares"}
+def _balanced(alpha: Floats, e: Floats, q: float, alpha_max: Floats) -> Floats:
+    """Return alpha, which may be overwritten, adjusted so that ``alpha @ e = q``.
 
-
-def _balanced(alpha: Floats, e: Floats, q: float, ceiling: Floats) -> Floats:
-    """Return alpha, which it may overwrite, moved until ``alpha @ e = q``.
-
-    The entries of e are -1, 0 or +1. The heavy side is scaled down, which keeps zeros at zero. If q
-    is not 0 that may fall short, and then the light side rises: its free rows if they have the
-    room, and otherwise all.
+    The entries of e are -1, 0 or +1. The side whose sum is too large is scaled down, which keeps
+    zeros at zero. If q is not 0 that may not be enough, and then the other side rises towards
+    `alpha_max`: its free rows if they have the room, and otherwise all.
     """
     signed = alpha * e
     plus = np.maximum(signed, 0)
     minus = np.subtract(plus, signed, out=signed)
-    heavy, total, wanted, sign = plus, plus.sum(), minus.sum() + q, 1
-    if total < wanted:
-        heavy, total, wanted, sign = minus, minus.sum(), total - q, -1
+    sign = -1 if plus.sum() < minus.sum() + q else 1
+    larger_side, smaller_side = (plus, minus) if sign > 0 else (minus, plus)
+    total = larger_side.sum()
+    wanted = smaller_side.sum() + sign * q
     if total > max(wanted, 0):
-        alpha -= heavy
-        heavy *= max(wanted, 0) / total
-        alpha += heavy
+        alpha -= larger_side
+        larger_side *= max(wanted, 0) / total
+        alpha += larger_side
     if wanted < 0:
-        room = np.where(sign * e < 0, np.minimum(ceiling - alpha, -wanted), 0)
-        room = free if (free := np.minimum(room, alpha)).sum() >= -wanted else room
-        alpha = np.minimum(alpha + room * (-wanted / max(room.sum(), -wanted)), ceiling)
+        room = np.where(sign * e < 0, np.minimum(alpha_max - alpha, -wanted), 0)
+        free_room = np.minimum(room, alpha)
+        if free_room.sum() >= -wanted:
+            room = free_room
+        alpha = np.minimum(alpha + room * (-wanted / max(room.sum(), -wanted)), alpha_max)
     return alpha

@@ -1,4 +1,4 @@
-"""The loss ``c * xi**p`` on each row's slack, and what follows from it.
+"""The loss ``c * xi**p`` on each row's slack, with its derivative and its conjugate.
 
 A row of infinite cost is a constraint. It adds nothing to the objective or to the conjugate, its
 alpha has no bound, and whoever reads the loss judges its slack apart.
@@ -38,17 +38,17 @@ class Loss(Immutable, ABC):
 
     @cached_property
     def weighted_rows(self) -> Indices:
-        """The rows of positive weight."""
+        """The indices of the rows whose weight is positive."""
         return frozen(np.flatnonzero(self.weights != 0))
 
     @cached_property
     def hard(self) -> Indices:
-        """The rows of infinite cost."""
+        """The indices of the hard rows: those of infinite cost, which may have no slack."""
         return frozen(np.flatnonzero(self.costs == math.inf))
 
     @cached_property
     def finite_costs(self) -> Floats:
-        """The costs, with 0 for a constraint."""
+        """The cost of each row, with 0 in the place of an infinite one."""
         if not self.hard.size:
             return self.costs
         return frozen(np.where(self.costs < math.inf, self.costs, 0.0))
@@ -56,64 +56,74 @@ class Loss(Immutable, ABC):
     @property
     @abstractmethod
     def alpha_max(self) -> Floats:
-        """The upper bound on alpha."""
+        """Each row's upper bound on alpha: its cost at p = 1, and infinity at p > 1.
+
+        It is 0 for a row of cost 0.
+        """
 
     @abstractmethod
     def value(self, xi: Floats) -> Floats:
-        """Return ``c * xi**p``. A row of zero cost pays nothing, however far out."""
+        """Return each row's loss ``c * xi**p``. It is 0 if the cost is 0 or infinite."""
 
     @abstractmethod
     def slope(self, xi: Floats) -> Floats:
-        """Return the right derivative ``p * c * xi**(p - 1)``, or infinity for a constraint."""
+        """Return each row's right derivative ``p * c * xi**(p - 1)``; infinity for a hard row."""
 
     @abstractmethod
     def conjugate(self, alpha: Floats) -> Floats:
-        """Return ``phi(alpha) = max(alpha * xi - value(xi))``, for alpha within its bounds."""
+        """Return each row's convex conjugate ``phi(alpha) = max(alpha * xi - c * xi**p)``.
+
+        Alpha must be within its bounds.
+        """
 
     @abstractmethod
     def slack(self, alpha: Floats) -> Floats:
         """Return ``phi'(alpha)``: the least slack at which the loss has the slope alpha."""
 
     def nearest_best_shift(self, u: Floats, e: Floats, q: float) -> float:
-        """Return the least move s of an intercept that minimises ``q s + loss(u - e s)``.
+        """Return the shift s of an intercept, nearest to 0, that minimises ``q s + loss(u - e s)``.
 
-        That is a matter of sorting only where the loss has kinks, so a smooth one answers 0.
+        u holds the rows' shortfalls, and e their coefficients of the intercept. Only the hinge loss
+        computes the shift, since it takes just a sort there. A smooth loss returns 0.
         """
         return 0.0
 
     @abstractmethod
     def best_shifts(self, u: Floats, e: Floats, q: float) -> tuple[float, float]:
-        """Return the ends of the interval of s that minimise ``q s + loss(u - e s)``.
+        """Return the ends of the interval of intercept shifts s minimising ``q s + loss(u - e s)``.
 
-        Only rows with a price count. An interval that has no end is cut at the last kink.
+        u holds the rows' shortfalls, and e their coefficients of the intercept. Hard rows are
+        ignored. An unbounded interval is cut at the last kink of the loss.
         """
 
     def middle_shift(self, u: Floats, e: Floats, q: float) -> float:
-        """Return the middle of the best moves of an intercept, among those that constraints allow.
+        """Return the middle of the optimal shifts of an intercept that the hard rows allow.
 
-        If they allow none, it is the move that breaks them least.
+        The arguments are those of `best_shifts`. If the hard rows allow no shift, the result is the
+        one that violates them least.
         """
-        low, high = _without_slack(u[self.hard], e[self.hard])
+        low, high = _shifts_without_slack(u[self.hard], e[self.hard])
         if low <= high and e @ (e * self.finite_costs) > 0:
             low, high = np.clip(self.best_shifts(u, e, q), low, high)
-        return _middle(low, high)
+        return middle(low, high)
 
     def is_free(self, alpha: Floats) -> Mask:
-        """Return the rows whose alpha is strictly inside its bounds."""
+        """Return a mask of the rows whose alpha is strictly between its bounds."""
         return (alpha > 0) & (alpha < self.alpha_max)
 
     def reweighted(self, weights: Floats) -> Loss:
-        """Return the same loss on rows of other weights."""
+        """Return the loss with the same C and p, for rows of other weights."""
         return type(self)(self.C, weights, self.p)
 
     def take(self, rows: Indices | slice) -> Loss:
-        """Return the loss of these rows alone."""
-        is_all = isinstance(rows, slice) and rows.indices(m := len(self.weights)) == (0, m, 1)
+        """Return the loss restricted to these rows."""
+        m = len(self.weights)
+        is_all = isinstance(rows, slice) and rows.indices(m) == (0, m, 1)
         return self if is_all else self.reweighted(self.weights[rows])
 
 
 class Hinge(Loss):
-    """The loss ``c * xi``, whose conjugate is 0 on ``alpha <= c``."""
+    """The hinge loss ``c * xi``, whose conjugate is 0 on ``alpha <= c``."""
 
     is_smooth = False
 
@@ -140,7 +150,8 @@ class Hinge(Loss):
         rows = np.flatnonzero((e != 0) & (self.finite_costs > 0))
         if not rows.size:
             return 0.0, 0.0
-        kinks, jumps = u[rows] / e[rows], self.finite_costs[rows] * abs(e[rows])
+        kinks = u[rows] / e[rows]
+        jumps = self.finite_costs[rows] * abs(e[rows])
         order = np.argsort(kinks)
         # Far to the left the derivative is q less the jumps of e > 0, and each kink adds its jump.
         derivative = np.cumsum(jumps[order]) + (q - jumps[e[rows] > 0].sum())
@@ -151,7 +162,10 @@ class Hinge(Loss):
 
 
 class Power(Loss):
-    """The loss for p > 1, whose conjugate is ``(p - 1) c (alpha / (p c))**q``, q = p / (p - 1)."""
+    """The smooth loss ``c * xi**p`` for p > 1.
+
+    Its conjugate is ``(p - 1) c (alpha / (p c))**q``, where ``q = p / (p - 1)``.
+    """
 
     is_smooth = True
 
@@ -179,41 +193,50 @@ class Power(Loss):
 
     def best_shifts(self, u: Floats, e: Floats, q: float) -> tuple[float, float]:
         rows = np.flatnonzero((e != 0) & (self.finite_costs > 0))
-        u, e, loss = u[rows], e[rows], self.take(rows)
-        low, high = _without_slack(u, e)
+        u = u[rows]
+        e = e[rows]
+        loss = self.take(rows)
+        low, high = _shifts_without_slack(u, e)
         if not q and -math.inf < low <= high < math.inf:
             return low, high  # the loss is flat only where it is 0
         # From the middle of the kinks, downhill. The arctangent tames a slope that overflows.
-        start, width = _middle(low, high), float(np.ptp(u / e)) or 1.0
+        start = middle(low, high)
+        width = float(np.ptp(u / e)) or 1.0
         sign = -1.0 if q > e @ loss.slope(u - e * start) else 1.0
 
         def derivative(s: float) -> float:
+            """Return the arctangent of the objective's slope at a distance s from `start`."""
             return math.atan(sign * (q - e @ loss.slope(u - e * (start + sign * s))))
 
         best = start + sign * zero_of(derivative, width)
         return best, best
 
     def _power(self, base: Floats, exponent: float) -> Floats:
-        """Return ``base**exponent`` on rows that have a price, calling pow only where it must."""
+        """Return ``base**exponent`` where the base and the finite cost are positive, and else 0."""
         rows = np.flatnonzero((base > 0) & (self.finite_costs > 0))
         result = np.zeros_like(base)
         result[rows] = base[rows] ** exponent
         return result
 
 
-def _without_slack(u: Floats, e: Floats) -> tuple[float, float]:
-    """Return the least and the greatest s with ``u <= e s``. They cross if there is none."""
-    rising, falling = e > 0, e < 0
+def _shifts_without_slack(u: Floats, e: Floats) -> tuple[float, float]:
+    """Return the least and the greatest intercept shift s at which no row needs slack.
+
+    These are the s with ``u <= e s``. If there is none, the first result exceeds the second.
+    """
+    rising = e > 0
+    falling = e < 0
     low = (u[rising] / e[rising]).max(initial=-math.inf)
-    return float(low), float((u[falling] / e[falling]).min(initial=math.inf))
+    high = (u[falling] / e[falling]).min(initial=math.inf)
+    return float(low), float(high)
 
 
-def _middle(low: float, high: float) -> float:
-    """Return the mean of the ends that are finite, or 0 if neither is."""
-    ends = [float(end) for end in (low, high) if math.isfinite(end)]
-    return sum(end / len(ends) for end in ends)
+def middle(*ends: float) -> float:
+    """Return the middle of an interval: the mean of its finite ends, or 0 if it has none."""
+    finite = [float(end) for end in ends if math.isfinite(end)]
+    return sum(end / len(finite) for end in finite)
 
 
 def loss_of(C: float, weights: Floats, p: float) -> Loss:
-    """Return the loss ``C * weights * xi**p``. At an infinite C no slack is left for p to shape."""
+    """Return the loss ``C * weights * xi**p``: a `Hinge` if p is 1 or C is infinite."""
     return Hinge(C, weights, 1.0) if p == 1 or math.isinf(C) else Power(C, weights, p)

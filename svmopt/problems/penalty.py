@@ -1,4 +1,4 @@
-"""The penalty on w.
+"""The penalties on w: the squared norm, and the elastic net.
 
 Vectors are given by their coefficients over `samples`, and `products` is ``samples.times(w)``.
 """
@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
@@ -27,21 +27,24 @@ class SquaredNorm:
     l2: ClassVar[float] = 1.0
 
     def value(self, samples: Samples, w: Floats, products: Floats) -> float:
-        """Return the penalty of w."""
+        """Return ``|w|² / 2``."""
         return samples.squared_norm(w, products) / 2
 
     def minimiser(self, v: Floats) -> Floats:
-        """Return the w that minimises ``value(w) - v @ w``, which is w(alpha)."""
+        """Return the w that minimises ``value(w) - v @ w``, which for the squared norm is v."""
         return v
 
     def feasible_share(self, v: Floats) -> float:
-        """Return the largest share of v, up to all of it, at which the conjugate is finite."""
+        """Return the factor that makes v dual feasible: always 1 for the squared norm."""
         return 1.0
 
     def dual_terms(
         self, samples: Samples, w: Floats, products: Floats, v: Floats
     ) -> tuple[float, float]:
-        """Return the conjugate at v, and ``value(w) + conjugate(v) - v @ w`` without cancelling."""
+        """Return the penalty's conjugate at v, and its part of the duality gap.
+
+        That part is ``value(w) + conjugate(v) - v @ w``, computed without cancellation.
+        """
         distance, norm = samples.squared_norms(w, products, v)
         return norm / 2, distance / 2
 
@@ -59,15 +62,17 @@ class ElasticNet:
     l2: float = 1.0
 
     def __post_init__(self) -> None:
+        """Store l1 and l2 as floats, which must be finite, non-negative and not both 0."""
         for name in ("l1", "l2"):
-            object.__setattr__(self, name, value := inputs.as_number(getattr(self, name), name))
+            value = inputs.as_number(getattr(self, name), name)
+            object.__setattr__(self, name, value)
             if not 0 <= value < math.inf:
                 raise ValueError(f"{name} must be a finite number of at least 0, not {value:g}.")
         if not (self.l1 or self.l2):
             raise ValueError("l1 and l2 are both 0, which is no penalty. Make one positive.")
 
     def __eq__(self, other: object) -> bool:
-        """Pure L1 also equals "l1", by which scikit-learn's SelectFromModel recognises it."""
+        """Compare l1 and l2. Pure L1 also equals "l1", by which SelectFromModel recognises it."""
         if isinstance(other, str):
             return other == "l1" and not self.l2
         return isinstance(other, ElasticNet) and (self.l1, self.l2) == (other.l1, other.l2)
@@ -76,29 +81,42 @@ class ElasticNet:
         return f"ElasticNet(l1={self.l1:g}, l2={self.l2:g})"
 
     def value(self, samples: Samples, w: Floats, products: Floats) -> float:
+        """Return ``l1 |w|_1 + l2 |w|² / 2``."""
         return float(self.l1 * abs(w).sum() + self.l2 * (w @ w) / 2)
 
     def minimiser(self, v: Floats) -> Floats:
-        """Return v shrunk towards 0 by l1, over l2. Under pure L1, 0 is one of many."""
+        """Return the w that minimises ``value(w) - v @ w``: v soft-thresholded at l1, over l2.
+
+        Under pure L1 it returns 0, which is one of many minimisers.
+        """
         return (v - np.clip(v, -self.l1, self.l1)) / (self.l2 or math.inf)
 
     def feasible_share(self, v: Floats) -> float:
+        """Return the largest factor, at most 1, that scales v to be dual feasible.
+
+        Only pure L1 restricts v, by ``|v_j| <= l1``.
+        """
         return 1.0 if self.l2 else self.l1 / max(float(abs(v).max()), self.l1)
 
     def dual_terms(
         self, samples: Samples, w: Floats, products: Floats, v: Floats
     ) -> tuple[float, float]:
+        """Return the penalty's conjugate at v, and its part of the duality gap.
+
+        That part is ``value(w) + conjugate(v) - v @ w``, computed without cancellation.
+        """
         best = self.minimiser(v)
-        kinks = abs(w) @ (self.l1 - np.sign(w) * np.clip(v, -self.l1, self.l1))
-        squares = self.l2 / 2 * np.array([best @ best, (w - best) @ (w - best)])
-        return float(squares[0]), float(kinks + squares[1])
+        l1_gap = abs(w) @ (self.l1 - np.sign(w) * np.clip(v, -self.l1, self.l1))
+        conjugate = self.l2 / 2 * (best @ best)
+        l2_gap = self.l2 / 2 * ((w - best) @ (w - best))
+        return float(conjugate), float(l1_gap + l2_gap)
 
 
 Penalty: TypeAlias = SquaredNorm | ElasticNet
 
 
-def as_penalty(penalty: Any, kernel: Kernel) -> ElasticNet | None:
-    """Return a caller's penalty, if it is one and suits the kernel."""
+def as_penalty(penalty: object, kernel: Kernel) -> ElasticNet | None:
+    """Check that a `penalty` argument is None, or an `ElasticNet` with no kernel, and return it."""
     if not isinstance(penalty, ElasticNet | None):
         raise TypeError(
             f"penalty must be None or ElasticNet(l1, l2), not {shown(penalty)}. "

@@ -1,4 +1,4 @@
-"""Support-vector regression, by the width of its tube or by the share of targets outside it."""
+"""Support-vector regression: epsilon-SVR and nu-SVR."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import math
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, cached_property
@@ -16,9 +17,9 @@ from svmopt.problems.classification import loss_summary, options_summary
 from svmopt.problems.form import Form
 from svmopt.problems.loss import loss_of
 from svmopt.problems.penalty import ElasticNet, SquaredNorm, as_penalty
-from svmopt.problems.statement import Statement
+from svmopt.problems.statement import Data, Statement, Vector
 
-_DEFAULT_EPSILON = 0.1  # known by its identity, so that one given beside nu is refused
+_DEFAULT_EPSILON = 0.1  # compared by identity, so that a 0.1 given beside nu is refused
 
 
 @public
@@ -35,7 +36,7 @@ class SVR(Statement):
     y : array, shape (n,)
         The targets.
     C : float
-        The price of slack: finite, and at least 0.
+        The cost of slack: finite, and at least 0.
     epsilon : float
         Half the width of the tube in which an error costs nothing, at least 0.
     nu : float, optional
@@ -63,15 +64,15 @@ class SVR(Statement):
 
     def __init__(
         self,
-        X: Any,
-        y: Any,
+        X: Data,
+        y: ArrayLike,
         *,
         C: float = 1.0,
         epsilon: float | None = _DEFAULT_EPSILON,
         nu: float | None = None,
         p: float = 1.0,
         kernel: Kernel = None,
-        sample_weight: Any = None,
+        sample_weight: ArrayLike | None = None,
         penalty: ElasticNet | None = None,
         intercept: bool = True,
     ) -> None:
@@ -79,47 +80,59 @@ class SVR(Statement):
         super().__init__(X, kernel)
         self._fill(y=inputs.as_vector(y, "y", self.X.shape[0]))
         epsilon = None if nu is not None and epsilon is _DEFAULT_EPSILON else epsilon
-        self._set(C, epsilon, nu, p, sample_weight, penalty, intercept)
+        self._set_parameters(C, epsilon, nu, p, sample_weight, penalty, intercept)
 
     @property
     def intercepts(self) -> dict[str, tuple[float, ...]]:
+        """The variable b, and epsilon if nu is given, with their coefficients in the form's b."""
         if self.nu is None:
             return {"b": (1,)} if self.intercept else {}
         return {"b": (1, 1), "epsilon": (1, -1)}
 
     @cached_property
     def form(self) -> Form:
-        """The rows ``±(f(x) - y) >= -epsilon - xi``: first every + and then every -."""
-        n, samples = len(self.y), self.samples
-        index, signs = np.tile(np.arange(n), 2), np.repeat([1.0, -1.0], n)
+        """The standard form, with the rows ``±(f(x) - y) >= -epsilon - xi``: all +, then all -."""
+        n = len(self.y)
+        samples = self.samples
+        index = np.tile(np.arange(n), 2)
+        signs = np.repeat([1.0, -1.0], n)
         if self.intercept:
             samples = samples.centred_on(np.flatnonzero(self.sample_weight))
         e = signs[:, None][:, : self.intercept]
         if self.nu is not None:  # each side has its own intercept, b ± epsilon
             e = np.c_[np.maximum(signs, 0), np.minimum(signs, 0)]
         h = signs * self.y[index] - (self.epsilon or 0.0)
-        loss, penalty = loss_of(self.C, self.sample_weight[index], self.p), self.penalty
+        loss = loss_of(self.C, self.sample_weight[index], self.p)
+        penalty = self.penalty
         q = self.C * self.q_per_C()
         return Form(samples, index, signs, e, h, q, loss, penalty or SquaredNorm())
 
     def q_per_C(self) -> Floats:
+        """Return the derivative of the form's q with respect to C: 0 unless nu is given."""
         if self.nu is None:
             return np.zeros(int(self.intercept))
         return self.nu * math.fsum(self.sample_weight) / 2 * np.array([1.0, -1.0])
 
-    def by_sample(self, values: Any, *, signed: bool = False) -> Any:
-        above, below = values[: len(self.y)], values[len(self.y) :]
+    def by_sample(self, values: Vector, *, signed: bool = False) -> Vector:
+        """Add each sample's two entries of a vector over the rows, or subtract if `signed`."""
+        above = values[: len(self.y)]
+        below = values[len(self.y) :]
         return above - below if signed else above + below
 
     def multipliers_of(self, alpha: Floats) -> Floats:
+        """Split a signed alpha, shape (n,), into the non-negative multipliers of the 2n rows."""
         both = np.r_[np.maximum(alpha, 0), np.maximum(-alpha, 0)]
-        # In a tube of no width a sample can pull both ways, which a signed alpha does not show.
+        # At epsilon = 0 both rows of a sample can have a multiplier, which a signed alpha does not
+        # show. What nu-SVR's equalities then lack is shared among the rows with room.
         room = np.maximum(self.C * self.sample_weight - abs(alpha), 0)
         lacking = max(abs(self.form.q).sum() - both.sum(), 0) / 2
         return both + np.tile(room * (lacking / (room.sum() or 1)), 2)
 
-    def replace(self, **changes: Any) -> Self:
-        """Do as `SVM.replace` does. A new `nu` takes the place of `epsilon`, and the reverse."""
+    def replace(self, **changes: object) -> Self:
+        """Return this problem with some of the constructor's arguments changed.
+
+        A new `nu` takes the place of `epsilon`, and the reverse.
+        """
         if changes.get("nu") is not None or changes.get("epsilon") is not None:
             changes = {"nu": None, "epsilon": None} | changes
         return super().replace(**changes)
@@ -129,18 +142,29 @@ class SVR(Statement):
         rest = f"{loss_summary(self.C, self.p)}, {tube}"
         return f"{super().model_summary()}, {rest}{options_summary(self.penalty, self.intercept)}"
 
-    def _data(self) -> dict[str, Any]:
-        return super()._data() | {"y": self.y}
+    def _data_arguments(self) -> dict[str, Any]:
+        """Return X, the kernel and the targets y, by name."""
+        return super()._data_arguments() | {"y": self.y}
 
-    def _facts(self) -> list[tuple[str, str]]:
-        return [("targets", f"{self.y.min():g} to {self.y.max():g}"), *super()._facts()]
+    def _table_rows(self) -> list[tuple[str, str]]:
+        """Return the (label, text) rows of the ``repr``, starting with the range of the targets."""
+        return [("targets", f"{self.y.min():g} to {self.y.max():g}"), *super()._table_rows()]
 
-    def _set(  # type: ignore[override]
-        self, C: Any, epsilon: Any, nu: Any, p: Any,
-        sample_weight: Any, penalty: Any, intercept: Any,
-    ) -> None:  # fmt: skip
-        weights, p = self._weights(sample_weight), inputs.as_exponent(p)
-        C, intercept = inputs.as_C(C, weights), inputs.as_flag(intercept, "intercept")
+    def _set_parameters(  # type: ignore[override]
+        self,
+        C: float,
+        epsilon: float | None,
+        nu: float | None,
+        p: float,
+        sample_weight: ArrayLike | None,
+        penalty: ElasticNet | None,
+        intercept: bool,
+    ) -> None:
+        """Check the constructor's parameters, alone and in combination, and store them."""
+        weights = self._checked_weights(sample_weight)
+        p = inputs.as_exponent(p)
+        C = inputs.as_C(C, weights)
+        intercept = inputs.as_flag(intercept, "intercept")
         if math.isinf(C):
             raise ValueError("C must be finite in a regression. For a hard tube, use a large C.")
         if (nu is None) == (epsilon is None):
@@ -148,7 +172,7 @@ class SVR(Statement):
                 "Give epsilon or nu, and not both: epsilon fixes the tube, and nu lets the solver "
                 "choose it."
             )
-        if nu is None:
+        if epsilon is not None:
             epsilon = inputs.as_number(epsilon, "epsilon")
             if not 0 <= epsilon < math.inf:
                 raise ValueError(f"epsilon must be finite and at least 0, not {epsilon:g}.")

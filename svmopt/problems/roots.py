@@ -1,4 +1,4 @@
-"""The minimum of a convex function of one number, found from its derivative."""
+"""An exact line search: the minimum of a convex function of one number, from its derivative."""
 
 from __future__ import annotations
 
@@ -9,18 +9,23 @@ import scipy
 
 from svmopt.data.arrays import EPSILON
 
-_WIDENING, _MOST_WIDENINGS = 8, 40  # which reach 1e36 times as far as the first step
+# The bracket grows by this factor, up to so many times: 1e36 times the first step in all.
+_WIDENING = 8
+_MOST_WIDENINGS = 40
 
 
 def zero_of(derivative: Callable[[float], float], step: float) -> float:
-    """Return the s > 0, of about the size `step`, at which an increasing function is 0; or else 0.
+    """Return the positive root of an increasing function, or 0 if none is found.
+
+    `step` is a guess at the size of the root.
 
     >>> zero_of(lambda s: s - 20, step=1)
     20.0
     """
     if derivative(0.0) < 0:
         for _ in range(_MOST_WIDENINGS):
-            if math.isnan(value := derivative(step)):
+            value = derivative(step)
+            if math.isnan(value):
                 break
             if value >= 0:
                 return scipy.optimize.brentq(derivative, 0, step, xtol=EPSILON * step, disp=False)

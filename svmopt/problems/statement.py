@@ -1,14 +1,13 @@
-"""What every statement of a problem has: its samples, and its way to the standard form."""
+"""The base class of `SVM`, `NuSVM`, `OneClassSVM` and `SVR`."""
 
 from __future__ import annotations
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from svmopt.data import arrays, inputs
@@ -22,18 +21,29 @@ from svmopt.display.words import listing
 from svmopt.errors import Remedy
 from svmopt.problems.form import Form
 
+#: What a user may pass as X. A kernel function may take any objects, such as strings.
+Data: TypeAlias = Any
+#: A NumPy array or a cvxpy expression.
+Vector = TypeVar("Vector", bound=Any)
+
 
 class Statement(Immutable, Tabular, ABC):
-    """A problem in its user's terms. A subclass checks its arguments and defines `form`."""
+    """An immutable problem as its user stated it: the data and the parameters.
 
-    #: The constructor's arguments besides the data, each an attribute that `_set` checks and fills.
+    A subclass checks its arguments and defines `form`, which is all that solvers and checks read.
+    """
+
+    #: The names of the constructor's arguments besides the data. Each is also an attribute.
     parameters: ClassVar[tuple[str, ...]] = ()
-    #: The arguments that are kept in `given` where float64 loses them, for an answer in fractions.
+    #: The arguments whose exact values are kept for `solve_exact`, if float64 rounds them.
     exact_arguments: ClassVar[tuple[str, ...]] = ()
+    #: Those arguments as the user gave them, by name.
     given: Mapping[str, NDArray[Any]] = {}
     #: Whether this is the statement of a solution that has constraints or terms added to it.
     lacks_edit = False
+    #: What to advise if the optimum is w = 0.
     remedy_if_constant: ClassVar[Remedy] = Remedy.KERNEL
+    #: Whether Dask data stays in its chunks. If not, it is loaded into memory.
     takes_chunks: ClassVar[bool] = False
     X: Matrix
     kernel: Kernel
@@ -42,7 +52,7 @@ class Statement(Immutable, Tabular, ABC):
     #: The labels of a negative and of a positive score, or None if the score is the prediction.
     classes: NDArray[Any] | None = arrays.frozen(np.array([-1, 1]))
 
-    def __init__(self, X: Any, kernel: Kernel) -> None:
+    def __init__(self, X: Data, kernel: Kernel) -> None:
         names = None if isinstance(kernel, Precomputed) else inputs.feature_names(X)
         if not self.takes_chunks:
             X = in_memory(X, type(self).__name__)
@@ -51,84 +61,98 @@ class Statement(Immutable, Tabular, ABC):
 
     @cached_property
     def samples(self) -> Samples:
-        """The points that X and the kernel stand for."""
+        """The training samples as points in the kernel's feature space."""
         return samples_of(self.X, self.kernel)
 
     @property
     @abstractmethod
     def form(self) -> Form:
-        """The problem as builders, checks and solvers read it."""
+        """The problem in standard form, which builders, checks and solvers read."""
 
     @property
     def intercepts(self) -> dict[str, tuple[float, ...]]:
-        """The textbook's variables beside w, each with what it adds to the form's intercepts."""
+        """The textbook's scalar variables (b, rho, epsilon) by name.
+
+        Each maps to its coefficients in the k intercepts of the standard form.
+        """
         k = len(self.form.q)
         return {"b" if k == 1 else f"b{j}": tuple(row) for j, row in enumerate(np.eye(k))}
 
     @property
     def basis(self) -> Floats:
-        """The matrix, shape (k, k), from the `intercepts` to the form's."""
+        """The matrix, shape (k, k), that maps the textbook's scalar variables to the form's b."""
         return np.array(list(self.intercepts.values()), float).reshape(2 * self.form.q.shape).T
 
     @property
     def remedy(self) -> Remedy:
-        """What to try when the optimum is w = 0."""
+        """The advice to give the user if the optimum of this problem is w = 0."""
         if self.form.loss.C == 0:
             return Remedy.POSITIVE_C
         return Remedy.SMALLER_L1 if self.form.penalty.l1 else self.remedy_if_constant
 
     def q_per_C(self) -> Floats:
-        """Return the part of the form's q that grows with C, at C = 1."""
+        """Return the derivative of the form's q with respect to C. It is 0 except for nu-SVR."""
         return np.zeros(len(self.form.q))
 
-    def by_sample(self, values: Any, *, signed: bool = False) -> Any:
-        """Return an array or a cvxpy vector over the form's own rows as one over the samples."""
+    def by_sample(self, values: Vector, *, signed: bool = False) -> Vector:
+        """Convert a vector over the form's data rows to one over the samples.
+
+        Only a regression has two rows for a sample. It adds them, or subtracts them if `signed`.
+        """
         return values
 
     def multipliers_of(self, alpha: Floats) -> Floats:
-        """Return the user's alpha as the multipliers of the form's own rows."""
+        """Convert a user's alpha, over the samples, to one over the form's data rows."""
         return alpha
 
     def misclassified(self, scores: Floats) -> Indices:
-        """Return the samples that these scores get wrong."""
+        """Return the indices of the samples that these scores misclassify; none without labels."""
         return np.zeros(0, np.intp)
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: object) -> Self:
         """Return this problem with some of the constructor's arguments changed.
 
         Data that does not change is shared, and is not checked again.
         """
-        data, parameters = self._data(), {name: getattr(self, name) for name in self.parameters}
-        if unknown := changes.keys() - data.keys() - parameters.keys():
+        data = self._data_arguments()
+        parameters = {name: getattr(self, name) for name in self.parameters}
+        unknown = changes.keys() - data.keys() - parameters.keys()
+        if unknown:
             raise TypeError(
                 f"{type(self).__name__} has no {listing(sorted(unknown))} to replace. "
                 f"Choose from {', '.join([*sorted(data, key=len), *parameters])}."
             )
         if not changes.keys() & data.keys():
-            other = self.with_attributes()
-            other._set(**(parameters | changes))
+            other = self._copy()
+            other._set_parameters(**(parameters | changes))
         else:
             if np.all(self.given.get("sample_weight", self.sample_weight) == 1):
                 parameters["sample_weight"] = None  # the default, which fits any number of rows
             other = type(self)(**(data | parameters | changes))
             if "X" not in changes:
                 other._fill(feature_names=self.feature_names)
-        other._keep(self.given, **changes)
+        other._keep_exact(self.given, **changes)
         return other.under_edit() if self.lacks_edit else other
 
     def under_edit(self) -> Self:
-        """Return this statement marked as part of an edited problem, which no call takes alone."""
-        other = self.with_attributes()
+        """Return a copy marked as the `svm` of an edited solution.
+
+        `solve` and other calls refuse such a copy, because they would silently drop the edit.
+        """
+        other = self._copy()
         other._fill(lacks_edit=True, form=self.form)
         return other
 
     def subset(self, rows: Indices) -> Self:
-        """Return the problem on increasing `rows`. A precomputed kernel loses other columns too."""
+        """Return the same problem on some of the samples, given by increasing indices.
+
+        A precomputed kernel is cut down to the same columns too.
+        """
         part = np.ix_(rows, rows) if isinstance(self.kernel, Precomputed) else rows
         labels = {"y": self.y[rows]} if hasattr(self, "y") else {}
-        other = self.with_attributes(X=self.X[part], **labels)
+        other = self._copy(X=self.X[part], **labels)
         if "X" in self.given:
-            other._keep(other.given, X=self.given["X"][part])
+            other._keep_exact(other.given, X=self.given["X"][part])
         weights = self.given.get("sample_weight", self.sample_weight)
         return other.replace(sample_weight=weights[rows])
 
@@ -136,7 +160,8 @@ class Statement(Immutable, Tabular, ABC):
         """Name the first part in which two problems differ, or return None if they are equal."""
         if type(self) is not type(other):
             return f"kind ({type(self).__name__} and {type(other).__name__})"
-        ours, theirs = self._arguments(), other._arguments()
+        ours = self._arguments()
+        theirs = other._arguments()
         for name, value in ours.items():
             if not hasattr(value, "shape"):
                 if value != theirs[name]:
@@ -148,74 +173,94 @@ class Statement(Immutable, Tabular, ABC):
         return None
 
     def loaded(self, subject: str) -> Self:
-        """Return this problem with X in memory, for a `subject` that cannot work in passes."""
+        """Return this problem with Dask data loaded into memory.
+
+        `subject` names what needs that, for the error raised if the data is too large.
+        """
         is_chunked = isinstance(self.X, Chunked)
-        return self.with_attributes(X=self.X.loaded(subject)) if is_chunked else self
+        return self._copy(X=self.X.loaded(subject)) if is_chunked else self
 
-    def with_feature_names(self, names: tuple[str, ...] | None) -> Self:
-        """Return this problem with names for the columns of X. It shares its arrays."""
-        other = self.replace()
-        other._fill(feature_names=names)
-        return other
-
-    def with_attributes(self, **changes: Any) -> Self:
-        """Return a copy with other attributes, which are not checked. It shares its arrays."""
+    def _copy(self, **changes: object) -> Self:
+        """Return a copy with some attributes replaced, which the caller must have checked."""
         other = object.__new__(type(self))
         kept = {} if changes.keys() & {"X", "kernel"} else {"samples": self.samples}
         other._fill(**(self.__getstate__() | kept | changes))
-        other._keep(self.given, **changes)
+        other._keep_exact(self.given, **changes)
+        return other
+
+    with_attributes = _copy
+
+    def with_feature_names(self, names: tuple[str, ...] | None) -> Self:
+        """Return the same problem with these names for the columns of X."""
+        return self._copy(feature_names=names)
+
+    def with_own_arrays(self) -> Self:
+        """Return the same problem with copies of its arrays, for code that may overwrite them."""
+        state = self.__getstate__()
+        copies = {name: value.copy() for name, value in state.items() if hasattr(value, "shape")}
+        other = self._copy(**copies)
+        other._fill(samples=samples_of(other.X, other.kernel))
         return other
 
     def with_kernel_matrix(self, K: Floats) -> Self:
         """Return the same kernel problem, with its values ``K = k(X, X)`` cached for solves."""
         assert isinstance(self.samples, KernelSamples)
-        other = copy.copy(self)
-        other._fill(samples=self.samples.tabulated(K))
-        return other
+        return self._copy(samples=self.samples.tabulated(K))
 
     def summary(self) -> str:
-        """Return the problem in a line: ``569 x 30, linear, C=1, p=1``."""
-        return " x ".join(f"{size:,}" for size in self.X.shape) + f", {self.model_summary()}"
+        """Return a one-line description of the problem, such as ``569 x 30, linear, C=1, p=1``."""
+        shape = " x ".join(f"{size:,}" for size in self.X.shape)
+        return f"{shape}, {self.model_summary()}"
 
     def model_summary(self) -> str:
-        """Return the problem without its data: ``linear, C=1, p=1``."""
+        """Return a one-line description of the kernel and parameters: ``linear, C=1, p=1``."""
         return kernel_name(self.kernel)
 
     def table(self) -> Table:
-        return Table(f"{type(self).__name__} ({self.summary()})", self._facts())
+        """Return the table that ``repr`` and notebooks show for this problem."""
+        return Table(f"{type(self).__name__} ({self.summary()})", self._table_rows())
 
-    def _facts(self) -> list[tuple[str, str]]:
+    def _table_rows(self) -> list[tuple[str, str]]:
+        """Return the (label, text) rows that describe the data in this problem's ``repr``."""
         facts = [("non-zeros", f"{self.X.nnz:,}")] if sparse.issparse(self.X) else []
-        if np.any((weights := vars(self).get("sample_weight", 1)) != 1):
+        weights = vars(self).get("sample_weight", 1)
+        if np.any(weights != 1):
             facts.append(("weights", f"{weights.min():g} to {weights.max():g}"))
         return facts
 
-    def _data(self) -> dict[str, Any]:
-        """Return the constructor's arguments that are not `parameters`."""
+    def _data_arguments(self) -> dict[str, Any]:
+        """Return the constructor's data arguments by name: X, the kernel, and any y."""
         return {"X": self.X, "kernel": self.kernel}
 
-    def _set(self, **parameters: Any) -> None:
+    def _set_parameters(self, **parameters: object) -> None:
+        """Store the constructor's `parameters` as attributes. A subclass checks them first."""
         self._fill(**parameters)
 
-    def _keep(self, earlier: Mapping[str, NDArray[Any]], /, **arguments: Any) -> None:
-        """Set `given` from new arguments, and from what was given `earlier` for the others."""
+    def _keep_exact(self, earlier: Mapping[str, NDArray[Any]], /, **arguments: object) -> None:
+        """Store in `given` the exact values of those `arguments` that float64 rounds.
+
+        Entries of `earlier` are kept for the arguments that are not passed.
+        """
         new = {name: arguments[name] for name in self.exact_arguments if name in arguments}
         if "X" in new and (callable(self.kernel) or isinstance(self.X, Chunked)):
             new["X"] = None  # a function's samples need not be numbers, and chunks are not at hand
-        given = {name: earlier[name] for name in earlier.keys() - new.keys()} | exact_inputs(
-            new, self
-        )
+        given = {name: earlier[name] for name in earlier.keys() - new.keys()}
+        given |= exact_inputs(new, self)
         if given or self.given:
             self._fill(given=given)
 
-    def _weights(self, sample_weight: Any) -> Floats:
+    def _checked_weights(self, sample_weight: ArrayLike | None) -> Floats:
+        """Check a `sample_weight` argument, and return it as a vector that is not all zero."""
         weights = inputs.as_weights(sample_weight, self.X.shape[0])
         if not weights.any():
             raise ValueError("sample_weight is zero on every row. Give some a positive weight.")
         return weights
 
     def _require_origin(self) -> None:
-        """Refuse a kernel matrix that had to be centred, which only a free intercept allows."""
+        """Raise ValueError if the kernel matrix is positive semidefinite only after centring.
+
+        Centring leaves a problem unchanged only if it has a free intercept.
+        """
         if self.samples.centre.any():
             raise ValueError(
                 "This kernel is positive semidefinite only once it is centred, and this "
@@ -223,23 +268,28 @@ class Statement(Immutable, Tabular, ABC):
             )
 
     def _arguments(self) -> dict[str, Any]:
-        """Return all that makes this problem what it is."""
+        """Return the data and parameters by name, which `difference` compares between problems."""
         state = self.__getstate__() | {"feature_names": None, "classes": None, "given": None}
         state.pop("lacks_edit", None)
         return {name: getattr(self, name) for name in self.parameters} | state
 
     def __getstate__(self) -> dict[str, Any]:
+        """Return the attributes to pickle: all but the cached samples and form."""
         return {name: v for name, v in vars(self).items() if name not in ("samples", "form")}
 
 
 def _are_equal(X: Matrix, Z: Matrix) -> bool:
+    """Return whether two dense, sparse or Dask matrices of one shape have equal entries."""
     if isinstance(X, Chunked):
         return X.equals(Z)
     return Z.equals(X) if isinstance(Z, Chunked) else arrays.are_equal(X, Z)
 
 
 def require_statement(svm: object, caller: str) -> None:
-    """Raise TypeError unless `svm` states a problem."""
+    """Raise an error that names `caller`, unless `svm` is a statement such as an `SVM`.
+
+    The statement of an edited solution is refused too, since it lacks the edit.
+    """
     if isinstance(svm, Statement) and svm.lacks_edit:
         raise ValueError(
             f"{caller} got the .svm of an edited solution, which lacks the edit. Pass the edited "

@@ -59,7 +59,7 @@ class Presolved:
         self.form = form
         self.kernel, loss = form.samples.kernel, form.loss
         self._unit = unit = unit or _margin_unit(form)
-        merged = np.asarray(np.bincount(form.copies, loss.weights, len(form)), float)
+        merged = np.asarray(np.bincount(form.first_duplicates, loss.weights, len(form)), float)
         loss = loss_of(loss.C * np.float64(unit) ** (loss.p - 2), merged, loss.p)
         rows = np.flatnonzero(loss.costs != 0)
         if len(form.q) > 1:
@@ -140,7 +140,7 @@ class Presolved:
         if len(alpha) == len(form):
             return whole
         whole[self._rows[alpha == self.loss.alpha_max]] = np.inf  # each copy exactly at its bound
-        return np.fmin(whole[form.copies] * form.shares, form.loss.alpha_max)
+        return np.fmin(whole[form.first_duplicates] * form.duplicate_shares, form.loss.alpha_max)
 
     def reduced(self, point: Iterate) -> Iterate:
         """Return a point of the form, with b about its centre, as a point of this problem."""
@@ -164,7 +164,9 @@ class Presolved:
 
     def _merge(self, alpha: Floats) -> Floats:
         """Return the form's alpha as this problem's, with bounded rows exactly at their bounds."""
-        merged = np.bincount(self.form.copies, alpha)[self._rows] * (self._sizes / self._unit)
+        merged = np.bincount(self.form.first_duplicates, alpha)[self._rows] * (
+            self._sizes / self._unit
+        )
         return np.where(merged > (1 - ROUNDING) * self.loss.alpha_max, self.loss.alpha_max, merged)
 
 

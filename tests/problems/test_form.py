@@ -51,6 +51,6 @@ def test_added_rows_state_their_constraints_about_any_centre(layout, offset):
 
 def test_copies_are_rows_that_ask_the_same():
     svm = SVM([[1], [1], [1], [2], [1]], [0, 0, 1, 1, 0], sample_weight=[1, 2, 1, 1, 0])
-    assert svm.form.copies.tolist() == [0, 0, 2, 3, 4]
-    assert svm.replace(C=5).form.copies is svm.form.copies
-    assert_array_equal(form_of("regression").copies, np.arange(24))
+    assert svm.form.first_duplicates.tolist() == [0, 0, 2, 3, 4]
+    assert svm.replace(C=5).form.first_duplicates is svm.form.first_duplicates
+    assert_array_equal(form_of("regression").first_duplicates, np.arange(24))

@@ -16,7 +16,6 @@ from sklearn.svm import SVC
 
 from svmopt import RBF, SVM, SVR, ElasticNet, NuSVM, Polynomial, Solution, solve, verify
 from svmopt.solvers import multipliers, proximal
-from svmopt.solvers import proximal_equations as equations
 
 THREE = SVM([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
 
@@ -121,11 +120,11 @@ def test_long_steps_find_alpha_where_newtons_method_runs_out_of_steps(shape, ste
 @pytest.mark.parametrize(("small", "largest"), [(99, 99), (0, 20), (0, 0)])
 def test_each_way_to_a_newton_step_solves_its_equations(small, largest, monkeypatch):
     for name, value in {"_SMALL": small, "_LARGEST": largest, "_CG_TOLERANCE": 1e-13}.items():
-        monkeypatch.setattr(equations, name, value)
+        monkeypatch.setattr(proximal, name, value)
     rng, form = np.random.default_rng(0), NuSVM(*blobs(20, 30)).form
     weights, ridge, g = rng.random(20).round() * 3, np.r_[1 + rng.random(30), 0, 0], rng.random(32)
     A = np.c_[form.y[:, None] * form.samples.X, form.e]
-    step = equations.newton_step(form, weights, ridge, g)
+    step = proximal.newton_step(form, weights, ridge, g)
     assert_allclose(ridge * step + A.T @ (weights * (A @ step)), g, atol=1e-9)
 
 

@@ -11,7 +11,7 @@ from svmopt.answers.solution import Solution
 from svmopt.cli import arguments, contests
 from svmopt.cli.arguments import refuse
 from svmopt.cli.data import label_names, places_of, read_for, training_labels
-from svmopt.cli.outcome import Outcome, attributes, checked, report_table
+from svmopt.cli.outcome import Outcome, attributes, report_table, solution_output
 from svmopt.data.arrays import Indices, Matrix
 from svmopt.display.progress import progress
 from svmopt.display.words import listing
@@ -84,7 +84,7 @@ def _certify(args: Namespace) -> Outcome:
         return outcome.adding({"notes": data.notes})
     solution = Solution.from_model(model, X, y)
     _require_weights(model, data, codes)
-    report, results = checked(solution, tol)
+    report, results = solution_output(solution, verify(solution, tol=tol))
     certificate = certify(solution)
     results |= {"certificate": attributes(certificate, f"{_BOUNDS} {_ROLES}"), "notes": data.notes}
     return Outcome([report_table(report, solution.svm), certificate.table()], results, report.ok)

@@ -32,7 +32,7 @@ class Verdict(NamedTuple):
     certificate: dict[str, Any] | None = None
 
 
-def sides(model: Model, contest: int) -> list[Any]:
+def sides(model: Model, contest: int) -> list[object]:
     """Return the positive and the negative label of a binary problem. None means all the rest."""
     names = label_names(model)
     return [None if k == REST else names[k] for k in model.scheme.class_pairs[contest]]
@@ -40,15 +40,11 @@ def sides(model: Model, contest: int) -> list[Any]:
 
 def summarise(model: Model, found: Iterable[Verdict]) -> Outcome:
     """Return the tables and JSON for the verdicts of binary problems. It is ok if all passed."""
-    verdicts = [
-        each._replace(report=replace(each.report, notes=tuple(map(advice, each.report.notes))))
-        for each in found
-    ]
-    records = [
-        {"classes": sides(model, k), "report": report_data(report), "is_constant": is_constant}
-        | ({"certificate": certificate} if certificate else {})
-        for k, report, is_constant, certificate in verdicts
-    ]
+    verdicts = []
+    for verdict in found:
+        notes = tuple(map(advice, verdict.report.notes))
+        verdicts.append(verdict._replace(report=replace(verdict.report, notes=notes)))
+    records = [_verdict_data(model, verdict) for verdict in verdicts]
     ranks = sorted(range(len(verdicts)), key=lambda k: _severity(verdicts[k].report), reverse=True)
     worst = verdicts[ranks[0]]
     listed = sorted(ranks[:_MOST_LINES])
@@ -63,6 +59,18 @@ def summarise(model: Model, found: Iterable[Verdict]) -> Outcome:
         "contests": records,
     }
     return Outcome(tables, data, worst.report.ok)
+
+
+def _verdict_data(model: Model, verdict: Verdict) -> dict[str, object]:
+    """Return the classes, report and certificate of one binary problem for ``--json``."""
+    data: dict[str, object] = {
+        "classes": sides(model, verdict.contest),
+        "report": report_data(verdict.report),
+        "is_constant": verdict.is_constant,
+    }
+    if verdict.certificate:
+        data["certificate"] = verdict.certificate
+    return data
 
 
 def _severity(report: Report) -> tuple[bool, float]:

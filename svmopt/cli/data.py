@@ -64,7 +64,7 @@ def read_for(model: Model, args: Namespace) -> Dataset:
         layout, remembered = _recall(model, args.model)
     # LIBSVM text has a label on every row, whatever the model.
     has_unused_labels = model.kind is OneClassSVM and layout.format == "libsvm"
-    classes = None if has_unused_labels else label_names(model)
+    classes = None if has_unused_labels or model.classes is None else label_names(model)
     if is_check and model.dropped_labels:
         classes = training_labels(model)
     if is_on_dask(args):
@@ -104,17 +104,16 @@ def _for_model(model: Model, args: Namespace, data: Dataset) -> Dataset:
     return kernel_files.new_rows(model, args.data, data)
 
 
-def label_names(model: Model) -> Any:
-    """Return a model's class labels, with bytes decoded to text, or None for a regression."""
-    if model.classes is None:
-        return None
+def label_names(model: Model) -> Labels:
+    """Return a classifier's class labels, with bytes decoded to text."""
+    assert model.classes is not None
     labels = model.classes.tolist()
     if isinstance(labels[0], bytes):
         labels = [label.decode("utf-8", "backslashreplace") for label in labels]
     return np.array(labels, dtype=object)
 
 
-def training_labels(model: Model) -> Any:
+def training_labels(model: Model) -> Labels:
     """Return a classifier's labels, followed by those of classes whose rows all had weight 0."""
     return np.array([*label_names(model), *model.dropped_labels], dtype=object)
 
@@ -156,10 +155,12 @@ def _given(args: Namespace, *names: str) -> dict[str, Any]:
     return given(**{name: getattr(args, name, None) for name in names})
 
 
-def _flag(option: tuple[str, Any]) -> str:
+def _flag(option: tuple[str, object]) -> str:
     """Return a (name, value) pair as a command-line option, such as ``--no-header``."""
     name, value = option
-    return {True: f"--{name}", False: f"--no-{name}"}.get(value, f"--{name} {value!r}")
+    if isinstance(value, bool):
+        return f"--{name}" if value else f"--no-{name}"
+    return f"--{name} {value!r}"
 
 
 def _announced(data: Dataset) -> Dataset:

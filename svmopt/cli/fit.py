@@ -14,7 +14,7 @@ from svmopt.cli.arguments import refuse
 from svmopt.cli.cluster import is_on_dask
 from svmopt.cli.data import read_training, reading_record
 from svmopt.cli.diagnostics import poor_fit_notes
-from svmopt.cli.outcome import Outcome, checked, report_table
+from svmopt.cli.outcome import Outcome, report_table, solution_output
 from svmopt.cli.problem import classes_of
 from svmopt.cli.terminal import tell
 from svmopt.data.arrays import Matrix
@@ -28,8 +28,9 @@ from svmopt.readers.parquets import files_of
 from svmopt.solvers.clock import Clock
 from svmopt.solving import as_seconds, solve
 from svmopt.storage import files
+from svmopt.verification import verify
 
-_MOST_WARNINGS = 3  # the table of contests names every other that fails
+_MOST_WARNINGS = 3  # the table names every other binary problem that fails
 
 
 def add_arguments(command: ArgumentParser) -> None:
@@ -114,7 +115,7 @@ def run(args: Namespace) -> Outcome:
         reading["class_weight"] = classes_of(args, data, prepared.weights).factors.tolist()
 
     if isinstance(stated, MulticlassProblem):
-        model, outcome = _fit_contests(args, stated, raw, prepared.feature_names)
+        model, outcome = _fit_multiclass(args, stated, raw, prepared.feature_names)
     else:
         model, outcome = _fit(args, stated, raw)
     path = args.output if outcome.ok else _unused_path(args.output)
@@ -136,15 +137,19 @@ def _fit(args: Namespace, svm: Statement, raw: Matrix) -> tuple[Model, Outcome]:
     `raw` is X before scaling, or None if it was not scaled.
     """
     solution = solve(svm, args.solver, tol=args.tol, time_limit=args.time_limit)
-    report, results = checked(solution, args.tol)
+    report, results = solution_output(solution, verify(solution, tol=args.tol))
     results |= {"classes": svm.classes, "solver": solution.solver}
     tables = [svm.table(), report_table(report, svm)]
     return solution.to_model(raw), Outcome(tables, results, report.ok)
 
 
-def _fit_contests(
+def _fit_multiclass(
     args: Namespace, stated: MulticlassProblem, raw: Matrix, names: tuple[str, ...] | None
 ) -> tuple[Model, Outcome]:
+    """Solve and verify each binary problem, and return the model and the command's output.
+
+    `raw` is X before scaling, or None if it was not scaled. `names` are the features' names.
+    """
     from svmopt.studies.multiclass import fit_multiclass  # loads joblib
     from svmopt.studies.workers import Workers
 

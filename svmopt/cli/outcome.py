@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from svmopt.answers.solution import Solution
 from svmopt.cli.advice import advice
 from svmopt.display.tables import Table
 from svmopt.errors import Message
@@ -13,7 +12,9 @@ from svmopt.kkt.report import Report
 from svmopt.models.model import CONSTANT
 from svmopt.models.parameters import Parameters
 from svmopt.problems.statement import Statement
-from svmopt.verification import verify
+
+if TYPE_CHECKING:  # importing it loads the solvers, which a prediction does not need
+    from svmopt.answers.solution import Solution
 
 
 class Exit(IntEnum):
@@ -52,12 +53,8 @@ def report_data(report: Report) -> dict[str, Any]:
     return attributes(report, "ok failed") | figures
 
 
-def checked(solution: Solution, tol: float) -> tuple[Report, dict[str, Any]]:
-    """Verify a solution, and return its KKT report and its figures for ``--json``.
-
-    The report's notes give their advice in command-line options.
-    """
-    report = verify(solution, tol=tol)
+def solution_output(solution: "Solution", report: Report) -> tuple[Report, dict[str, Any]]:
+    """Return a solution's KKT report with advice in command-line options, and its JSON data."""
     notes = [constant_note(solution.svm)] if solution.is_constant else map(advice, report.notes)
     report = replace(report, notes=tuple(notes))
     return report, {

@@ -75,17 +75,16 @@ def _labels(model: Model, scores: Floats, data: Dataset, with_scores: bool) -> O
     return Outcome(["\n".join(lines)], results, summary=summary)
 
 
-def _scores_on_dask(model: Model, X: Any) -> Floats:
+def _scores_on_dask(model: Model, X: Matrix) -> Floats:
     """Compute the decision values of rows on Dask, chunk by chunk, and return them in memory."""
     from dask import compute, delayed
 
     encoding = model.encoding
     if not encoding:
-        lazy: Any = model.decision_function(X)
-        return lazy.compute()
+        return np.asarray(model.decision_function(X))
 
     @delayed
-    def scored(rows: Any) -> tuple[Floats, list[str]]:
+    def scored(rows: Matrix) -> tuple[Floats, list[str]]:
         """Return one chunk's decision values, and notes on its missing values and new levels."""
         return _scores(model, rows), [*encoding.filled(rows), *encoding.unseen(rows)]
 
@@ -134,7 +133,8 @@ def _classification_metrics(
     figures |= {"accuracy": right.mean(), "confusion": counts}
     text = f"accuracy: {right.mean():.3%} ({right.sum()}/{len(right)})"
     if data.weights is not None and data.weights.any():
-        figures["weighted_accuracy"] = weighted = np.average(right, weights=data.weights)
+        weighted = np.average(right, weights=data.weights)
+        figures["weighted_accuracy"] = weighted
         text += f", weighted {weighted:.3%}"
     texts = [clipped(str(name), _LONGEST_NAME) for name in names]
     table = _confusion(texts, counts) if len(names) <= _MOST_COLUMNS else _mistakes(texts, counts)
@@ -152,11 +152,13 @@ def _regression_metrics(predicted: Floats, data: Dataset) -> tuple[str, dict[str
     figures |= {"rmse": np.sqrt(squares.mean()), "mae": abs(errors).mean()}
     text = f"root mean squared error: {figures['rmse']:.6g}"
     if data.weights is not None and data.weights.any():
-        figures["weighted_rmse"] = weighted = np.sqrt(np.average(squares, weights=data.weights))
+        weighted = np.sqrt(np.average(squares, weights=data.weights))
+        figures["weighted_rmse"] = weighted
         text += f", weighted {weighted:.6g}"
     text += f"\nmean absolute error: {figures['mae']:.6g}"
     if variance > 0:
-        figures["r2"] = r2 = 1 - squares.mean() / variance
+        r2 = 1 - squares.mean() / variance
+        figures["r2"] = r2
         text += f"\nR squared: {r2:.4f}"
     return text, figures
 

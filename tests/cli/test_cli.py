@@ -428,7 +428,8 @@ TARGETS = (X @ [3, -1, 1, 2] + np.sin(9 * X[:, 0])).round(3)
 @pytest.mark.parametrize("data", ["named.csv", "bare.csv", "pairs.txt", "priced.csv --label price"])
 def test_a_regression_prints_its_predictions_and_its_error(svmopt, data):
     frame = TRAIN[NAMES]
-    (solution := solve(SVR(frame, TARGETS, nu=0.5, kernel=RBF(0.5)))).save("model.json")
+    solution = solve(SVR(frame, TARGETS, nu=0.5, kernel=RBF(0.5)))
+    solution.save("model.json")
     frame.assign(target=TARGETS).iloc[:, ::-1].to_csv(
         "named.csv", index=False, sep=";", decimal=","
     )
@@ -452,7 +453,8 @@ def test_a_regression_prints_its_predictions_and_its_error(svmopt, data):
     ids=range(4),
 )
 def test_a_saved_relative_predicts_and_passes_its_check(svmopt, svm, data):
-    (solution := solve(svm)).save("model.json")
+    solution = solve(svm)
+    solution.save("model.json")
     scores = svmopt("predict model.json new.csv --json").scores
     assert scores == pytest.approx(solution.decision_function(NEW))
     proved = svmopt(f"check model.json {data} --json").certificate

@@ -52,7 +52,8 @@ def test_the_deleted_rows_of_a_delta_table_are_not_read():
     Path("parts/_delta_log").mkdir()
     for version, actions in enumerate(log):
         text(f"parts/_delta_log/{version:020}.json", *map(json.dumps, actions))
-    if result := fit("parts", or_refusal="delta"):
+    result = fit("parts", or_refusal="delta")
+    if result:
         assert result["problem"]["rows"] == 30
 
 
@@ -82,7 +83,8 @@ def test_a_partition_column_does_not_displace_the_label():
     frame = plane(60).rename(columns={"label": "sold"})
     parquet("parts/year=2020/0.parquet", frame[:30])
     parquet("parts/year=2021/0.parquet", frame[30:])
-    if result := fit("parts", or_refusal="--label"):
+    result = fit("parts", or_refusal="--label")
+    if result:
         assert result["classes"] == [0, 1]
 
 
@@ -122,7 +124,8 @@ def test_a_gap_among_booleans_in_a_folder_is_named(tmp_path):
 
 def fit_folder(tmp_path, **environment):
     """Return the run of `svmopt fit` on a small folder."""
-    (folder := tmp_path / "parts").mkdir()
+    folder = tmp_path / "parts"
+    folder.mkdir()
     write_parquet(folder / "1.parquet", size=[1.0, 2, 3, 7, 8, 9], label=list("xxxyyy"))
     return python(
         "-m", "svmopt", "fit", folder, "-o", tmp_path / "model.json", env=os.environ | environment

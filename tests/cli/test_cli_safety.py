@@ -59,7 +59,8 @@ def test_a_stray_cell_in_a_far_corner_does_not_exhaust_memory():
     book = workbook(ROWS)
     assert fit_in_2_gib(saved(book, "clean.xlsx"))
     book.active["XFD1048576"] = " "
-    if result := fit_in_2_gib(saved(book), or_refusal="limit|XFD|1,?048,?576"):
+    result = fit_in_2_gib(saved(book), or_refusal="limit|XFD|1,?048,?576")
+    if result:
         assert (result["problem"]["rows"], result["problem"]["features"]) == (10, 2)
 
 
@@ -76,7 +77,8 @@ def test_a_tiny_parquet_file_obeys_the_limits(excess):
     options = {"compression": "zstd", "store_schema": False, "dictionary_pagesize_limit": 2**23}
     pq.write_table(pa.table({"x": x, "label": labels}), "tiny.parquet", **options)
     assert Path("tiny.parquet").stat().st_size < 200_000
-    if result := fit_in_2_gib("tiny.parquet", or_refusal="limit"):
+    result = fit_in_2_gib("tiny.parquet", or_refusal="limit")
+    if result:
         assert result["problem"]["rows"] == len(labels)
 
 

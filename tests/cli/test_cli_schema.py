@@ -42,7 +42,8 @@ def test_predict_remembers_the_decimal_mark(lines, cause):
     """Expects after training on 1.200,00, the cell 9.000 is 9000, and so "high"."""
     rows = [f"{k}.200,00;{'high' if k > 5 else 'low'}" for k in range(1, 11)]
     fit(text("train.csv", "amount;label", *rows), "--scale")
-    if result := predict(text("test.csv", *lines), or_refusal=cause):
+    result = predict(text("test.csv", *lines), or_refusal=cause)
+    if result:
         assert result["labels"] == ["high", "low"]
 
 
@@ -64,7 +65,8 @@ def test_predict_answers_every_row(rows, cause):
         for k in range(1, 11)
     ]
     fit(text("train.csv", "tag,x,z,label", *train))
-    if result := predict(text("test.csv", "tag,x,z", *rows), or_refusal=cause):
+    result = predict(text("test.csv", "tag,x,z", *rows), or_refusal=cause)
+    if result:
         assert len(result["labels"]) == 3
         assert result["labels"][2] == "high"
 
@@ -126,7 +128,8 @@ def test_a_renamed_header_is_not_predicted_as_a_row():
     colours, sizes = np.resize(["red", "blue"], 12), np.resize(["big", "small", "mid"], 12)
     fit(csv("train.csv", colour=colours, size=sizes, label=np.resize(["yes", "no"], 12)))
     test = text("test.csv", "color,size", "red,big", "blue,small", "red,mid")
-    if result := predict(test, or_refusal="colou?r|header"):
+    result = predict(test, or_refusal="colou?r|header")
+    if result:
         assert result["labels"] == ["yes", "no", "yes"]
 
 
@@ -161,7 +164,8 @@ def test_a_file_that_fits_either_first_index_is_not_read_one_column_off():
     X, y = np.eye(3), [-1, 1, -1]
     solve(SVM(X, y, C=100)).save("model.json")
     dump_svmlight_file(X[1:], y[1:], "test.txt")
-    if result := command("predict", "model.json", "test.txt", or_refusal="zero-based"):
+    result = command("predict", "model.json", "test.txt", or_refusal="zero-based")
+    if result:
         assert result["labels"] == [1, -1]
 
 
@@ -171,7 +175,8 @@ def test_another_delimiter_does_not_drop_the_stored_decimal_mark():
     options = "--decimal", ",", "--delimiter", ";", "--scale"
     command("fit", text("train.csv", "x;z;label", *rows), "-o", "model.json", *options)
     test = text("test.csv", "x\tz", "9.000\t1")
-    if result := command("predict", "model.json", test, or_refusal="decimal|delimiter"):
+    result = command("predict", "model.json", test, or_refusal="decimal|delimiter")
+    if result:
         assert result["labels"] == ["high"]
 
 
@@ -182,7 +187,8 @@ def test_another_delimiter_does_not_drop_the_stored_encoding():
     train = text("train.csv", "c,x,label", *rows, encoding="cp1251")
     command("fit", train, "-o", "model.json", *options)
     test = text("test.csv", "c;x", "да;1", "нет;1", encoding="cp1251")
-    if result := command("predict", "model.json", test, or_refusal="encoding|delimiter"):
+    result = command("predict", "model.json", test, or_refusal="encoding|delimiter")
+    if result:
         assert result["labels"] == ["a", "b"]
 
 

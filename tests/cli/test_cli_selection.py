@@ -38,7 +38,8 @@ def test_a_score_does_not_depend_on_the_alphabet(scoring):
     best = []
     for common in ("ok", "clean"):
         data = csv("train.csv", **features, label=np.where(is_rare, "fraud", common))
-        if not (result := fit(data, "--cv", "--scoring", scoring, or_refusal="positive")):
+        result = fit(data, "--cv", "--scoring", scoring, or_refusal="positive")
+        if not result:
             return
         best.append(np.mean(result["cross_validation"]["scores"], axis=-1).max())
     assert best[0] == pytest.approx(best[1], abs=0.02)

@@ -47,7 +47,8 @@ def cells(X):
 
 @pytest.mark.parametrize("write", FORMATS.values(), ids=FORMATS)
 def test_every_format_gives_the_same_table(save, write):
-    data = read(path := save(write(FRAME)))
+    path = save(write(FRAME))
+    data = read(path)
     assert cells(data.X) == cells(FRAME.iloc[:, :3].astype({"ripe": str}))
     assert list(map(str, data.X.dtypes)) == ["float64", "category", "category"]
     assert (data.feature_names, data.labels.tolist()) == (tuple(FRAME)[:3], FRAME.kind.tolist())
@@ -189,7 +190,8 @@ def test_one_class_has_no_labels(save, refusal, text):
 
 def test_the_one_sheet_with_a_table_is_read_and_two_are_a_question(save, refusal):
     def book(**sheets):
-        with pd.ExcelWriter(buffer := io.BytesIO()) as writer:
+        buffer = io.BytesIO()
+        with pd.ExcelWriter(buffer) as writer:
             for name, frame in sheets.items():
                 frame.to_excel(writer, sheet_name=name, index=False)
         return buffer.getvalue()

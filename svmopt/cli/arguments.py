@@ -170,6 +170,7 @@ def _number_parser(
     """
 
     def parse_number(text: str) -> _Number:
+        """Return the number in `text`, or raise ArgumentTypeError if it is not valid."""
         with suppress(ValueError):
             value = kind(text)
             if is_valid(value):

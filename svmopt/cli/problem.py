@@ -76,7 +76,7 @@ def classes_of(args: Namespace, data: Dataset, weights: Floats) -> Classes:
             f"{held} in {len(codes):,} rows, which is more like a measurement or a name. "
             f"{regression}If they are classes, pass --multi-class ovo or ovr.{elsewhere}"
         )
-    totals = np.bincount(codes, weights)
+    totals = np.bincount(codes, weights).astype(float)
     if not totals.all():
         raise ValueError(
             f"In {args.data}, every row of class {shown(labels.tolist()[totals.argmin()])} has a "

@@ -118,7 +118,8 @@ def _match_date(cell: str) -> tuple[re.Match[str], str | None] | None:
     """
     text = clean(cell)
     for pattern, order in _PATTERNS.items():
-        if match := pattern.fullmatch(text):
+        match = pattern.fullmatch(text)
+        if match:
             return match, order
     return None
 

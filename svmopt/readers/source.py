@@ -105,8 +105,11 @@ def decode_lines(
     is Windows-1252 by default. Raises DataFileError if the text is no table or LIBSVM text.
     """
     if encoding is None:
-        encoding = _detect_encoding(data, training_encoding or "cp1252", notes)
+        encoding = _detect_encoding(data, training_encoding or "cp1252")
         _refuse_mixed_encodings(data, encoding)
+        if not encoding.lower().startswith(("ascii", "utf")):
+            reason = "as in training" if training_encoding else "since it is not UTF-8"
+            notes.append(f"Read as {encoding}, {reason}. If names look wrong: --encoding.")
     text = _decode(data, encoding)
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -140,7 +143,7 @@ def _require_data(text: str) -> None:
         raise DataFileError("This is an ARFF file of Weka. Export the data as CSV or LIBSVM text.")
 
 
-def _detect_encoding(data: bytes, legacy_encoding: str, notes: list[str]) -> str:
+def _detect_encoding(data: bytes, legacy_encoding: str) -> str:
     """Return the encoding that chardet chooses among Unicode and `legacy_encoding`."""
     import chardet
 
@@ -161,8 +164,6 @@ def _detect_encoding(data: bytes, legacy_encoding: str, notes: list[str]) -> str
             "The file is binary, damaged or cut short. Unpack it, or export the data as CSV. "
             "If it is text, pass --encoding."
         )
-    if not encoding.lower().startswith(("ascii", "utf")):
-        notes.append(f"Read as {encoding}, since it is not UTF-8. If names look wrong: --encoding.")
     return encoding
 
 

@@ -281,7 +281,8 @@ def find_table(
     at, start = (
         (0, 1) if grid.has_names else _locate_header_and_data(rows, shape, grid, header, known)
     )
-    if skipped := [row for k, row in enumerate(rows[:start]) if k != at]:
+    skipped = [row for k, row in enumerate(rows[:start]) if k != at]
+    if skipped:
         seen = [f"line {row.line} ({quoted(row.text)})" for row in skipped]
         notes.append(f"Skipped above the data: {listing(seen, str)}.")
     names = [""] * width

@@ -15,6 +15,7 @@ THREE = np.arange(60) % 3
 
 
 def train(labels, options, library=svmutil):
+    """Write the file "data", and train the file "model" on it with LIBSVM or LIBLINEAR."""
     dump_svmlight_file(X, labels, "data", zero_based=False)
     problem = svmutil.svm_read_problem("data")
     if library is svmutil:

@@ -57,6 +57,7 @@ def svmopt(tmp_path, monkeypatch, capfd):
 
 
 def tight(**options):
+    """Return scikit-learn's SVC with a tolerance small enough to serve as a reference."""
     return SVC(tol=1e-9, **options)
 
 

@@ -19,6 +19,7 @@ TABLE = pd.DataFrame(X * [1, 10, 100, 1], columns=list("abcd")).assign(
 
 @pytest.fixture(scope="module")
 def address():
+    """Start a local Dask cluster, and yield its scheduler's address."""
     options = {"n_workers": 1, "processes": False, "dashboard_address": None}
     with LocalCluster(host="127.0.0.1", protocol="tcp://", **options) as cluster:
         yield cluster.scheduler_address
@@ -26,10 +27,12 @@ def address():
 
 @pytest.fixture
 def on_dask(command, address):
+    """Return a function that runs a command line on the local cluster."""
     return lambda line, code=0: command(f"{line} --scheduler {address}", code)
 
 
 def write(table, folder="parts"):
+    """Save a table as one Parquet file, and as a folder of parts of unequal size."""
     os.makedirs(folder)
     table.to_parquet(f"{folder}.parquet")
     for k, (start, stop) in enumerate([(0, 0), (0, 350), (350, 351), (351, None)]):
@@ -123,12 +126,14 @@ def test_files_that_are_absent_damaged_or_unlike(on_dask):
 
 
 def as_spark(table):
+    """Save a table with the temporary folder that Spark leaves, and return its path."""
     write(table, "run=7/[a]/set.parquet")
     write(table, "run=7/[a]/set.parquet/_temporary")
     return "run=7/[a]/set.parquet"
 
 
 def by_pattern_of_folders(table):
+    """Save a table beside a staging folder, and return a pattern that matches both."""
     write(table, "out/set.parquet")
     os.remove("out/set.parquet.parquet")
     write(table, "out/_staging")
@@ -136,22 +141,26 @@ def by_pattern_of_folders(table):
 
 
 def by_hive_keys(table):
+    """Save a table in ``key=value`` folders, and return its path."""
     table.assign(s=(2 * table.s).astype(int)).to_parquet("hive", partition_cols=["s", "label"])
     return "hive"
 
 
 def with_other_types_and_orders(table):
+    """Save a table with one part of other dtypes and column order. Return its path."""
     write(table)
     table[350:351].astype({"s": int}).iloc[:, ::-1].to_parquet("parts/part-9.parquet")
     return "parts"
 
 
 def with_numbered_columns_and_an_index(table):
+    """Save a table with integer column names and an index. Return its path."""
     write(table.set_axis(range(6), axis=1).set_axis(np.arange(600)[::-1] ** 2))
     return "parts"
 
 
 def in_small_row_groups(table):
+    """Save a table as one file with row groups of seven rows, and return its path."""
     table.to_parquet("ONE.PARQUET", row_group_size=7)
     return "ONE.PARQUET"
 

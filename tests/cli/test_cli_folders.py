@@ -21,6 +21,7 @@ pytestmark = pytest.mark.usefixtures("empty_folder")
 
 
 def parquet(path, frame):
+    """Write a frame as a Parquet file, creating its folder."""
     pytest.importorskip("pyarrow")
     pytest.importorskip("distributed")
     Path(path).parent.mkdir(parents=True, exist_ok=True)
@@ -102,6 +103,7 @@ def write_parquet(path, **columns):
 
 
 def read_folder(path):
+    """Read a folder of Parquet files as classification data, with default options."""
     pytest.importorskip("dask.dataframe")
     return partitions.read(str(path), "classification", None, None, [])
 

@@ -16,6 +16,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="pipes, terminals and sign
 
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
+    """Work in a folder that holds a model, its training file and two new rows."""
     monkeypatch.chdir(tmp_path)
     svm = SVM([[3, 3], [4, 3], [1, 1]], ["[red]sí", "[red]sí", "[/no]"])
     Solution(svm, alpha=[0.25, 0, 0.25], b=-2).save("m")
@@ -24,6 +25,7 @@ def files(tmp_path, monkeypatch):
 
 
 def run(*command, **environment):
+    """Run a program with extra environment variables, and return its captured output."""
     return subprocess.run(command, capture_output=True, env=os.environ | environment, check=True)
 
 

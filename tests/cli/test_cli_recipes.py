@@ -25,6 +25,7 @@ TABLE = pd.DataFrame(X, columns=list("abcd")).assign(species=y)
 
 @pytest.fixture
 def run(command):
+    """Write the iris data in several forms, and return the function that runs a command."""
     TABLE.to_csv("iris.csv", index=False)
     TABLE[20:].to_csv("two.csv", index=False)
     TABLE[list("abcd")].to_csv("numbers.csv", index=False)
@@ -33,6 +34,7 @@ def run(command):
 
 
 def tight(**options):
+    """Return scikit-learn's linear SVC with a tolerance small enough for a reference."""
     return svm.SVC(tol=1e-9, **{"kernel": "linear"} | options)
 
 

@@ -42,6 +42,7 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
 
 
 def fit_in_2_gib(data, **options):
+    """Run ``svmopt fit`` in a process whose memory is limited to 2 GiB."""
     import resource
 
     def limit():

@@ -208,6 +208,7 @@ def sales(n, seed):
 
 
 def write(frame, name, style):
+    """Save a frame as Excel, Parquet or CSV in one regional style."""
     if style == "excel":
         with open(name, "wb") as file:
             frame.to_excel(file, index=False)

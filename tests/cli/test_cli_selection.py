@@ -49,6 +49,7 @@ RECIPE = "--scale", "--kernel", "rbf", "--cv"  # as in the README
 
 
 def friedman(unit=1):
+    """Write Friedman's regression problem as train.csv and test.csv, with y times `unit`."""
     X, y = make_friedman1(300, 5, noise=1, random_state=0)
     frame = pd.DataFrame(X, columns=list("abcde")).assign(target=y * unit)
     frame[:150].to_csv("train.csv", index=False)
@@ -68,6 +69,7 @@ def test_the_recipe_does_not_depend_on_the_unit_of_the_target(unit):
 
 
 def regression_report():
+    """Return all that a cross-validated regression prints."""
     friedman()
     done = python("-m", "svmopt", "fit", "train.csv", "-o", "m.json", "--task=regression", *RECIPE)
     assert done.returncode == 0, done.stderr

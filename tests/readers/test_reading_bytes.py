@@ -15,6 +15,7 @@ TEXT = "größe,y\n1,café\n2,thé\n"
 
 
 def zipped(data, names=("data.csv",)):
+    """Return a zip archive that holds `data` under each of the names."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         for name in names:

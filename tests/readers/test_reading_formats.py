@@ -151,6 +151,7 @@ def test_a_carriage_return_in_a_workbook_does_not_split_a_class(tmp_path):
 
 
 def assert_refused_as_arff(path):
+    """Assert that reading the file raises an error that names ARFF."""
     with pytest.raises(DataFileError, match="an ARFF file"):
         read(path)
 

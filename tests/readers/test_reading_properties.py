@@ -54,6 +54,7 @@ layouts = st.sampled_from(
 
 @st.composite
 def damaged_archives(draw):
+    """Draw a compressed table with damaged bytes."""
     text, buffer = b"x,y\n1,a\n2,b\n", io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(zipfile.ZipInfo("data"), text)
@@ -87,6 +88,7 @@ def test_any_bytes_give_data_or_a_clear_error(save, content, layout, options):
 
 @st.composite
 def labelled_rows(draw, classes):
+    """Draw rows of numbers, and a label for each from `classes`."""
     d = draw(st.integers(2, 4))
     numbers = st.floats(allow_nan=False, allow_infinity=False) | st.integers(-3, 2000)
     rows = draw(st.lists(st.lists(numbers, min_size=d, max_size=d), min_size=1, max_size=5))
@@ -97,6 +99,7 @@ def labelled_rows(draw, classes):
 
 
 def spelt(number, decimal):
+    """Return a number as text, with the given decimal mark."""
     return repr(number).replace(".", decimal)
 
 
@@ -111,6 +114,7 @@ dialects = st.fixed_dictionaries(
 
 
 def table_text(rows, dialect):
+    """Return rows as CSV text in the given dialect."""
     text = io.StringIO()
     csv.writer(text, **dialect).writerows(rows)
     return text.getvalue()

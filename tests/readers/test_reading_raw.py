@@ -22,6 +22,7 @@ FRAME = pd.DataFrame(
 
 
 def written(writer, frame, **options):
+    """Return the bytes that a frame's method `writer`, such as "to_csv", writes."""
     buffer = io.BytesIO()
     getattr(frame, writer)(buffer, **{"index": False} | options)
     return buffer.getvalue()
@@ -41,6 +42,7 @@ FORMATS = {
 
 
 def cells(X):
+    """Return a table as nested lists, with None for a missing value."""
     X = pd.DataFrame(X).astype(object)
     return X.where(X.notna(), None).to_numpy().tolist()
 
@@ -124,6 +126,7 @@ def test_a_gap_is_refused_if_training_had_none(save, refusal):
 
 
 def column(entries):
+    """Return the text of a labelled table whose column "v" holds the entries."""
     rows = (f"{k % 3},{entry},{'ab'[k % 2]}" for k, entry in enumerate(entries))
     return "\n".join(["x,v,kind", *rows])
 

@@ -78,33 +78,44 @@ __all__ = [
 
 # Each name is imported when it is first used. So cvxpy and scikit-learn, which are slow to load,
 # wait until they are needed, and the command line can catch Ctrl-C before NumPy loads.
-_LAZY = {
-    "builders.dual": ("Dual", "build_dual"),
-    "builders.primal": ("Primal", "build_primal"),
-    "builders.reference": ("build_perceptron", "build_zero_one"),
-    "data.kernels": ("RBF", "Polynomial", "Precomputed"),
-    "errors": ("AccuracyWarning", "InfeasibleError", "NotSeparableError", "SolverError"),
-    "estimators.classifier": ("SVMClassifier",),
-    "estimators.regressor": ("SVMRegressor",),
-    "estimators.search": ("SVMClassifierCV",),
-    "answers.certificate": ("Certificate", "certify"),
-    "kkt.report": ("Report",),
-    "models.model_file": ("load",),
-    "answers.solution": ("Solution",),
-    "problems.penalty": ("ElasticNet",),
-    "problems.classification": ("SVM", "NuSVM", "OneClassSVM"),
-    "problems.regression": ("SVR",),
-    "exact_solving": ("solve_exact",),
-    "solving": ("solve",),
-    "studies.audit.verdict": ("Audit", "audit"),
-    "studies.comparison": ("Comparison", "compare"),
-    "studies.path": ("solve_path",),
-    "studies.validation": ("CrossValidation", "cross_validate"),
-    "verification": ("verify",),
-}
-
-# Types that functions return or raise, and users do not construct. Pickles find them here.
-_RESULT_TYPES = {
+_MODULES = {
+    "Dual": "builders.dual",
+    "build_dual": "builders.dual",
+    "Primal": "builders.primal",
+    "build_primal": "builders.primal",
+    "build_perceptron": "builders.reference",
+    "build_zero_one": "builders.reference",
+    "RBF": "data.kernels",
+    "Polynomial": "data.kernels",
+    "Precomputed": "data.kernels",
+    "AccuracyWarning": "errors",
+    "InfeasibleError": "errors",
+    "NotSeparableError": "errors",
+    "SolverError": "errors",
+    "SVMClassifier": "estimators.classifier",
+    "SVMRegressor": "estimators.regressor",
+    "SVMClassifierCV": "estimators.search",
+    "Certificate": "answers.certificate",
+    "certify": "answers.certificate",
+    "Report": "kkt.report",
+    "load": "models.model_file",
+    "Solution": "answers.solution",
+    "ElasticNet": "problems.penalty",
+    "SVM": "problems.classification",
+    "NuSVM": "problems.classification",
+    "OneClassSVM": "problems.classification",
+    "SVR": "problems.regression",
+    "solve_exact": "exact_solving",
+    "solve": "solving",
+    "Audit": "studies.audit.verdict",
+    "audit": "studies.audit.verdict",
+    "Comparison": "studies.comparison",
+    "compare": "studies.comparison",
+    "solve_path": "studies.path",
+    "CrossValidation": "studies.validation",
+    "cross_validate": "studies.validation",
+    "verify": "verification",
+    # Types that functions return or raise, and users do not construct. Pickles find them here.
     "ConicReport": "kkt.confirmation",
     "Encoding": "models.preprocessing",
     "ExactSolution": "answers.exact",
@@ -120,11 +131,8 @@ _RESULT_TYPES = {
 def __getattr__(name: str) -> Any:
     if name == "plot":
         return import_module("svmopt.plot")
-    if name in _RESULT_TYPES:
-        return getattr(import_module(f"svmopt.{_RESULT_TYPES[name]}"), name)
-    for module, names in _LAZY.items():
-        if name in names:
-            return getattr(import_module(f"svmopt.{module}"), name)
+    if name in _MODULES:
+        return getattr(import_module(f"svmopt.{_MODULES[name]}"), name)
     raise AttributeError(f"module 'svmopt' has no attribute {name!r}")
 
 

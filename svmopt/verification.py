@@ -11,14 +11,13 @@ from svmopt.kkt.confirmation import confirm
 from svmopt.kkt.report import Report
 
 if TYPE_CHECKING:
-    import cvxpy as cp
-
     from svmopt.answers.solution import Solution
+    from svmopt.duality.internals import Problem
 
 
 def verify(
-    primal: Solution | cp.Problem,
-    dual: Solution | cp.Problem | None = None,
+    primal: Solution | Problem,
+    dual: Solution | Problem | None = None,
     *,
     tol: float = 1e-6,
     scale: float | None = None,

@@ -25,6 +25,7 @@ from cvxpy.atoms.elementwise.power import Power as Power
 from cvxpy.atoms.geo_mean import GeoMean as GeoMean
 from cvxpy.atoms.quad_form import QuadForm as QuadForm
 from cvxpy.atoms.suppfunc import SuppFuncAtom
+from cvxpy.problems.problem import Problem as Problem
 from cvxpy.problems.problem import SolverStats as SolverStats
 from cvxpy.reductions.cvx_attr2constr import lower_value
 from cvxpy.reductions.dcp2cone.dcp2cone import Dcp2Cone

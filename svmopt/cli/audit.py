@@ -14,8 +14,8 @@ from svmopt.display.words import listing
 from svmopt.readers import Dataset
 from svmopt.storage.liblinear import LinearFile
 from svmopt.storage.libsvm import ModelFile
+from svmopt.studies.audit.candidate import Request
 from svmopt.studies.audit.machines import EVERY
-from svmopt.studies.audit.trained import Request
 from svmopt.studies.audit.verdict import Audit, audits, excess_text, machine_name, read_foreign
 
 

@@ -9,7 +9,7 @@ from svmopt.data.arrays import squared_norms, stacked
 from svmopt.data.kernels import RBF, Precomputed
 from svmopt.problems.statement import Statement
 from svmopt.solving import solve
-from svmopt.studies.audit.trained import AuditedModel, rounding, violation
+from svmopt.studies.audit.candidate import AuditedModel, rounding, violation
 
 _LIBSVM_TOL = 1e-3  # svm-train's default, which a model file does not record
 

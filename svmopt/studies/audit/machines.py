@@ -14,7 +14,7 @@ from svmopt.data.arrays import Floats, Indices, Mask, Matrix
 from svmopt.display.words import listing, shown
 from svmopt.errors import Message, Remedy
 from svmopt.problems.classification import OneClassSVM
-from svmopt.studies.audit.trained import not_its_data
+from svmopt.studies.audit.candidate import not_its_data
 
 #: In the place of `classes`, this asks for each of a model's machines in turn.
 EVERY = object()

@@ -17,9 +17,7 @@ from svmopt.data.kernels import Kernel, named_kernel, scale_gamma
 from svmopt.display.words import listing, short_refusals
 from svmopt.models.training import not_trained_on
 from svmopt.storage.liblinear import Objective
-from svmopt.studies.audit.liblinear import linear_candidate
-from svmopt.studies.audit.machines import AgainstRest, Machine, Pair, Sole, choose_machines
-from svmopt.studies.audit.trained import (
+from svmopt.studies.audit.candidate import (
     FORMULATIONS,
     SINGLE,
     AuditedModel,
@@ -30,6 +28,8 @@ from svmopt.studies.audit.trained import (
     rounding,
     violation,
 )  # fmt: skip
+from svmopt.studies.audit.files import linear_candidate
+from svmopt.studies.audit.machines import AgainstRest, Machine, Pair, Sole, choose_machines
 
 _FORMULATION_OF = {
     "SVC": "c_svc",

@@ -20,10 +20,9 @@ from svmopt.solving import solve
 from svmopt.storage.files import FilePath, other_library
 from svmopt.storage.liblinear import LinearFile, read_linear_file
 from svmopt.storage.libsvm import ModelFile, read_model_file
+from svmopt.studies.audit.candidate import AuditedModel, Request, intercept_bounds
 from svmopt.studies.audit.diagnosis import likely_cause
-from svmopt.studies.audit.liblinear import from_linear_file
-from svmopt.studies.audit.libsvm import from_file
-from svmopt.studies.audit.trained import AuditedModel, Request, intercept_bounds
+from svmopt.studies.audit.files import from_file, from_linear_file
 from svmopt.verification import verify
 
 # A regression's prediction has changed if it moves by this share of the targets' deviation.

@@ -55,12 +55,12 @@ def labelled_axes(
     return ax
 
 
-def legend(ax: Axes, **options: object) -> None:
+def legend(ax: Axes, **options: Any) -> None:
     """Add a small legend of everything on `ax` that has a label."""
     ax.legend(fontsize="small", framealpha=0.95, edgecolor="none", **options)
 
 
-def legend_beside(ax: Axes, **options: object) -> None:
+def legend_beside(ax: Axes, **options: Any) -> None:
     """Add a legend to the right of `ax`, in as many columns as it needs.
 
     A figure with no layout engine would cut it off, so there the legend goes inside the axes.

@@ -91,7 +91,7 @@ def boundary(solution: Candidate | Hyperplane, *, ax: Axes | None = None) -> Axe
     corners = _set_limits(ax, in_view, equal_scales=d == 2)
 
     style = canvas.scatter_options(len(shown))
-    filled = style | {"lw": 0, "zorder": 3}
+    filled: Options = style | {"lw": 0, "zorder": 3}
     if not is_regression:
         _draw_classifier(ax, solution, corners)
         _draw_labelled_points(ax, solution, points, shown, filled)

@@ -29,7 +29,7 @@ class Predictions(NamedTuple):
     are the decision values, or None if they were not computed.
     """
 
-    predicted: Indices | Floats
+    predicted: NDArray[Any]
     values: Floats | None
 
 
@@ -174,12 +174,12 @@ def _require_scorer(function: ScoringFunction, is_weighted: bool) -> None:
         ) from None
 
 
-def _accuracy(truth: Indices, predicted: Indices | Floats, weights: Floats) -> float:
+def _accuracy(truth: Indices, predicted: Indices, weights: Floats) -> float:
     """Return the weighted share of the rows whose class is predicted correctly."""
     return float(weights[predicted == truth].sum() / weights.sum())
 
 
-def _balanced_accuracy(truth: Indices, predicted: Indices | Floats, weights: Floats) -> float:
+def _balanced_accuracy(truth: Indices, predicted: Indices, weights: Floats) -> float:
     """Return the mean of the weighted recalls of the classes that occur in `truth`."""
     correct = np.bincount(truth, weights * (predicted == truth))
     totals = np.bincount(truth, weights)

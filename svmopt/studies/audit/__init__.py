@@ -1,1 +1,1 @@
-"""How far a model trained elsewhere is from the optimum of its own problem."""
+"""Auditing a model that another library trained: how far it is from the optimum of its problem."""

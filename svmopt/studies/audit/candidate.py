@@ -1,13 +1,14 @@
-"""A model trained elsewhere, restated as a candidate for its own problem."""
+"""Another library's model, restated as a candidate solution of the problem it was trained on."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from svmopt.answers.solution import Solution
 from svmopt.data import inputs
@@ -18,11 +19,12 @@ from svmopt.models.training import not_trained_on
 from svmopt.problems.classification import SVM, NuSVM, OneClassSVM
 from svmopt.problems.point import Point
 from svmopt.problems.regression import SVR
+from svmopt.problems.statement import Statement
 
 #: LIBSVM rounds each kernel value to single precision, which changes it by this much at most.
-SINGLE = 2.0**-24
+FLOAT32_ERROR = 2.0**-24
 #: LIBSVM's five problems by its names for them, each with its statement and its parameters.
-FORMULATIONS: dict[str, tuple[Any, tuple[str, ...]]] = {
+FORMULATIONS: dict[str, tuple[type[Statement], tuple[str, ...]]] = {
     "c_svc": (SVM, ("C",)),
     "nu_svc": (NuSVM, ("nu",)),
     "one_class": (OneClassSVM, ("nu",)),
@@ -34,34 +36,61 @@ _FLAGS = {"C": ("-c", 1), "epsilon": ("-p", 0.1), "nu": ("-n", 0.5)}
 
 
 class Request(NamedTuple):
-    """What the caller says of a model's training, as yet unchecked."""
+    """The unchecked arguments of `audit` that describe the model's training.
 
-    X: Any
-    y: Any
-    sample_weight: Any
-    given: dict[str, Any]  # any of C, nu and epsilon
-    classes: Any  # which machines to audit
+    `given` holds those of C, nu and epsilon that were passed. `classes` selects the binary SVMs.
+    """
+
+    X: ArrayLike
+    y: ArrayLike | None
+    sample_weight: ArrayLike | None
+    given: dict[str, float]
+    classes: object
 
 
 @dataclass(frozen=True, eq=False)
 class AuditedModel:
-    """What a model claims, and what is known of how it was trained."""
+    """One binary SVM or regression of another library, and what is known of its training.
+
+    Attributes
+    ----------
+    name : str
+        Such as "SVC" or "LIBSVM model".
+    candidate : Solution
+        The model as an answer to its problem, on all the rows. Other classes have zero weight.
+    rows : ndarray of bool
+        The rows that it was trained on: all except those of other classes.
+    tol : float or None
+        The trainer's stopping tolerance, if it is known.
+    stopped_at : int or None
+        The iteration limit, if training reached it.
+    constant_feature : float or None
+        For LIBLINEAR, the value of the extra feature that stands for the intercept, or 0 for none.
+    is_reversed : bool
+        Whether the model predicts the opposite of `candidate`. LIBSVM divides a nu-SVM's scores by
+        rho even if that is negative.
+    notes : tuple of str
+        Remarks to print under the audit.
+    is_onedal : bool
+        Whether scikit-learn-intelex trained it with oneDAL, and not with LIBSVM.
+    against_rest : label or None
+        The class that a one-against-the-rest SVM separates from the others.
+    """
 
     name: str
-    candidate: Solution  # on all the rows given; those of other classes have no weight
-    rows: Mask  # all, but for those of other classes
-    tol: float | None = None  # the trainer's stopping tolerance
-    stopped_at: int | None = None  # the iteration limit, if the trainer hit it
-    # LIBLINEAR has no intercept but an extra feature of this constant value, or 0 for none.
+    candidate: Solution
+    rows: Mask
+    tol: float | None = None
+    stopped_at: int | None = None
     constant_feature: float | None = None
-    # LIBSVM divides by rho even if that is negative, and then predicts the reverse of `candidate`.
     is_reversed: bool = False
     notes: tuple[str, ...] = ()
-    is_onedal: bool = False  # whether scikit-learn-intelex had oneDAL stand in for LIBSVM
-    against_rest: Any = None  # the label that this machine sets against all the others
+    is_onedal: bool = False
+    against_rest: Hashable = None
 
     @property
     def trainer(self) -> str:
+        """The name of the library or estimator that trained the model."""
         return self.name.removesuffix(" model")
 
     @property
@@ -70,81 +99,99 @@ class AuditedModel:
         return -self.candidate.b if self.is_reversed else self.candidate.b
 
     @property
-    def plane(self) -> Point:
-        """What the model predicts with."""
-        plane = self.candidate.point
-        return Point(plane.form, -plane.w, -plane.b).at_best_width() if self.is_reversed else plane
+    def point(self) -> Point:
+        """The (w, b) that the model predicts with."""
+        point = self.candidate.point
+        return Point(point.form, -point.w, -point.b).at_best_width() if self.is_reversed else point
 
 
-def restated(svm: Any, signed: Floats, b: float, w: Floats | None = None) -> tuple[Solution, float]:
-    """Return the candidate behind LIBSVM's coefficient of each sample, and its unit of score.
+def candidate_from_coefficients(
+    svm: Statement, signed: Floats, b: float, w: Floats | None = None
+) -> tuple[Solution, float]:
+    """Return LIBSVM's answer as a `Solution` of `svm`, and the factor by which LIBSVM scaled it.
 
-    Without a C, LIBSVM rescales its answer: by 1 / rho for two classes and by nu S for one. The
-    dual fixes the sum of alpha, which gives the factor back.
+    `signed` is LIBSVM's coefficient ``y * alpha`` of each sample. For a problem without a C, LIBSVM
+    multiplies its answer by 1 / rho for two classes, and by nu times the total weight for one. The
+    dual fixes the sum of alpha, which gives that factor back.
     """
     form = svm.form
-    pulls = form.y * form.by_row(signed)
-    unit = 1.0 if "C" in svm.parameters else float(pulls.sum() / abs(form.q).sum()) or 1.0
-    multipliers = np.maximum(pulls / unit, 0)
+    libsvm_alpha = form.y * form.by_row(signed)
+    unit = 1.0
+    if "C" not in svm.parameters:
+        unit = float(libsvm_alpha.sum() / abs(form.q).sum()) or 1.0
+    multipliers = np.maximum(libsvm_alpha / unit, 0)
     alpha = svm.by_sample(multipliers, signed=True)
-    plane = Solution(svm, alpha=alpha, b=b / unit, w=None if w is None else w / unit).point
-    return Solution.of(svm, plane.with_alpha(multipliers), None), unit
+    point = Solution(svm, alpha=alpha, b=b / unit, w=None if w is None else w / unit).point
+    return Solution.of(svm, point.with_alpha(multipliers), None), unit
 
 
-def parameters(given: dict[str, Any], taken: Iterable[str]) -> dict[str, float]:
-    """Return the given C, nu or epsilon as numbers, or refuse one that the problem lacks."""
-    if idle := sorted(given.keys() - taken):
-        raise ValueError(f"This model's problem has no {idle[0]}. Omit it.")
+def checked_parameters(given: dict[str, float], taken: Iterable[str]) -> dict[str, float]:
+    """Return the given C, nu or epsilon as floats. Raises ValueError for one not in `taken`."""
+    unused = sorted(given.keys() - taken)
+    if unused:
+        raise ValueError(f"This model's problem has no {unused[0]}. Omit it.")
     return {name: inputs.as_number(value, name) for name, value in given.items()}
 
 
-def unrecorded(library: str, name: str, hint: str = "") -> ValueError:
-    """Return the error for a parameter that neither the file nor the caller gives."""
+def missing_parameter_error(library: str, name: str, hint: str = "") -> ValueError:
+    """Return the error for a parameter that neither the model file nor the caller gives."""
     cause = f"A {library} model file does not record {name}. {hint}".strip()
-    trainer, (flag, default) = {"LIBSVM": "svm-train"}.get(library, library), _FLAGS[name]
+    trainer = "svm-train" if library == "LIBSVM" else library
+    flag, default = _FLAGS[name]
     facts = {"name": name, "trainer": trainer, "flag": flag, "default": default}
     return ValueError(Message(cause, Remedy.TRAINING_OPTION, facts))
 
 
-def numeric_labels(y: Any, n: int) -> Any:
-    """Return labels such as "+1" as the numbers that a model file has for them; or None."""
+def numeric_labels(y: ArrayLike | None, n: int) -> NDArray[Any] | None:
+    """Return y as a column, with text such as "+1" converted to numbers, as in a model file.
+
+    Labels that are not all numbers stay as they are, and so does None.
+    """
     if y is None:
         return None
-    y = inputs.as_column(y, "y", n, "rows")
-    with suppress(TypeError, ValueError):
-        return y.astype(float) if y.dtype.kind in "OSU" else y
-    return y
+    column = inputs.as_column(y, "y", n, "rows")
+    if column.dtype.kind in "OSU":
+        with suppress(TypeError, ValueError):
+            return column.astype(float)
+    return column
 
 
-def not_its_data(evidence: str) -> ValueError:
-    """Return the error for data that the model cannot have come from."""
+def wrong_data_error(evidence: str) -> ValueError:
+    """Return the error which says that the model was not trained on this data, and why not."""
     return not_trained_on(evidence, Remedy.TRAINING_DATA)
 
 
 def intercept_bounds(solution: Solution) -> tuple[Floats, Floats]:
-    """Return the least and the greatest value of each intercept that KKT allows, at p = 1."""
-    form, alpha = solution.form, solution.multipliers[:, None]
+    """Return the lower and upper bound that the KKT conditions put on each intercept, at p = 1."""
+    form = solution.form
+    alpha = solution.multipliers[:, None]
     on_margin = solution.point.b + form.e * solution.point.shortfalls[:, None]
-    may_rise, may_fall = alpha < form.loss.alpha_max[:, None] * (1 - 1e-9), alpha > 0
-    up, down = form.e > 0, form.e < 0
+    below_bound = alpha < form.loss.alpha_max[:, None] * (1 - 1e-9)
+    above_zero = alpha > 0
+    positive = form.e > 0
+    negative = form.e < 0
+    bounds_below = (positive & below_bound) | (negative & above_zero)
+    bounds_above = (positive & above_zero) | (negative & below_bound)
     return (
-        on_margin.max(axis=0, where=up & may_rise | down & may_fall, initial=-np.inf),
-        on_margin.min(axis=0, where=up & may_fall | down & may_rise, initial=np.inf),
+        on_margin.max(axis=0, where=bounds_below, initial=-np.inf),
+        on_margin.min(axis=0, where=bounds_above, initial=np.inf),
     )
 
 
-def violation(solution: Solution) -> tuple[float, float]:
-    """Return how far the rows disagree about an intercept, and LIBSVM's factor on that.
+def kkt_violation(solution: Solution) -> tuple[float, float]:
+    """Return a solution's maximal KKT violation, and the factor that puts it in LIBSVM's units.
 
-    LIBSVM stops when the product is below its tolerance. Without a C, it takes each row's weight
-    for its cost, which multiplies every margin.
+    The violation is how far the lower bound on an intercept exceeds the upper. LIBSVM stops when
+    the product of the two numbers is below its tolerance. The factor is 1 for a problem with a C.
+    Without one, LIBSVM takes each row's weight for its cost, which scales every margin.
     """
-    (low, high), svm = intercept_bounds(solution), solution.svm
-    gain = 1.0 if "C" in svm.parameters else svm.sample_weight.sum() / svm.form.loss.costs.sum()
-    return max(float((low - high).max()), 0.0), float(gain)
+    svm = solution.svm
+    low, high = intercept_bounds(solution)
+    scale = 1.0 if "C" in svm.parameters else svm.sample_weight.sum() / svm.form.loss.costs.sum()
+    return max(float((low - high).max()), 0.0), float(scale)
 
 
-def rounding(solution: Solution, precision: float = SINGLE) -> Floats:
+def kernel_rounding_error(solution: Solution, precision: float = FLOAT32_ERROR) -> Floats:
     """Return a bound on how far each score moves when LIBSVM rounds the kernel, shape (n,)."""
     svm = solution.svm
     if isinstance(svm.kernel, RBF):  # it expands |x - z|², which cancels far from the origin

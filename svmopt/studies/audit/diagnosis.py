@@ -1,6 +1,4 @@
-"""Why a model misses its optimum, from evidence in the model and the data."""
-
-from typing import Any
+"""Explaining why a model misses its optimum, from evidence in the model and the data."""
 
 import numpy as np
 
@@ -9,60 +7,67 @@ from svmopt.data.arrays import squared_norms, stacked
 from svmopt.data.kernels import RBF, Precomputed
 from svmopt.problems.statement import Statement
 from svmopt.solving import solve
-from svmopt.studies.audit.candidate import AuditedModel, rounding, violation
+from svmopt.studies.audit.candidate import AuditedModel, kernel_rounding_error, kkt_violation
 
 _LIBSVM_TOL = 1e-3  # svm-train's default, which a model file does not record
 
 
 def likely_cause(model: AuditedModel, optimum: Solution, tol: float) -> str:
-    """Return a sentence on why the model's objective is over `tol` above the optimum."""
+    """Return text that says why the model's objective is above the optimum, and what to do."""
     if model.constant_feature is not None:
-        return _of_liblinear(model, optimum, model.constant_feature, tol)
+        return _liblinear_cause(model, optimum, model.constant_feature, tol)
     if optimum.is_constant and "C" not in optimum.svm.parameters:
         return (
             "At this nu the optimum is w = 0, so the model's boundary is only what training left "
             f"undone. {optimum.svm.remedy.value}"
         )
     if model.stopped_at is not None:
-        return _iteration_limit(model)
+        return _iteration_limit_cause(model)
 
     candidate = model.candidate
-    seen, gain = violation(candidate)
-    noise = float(rounding(candidate)[candidate.svm.sample_weight > 0].max())
-    seen, noise = gain * seen, gain * noise  # in the units of LIBSVM's tolerance
-    # Rounding is to blame if it can explain the violation, and a tolerance cannot or need not.
-    beyond_tolerance = seen > 2 * (model.tol or _LIBSVM_TOL)
+    violation, scale = kkt_violation(candidate)
+    noise = float(kernel_rounding_error(candidate)[candidate.svm.sample_weight > 0].max())
+    # Put both in the units of LIBSVM's tolerance.
+    violation *= scale
+    noise *= scale
+    # Rounding is the cause if it can explain the violation, and a tolerance cannot or need not.
+    beyond_tolerance = violation > 2 * (model.tol or _LIBSVM_TOL)
     if model.is_onedal and beyond_tolerance:
         return (
-            f"oneDAL stopped with margins off by up to {seen:.2g}, short of tol={model.tol:g}, or "
-            "had other rows. Standardise X and pass it in double precision, or use svmopt.solve."
+            f"oneDAL stopped with margins off by up to {violation:.2g}, short of "
+            f"tol={model.tol:g}, or had other rows. Standardise X and pass it in double precision, "
+            "or use svmopt.solve."
         )
-    if not model.is_onedal and seen <= (2 * noise if beyond_tolerance else noise / 8):
+    if not model.is_onedal and violation <= (2 * noise if beyond_tolerance else noise / 8):
         return (
-            f"LIBSVM rounds the kernel to single precision, which here moves margins by {seen:.2g} "
-            f"whatever the tolerance, because {_magnifier(candidate.svm)}"
+            f"LIBSVM rounds the kernel to single precision, which here moves margins by "
+            f"{violation:.2g} whatever the tolerance, because "
+            + _why_rounding_matters(candidate.svm)
         )
     if model.tol is not None:
         return (
             f"The tolerance is too loose for this problem: at tol={model.tol:g}, training stopped "
-            f"with margins off by up to {seen:.2g}. Fit with a smaller tol."
+            f"with margins off by up to {violation:.2g}. Fit with a smaller tol."
         )
+    reasons = "its tolerance was too loose"
+    if beyond_tolerance:
+        reasons += ", or it ran out of iterations, or had other rows or parameters"
     return (
-        f"Training stopped with margins off by up to {seen:.2g}, so its tolerance was too loose"
-        + ", or it ran out of iterations, or had other rows or parameters" * beyond_tolerance
-        + ". Train with a smaller -e."
+        f"Training stopped with margins off by up to {violation:.2g}, so {reasons}. "
+        "Train with a smaller -e."
     )
 
 
-def _iteration_limit(model: AuditedModel) -> str:
+def _iteration_limit_cause(model: AuditedModel) -> str:
+    """Return the explanation for a model whose training stopped at its iteration limit."""
     return (
         f"Training stopped at max_iter={model.stopped_at} before it converged. "
         "Raise max_iter, or standardise X."
     )
 
 
-def _magnifier(svm: Statement) -> str:
-    """Return what makes the rounding of the kernel matter."""
+def _why_rounding_matters(svm: Statement) -> str:
+    """Return a clause on why this problem is sensitive to a rounded kernel, and the remedy."""
     otherwise = "the margin is small beside the kernel. Raise nu, or use svmopt.solve."
     if "C" in svm.parameters:
         otherwise = "C times the kernel is large. Lower C, or use svmopt.solve."
@@ -78,13 +83,18 @@ def _magnifier(svm: Statement) -> str:
     return otherwise
 
 
-def _of_liblinear(model: AuditedModel, optimum: Solution, constant: float, tol: float) -> str:
-    """Split the excess into what the intercept's treatment costs and what training left."""
+def _liblinear_cause(model: AuditedModel, optimum: Solution, constant: float, tol: float) -> str:
+    """Return text that says why a LIBLINEAR model misses the optimum.
+
+    The excess is split between the penalty on the intercept and training that stopped early.
+    `constant` is the value of the feature that stands for the intercept.
+    """
     has_penalised_b = constant and getattr(optimum.svm, "intercept", False)
     intended = (_with_penalised_b(optimum.svm, constant) if has_penalised_b else optimum).objective
-    by_design, by_training = intended - optimum.objective, model.candidate.objective - intended
+    by_design = intended - optimum.objective
+    by_training = model.candidate.objective - intended
     # Each cause is named if it would fail the audit alone, or is the larger.
-    least = min(tol * abs(optimum.objective), max(by_design, by_training))
+    threshold = min(tol * abs(optimum.objective), max(by_design, by_training))
     option = "-B" if model.tol is None else "intercept_scaling"
     design = (
         f"{model.trainer} penalises the intercept: its b is {model.b:.4g}, and the optimum's "
@@ -92,7 +102,7 @@ def _of_liblinear(model: AuditedModel, optimum: Solution, constant: float, tol: 
         f"or raise {option}."
     )
     if model.stopped_at is not None:
-        training = _iteration_limit(model)
+        training = _iteration_limit_cause(model)
     elif model.tol is not None:
         training = (
             f"The tolerance is too loose for this problem: training stopped early at "
@@ -103,18 +113,18 @@ def _of_liblinear(model: AuditedModel, optimum: Solution, constant: float, tol: 
             "Training stopped early, or had other rows or parameters, which its file cannot show. "
             "Train with a smaller -e, or standardise X."
         )
-    if model.tol is None and by_training < -max(least, by_design / 2):
+    if model.tol is None and by_training < -max(threshold, by_design / 2):
         return f"The objective is below what a penalised intercept allows, as after -R. {training}"
     causes = sorted([(by_design, design), (by_training, training)], reverse=True)
-    return " ".join(sentence for share, sentence in causes if share >= least)
+    return " ".join(sentence for share, sentence in causes if share >= threshold)
 
 
-def _with_penalised_b(svm: Any, constant: float) -> Solution:
-    """Return the exact answer to LIBLINEAR's problem, as a candidate for `svm`.
+def _with_penalised_b(svm: Statement, constant: float) -> Solution:
+    """Solve LIBLINEAR's version of `svm`, and return its (w, b) as a `Solution` of `svm`.
 
-    Its rows are ``(x, constant)``, and it has no intercept.
+    That version has the rows ``(x, constant)`` and no intercept, so b is penalised.
     """
-    n = len(svm.y)
+    n = svm.X.shape[0]
     Z = stacked(svm.X.T, np.full((1, n), constant)).T
     w = solve(svm.replace(X=Z, intercept=False)).point.w
     return Solution(svm, alpha=np.zeros(n), b=constant * w[-1], w=w[:-1])

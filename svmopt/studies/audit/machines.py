@@ -1,20 +1,26 @@
-"""Which of a model's machines are audited: of a pair of classes, of a class, or its only one."""
+"""Choosing which machines of a model to audit, and stating the problem of each.
+
+A machine is one SVM: for a pair of classes, for one class against the rest, or the only one of a
+regression or a one-class model.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Indices, Mask, Matrix
 from svmopt.display.words import listing, shown
 from svmopt.errors import Message, Remedy
 from svmopt.problems.classification import OneClassSVM
-from svmopt.studies.audit.candidate import not_its_data
+from svmopt.problems.statement import Statement
+from svmopt.studies.audit.candidate import wrong_data_error
 
 #: In the place of `classes`, this asks for each of a model's machines in turn.
 EVERY = object()
@@ -22,68 +28,78 @@ EVERY = object()
 
 @dataclass(frozen=True, eq=False)
 class Pair:
-    """Two of a model's classes, by their places in its list of labels."""
+    """The binary SVM between two of a model's classes, which are given as indices into `labels`."""
 
     labels: NDArray[Any]  # the model's, in its own order
-    codes: Indices  # each row's place in `labels`
+    codes: Indices  # each row's index in `labels`
     negative: int
     positive: int  # the larger label
     against_rest: ClassVar[None] = None
 
     @property
     def rows(self) -> Mask:
+        """Which rows belong to one of the two classes."""
         return np.isin(self.codes, (self.negative, self.positive))
 
     @property
     def index(self) -> int:
-        """The place of this pair in LIBSVM's order: (0, 1), (0, 2), ..., (1, 2), ..."""
+        """The index of this pair in LIBSVM's order: (0, 1), (0, 2), ..., (1, 2), ..."""
         i, j = sorted((self.negative, self.positive))
         return i * (2 * len(self.labels) - i - 1) // 2 + j - i - 1
 
     @property
     def sign(self) -> int:
-        """What turns LIBSVM's score, which favours the earlier class, into ours."""
+        """The factor, +1 or -1, from LIBSVM's score, positive for the earlier class, to ours."""
         return 1 if self.positive < self.negative else -1
 
-    def coefficients(self, table: Floats, owners: Indices) -> Floats:
+    def coefficients(self, table: Floats, vector_classes: Indices) -> Floats:
         """Return ``alpha * y`` for each support vector, and 0 for those of other classes.
 
-        LIBSVM's `table` has a column for each support vector, whose class is in `owners`, and a
+        LIBSVM's `table` has a column for each support vector, of class `vector_classes[k]`, and a
         row for each other class in turn.
         """
         i, j = sorted((self.negative, self.positive))
-        return self.sign * np.select([owners == i, owners == j], [table[j - 1], table[i]])
+        return self.sign * np.select(
+            [vector_classes == i, vector_classes == j], [table[j - 1], table[i]]
+        )
 
-    def problem(self, kind: Any, X: Matrix, weights: Floats, **options: Any) -> Any:
-        """Return this pair's problem. Other classes lose their weight, so rows keep their place."""
+    def statement(
+        self, kind: Callable[..., Statement], X: Matrix, weights: Floats, **options: object
+    ) -> Statement:
+        """Return this pair's problem, of class `kind`. Rows of other classes get zero weight."""
         y = self.labels[np.where(self.codes == self.positive, self.positive, self.negative)]
         return kind(X, y, sample_weight=weights * self.rows, **options)
 
 
 @dataclass(frozen=True, eq=False)
 class AgainstRest:
-    """One of LIBLINEAR's three or more classes against all the others, which are the negative."""
+    """LIBLINEAR's binary SVM of one class, the positive one, against two or more others."""
 
     labels: NDArray[Any]
     codes: Indices
-    index: int  # its place in `labels`
+    index: int  # of the one class, in `labels`
     sign: ClassVar[int] = 1
 
     @property
-    def against_rest(self) -> Any:
+    def against_rest(self) -> Hashable:
+        """The label of the positive class."""
         return self.labels.item(self.index)
 
     @property
     def rows(self) -> Mask:
+        """Which rows this SVM trains on: all of them."""
         return self.codes >= 0
 
-    def problem(self, kind: Any, X: Matrix, weights: Floats, **options: Any) -> Any:
+    def statement(
+        self, kind: Callable[..., Statement], X: Matrix, weights: Floats, **options: object
+    ) -> Statement:
+        """Return the problem, of class `kind`, of the one class against the rest."""
         return kind(X, self.codes == self.index, sample_weight=weights, **options)
 
 
 @dataclass(frozen=True, eq=False)
-class Sole:
-    """The one machine of a regression or of a one-class model, with the members of a `Pair`."""
+class SingleMachine:
+    """The only SVM of a regression or a one-class model. It has the same interface as `Pair`."""
 
     codes: Indices  # all 0
     targets: Floats | None
@@ -93,25 +109,38 @@ class Sole:
 
     @property
     def rows(self) -> Mask:
+        """Which rows this SVM trains on: all of them."""
         return self.codes == 0
 
-    def coefficients(self, table: Floats, owners: Indices) -> Floats:
+    def coefficients(self, table: Floats, vector_classes: Indices) -> Floats:
+        """Return each support vector's coefficient, from the one row of LIBSVM's `table`."""
         return table[0]
 
-    def problem(self, kind: Any, X: Matrix, weights: Floats, **options: Any) -> Any:
+    def statement(
+        self, kind: Callable[..., Statement], X: Matrix, weights: Floats, **options: object
+    ) -> Statement:
+        """Return the regression or one-class problem, of class `kind`."""
         data = [X] if self.targets is None else [X, self.targets]
         return kind(*data, sample_weight=weights, **options)
 
 
-Machine: TypeAlias = Pair | AgainstRest | Sole
+Machine: TypeAlias = Pair | AgainstRest | SingleMachine
 
 
 def choose_machines(
-    kind: type, labels: Any, y: Any, n: int, classes: Any, *, against_rest: bool = False
-) -> list[Any]:
-    """Return the machines that `classes` names, in a model of n rows whose `labels` may be None.
+    kind: type[Statement],
+    labels: NDArray[Any] | None,
+    y: ArrayLike | None,
+    n: int,
+    classes: object,
+    *,
+    against_rest: bool = False,
+) -> list[Machine]:
+    """Return the machines of a model that the argument `classes` of `audit` selects.
 
-    Several classes have a machine for each pair, or else for each class `against_rest`.
+    `labels` are the model's classes, or None for a regression or a one-class model. `y` holds the
+    labels of its n training rows. With `against_rest`, a model of more than two classes has one
+    machine for each class. Otherwise it has one for each pair.
     """
     takes_y = kind is not OneClassSVM
     if y is None and takes_y:
@@ -119,42 +148,50 @@ def choose_machines(
     if labels is None:
         if classes is not None and classes is not EVERY:
             raise ValueError("This model has no pairs of classes to choose from. Omit classes.")
-        return [Sole(np.zeros(n, np.intp), inputs.as_vector(y, "y", n) if takes_y else None)]
-    places = {label: k for k, label in enumerate(labels.tolist())}
-    codes = _codes(places, inputs.as_column(y, "y", n, "rows"))
-    if against_rest and len(places) > 2:
-        return [
-            AgainstRest(labels, codes, places[one]) for one in _singles(sorted(places), classes)
-        ]
-    return [Pair(labels, codes, places[a], places[b]) for a, b in _pairs(sorted(places), classes)]
+        targets = inputs.as_vector(y, "y", n) if takes_y else None
+        return [SingleMachine(np.zeros(n, np.intp), targets)]
+    index_of = {label: k for k, label in enumerate(labels.tolist())}
+    codes = _class_indices(index_of, inputs.as_column(y, "y", n, "rows"))
+    ordered = sorted(index_of)
+    if against_rest and len(ordered) > 2:
+        chosen = _chosen_classes(ordered, classes)
+        return [AgainstRest(labels, codes, index_of[label]) for label in chosen]
+    pairs = _chosen_pairs(ordered, classes)
+    return [Pair(labels, codes, index_of[first], index_of[second]) for first, second in pairs]
 
 
-def _codes(places: dict[Any, int], y: NDArray[Any]) -> Indices:
-    """Return the place of each row's label, having checked y against the model's labels."""
-    codes = np.array([places.get(label, -1) for label in y.tolist()])
+def _class_indices(index_of: dict[Any, int], y: NDArray[Any]) -> Indices:
+    """Return each row's class index. Raises ValueError unless y has exactly the model's labels."""
+    codes = np.array([index_of.get(label, -1) for label in y.tolist()])
     if codes.min() < 0:
-        row, known = int(codes.argmin()), listing(sorted(places))
-        raise not_its_data(f"row {row} has the label {shown(y.item(row))}, not one of {known}")
-    if absent := [label for label, k in places.items() if k not in codes]:
-        raise not_its_data(f"y has no row of class {listing(absent)}")
+        row = int(codes.argmin())
+        known = listing(sorted(index_of))
+        raise wrong_data_error(f"row {row} has the label {shown(y.item(row))}, not one of {known}")
+    absent = [label for label, k in index_of.items() if k not in codes]
+    if absent:
+        raise wrong_data_error(f"y has no row of class {listing(absent)}")
     return codes
 
 
-def _pairs(labels: list[Any], classes: Any) -> list[Any]:
+def _chosen_pairs(labels: list[Hashable], classes: object) -> list[tuple[Hashable, Hashable]]:
+    """Return the pairs of `labels` that the argument `classes` selects, or raise ValueError."""
     if classes is EVERY or (classes is None and len(labels) == 2):
         return list(combinations(labels, 2))
     known = listing(labels)
     if classes is None:
         cause = f"The model has {len(labels)} classes ({known}), and so one SVM for each pair."
-        first, second, *_ = map(shown, labels)
-        raise ValueError(Message(cause, Remedy.CHOOSE_PAIR, {"first": first, "second": second}))
-    if not (chosen := _named(labels, classes, 2)):
+        example = {"first": shown(labels[0]), "second": shown(labels[1])}
+        raise ValueError(Message(cause, Remedy.CHOOSE_PAIR, example))
+    chosen = _labels_named(labels, classes, 2)
+    if not chosen:
         raise ValueError(f"classes must be two of the labels {known}, not {shown(classes)}.")
-    return [chosen]
+    return [(chosen[0], chosen[1])]
 
 
-def _singles(labels: list[Any], classes: Any) -> list[Any]:
-    if not (chosen := labels if classes is EVERY else _named(labels, classes, 1)):
+def _chosen_classes(labels: list[Hashable], classes: object) -> list[Hashable]:
+    """Return the labels of the one-against-the-rest SVMs that the argument `classes` selects."""
+    chosen = labels if classes is EVERY else _labels_named(labels, classes, 1)
+    if not chosen:
         raise ValueError(
             f"The model has {len(labels)} classes ({listing(labels)}), and sets each against the "
             f"rest. Choose one, as in classes={shown(labels[0])}."
@@ -162,8 +199,8 @@ def _singles(labels: list[Any], classes: Any) -> list[Any]:
     return chosen
 
 
-def _named(labels: list[Any], classes: Any, count: int) -> list[Any]:
-    """Return the labels in `classes`, in their order, if it is `count` different ones."""
+def _labels_named(labels: list[Hashable], classes: object, count: int) -> list[Hashable]:
+    """Return the `labels` that `classes` names, or [] unless it names exactly `count` of them."""
     names = np.ravel(np.array(classes, dtype=object)).tolist()
     chosen = [label for label in labels if label in names]
     return chosen if len(chosen) == len(names) == count else []

@@ -1,11 +1,14 @@
-"""scikit-learn's models and scikit-learn-intelex's, read through their public attributes alone."""
+"""Restating a fitted SVM of scikit-learn or scikit-learn-intelex as a candidate solution.
+
+Only the estimator's public attributes are read.
+"""
 
 import copy
 import inspect
-from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
@@ -16,20 +19,21 @@ from svmopt.data.arrays import Floats, Indices, Matrix, dense
 from svmopt.data.kernels import Kernel, named_kernel, scale_gamma
 from svmopt.display.words import listing, short_refusals
 from svmopt.models.training import not_trained_on
+from svmopt.problems.statement import Statement
 from svmopt.storage.liblinear import Objective
 from svmopt.studies.audit.candidate import (
+    FLOAT32_ERROR,
     FORMULATIONS,
-    SINGLE,
     AuditedModel,
     Request,
-    not_its_data,
-    parameters,
-    restated,
-    rounding,
-    violation,
-)  # fmt: skip
+    candidate_from_coefficients,
+    checked_parameters,
+    kernel_rounding_error,
+    kkt_violation,
+    wrong_data_error,
+)
 from svmopt.studies.audit.files import linear_candidate
-from svmopt.studies.audit.machines import AgainstRest, Machine, Pair, Sole, choose_machines
+from svmopt.studies.audit.machines import AgainstRest, Machine, Pair, SingleMachine, choose_machines
 
 _FORMULATION_OF = {
     "SVC": "c_svc",
@@ -43,28 +47,32 @@ _FORMULATION_OF = {
 _LIBLINEAR = ("LinearSVC", "LinearSVR")
 # How far a stored support vector may be from its row, relative to the largest entry. A
 # transformer's `transform` need not repeat the arithmetic of its `fit_transform`.
-_DRIFT, _TRANSFORMED_DRIFT = 1e-12, 1e-5
+_DRIFT = 1e-12
+_TRANSFORMED_DRIFT = 1e-5
 _SAME_FIT = "Pass the X, y and sample_weight that it was fitted with, and change no parameter."
 
 
 @short_refusals()
-def from_estimator(model: Any, request: Request) -> AuditedModel:
-    """Restate a fitted SVM, or a pipeline or search that ends in one."""
+def from_estimator(model: BaseEstimator, request: Request) -> AuditedModel:
+    """Return a fitted SVM, or a pipeline or search that ends in one, as a candidate solution."""
     transformers, model = _unwrap(model)
-    kind, names = FORMULATIONS[_FORMULATION_OF[_family(model)]]
-    own = {name: getattr(model, name) for name in names}
-    for name, value in parameters(request.given, own).items():
-        if value != own[name]:
+    kind, names = FORMULATIONS[_FORMULATION_OF[_sklearn_class_name(model)]]
+    parameters = {name: getattr(model, name) for name in names}
+    for name, value in checked_parameters(request.given, parameters).items():
+        if value != parameters[name]:
             raise ValueError(
-                f"{name}={value:g} was given, but the model's own {name} is {own[name]:g}. "
+                f"{name}={value:g} was given, but the model's own {name} is {parameters[name]:g}. "
                 f"Omit {name}."
             )
-    X = request.X
+    X: Matrix = request.X
     for transformer in transformers:
         X = transformer.transform(X)
-    X, labels = _matrix(model, X), getattr(model, "classes_", None)
-    n, is_linear = X.shape[0], _family(model) in _LIBLINEAR
-    if (scheme := getattr(model, "multi_class", "ovr")) != "ovr":
+    X = _checked_matrix(model, X)
+    n = X.shape[0]
+    labels = getattr(model, "classes_", None)
+    is_linear = _sklearn_class_name(model) in _LIBLINEAR
+    scheme = getattr(model, "multi_class", "ovr")
+    if scheme != "ovr":
         raise ValueError(
             f"A LinearSVC with multi_class={scheme!r} solves another problem than the SVM's. "
             "Fit it with multi_class='ovr'."
@@ -74,35 +82,42 @@ def from_estimator(model: Any, request: Request) -> AuditedModel:
     )
     weights = inputs.as_weights(request.sample_weight, n)
     if is_linear:
-        return _of_liblinear(model, X, machine, weights, own)
-    costs = weights * model.class_weight_[machine.codes] if _weighs_classes(model) else weights
-    svm = machine.problem(kind, X, costs, kernel=_kernel(model, X), **own)
-    return _of_libsvm(model, svm, machine, weights, _TRANSFORMED_DRIFT if transformers else _DRIFT)
+        return _from_liblinear(model, X, machine, weights, parameters)
+    assert not isinstance(machine, AgainstRest)
+    costs = weights
+    if _uses_class_weight(model):
+        costs = weights * model.class_weight_[machine.codes]
+    svm = machine.statement(kind, X, costs, kernel=_kernel(model, X), **parameters)
+    return _from_libsvm(
+        model, svm, machine, weights, _TRANSFORMED_DRIFT if transformers else _DRIFT
+    )
 
 
-def _family(model: Any) -> str:
-    """Return the name of scikit-learn's SVM of which `model` is one, or "".
+def _sklearn_class_name(model: BaseEstimator) -> str:
+    """Return the name of the scikit-learn SVM class that `model` derives from, or "" if none.
 
-    Names decide, since ``patch_sklearn`` puts subclasses in the place of those classes.
+    Names are compared because ``patch_sklearn`` replaces those classes with subclasses.
     """
     names = (c.__name__ for c in type(model).__mro__ if c.__module__.startswith("sklearn.svm."))
     return next((name for name in names if name in _FORMULATION_OF), "")
 
 
-def _is_onedal(model: Any) -> bool:
+def _is_onedal(model: BaseEstimator) -> bool:
     """Return whether oneDAL trained the model. It leaves a precomputed kernel to LIBSVM."""
     packages = {c.__module__.partition(".")[0] for c in type(model).__mro__}
     return "sklearnex" in packages and model.kernel != "precomputed"
 
 
-def _weighs_classes(model: Any) -> bool:
+def _uses_class_weight(model: BaseEstimator) -> bool:
     """Return whether `class_weight` counts. In LIBSVM it scales C, which a NuSVC does not have."""
-    return _family(model) == "SVC" or (_family(model) == "NuSVC" and _is_onedal(model))
+    return _sklearn_class_name(model) == "SVC" or (
+        _sklearn_class_name(model) == "NuSVC" and _is_onedal(model)
+    )
 
 
-def _unwrap(model: Any) -> tuple[list[Any], Any]:
+def _unwrap(model: BaseEstimator) -> tuple[list[BaseEstimator], BaseEstimator]:
     """Return the transformers that the data passes through, and the fitted SVM at the end."""
-    if _family(model):
+    if _sklearn_class_name(model):
         check_is_fitted(model, msg="This %(name)s is not fitted. Call fit before audit.")
         return [], model
     if isinstance(model, Pipeline):
@@ -115,44 +130,53 @@ def _unwrap(model: Any) -> tuple[list[Any], Any]:
         advice = "Fit it with refit=True before audit."
         check_is_fitted(model, "best_estimator_", msg=f"This %(name)s is not fitted. {advice}")
         return _unwrap(model.best_estimator_)
-    hint = " Use verify or certify on it." if isinstance(model, Solution) else ""
-    hint = " Its reports_ hold the check of each fit." if hasattr(model, "reports_") else hint
+    hint = ""
+    if hasattr(model, "reports_"):
+        hint = " Its reports_ hold the check of each fit."
+    elif isinstance(model, Solution):
+        hint = " Use verify or certify on it."
     raise TypeError(
         f"audit takes a fitted {', '.join(_FORMULATION_OF)}, a pipeline or search that ends in "
         f"one, or the path of another library's model file, not {type(model).__name__}.{hint}"
     )
 
 
-def _matrix(model: Any, X: Any) -> Matrix:
-    """Return X checked, with a data frame's columns in the order of training."""
-    names, trained = inputs.feature_names(X), list(getattr(model, "feature_names_in_", ()))
+def _checked_matrix(model: BaseEstimator, X: Matrix) -> Matrix:
+    """Return X as a matrix, with a data frame's columns in the order of training.
+
+    Raises ValueError if its shape or its column names are not those of training.
+    """
+    names = inputs.feature_names(X)
+    trained = list(getattr(model, "feature_names_in_", ()))
     if names and trained:
-        if odd := sorted(set(names) ^ set(trained)):
-            raise not_its_data(f"only one of the two has the columns {listing(odd)}")
+        unshared = sorted(set(names) ^ set(trained))
+        if unshared:
+            raise wrong_data_error(f"only one of the two has the columns {listing(unshared)}")
         X = X[trained]
     X = inputs.as_matrix(X, copy=False)
     shape = getattr(model, "shape_fit_", None) or (X.shape[0], model.n_features_in_)
     for given, seen, what in zip(X.shape, shape, ("rows", "columns"), strict=True):
         if given != seen:
-            raise not_its_data(f"X has {given:,} {what}, and training had {seen:,}")
+            raise wrong_data_error(f"X has {given:,} {what}, and training had {seen:,}")
     return X
 
 
-def _of_liblinear(
-    model: Any, X: Matrix, machine: Machine, weights: Floats, own: dict[str, float]
+def _from_liblinear(
+    model: BaseEstimator, X: Matrix, machine: Machine, weights: Floats, parameters: dict[str, float]
 ) -> AuditedModel:
-    name, p = _family(model), 2 if model.loss.startswith("squared") else 1
+    """Return one machine of a fitted ``LinearSVC`` or ``LinearSVR`` as a candidate solution."""
+    name = _sklearn_class_name(model)
+    p = 2 if model.loss.startswith("squared") else 1
     objective = Objective(_FORMULATION_OF[name], p, getattr(model, "penalty", "l2") == "l1")
-    if not isinstance(machine, Sole):
+    if not isinstance(machine, SingleMachine):
         weights = weights * _class_weights(model, machine, weights)[machine.codes]
     w = np.atleast_2d(dense(model.coef_))[machine.index]
-    b = np.resize(model.intercept_, machine.index + 1)[
-        -1
-    ]  # one 0 stands for all, if none is fitted
+    # With no intercept, a single 0 stands for that of every machine.
+    b = np.resize(model.intercept_, machine.index + 1)[-1]
     constant = model.intercept_scaling if model.fit_intercept else 0.0
     return AuditedModel(
         name,
-        linear_candidate(objective, machine, X, weights, own, w, b, constant),
+        linear_candidate(objective, machine, X, weights, parameters, w, b, constant),
         machine.rows,
         model.tol,
         stopped_at=model.max_iter if model.n_iter_ >= model.max_iter else None,
@@ -161,8 +185,8 @@ def _of_liblinear(
     )
 
 
-def _class_weights(model: Any, machine: Pair | AgainstRest, weights: Floats) -> Floats:
-    """Return the weight that a LinearSVC gave each class in this machine. It keeps none."""
+def _class_weights(model: BaseEstimator, machine: Pair | AgainstRest, weights: Floats) -> Floats:
+    """Recompute the weight that a ``LinearSVC`` gave each class in one of its machines."""
     # They count sample weights from version 1.7 on.
     counts_weights = "sample_weight" in inspect.signature(compute_class_weight).parameters
     by_class = compute_class_weight(
@@ -176,7 +200,8 @@ def _class_weights(model: Any, machine: Pair | AgainstRest, weights: Floats) -> 
     return by_class
 
 
-def _kernel(model: Any, X: Matrix) -> Kernel:
+def _kernel(model: BaseEstimator, X: Matrix) -> Kernel:
+    """Return the kernel of a fitted estimator, with gamma worked out from its training data X."""
     if callable(model.kernel):
         raise ValueError(
             'audit cannot take a kernel that is a function. Fit with kernel="precomputed".'
@@ -187,10 +212,20 @@ def _kernel(model: Any, X: Matrix) -> Kernel:
     return named_kernel(model.kernel, gamma, model.degree, model.coef0)
 
 
-def _of_libsvm(
-    model: Any, svm: Any, machine: Pair | Sole, weights: Floats, allowed_drift: float
+def _from_libsvm(
+    model: BaseEstimator,
+    svm: Statement,
+    machine: Pair | SingleMachine,
+    weights: Floats,
+    allowed_drift: float,
 ) -> AuditedModel:
-    name, table = _family(model), dense(model.dual_coef_).astype(float)
+    """Return one machine of an estimator that LIBSVM or oneDAL fitted, as a solution of `svm`.
+
+    Raises ValueError if the model cannot have been trained on `svm`. `allowed_drift` is how far
+    a stored support vector may be from its row, relative to the largest entry.
+    """
+    name = _sklearn_class_name(model)
+    table = dense(model.dual_coef_).astype(float)
     k = len(getattr(model, "classes_", ()))
     if k and len(table) != k - 1:
         raise ValueError(
@@ -198,72 +233,89 @@ def _of_libsvm(
             "coefficients out of step with its labels. Drop those rows and fit it again."
         )
     rows, drift = _support_rows(model, svm.X, weights, allowed_drift)
-    owners = np.repeat(np.arange(len(model.n_support_)), model.n_support_)
-    if k == 2 and np.any(machine.codes[rows] != owners):
+    vector_classes = np.repeat(np.arange(len(model.n_support_)), model.n_support_)
+    if k == 2 and np.any(machine.codes[rows] != vector_classes):
         # scikit-learn-intelex lists them by row and not by class, so the signs tell the classes.
-        owners = (table[0] > 0).astype(np.intp)
-    if (relabelled := rows[machine.codes[rows] != owners]).size:
-        raise not_its_data(f"row {relabelled[0]} is a support vector of another class than y gives")
-    turn = -1 if k == 2 else 1  # with two classes, scikit-learn has turned LIBSVM's signs round
+        vector_classes = (table[0] > 0).astype(np.intp)
+    relabelled = rows[machine.codes[rows] != vector_classes]
+    if relabelled.size:
+        raise wrong_data_error(
+            f"row {relabelled[0]} is a support vector of another class than y gives"
+        )
+    flip = -1 if k == 2 else 1  # with two classes, scikit-learn has flipped LIBSVM's signs
     signed = np.zeros(len(weights))
-    signed[rows] = machine.coefficients(turn * table, owners)
-    candidate, unit = restated(svm, signed, turn * machine.sign * model.intercept_[machine.index])
+    signed[rows] = machine.coefficients(flip * table, vector_classes)
+    candidate, unit = candidate_from_coefficients(
+        svm, signed, flip * machine.sign * model.intercept_[machine.index]
+    )
 
-    noise = rounding(candidate, SINGLE + 100 * drift)
-    _confirm_scores(model, candidate, unit, machine, noise)
+    noise = kernel_rounding_error(candidate, FLOAT32_ERROR + 100 * drift)
+    _require_same_scores(model, candidate, unit, machine, noise)
     precision = float(np.finfo(model.dual_coef_.dtype).eps)
     # Without a C the bound comes from the sum of alpha, which drifts in single precision.
-    if "C" in svm.parameters or precision < SINGLE:
-        _confirm_bounds(candidate, precision)
-    is_cut_short = bool(model.fit_status_)
+    if "C" in svm.parameters or precision < FLOAT32_ERROR:
+        _require_alpha_in_bounds(candidate, precision)
+    hit_max_iter = bool(model.fit_status_)
     if _is_onedal(model):  # it stops where progress stalls too, and never says why it stopped
-        seen, gain = violation(candidate)
-        is_cut_short = model.max_iter > 0 and seen * gain > 2 * model.tol
-    elif not is_cut_short:
-        _confirm_stopping_rule(model, candidate, noise)
-    is_ignored = getattr(model, "class_weight", None) is not None and not _weighs_classes(model)
+        violation, scale = kkt_violation(candidate)
+        hit_max_iter = model.max_iter > 0 and violation * scale > 2 * model.tol
+    elif not hit_max_iter:
+        _require_stopping_rule(model, candidate, noise)
+    notes = []
+    if getattr(model, "class_weight", None) is not None and not _uses_class_weight(model):
+        notes.append("NuSVC ignored its class_weight. Use sample_weight.")
     return AuditedModel(
         name,
         candidate,
         machine.rows,
         model.tol,
-        stopped_at=model.max_iter if is_cut_short else None,
+        stopped_at=model.max_iter if hit_max_iter else None,
         is_onedal=_is_onedal(model),
         is_reversed=unit < 0,
-        notes=("NuSVC ignored its class_weight. Use sample_weight.",) * is_ignored,
+        notes=tuple(notes),
     )
 
 
-def _support_rows(model: Any, X: Matrix, weights: Floats, allowed: float) -> tuple[Indices, float]:
-    """Return the row of each support vector, and how far the model's copies are from them."""
-    live = np.flatnonzero(weights)
+def _support_rows(
+    model: BaseEstimator, X: Matrix, weights: Floats, allowed: float
+) -> tuple[Indices, float]:
+    """Return the row of X of each support vector, and the largest relative difference from it.
+
+    Raises ValueError if that difference is above `allowed`.
+    """
+    weighted_rows = np.flatnonzero(weights)
     # LIBSVM's `support_` counts only the rows that have weight, and oneDAL's counts them all.
-    readings = [live[model.support_]] if model.support_.max(initial=0) < len(live) else []
-    readings += [model.support_] if weights[model.support_].all() else []
-    if not readings:
-        raise not_its_data("sample_weight is 0 on more rows than in training")
+    candidates = []
+    if model.support_.max(initial=0) < len(weighted_rows):
+        candidates.append(weighted_rows[model.support_])
+    if weights[model.support_].all():
+        candidates.append(model.support_)
+    if not candidates:
+        raise wrong_data_error("sample_weight is 0 on more rows than in training")
     if model.kernel == "precomputed" or not model.support_.size:
-        return readings[0], 0.0
+        return candidates[0], 0.0
     stored = sparse.csr_array(model.support_vectors_, dtype=float)
     size = abs(stored).max() or 1
-    rows, drifts = min(
-        ((at, dense(abs(stored - sparse.csr_array(X[at])).max(axis=1)) / size) for at in readings),
-        key=lambda reading: reading[1].max(),
-    )
+    differences = [
+        dense(abs(stored - sparse.csr_array(X[rows])).max(axis=1)) / size for rows in candidates
+    ]
+    rows, drifts = min(zip(candidates, differences, strict=True), key=lambda pair: pair[1].max())
     if drifts.max() > allowed:
+        advice = "Pass the same rows in the same order, with the same scaling and sample_weight."
+        if allowed > _DRIFT:
+            advice += " A pipeline's transform must repeat its fit_transform."
         raise not_trained_on(
-            f"row {rows[drifts.argmax()]} differs from the support vector that it should be",
-            "Pass the same rows in the same order, with the same scaling and sample_weight."
-            + " A pipeline's transform must repeat its fit_transform." * (allowed > _DRIFT),
+            f"row {rows[drifts.argmax()]} differs from the support vector that it should be", advice
         )
     return rows, float(drifts.max())
 
 
-def _confirm_scores(
-    model: Any, candidate: Solution, unit: float, machine: Machine, noise: Floats
+def _require_same_scores(
+    model: BaseEstimator, candidate: Solution, unit: float, machine: Machine, noise: Floats
 ) -> None:
     """Raise ValueError unless the candidate scores a sample of rows as the model does."""
-    svm, model = candidate.svm, copy.copy(model)
+    svm = candidate.svm
+    model = copy.copy(model)
     rows = np.flatnonzero(machine.rows)
     rows = rows[:: 1 + len(rows) // 64]
     if isinstance(machine, Pair):
@@ -274,23 +326,28 @@ def _confirm_scores(
     if theirs.ndim == 2:
         theirs = machine.sign * theirs[:, machine.index]
     errors = abs(theirs / unit - candidate.point.scores[rows])
-    if np.all(errors <= noise[rows] + SINGLE * abs(candidate.b)):
+    if np.all(errors <= noise[rows] + FLOAT32_ERROR * abs(candidate.b)):
         return
     if model.kernel == "precomputed" and not svm.sample_weight[machine.rows].all():
         raise ValueError(
             "After a fit with zero weights, scikit-learn predicts from the wrong columns of a "
             "precomputed kernel. Drop those rows and columns, and fit it again."
         )
-    scaled = model.gamma == "scale" and model.kernel in ("rbf", "poly")
-    cause = 'gamma="scale" comes out differently on this X, and ' * scaled
-    raise not_its_data(f"{cause}its coefficients miss its own scores by {errors.max():.2g}")
+    evidence = f"its coefficients miss its own scores by {errors.max():.2g}"
+    if model.gamma == "scale" and model.kernel in ("rbf", "poly"):
+        evidence = f'gamma="scale" comes out differently on this X, and {evidence}'
+    raise wrong_data_error(evidence)
 
 
-def _confirm_bounds(candidate: Solution, precision: float) -> None:
+def _require_alpha_in_bounds(candidate: Solution, precision: float) -> None:
     """Raise ValueError if some alpha, stored to this precision, is above its bound."""
-    form, alpha, costs = candidate.form, candidate.multipliers, candidate.form.loss.costs
-    if (over := np.flatnonzero(alpha > costs * (1 + 1e-9 + precision))).size:
-        r, bound = over[0], "C times" if "C" in candidate.svm.parameters else "the bound from"
+    form = candidate.form
+    alpha = candidate.multipliers
+    costs = form.loss.costs
+    too_large = np.flatnonzero(alpha > costs * (1 + 1e-9 + precision))
+    if too_large.size:
+        r = too_large[0]
+        bound = "C times" if "C" in candidate.svm.parameters else "the bound from"
         raise not_trained_on(
             f"row {form.index[r]} has alpha = {alpha[r]:.6g}, above {bound} its weight, "
             f"{costs[r]:.6g}",
@@ -298,12 +355,16 @@ def _confirm_bounds(candidate: Solution, precision: float) -> None:
         )
 
 
-def _confirm_stopping_rule(model: Any, candidate: Solution, noise: Floats) -> None:
-    """Raise ValueError if LIBSVM cannot have stopped here. Its rule speaks for every row."""
-    seen, gain = violation(candidate)
-    if seen > 2 * (model.tol / gain + 2 * noise.max()):
+def _require_stopping_rule(model: BaseEstimator, candidate: Solution, noise: Floats) -> None:
+    """Raise ValueError if the candidate violates the KKT conditions by more than LIBSVM allows.
+
+    LIBSVM's stopping rule covers every row, so this detects changes to rows that are not
+    support vectors. `noise` bounds the effect of rounding on each score.
+    """
+    violation, scale = kkt_violation(candidate)
+    if violation > 2 * (model.tol / scale + 2 * noise.max()):
         raise not_trained_on(
             f"it met the KKT conditions to tol={model.tol:g}, and here it misses them by "
-            f"{seen * gain:.2g}, which is more than rounding explains",
+            f"{violation * scale:.2g}, which is more than rounding explains",
             _SAME_FIT,
         )

@@ -1,12 +1,15 @@
-"""`audit`: solve a model's own problem exactly, and compare."""
+"""`audit` and its result: solve a model's problem accurately, and compare the two answers."""
+
+from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from svmopt.answers.solution import Solution
 from svmopt.data import inputs
@@ -22,11 +25,14 @@ from svmopt.storage.liblinear import LinearFile, read_linear_file
 from svmopt.storage.libsvm import ModelFile, read_model_file
 from svmopt.studies.audit.candidate import AuditedModel, Request, intercept_bounds
 from svmopt.studies.audit.diagnosis import likely_cause
-from svmopt.studies.audit.files import from_file, from_linear_file
+from svmopt.studies.audit.files import from_liblinear_file, from_libsvm_file
 from svmopt.verification import verify
 
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
 # A regression's prediction has changed if it moves by this share of the targets' deviation.
-_NOTICEABLE = 0.01
+_CHANGE_THRESHOLD = 0.01
 
 
 @public
@@ -43,7 +49,7 @@ class Audit(Immutable, Tabular):
     changed : ndarray of int
         The rows that the optimum predicts otherwise than the model: in a regression, by over 1% of
         the targets' standard deviation. Rows of other classes are left out, as are those on the
-        frontier of one class.
+        boundary of a one-class SVM.
     optimum : Solution
         On all the rows given, as the SVM saw them after any pipeline. Rows of other classes have
         no weight. Where many intercepts are optimal, it has the one nearest to the model's.
@@ -73,24 +79,27 @@ class Audit(Immutable, Tabular):
         return self.ok
 
     @property
-    def classes(self) -> list[Any]:
-        """The machine's two labels, or the one that it sets against the rest; or none."""
-        if (label := self._model.against_rest) is not None:
-            return [label]
-        return (
-            self.optimum.svm.classes.tolist()
-            if isinstance(self.optimum.svm, BinaryClassification)
-            else []
-        )
+    def classes(self) -> list[Hashable]:
+        """The two labels of the audited SVM, or the one that it sets against the rest.
+
+        The list is empty for a regression or a one-class SVM.
+        """
+        if self._model.against_rest is not None:
+            return [self._model.against_rest]
+        svm = self.optimum.svm
+        return svm.classes.tolist() if isinstance(svm, BinaryClassification) else []
 
     def table(self) -> Table:
-        model, svm = self._model, self.optimum.svm
+        """Return the audit as a table for printing."""
+        model = self._model
+        svm = self.optimum.svm
         changed = f"{len(self.changed):,} of {np.count_nonzero(model.rows):,}"
         if self.changed.size:
             changed += f": rows {brief(self.changed)}"
-        rows = [
-            ("problem", svm.summary()),
-            *([("classes", machine_name(self.classes))] if self.classes else []),
+        rows = [("problem", svm.summary())]
+        if self.classes:
+            rows.append(("classes", machine_name(self.classes)))
+        rows += [
             ("objective", f"{self.objective:.10g}"),
             ("optimum", f"{self.optimum.objective:.10g}"),
             ("excess", excess_text(self.excess)),
@@ -117,26 +126,26 @@ class Audit(Immutable, Tabular):
         self._fill(_model=model, **state)
 
 
-def machine_name(classes: list[Any]) -> str:
-    """Return `Audit.classes` in words."""
+def machine_name(classes: list[Hashable]) -> str:
+    """Return the labels of a binary SVM as text: both of them, or "3 against the rest"."""
     return listing(classes) if len(classes) > 1 else f"{shown(classes[0])} against the rest"
 
 
 def excess_text(excess: float) -> str:
-    """Return an excess as a percentage, unless it is tiny or huge."""
+    """Format a relative excess as a percentage, or with an exponent if it is tiny or huge."""
     return f"{excess:.2%}" if 1e-3 <= excess < 10 else f"{excess:.1e}"
 
 
 def audit(
-    model: Any,
-    X: Any,
-    y: Any = None,
+    model: BaseEstimator | FilePath,
+    X: ArrayLike,
+    y: ArrayLike | None = None,
     *,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     C: float | None = None,
     nu: float | None = None,
     epsilon: float | None = None,
-    classes: Any = None,
+    classes: Hashable | Sequence[Hashable] = None,
     tol: float = 1e-3,
 ) -> Audit:
     """Return how far a model trained elsewhere is from the optimum of its own problem.
@@ -170,63 +179,77 @@ def audit(
     """
     options = {"C": C, "nu": nu, "epsilon": epsilon}
     given = {name: value for name, value in options.items() if value is not None}
-    model = read_foreign(model) if isinstance(model, str | os.PathLike) else model
+    if isinstance(model, str | os.PathLike):
+        model = read_foreign(model)
     (result,) = audits(model, Request(X, y, sample_weight, given, classes), tol)
     return result
 
 
 def read_foreign(path: FilePath) -> ModelFile | LinearFile:
-    """Return the model in another library's file."""
+    """Read a model file of LIBSVM, ThunderSVM or LIBLINEAR."""
     return read_linear_file(path) if other_library(path) == "LIBLINEAR" else read_model_file(path)
 
 
-def audits(model: Any, request: Request, tol: float = 1e-3) -> Iterator[Audit]:
-    """Audit each chosen machine of an estimator, or of a file that was read, one at a time."""
+def audits(
+    model: BaseEstimator | ModelFile | LinearFile, request: Request, tol: float = 1e-3
+) -> Iterator[Audit]:
+    """Return an iterator over the audits of each requested binary SVM or regression of a model."""
     tol = inputs.as_positive(tol, "tol")
     if isinstance(model, ModelFile):
-        machines = from_file(model, request)
+        machines = from_libsvm_file(model, request)
     elif isinstance(model, LinearFile):
-        machines = from_linear_file(model, request)
+        machines = from_liblinear_file(model, request)
     else:
         from svmopt.studies.audit.scikit import from_estimator  # loads scikit-learn
 
         machines = iter([from_estimator(model, request)])
-    return (_measured(trained, tol) for trained in machines)
+    return (_audit_one(trained, tol) for trained in machines)
 
 
-def _measured(trained: AuditedModel, tol: float) -> Audit:
+def _audit_one(trained: AuditedModel, tol: float) -> Audit:
+    """Solve the problem of one trained SVM, and return how far that SVM is from the optimum."""
     # The optimum must be known far better than `tol`, as far as double precision allows.
     optimum = solve(trained.candidate.svm, tol=float(np.clip(tol / 100, 1e-10, 1e-6)))
-    plane = trained.plane
+    point = trained.point
     optimum = _with_intercept_near(optimum, trained.b)
-    above, size = max(plane.objective - optimum.objective, 0.0), abs(optimum.objective)
-    excess = above and (above / size if size else math.inf)
+    difference = point.objective - optimum.objective
+    if difference <= 0:
+        excess = 0.0
+    elif optimum.objective == 0:
+        excess = math.inf
+    else:
+        excess = difference / abs(optimum.objective)
     cause = likely_cause(trained, optimum, tol) if excess > tol else None
-    changed = np.flatnonzero(trained.rows & _differ(plane, optimum))
-    return Audit(plane.objective, excess, changed, optimum, cause, tol, trained)
+    changed = np.flatnonzero(trained.rows & _changed_predictions(point, optimum))
+    return Audit(point.objective, excess, changed, optimum, cause, tol, trained)
 
 
-def _differ(plane: Point, optimum: Solution) -> Mask:
-    """Return the samples for which the plane predicts otherwise than the optimum."""
-    svm, theirs, ours = optimum.svm, plane.scores, optimum.point.scores
+def _changed_predictions(point: Point, optimum: Solution) -> Mask:
+    """Return a mask of the samples for which `point` and the optimum predict differently."""
+    svm = optimum.svm
+    theirs = point.scores
+    ours = optimum.point.scores
     if svm.classes is None:
         targets = svm.y[svm.sample_weight > 0]
-        return abs(theirs - ours) > _NOTICEABLE * (targets.std() or abs(targets[0]))
+        return abs(theirs - ours) > _CHANGE_THRESHOLD * (targets.std() or abs(targets[0]))
     differ = (theirs > 0) != (ours > 0)
-    if not isinstance(
-        svm, BinaryClassification
-    ):  # its margin is its boundary, where rounding picks the side
+    if not isinstance(svm, BinaryClassification):
+        # A one-class SVM's margin is its boundary, where rounding picks the side.
         differ[verify(optimum).on_margin] = False
     return differ
 
 
 def _with_intercept_near(optimum: Solution, b: float) -> Solution:
-    """Return the optimum whose intercept is nearest to b, so that a free choice is no change."""
+    """Return the optimal solution whose intercept is nearest to b.
+
+    Where the optimal intercepts form an interval, another choice in it is no error of the model.
+    """
     if optimum.form.loss.is_smooth or not optimum.point.b.size:
         return optimum
-    (low, high), intercepts = intercept_bounds(optimum), optimum.point.b.copy()
+    low, high = intercept_bounds(optimum)
+    intercepts = optimum.point.b.copy()
     for j in np.flatnonzero(low < high):  # b is their mean
         wanted = len(intercepts) * b - np.delete(intercepts, j).sum()
         intercepts[j] = np.clip(wanted, low[j], high[j])
-    plane = replace(optimum.point, b=intercepts)
-    return Solution.of(optimum.svm, plane.with_alpha(optimum.multipliers), optimum.solver)
+    point = replace(optimum.point, b=intercepts)
+    return Solution.of(optimum.svm, point.with_alpha(optimum.multipliers), optimum.solver)

@@ -60,7 +60,8 @@ def contours(ax):
 def rendered(ax):
     """Return the figure as SVG, with its text as text."""
     with plt.rc_context({"svg.fonttype": "none"}):
-        ax.figure.savefig(page := io.StringIO(), format="svg")
+        page = io.StringIO()
+        ax.figure.savefig(page, format="svg")
     return page.getvalue()
 
 
@@ -92,7 +93,7 @@ def test_each_plot_uses_the_axes_given_or_a_new_figure(name):
 
 @pytest.mark.parametrize("kernel", [None, RBF(0.5), Polynomial(2)], ids=str)
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
-def test_the_boundary_and_its_marks(kernel, layout):
+def test_the_boundary_and_its_highlighted_support_vectors(kernel, layout):
     solution = solve(SVM(layout(X), y, kernel=kernel))
     ax, report = plot.boundary(solution), verify(solution)
     assert sorted(contours(ax)) == [-1, 0, 1]
@@ -269,7 +270,7 @@ def test_a_path_is_sorted_and_has_room_for_zero_and_infinity():
     assert len(ax.lines) == 8
 
 
-def test_a_path_of_alpha_names_rows_and_leaves_out_those_that_never_pull():
+def test_a_path_of_alpha_names_rows_and_leaves_out_those_that_stay_zero():
     # Rows 1 and 2 have alpha = min(C, 1/2), while row 0 is too far out to matter.
     Cs = [0, 0.01, 0.1, 1, math.inf]
     solutions = solve_path(SVM([[-900], [-1], [1]], [0, 0, 1]), Cs, tol=1e-10)

@@ -39,7 +39,7 @@ def test_a_constant_nu_svm_has_no_level(ax):
     assert levels(plot.boundary(solve(NuSVM(X, np.arange(40) % 2, nu=0.1)), ax=ax)) == []
 
 
-def test_one_class_has_a_frontier_alone(ax):
+def test_one_class_has_a_boundary_and_no_margin_lines(ax):
     solution = solve(OneClassSVM(X, nu=0.3, kernel=RBF(0.5)))
     assert levels(plot.boundary(solution, ax=ax)) == [0]
     assert len(drawn(ax, "samples")) == 40

@@ -68,7 +68,8 @@ def test_a_solver_with_no_verified_answer_lies_at_zero_and_a_study_with_none_is_
 def test_labels_are_drawn_as_text(draw):
     ax = draw(made_up([r"$\oops$ 5", "_private", "two\nlines"]))
     with plt.rc_context({"svg.fonttype": "none"}):
-        ax.figure.savefig(page := io.StringIO(), format="svg")
+        page = io.StringIO()
+        ax.figure.savefig(page, format="svg")
     legend = page.getvalue().partition('id="legend_1"')[2]
     assert all(text in legend for text in (r"$\oops$ 5", "_private", r"two\nlines"))
 
@@ -90,7 +91,7 @@ def test_the_legend_stays_within_axes_that_have_no_room_beside_them(draw):
     assert ax.get_legend().get_window_extent().x1 <= ax.bbox.x1
 
 
-def test_one_wild_gap_does_not_flatten_the_rest():
+def test_one_huge_gap_does_not_flatten_the_rest():
     study = made_up("a", 3)
     wild = replace(study[0], report=replace(FAILED, relative_gap=1e200))
     assert plot.backends(replace(study, rows=(wild, *study[1:]))).get_ylim()[1] < 1e6

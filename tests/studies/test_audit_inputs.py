@@ -33,14 +33,14 @@ pytestmark = pytest.mark.usefixtures("empty_folder")
     ids=["load", "audit"],
 )
 def test_the_name_of_a_model_file_is_escaped_in_an_error(call):
-    """Expects the name is escaped, as that of a data file is."""
+    """The name is escaped, as that of a data file is."""
     with pytest.raises(ValueError, match="model") as caught:
         call(text(f"{ESCAPE}.model", "svm_type c_svc"))
     assert "\x1b" not in str(caught.value)
 
 
 def test_a_thundersvm_model_with_a_coef_block_is_audited():
-    """Expects the audit of the same file without the block, in which ThunderSVM repeats w."""
+    """The audit equals that of the same file without the block, in which ThunderSVM repeats w."""
     head = ["svm_type c_svc", "kernel_type linear", "nr_class 2", "total_sv 2", "rho 0 "]
     head += ["label 1 -1 ", "nr_sv 1 1 "]
     vectors, data = ["SV ", "0.5 1:1 ", "-0.5 1:-1 "], text("data", "1 1:1", "-1 1:-1")
@@ -50,7 +50,7 @@ def test_a_thundersvm_model_with_a_coef_block_is_audited():
 
 
 def test_the_advice_for_a_liblinear_model_with_a_free_intercept_names_the_tolerance():
-    """Expects a smaller -e. At 0.425 it is far below the 1.97 of a penalised b, as after -R."""
+    """The advice is a smaller -e. The objective, 0.425, is far below the 1.97 of a penalised b, as after -R."""
     head = ["solver_type L2R_L2LOSS_SVC", "nr_class 2", "label 1 -1", "nr_feature 1", "bias 1"]
     model, data = text("free.model", *head, "w", "0.7", "-7"), text("data", "1 1:11", "-1 1:9")
     done = python("-m", "svmopt", "check", model, data, "-C", 1, "--json")
@@ -64,7 +64,7 @@ def blobs(n, d=2):
 
 
 def test_audit_does_not_call_a_fitted_wrapper_unfitted():
-    """Expects an audit, or the TypeError for an estimator that audit does not take."""
+    """The result is an audit, or the TypeError for an estimator that audit does not take."""
     X, y = blobs(60)
     model = TunedThresholdClassifierCV(SVC(), refit=True).fit(X, y)
     try:

@@ -17,7 +17,8 @@ def test_a_converged_model_passes_on_its_own_data_alone(name):
     result = audited(name)
     assert (result.ok, result.changed.size) == (True, 0)
     assert "ThunderSVM" in repr(result)
-    if nu := MODELS[name][2].get("nu"):
+    nu = MODELS[name][2].get("nu")
+    if nu:
         assert result.optimum.svm.nu == pytest.approx(nu)
     with pytest.raises(ValueError, match="not the data"):
         audited(name, X * (1 + 1e-6))

@@ -1,4 +1,4 @@
-"""`compare` shows backends as they are, and loses no row to another's failure."""
+"""`compare` runs backends with their own defaults, and one's failure does not affect another."""
 
 import math
 import pickle
@@ -130,7 +130,7 @@ def test_to_pandas_says_what_to_install(monkeypatch):
         comparison.to_pandas()
 
 
-def test_a_function_is_not_billed_for_the_completion_of_alpha(monkeypatch):
+def test_a_function_is_not_timed_for_the_completion_of_alpha(monkeypatch):
     svm, events = SVM([[3, 3], [4, 3], [1, 1]], [1, 1, -1]), []
 
     def completion(plane):

@@ -79,14 +79,17 @@ def test_every_kind_of_problem_meets_every_kind_of_solver():
 def test_each_setting_of_a_backend_runs_as_given_and_counts_its_iterations():
     solvers = {"Three": ("clarabel", {"max_iter": 3}), "Five": "clarabel", "full": "clarabel"}
     rows = compare(svm, solvers, forms="dual", options={"Five": {"max_iter": 5}})
-    (dual := build_dual(svm)).solve("clarabel")
+    dual = build_dual(svm)
+    dual.solve("clarabel")
     assert [row.iterations for row in rows] == [3, 5, dual.solver_stats.num_iters]
     assert [row.problem for row in rows] == [None] * 3
     assert run(solve).iterations is None
 
 
 @pytest.mark.parametrize(("steps", "iterations"), [(7, 7), (0, None)])
-def test_the_native_solver_hands_on_its_count_if_it_kept_one(steps, iterations, monkeypatch):
+def test_the_native_solver_reports_its_iterations_if_it_counted_them(
+    steps, iterations, monkeypatch
+):
     def proposals(form, start, settings):
         settings.clock.steps += steps
         yield idle(svm).point
@@ -157,7 +160,7 @@ def spoiled(svm):
         (lambda svm: vars(svm).update(C=0.0), "changed C"),
     ],
 )
-def test_nonsense_is_a_row_that_harms_no_other(function, reason):
+def test_an_invalid_answer_is_an_error_row_and_the_other_rows_stand(function, reason):
     bad, good = compare(svm, {"bad": function, "good": "native"})
     assert (bad.status, bad.solution, bad.report) == ("error", None, None)
     assert reason in bad.error
@@ -257,7 +260,7 @@ def made_up(runs, time_limit=None):
 
 
 @pytest.mark.parametrize(("time_limit", "failure"), [(None, 40), (2, 40), (60, 600)])
-def test_the_summary_charges_for_a_quick_wrong_answer(time_limit, failure):
+def test_the_summary_penalises_a_quick_wrong_answer(time_limit, failure):
     runs = {
         "slow": [(4, PASSED), (0.5, PASSED)],
         "rash": [(0.2, PASSED), (1e-6, FAILED)],
@@ -271,7 +274,7 @@ def test_the_summary_charges_for_a_quick_wrong_answer(time_limit, failure):
     assert summary["mean_seconds"].idxmin() == "slow"
 
 
-def test_a_failure_is_dear_even_among_instant_runs():
+def test_a_failure_counts_as_slow_even_among_instant_runs():
     (mean,) = made_up({"rash": [(0, PASSED), (0, FAILED)]}).summary()["mean_seconds"]
     assert mean == pytest.approx(math.sqrt(0.01 * 10.01) - 0.01)
 
@@ -303,7 +306,7 @@ def test_names_and_labels_stay_text():
 
 
 @pytest.mark.parametrize("method", ["summary", "to_pandas"])
-def test_they_stay_text_in_a_plain_data_frame_too(method):
+def test_names_and_labels_stay_text_in_a_plain_data_frame_too(method):
     frame = getattr(compare(svm, {"$1 <b> $2": idle}), method)()
     page = frame._repr_html_()
     assert page.startswith('<div class="tex2jax_ignore mathjax_ignore">')

@@ -1,4 +1,4 @@
-"""Where the optimal b is an interval, every route takes its middle."""
+"""Where the optimal b is an interval, solves, paths and folds all take its middle."""
 
 import numpy as np
 import pytest
@@ -52,7 +52,7 @@ def held_out(svm):
     ids=["linear", "rbf"],
 )
 def test_leave_one_out_predicts_as_a_refit_does_where_b_is_an_interval(X, kernel):
-    """Expects the refit's classes, wherever its score is not 0."""
+    """The predicted classes are the refit's, wherever its score is not 0."""
     svm = SVM(X, np.resize([1, -1], len(X)), C=0.125, kernel=kernel)
     scores = held_out(svm)
     (hits,) = cross_validate(svm, [svm.C], folds=LeaveOneOut()).scores
@@ -61,21 +61,21 @@ def test_leave_one_out_predicts_as_a_refit_does_where_b_is_an_interval(X, kernel
 
 
 def test_leave_one_out_of_a_regression_has_the_errors_of_a_refit():
-    """Expects squared errors of 1.01 and 1.16 on the last two rows, as from a refit."""
+    """The squared errors are 1.01 and 1.16 on the last two rows, as from a refit."""
     svm = SVR([[1], [-2], [-1], [3]], [-3, 1, -1, 0], C=0.125, epsilon=0.5, kernel=RBF(0.5))
     (scores,) = cross_validate(svm, [svm.C], folds=LeaveOneOut()).scores
     assert -scores == pytest.approx((held_out(svm) - svm.y) ** 2, abs=1e-4)
 
 
 def test_a_path_and_solve_take_the_middle_of_an_interval_of_b():
-    """Expects b = 0.964 from both, the middle of its interval at C = 2."""
+    """Both give b = 0.964, the middle of its interval at C = 2."""
     svm = SVM([[0], [-1], [-2], [-1], [2]], [1, -1, 1, -1, 1], C=2, kernel=RBF(0.5))
     plain, last = solve(svm), solve_path(svm, [0.125, 0.25, 0.5, 1, 2])[-1]
     assert [plain.b, last.b] == pytest.approx([middle_b(plain)] * 2, abs=1e-4)
 
 
 @pytest.mark.parametrize("seed", [*range(24), 28, 35, 374, 642])
-def test_every_route_agrees_on_small_problems_of_whole_numbers(seed):
+def test_solves_paths_and_folds_agree_on_small_problems_of_whole_numbers(seed):
     random = np.random.default_rng(seed)
     n = random.integers(4, 10)
     X = random.integers(-3, 4, (n, random.integers(1, 3))).astype(float)

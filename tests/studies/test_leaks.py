@@ -1,4 +1,4 @@
-"""Held-out rows teach a fold nothing."""
+"""No information about the held-out rows reaches a fold's training."""
 
 import warnings
 
@@ -29,21 +29,21 @@ pytestmark = pytest.mark.usefixtures("empty_folder")
 
 
 def test_cross_validate_keeps_groups_together():
-    """Expects groups= reaches the splitter, and noise scores about 0.5."""
+    """The splitter gets the groups, so random labels score about 0.5."""
     X, y, groups = subjects()
     svm = SVM(X, y, kernel=RBF(1))
     assert svmopt.cross_validate(svm, [10], folds=GroupKFold(5), groups=groups).scores.mean() < 0.75
 
 
 def test_the_searching_classifier_keeps_groups_together():
-    """Expects fit takes groups=, as that of GridSearchCV does, and noise scores about 0.5."""
+    """`fit` takes groups as that of GridSearchCV does, so random labels score about 0.5."""
     X, y, groups = subjects()
     model = SVMClassifierCV(Cs=[10], gammas=[1], cv=GroupKFold(5))
     assert model.fit(X, y, groups=groups).best_score_ < 0.75
 
 
 def test_balanced_weights_do_not_see_the_held_out_label():
-    """Expects the leave-one-out accuracy of a refit, about a half on noise."""
+    """The leave-one-out accuracy is that of a refit: about a half on random labels."""
     X, y = np.random.default_rng(0).normal(size=(20, 2)), np.arange(20) % 4 == 0
     options = {"kernel": "linear", "class_weight": "balanced"}
     refit = cross_val_score(SVMClassifier(C=0.01, **options), X, y, cv=LeaveOneOut()).mean()

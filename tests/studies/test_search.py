@@ -145,9 +145,9 @@ def ticking(monkeypatch):
     """Make time pass only while a fold is solved: a second for each unit of C."""
     now, scores = [0.0], fold_path.FoldPath.scores
 
-    def timed(path, C, clock):
+    def timed(self, C, clock):
         now[0] += min(C, clock.remaining + 1e-9)
-        return scores(path, C, clock)
+        return scores(self, C, clock)
 
     monkeypatch.setattr("svmopt.solvers.clock.time.perf_counter", lambda: now[0])
     monkeypatch.setattr(fold_path.FoldPath, "scores", timed)
@@ -168,7 +168,11 @@ def test_a_time_limit_leaves_the_slowest_points_as_nan(ticking):
 
 def test_time_that_other_folds_leave_goes_to_one_that_needs_it(monkeypatch, ticking):
     timed = fold_path.FoldPath.scores
-    slow_first = lambda path, C, clock: timed(path, 0 if path.folds[0][0] else C, clock)  # noqa: E731
+
+    def slow_first(self, C, clock):
+        [(number, _)] = self.folds
+        return timed(self, C if number == 0 else 0, clock)
+
     monkeypatch.setattr(fold_path.FoldPath, "scores", slow_first)
     assert not np.isnan(cross_validate(SVM(X, y), [50], time_limit=100, n_jobs=1).scores).any()
 

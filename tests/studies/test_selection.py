@@ -99,7 +99,7 @@ def test_a_path_ends_at_the_hard_margin():
     assert hard.w == pytest.approx(soft.w, rel=1e-4)
 
 
-def test_a_miss_on_a_path_names_its_C_and_the_callers_line():
+def test_a_warning_on_a_path_names_its_C_and_the_callers_line():
     with pytest.warns(AccuracyWarning, match="At C=3: ") as caught:
         solve_path(SVM(X, y), [3], solver="clarabel", tol=1e-300)
     assert caught[0].filename == __file__

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from typing import TypeVar
+
 import numpy as np
+from numpy.typing import NDArray
 
 from svmopt._core.aliases import Floats, Indices, Reals
+
+_Real = TypeVar("_Real", bound=np.floating)
 
 
 def add_rows(matrix: Reals, rows: Indices, v: Reals, start: int, out: Floats) -> None:
@@ -31,7 +36,9 @@ def upper_block(K: Floats, rows: Indices, out: Floats) -> None:
     out[: len(rows), : len(rows)] = K[np.ix_(rows, rows)]
 
 
-def cached_block(store: Reals, slots: Indices, rows: Indices, rest: Reals) -> Reals:
+def cached_block(
+    store: NDArray[_Real], slots: Indices, rows: Indices, rest: Reals
+) -> NDArray[_Real]:
     """Return the block ``K[rows][:, rows]`` of a symmetric kernel matrix that is partly cached.
 
     ``store[slots[r]]`` is the cached row ``K[rows[r]]``. `rest` is the block among the rows that

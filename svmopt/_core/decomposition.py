@@ -32,7 +32,7 @@ class DualData(NamedTuple):
     are two groups, the first has the rows before `split`.
     """
 
-    index: Indices  # each row's sample
+    index: Indices  # type: ignore[assignment]  # it hides tuple.index
     y: Floats
     h: Floats
     c: Floats
@@ -106,7 +106,7 @@ class Decomposition:
         return (self.low[rows] < beta) & (beta < self.high[rows])
 
     @np.errstate(all="ignore")
-    def run(self, store: Reals, slot_of: Indices, goal: float, budget: float) -> Indices | None:
+    def run(self, store: Floats, slot_of: Indices, goal: float, budget: float) -> Indices | None:
         """Optimise until the KKT violation is at most `goal`, or about `budget` work is done.
 
         Sample i has the cached kernel row ``store[slot_of[i]]``, or the slot -1 if it is not
@@ -158,7 +158,7 @@ class Decomposition:
         if not np.finfo(K.dtype).eps * np.linalg.norm(beta * dual.diagonal[W]) < _MAX_ROUNDING:
             self.stalls = _MOST_STALLS
             return 0 * before
-        gain = (beta - before) @ ((self.v[W] + v) / 2 - self.E[W] @ self.b)
+        gain = float((beta - before) @ ((self.v[W] + v) / 2 - self.E[W] @ self.b))
         self.gain += gain
         least_gain = _NO_GAIN * self.gain if self.is_pivoting else 0
         self.stalls = 0 if gain > least_gain else self.stalls + 1
@@ -193,7 +193,7 @@ class Decomposition:
         """
         _, y, h, c, p, diagonal, groups, _ = self.dual
         beta, products = self.iterate
-        most = 1 if p > 1 else min(abs(beta) @ diagonal, 1)
+        most = 1 if p > 1 else min(float(abs(beta) @ diagonal), 1)
         self.unit = min(max(np.ptp(products), _LEAST_SPREAD * most) or 1, 1)
         is_lifted = self.lifts_margins and p == 1 and not self.is_pivoting
         lift = goal * self.unit / 2 if is_lifted else 0.0

@@ -34,7 +34,7 @@ def cholesky_append(R: Floats, column: Floats, corner: float) -> bool:
     """
     m = len(column)
     R[:m, m] = linalg.solve_triangular(R[:m, :m], column, "T", check_finite=False)
-    R[m, m] = np.sqrt(max(corner - R[:m, m] @ R[:m, m], 0))
+    R[m, m] = np.sqrt(max(corner - float(R[:m, m] @ R[:m, m]), 0))
     return bool(R[m, m] > 0)
 
 

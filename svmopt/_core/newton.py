@@ -57,13 +57,15 @@ class Subproblem:
         def derivative(t: float) -> float:
             """Return the objective's derivative at the step length t, or 0 if it is small."""
             value = t * curvature - decrement + (self._prox(self.u + t * du)[0] - self.a) @ du
-            return 0 if abs(value) <= 0.01 * decrement else np.nan_to_num(value, nan=np.inf)
+            if abs(value) <= 0.01 * decrement:
+                return 0
+            return float(np.nan_to_num(value, nan=np.inf))
 
         d = self.A.d
         du = np.empty(len(self.u))
         t = 1.0
-        decrement = self.g @ covector
-        curvature = max(z[:d] @ covector[:d], 0)
+        decrement = float(self.g @ covector)
+        curvature = max(float(z[:d] @ covector[:d]), 0)
         if not 0 < decrement < np.inf:
             return 0.0, 0.0
         self.A.multiply(covector, du, 0)

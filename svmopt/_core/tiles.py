@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy import sparse
 
 from svmopt._core.aliases import Reals
 from svmopt._core.rows import FlatMatrix
@@ -37,4 +38,5 @@ def sparse_by_dense(X: FlatMatrix, start: int, panel: Reals, tile: Reals) -> Non
 
 def sparse_by_sparse(XT: FlatMatrix, Z: FlatMatrix, start: int, tile: Reals) -> None:
     """Fill `tile` with the columns of ``X @ Z.T`` from `start` on, given the transpose of X."""
-    tile[:] = (Z.matrix()[start : start + tile.shape[1]] @ XT.matrix()).toarray().T
+    product: sparse.csr_array = Z.matrix()[start : start + tile.shape[1]] @ XT.matrix()
+    tile[:] = product.toarray().T

@@ -8,6 +8,7 @@ from fractions import Fraction
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from svmopt._core.aliases import Floats as Floats
@@ -15,14 +16,15 @@ from svmopt._core.aliases import Indices as Indices
 from svmopt._core.aliases import Mask as Mask
 from svmopt._core.threads import slices
 
-Matrix: TypeAlias = Any  # a C-ordered float64 ndarray, or a canonical float64 csr_array
+#: A C-ordered float64 ndarray, or a canonical float64 csr_array. SciPy has no annotations, so a
+#: type checker could not narrow a union of the two by ``sparse.issparse``.
+Matrix: TypeAlias = Any
 
 EPSILON = float(np.finfo(np.float64).eps)
 
 _BLOCK = 2**16  # entries of a temporary array, so that a dozen of them fit in the cache
 
 _T = TypeVar("_T")
-_Scale = TypeVar("_Scale", float, Floats)
 
 
 def frozen(value: _T) -> _T:
@@ -182,12 +184,12 @@ def stacked(X: Matrix, Z: Matrix) -> Matrix:
     return np.vstack([X, dense(Z)])
 
 
-def score_at(point: Floats, w: Floats, b: float) -> float:
+def score_at(point: Floats, w: Floats | NDArray[np.object_], b: float) -> float:
     """Return ``w @ point + b`` with a single rounding, however much the terms cancel."""
     terms = (Fraction(w[j]) * Fraction(point[j]) for j in np.flatnonzero(point))
     return float(sum(terms, Fraction(b)))
 
 
-def power_of_two(value: _Scale) -> _Scale:
-    """Return the power of two nearest to each positive value, and 1 for zero."""
+def power_of_two(value: Any) -> Any:
+    """Return the power of two nearest to a positive number or to each entry, and 1 for zero."""
     return np.exp2(np.round(np.log2(np.where(value > 0, value, 1.0))))

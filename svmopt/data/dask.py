@@ -16,12 +16,12 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
 
 from svmopt._core.threads import slices
 from svmopt.data import arrays, inputs
-from svmopt.data.arrays import Floats, Indices, Matrix
+from svmopt.data.arrays import Floats, Indices, Mask, Matrix
 from svmopt.data.inputs import as_numbers, is_dask
 from svmopt.display.progress import progress
 from svmopt.display.words import counted
@@ -162,7 +162,7 @@ class Chunked:
     def __sub__(self, centre: Floats) -> Chunked:
         return self.mapped(partial(arrays.shifted, centre=centre))
 
-    def __getitem__(self, index: ArrayLike | slice) -> Matrix:
+    def __getitem__(self, index: Indices | Mask | list[int] | slice) -> Matrix:
         """Return rows, chosen by indices, a slice or a mask. Only their chunks are read."""
         if isinstance(index, tuple) or np.isscalar(index):
             raise TypeError("Dask data gives whole rows, as in X[[5]] or X[:5]. See X.source.")
@@ -392,7 +392,7 @@ def _fingerprint(X: Matrix) -> int:
     """Return a CRC-32 checksum of a matrix's entries and its number of rows."""
     value = X.shape[0]
     for part in _buffers(X):
-        value = zlib.crc32(part, value)
+        value = zlib.crc32(part.data, value)
     return value
 
 

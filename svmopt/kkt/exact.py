@@ -68,6 +68,7 @@ def _scores(
     if form.Z is None:
         products = Rationals(form.A.numerators @ a, form.A.denominator * a_unit)
         return products, Fraction(a @ products.numerators, a_unit * products.denominator), w is None
+    assert w is not None
     Z, z_unit = form.Z
     v, v_unit = Rationals.of(w)
     is_stationary = all(v * (a_unit * z_unit) == a @ Z * v_unit)

@@ -34,7 +34,8 @@ def installed(tmp_path):
     """Return another folder for sys.path, which holds a built core."""
     if not _core.IS_COMPILED:
         pytest.skip("there is no core to install")
-    (folder := tmp_path / "site/svmopt/_core").mkdir(parents=True)
+    folder = tmp_path / "site/svmopt/_core"
+    folder.mkdir(parents=True)
     shutil.copy(import_module("svmopt._core.compiled").__file__, folder)
     return tmp_path / "site"
 

@@ -10,6 +10,7 @@ from svmopt._core import threads
 
 
 def blas_threads():
+    """Return the set of the thread counts of the loaded BLAS libraries."""
     return {get_threads() for get_threads, _ in threads._blas()}
 
 
@@ -21,7 +22,8 @@ def test_every_process_wide_pool_is_found():
 
 @pytest.mark.skipif(not threads._blas(), reason="this BLAS has no process-wide pool")
 def test_blas_stays_serial_until_the_last_thread_leaves():
-    entered, first_left = threading.Event(), threading.Event()
+    entered = threading.Event()
+    first_left = threading.Event()
 
     def first():
         seen = pool.submit(threads.with_serial_blas, second)

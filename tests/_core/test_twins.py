@@ -60,6 +60,7 @@ def bordered(rng, m):
 
 
 def costs(rng, m):
+    """Return m random costs, which include 0 and infinity."""
     return rng.choice([0, 0.1, 1, 1, 30, math.inf], m)
 
 

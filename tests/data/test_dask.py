@@ -1,4 +1,4 @@
-"""Dask data at the door: its shapes, its faults, what is refused, and lazy predictions."""
+"""Dask data as input: its shapes, its errors, what is refused, and lazy predictions."""
 
 import dask.array as da
 import dask.dataframe as dd
@@ -41,7 +41,9 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_any_chunks_are_the_same_matrix(shape, tmp_path):
-    M, rows = Chunked(D := SHAPES[shape]()), np.array([299, 0, 7, 7, 150])
+    D = SHAPES[shape]()
+    M = Chunked(D)
+    rows = np.array([299, 0, 7, 7, 150])
     assert M.shape == X.shape
     assert M @ X[0] == pytest.approx(X @ X[0])
     assert y @ M == pytest.approx(y @ X)
@@ -54,7 +56,8 @@ def test_any_chunks_are_the_same_matrix(shape, tmp_path):
     found.save(tmp_path / "model.json")
     model = load(tmp_path / "model.json")
     assert verify(Solution.from_model(model, X, y))
-    assert isinstance((again := Solution.from_model(model, D, y)).svm.X, Chunked)
+    again = Solution.from_model(model, D, y)
+    assert isinstance(again.svm.X, Chunked)
     assert verify(again)
 
 
@@ -109,7 +112,8 @@ def test_categories_are_warned_of_once():
 
 @pytest.mark.parametrize("change", ["noise", "one entry", "order", "length", "NaN"])
 def test_data_that_changes_is_an_error(change):
-    Z, cut = X.copy(), [None]
+    Z = X.copy()
+    cut = [None]
     D = in_chunks(np.arange(300)[:, None]).map_blocks(lambda i: Z[i[: cut[0], 0]], meta=X[:0])
     svm = SVM(D, y)
     found = solve(svm)

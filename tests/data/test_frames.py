@@ -52,6 +52,7 @@ ORDER = "shuffle|order|align|line up|index"
 
 
 def dask_frame():
+    """Return a pandas frame with a random key column, and the same frame in 12 Dask partitions."""
     dd = pytest.importorskip("dask.dataframe")
     frame = plane().assign(key=np.random.default_rng(1).integers(0, 50, 600))
     return frame, dd.from_pandas(frame, npartitions=12)

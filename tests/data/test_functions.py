@@ -32,15 +32,18 @@ WORDS, SIDES, SCORES = ["aab", "aaa", "abb", "bbb"], [0, 0, 1, 1], [-1, -3, 1, 3
 
 
 def gaussian(A, B):
+    """Return the RBF kernel matrix with gamma = 0.3."""
     return rbf_kernel(A, B, gamma=0.3)
 
 
 def letters(A, B):
+    """Return a string kernel: the inner products of the counts of the letters a and b."""
     return [[sum(list(a).count(c) * list(b).count(c) for c in "ab") for b in B] for a in A]
 
 
 @pytest.fixture(params=["tabulated", "as needed"])
 def either_way(request, monkeypatch):
+    """Run a test with the kernel function's matrix stored whole, and evaluated as needed."""
     if request.param == "as needed":
         monkeypatch.setattr("svmopt.data.samples.MOST_TABULATED", 40)
         monkeypatch.setattr("svmopt.data.samples.SAMPLE_SIZE", 20)
@@ -50,7 +53,8 @@ def either_way(request, monkeypatch):
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("kind", [SVM, NuSVM, SVR, OneClassSVM])
 def test_a_function_gives_what_the_built_in_kernel_does(kind, layout):
-    data, new = (layout(X), y)[: 1 + (kind is not OneClassSVM)], blobs(7, seed=1)[0]
+    data = (layout(X), y)[: 1 + (kind is not OneClassSVM)]
+    new = blobs(7, seed=1)[0]
     ours, right = (solve(kind(*data, kernel=kernel)) for kernel in (gaussian, RBF(0.3)))
     assert ours.objective == pytest.approx(right.objective, rel=1e-9)
     assert_allclose(ours.decision_function(new), right.decision_function(new), atol=1e-7)
@@ -170,7 +174,8 @@ def test_an_indefinite_kernel_function_on_2001_rows_gets_no_false_certificate():
 def test_nothing_is_proved_of_a_function_that_was_not_tested_in_full(
     kind, options, why, monkeypatch
 ):
-    K, rows = rbf_kernel(X, gamma=3), np.arange(len(X))[:, None]
+    K = rbf_kernel(X, gamma=3)
+    rows = np.arange(len(X))[:, None]
     data = (rows,) if kind is OneClassSVM else (rows, y)
     assert certify(solve(kind(*data, kernel=looked_up(K), **options))).upper < math.inf
     if why == "too large":
@@ -191,7 +196,8 @@ def test_no_label_is_proved_from_the_untested_length_of_a_new_point():
     """The optima disagree on the new point 2, whose k(2, 2) = 0 makes the matrix indefinite."""
     K = np.array([[1.0, -1, -3], [-1, 1, -1], [-3, -1, 0]])
     svm = SVM([[0], [1]], [1, -1], kernel=looked_up(K), C=10, intercept=False)
-    optimum, other = Solution(svm, alpha=[0.5, 0.5]), Solution(svm, alpha=[0, 1])
+    optimum = Solution(svm, alpha=[0.5, 0.5])
+    other = Solution(svm, alpha=[0, 1])
     assert verify(optimum)
     assert verify(other)
     assert (optimum.predict([[2]])[0], other.predict([[2]])[0]) == (-1, 1)

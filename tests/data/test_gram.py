@@ -23,6 +23,7 @@ LAYOUTS = [np.asarray, sparse.csr_array]
 
 
 def points(n, seed):
+    """Return n random rows of 12 columns, most of whose entries are 0."""
     rng = np.random.default_rng(seed)
     return rng.normal(size=(n, 12)) * (rng.random((n, 12)) < 0.15)
 
@@ -31,8 +32,11 @@ def points(n, seed):
 @pytest.mark.parametrize("rows", LAYOUTS)
 @pytest.mark.parametrize("columns", LAYOUTS)
 def test_blocks_and_products_span_several_tiles(kernel, rows, columns):
-    X, Z, v = points(700, 0), points(600, 1), np.linspace(-1, 1, 1200).reshape(600, 2)
-    K, expected = KernelMatrix(kernel, columns(Z)), REFERENCES[kernel](X, Z)
+    X = points(700, 0)
+    Z = points(600, 1)
+    v = np.linspace(-1, 1, 1200).reshape(600, 2)
+    K = KernelMatrix(kernel, columns(Z))
+    expected = REFERENCES[kernel](X, Z)
     assert_allclose(K.block(rows(X)), expected, rtol=1e-12, atol=1e-12)
     assert_allclose(K.times(rows(X), v), expected @ v, atol=1e-8)
     assert_allclose(K.times(rows(X), v[:, 0]), expected @ v[:, 0], atol=1e-8)
@@ -41,14 +45,16 @@ def test_blocks_and_products_span_several_tiles(kernel, rows, columns):
 @pytest.mark.parametrize("kernel", REFERENCES, ids=str)
 def test_landmarks_too_wide_to_store_densely(kernel, monkeypatch):
     monkeypatch.setattr(gram, "_DENSE_ENTRIES", 64)
-    X, Z = points(30, 0), points(20, 1)
+    X = points(30, 0)
+    Z = points(20, 1)
     K = KernelMatrix(kernel, sparse.csr_array(Z))
     assert K.is_wide
     assert_allclose(K.block(sparse.csr_array(X)), REFERENCES[kernel](X, Z), rtol=1e-12, atol=1e-12)
 
 
 def test_a_precomputed_kernel_knows_its_landmarks_by_number():
-    K, rows = points(5, 0), np.array([1, 4, 7])
+    K = points(5, 0)
+    rows = np.array([1, 4, 7])
     assert_allclose(KernelMatrix(Precomputed(), rows).block(K), K[:, rows])
 
 
@@ -73,14 +79,16 @@ def test_single_precision_is_close():
 
 def test_the_factor_keeps_small_rows_and_finds_the_rank():
     X = blobs(20)[0] * np.logspace(-20, 20, 20)[:, None]
-    Z, sizes = factor(X @ X.T), np.linalg.norm(X, axis=1)
+    Z = factor(X @ X.T)
+    sizes = np.linalg.norm(X, axis=1)
     assert Z.shape == (20, 3)
     assert (abs(Z @ Z.T - X @ X.T) < 1e-13 * np.outer(sizes, sizes)).all()
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_scale_gamma_counts_a_weight_as_copies(layout):
-    X, counts = points(20, 0), np.arange(20) % 4
+    X = points(20, 0)
+    counts = np.arange(20) % 4
     expected = 1 / (12 * np.repeat(X, counts, axis=0).var())
     assert scale_gamma(layout(X), counts.astype(float)) == pytest.approx(expected)
     assert scale_gamma(layout(np.full((7, 3), 0.1))) == 1

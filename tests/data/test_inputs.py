@@ -22,6 +22,7 @@ y = [1, 1, -1, -1]
 
 
 def frame(**columns):
+    """Return a data frame of four rows, with an age column and these others."""
     return pd.DataFrame({"age": [1.0, 2, 3, 4], **columns})
 
 

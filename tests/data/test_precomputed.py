@@ -38,13 +38,15 @@ FORMATS = {
 
 
 def given(K, labels=y, **options):
+    """Return the SVM with the precomputed kernel matrix K."""
     return SVM(K, labels, kernel=Precomputed(), **options)
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_rounded_matrix_is_solved_rightly_or_warned_about(kernel, format):
-    K, warned = KERNELS[kernel], []
+    K = KERNELS[kernel]
+    warned = []
     rounded = FORMATS[format](K)
     for C in (0.01, 1, 100, 1e6):
         with warnings.catch_warnings(record=True, action="always") as caught:
@@ -64,7 +66,8 @@ def test_a_rounded_matrix_is_solved_rightly_or_warned_about(kernel, format):
 
 @pytest.mark.parametrize(("format", "apart"), [("%g", 0.0012), ("float32", 0.0003)])
 def test_rounding_is_warned_about_where_it_leaves_the_matrix_definite(format, apart):
-    x, labels = np.array([0, apart, 1, 2]), [1, -1, -1, 1]
+    x = np.array([0, apart, 1, 2])
+    labels = [1, -1, -1, 1]
     K = np.exp(-(np.subtract.outer(x, x) ** 2))
     with pytest.warns(AccuracyWarning, match="rounding of the kernel matrix"):
         rounded = solve(given(FORMATS[format](K), labels, C=math.inf))
@@ -94,7 +97,8 @@ def test_an_exact_matrix_of_few_digits_is_not_taken_for_a_rounded_one():
 @pytest.mark.parametrize("solver", [None, "clarabel"])
 @pytest.mark.parametrize("C", [10, math.inf])
 def test_negative_distances(solver, C):
-    x, labels = np.array([0.0, 1, 2, 3, 5]), [-1, -1, -1, -1, 1]
+    x = np.array([0.0, 1, 2, 3, 5])
+    labels = [-1, -1, -1, -1, 1]
     K = -abs(x - x[:, None])
     solution = solve(given(K, labels, C=C), solver, tol=1e-9)
     assert_allclose(solution.alpha, [0, 0, 0, 0.5, 0.5], atol=1e-4)
@@ -105,7 +109,9 @@ def test_negative_distances(solver, C):
 @pytest.mark.parametrize("p", [1, 1.5])
 def test_negative_squared_distances_are_the_linear_kernel_everywhere(p, tmp_path):
     svm, linear = given(KERNELS["negative squared distance"], p=p), SVM(X, y, p=p)
-    solution, right, new = solve(svm), solve(linear), blobs(9, 2, seed=1)[0]
+    solution = solve(svm)
+    right = solve(linear)
+    new = blobs(9, 2, seed=1)[0]
     K = -cdist(new, X, "sqeuclidean") / 2
     solution.save(tmp_path / "m.json")
     dual = build_dual(svm)
@@ -161,6 +167,7 @@ def test_an_exact_kernel_matrix_is_not_taken_for_a_rounded_one():
 
 
 def shows_rounding(K):
+    """Return whether svmopt takes the entries of K to have been rounded."""
     samples = given(K, np.arange(len(K)) % 2).samples
     return samples.rounding_error(np.ones(len(K))) > 0
 

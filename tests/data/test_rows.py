@@ -20,18 +20,22 @@ from svmopt.data.rows import (
 
 
 def read_only(X):
+    """Return a read-only copy of X."""
     X = X.copy()
     X.flags.writeable = False
     return X
 
 
 def with_long_indices(X):
+    """Return X as a CSR array with 64-bit indices."""
     X = sparse.csr_array(X)
-    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+    X.indices = X.indices.astype(np.int64)
+    X.indptr = X.indptr.astype(np.int64)
     return X
 
 
 def strided(X):
+    """Return the values of X in an array that is not contiguous."""
     return np.repeat(X, 2, axis=1)[:, ::2]
 
 
@@ -46,10 +50,15 @@ X = RNG.normal(size=(70, 6)) * (RNG.random((70, 6)) < 0.2)
 def test_products_agree_with_those_of_a_copy(monkeypatch, layout, piece, count):
     monkeypatch.setattr(module, "_PIECE", piece)
     monkeypatch.setattr(module, "_GRAM_PIECE", piece)
-    rng, rows, gram = np.random.default_rng(1), np.arange(count), np.zeros((8, 8))
-    index, border = rng.integers(70, size=100, dtype=np.int32)[::2], rng.normal(size=(2, 50)).T
-    A, copy = DesignMatrix(layout(X), index, border), np.c_[X[index], border]
-    v, weights = rng.normal(size=8), rng.normal(size=count)
+    rng = np.random.default_rng(1)
+    rows = np.arange(count)
+    gram = np.zeros((8, 8))
+    index = rng.integers(70, size=100, dtype=np.int32)[::2]
+    border = rng.normal(size=(2, 50)).T
+    A = DesignMatrix(layout(X), index, border)
+    copy = np.c_[X[index], border]
+    v = rng.normal(size=8)
+    weights = rng.normal(size=count)
     A.loops.add_gram(rows, weights, gram)
     assert_allclose(A.take(rows).times(v), copy[rows] @ v, atol=1e-12)
     assert_allclose(A.combine(rows, weights), weights @ copy[rows], atol=1e-12)
@@ -81,10 +90,11 @@ def test_a_matrix_is_made_compact_only_where_that_pays():
     assert len(few) == 2
 
 
-@pytest.mark.parametrize(("share", "is_thinned"), [(0, True), (0.1, True), (0.2, False)])
-def test_dense_data_that_is_mostly_zero_is_made_sparse(share, is_thinned):
+@pytest.mark.parametrize(("share", "becomes_sparse"), [(0, True), (0.1, True), (0.2, False)])
+def test_dense_data_that_is_mostly_zero_is_made_sparse(share, becomes_sparse):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(700, 100)) * (rng.random((700, 100)) < share)
     X[[0, 9, -1]] = 0
-    assert sparse.issparse(result := sparsified(X)) == is_thinned
+    result = sparsified(X)
+    assert sparse.issparse(result) == becomes_sparse
     assert np.array_equal(sparse.csr_array(result).toarray(), X)

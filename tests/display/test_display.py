@@ -88,6 +88,7 @@ class Screen(io.StringIO):
 
 
 def watch(monkeypatch, stream, delay=0):
+    """Replace standard error with `stream`, set the progress bar's delay, and return the stream."""
     monkeypatch.setattr(sys, "stderr", stream)
     monkeypatch.setattr(progress, "DELAY", delay)
     return stream

@@ -1,4 +1,4 @@
-"""Certificates are sharp, and are pleasant to use. Their truth is in test_certify_soundness."""
+"""Certificates are tight and print well. test_certify_soundness checks that they are true."""
 
 import math
 import pickle
@@ -28,10 +28,12 @@ from svmopt import (
 from svmopt.data.gram import KernelMatrix
 from svmopt.kkt.proofs import multipliers
 
-X3, Y3 = [[3, 3], [4, 3], [1, 1]], [1, 1, -1]
+X3 = [[3, 3], [4, 3], [1, 1]]
+Y3 = [1, 1, -1]
 
 
 def textbook(**options):
+    """Return the known optimum of the three-point example as a Solution."""
     return Solution(SVM(X3, Y3, **options), alpha=[0.25, 0, 0.25], b=-2)
 
 
@@ -46,7 +48,8 @@ def test_exact_solutions_give_tight_bounds_and_decide_most_cases():
 )
 def test_every_row_of_a_regular_case_gets_its_planted_kind(name):
     case = hard_cases()[name]
-    proof, kinds = certify(exact_solution(case)), np.array(case.kind)
+    proof = certify(exact_solution(case))
+    kinds = np.array(case.kind)
     assert proof.not_support.tolist() == np.flatnonzero(kinds == "interior").tolist()
     assert proof.on_margin.tolist() == np.flatnonzero(kinds == "margin").tolist()
     assert proof.outliers.tolist() == np.flatnonzero(kinds == "outlier").tolist()
@@ -64,7 +67,8 @@ def test_dependent_margin_rows_stay_undecided(name):
 def test_solved_breast_cancer_leaves_nothing_open(kernel):
     X, y = cancer()
     solution = solve(SVM(X, y, kernel=kernel))
-    proof, report = certify(solution), verify(solution)
+    proof = certify(solution)
+    report = verify(solution)
     assert proof.undecided.size == 0
     assert proof.on_margin.tolist() == report.on_margin.tolist()
     assert proof.outliers.tolist() == report.outliers.tolist()
@@ -133,10 +137,12 @@ def test_extreme_exponents_give_ordered_bounds(p):
 
 def test_the_primal_gives_the_upper_bound_and_the_dual_the_lower():
     svm = SVM(*blobs(), C=2, p=1.5)
-    primal, dual = build_primal(svm), build_dual(svm)
+    primal = build_primal(svm)
+    dual = build_dual(svm)
     primal.solve()
     dual.solve()
-    both, zero = certify(primal, dual), Solution(svm, alpha=np.zeros(60), b=0)
+    both = certify(primal, dual)
+    zero = Solution(svm, alpha=np.zeros(60), b=0)
     assert both.upper - both.lower < 1e-6 * both.upper
     assert (certify(primal, zero).lower, certify(primal, zero).upper) == (0, both.upper)
     assert certify(zero, dual).lower == both.lower
@@ -162,7 +168,9 @@ def test_too_many_open_rows_stay_undecided(monkeypatch):
 
 
 def test_a_kernel_is_visited_once_and_never_held_whole(monkeypatch):
-    n, visit, entries = 3000, KernelMatrix.visit, []
+    n = 3000
+    visit = KernelMatrix.visit
+    entries = []
 
     def counted(matrix, X, use):
         entries.append(X.shape[0] * matrix.Z.shape[0])

@@ -30,6 +30,7 @@ def _overflow_is_expected():
 
 
 def holds(ball, values):
+    """Return whether the ball contains these exact values."""
     low, high = (np.asarray(end).astype(object) for end in (ball.low, ball.high))
     return bool(np.all((low <= values) & (values <= high)))
 
@@ -70,7 +71,8 @@ def test_nan_becomes_the_bound_that_says_nothing():
 def test_this_platforms_exp_and_pow_are_as_accurate_as_assumed():
     rng = np.random.default_rng(0)
     x = -np.r_[rng.uniform(0, 600, 1000), rng.uniform(0, 1, 500), np.arange(0.5, 865) * math.log(2)]
-    base, exponent = np.exp(rng.uniform(-30, 30, 1000)), rng.uniform(0, 20, 1000)
+    base = np.exp(rng.uniform(-30, 30, 1000))
+    exponent = rng.uniform(0, 20, 1000)
     tile = x[None].copy()
     _core.gaussian(tile, np.zeros(1), np.zeros(len(x)), 1.0)
     exponentials = np.array([mp.exp(value) for value in x])
@@ -116,7 +118,8 @@ PATHS = {
 def enclosures(path):
     """Return whether a block and a product hold their exact values, and the product's radius."""
     kernel, X, Z = PATHS[path]
-    K, V = exact_kernel(kernel, X, Z), np.random.default_rng(1).normal(size=(9, 2))
+    K = exact_kernel(kernel, X, Z)
+    V = np.random.default_rng(1).normal(size=(9, 2))
     KV = kernel_product(kernel, X, Z, Ball(V))
     return holds(kernel_block(kernel, X, Z), K), holds(KV, K @ exact(V)), KV
 

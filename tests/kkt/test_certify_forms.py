@@ -77,9 +77,12 @@ def drawn(kind, rng, is_linear):
 
 def drawn_constraints(svm, rng):
     """Return one or two families of constraints on (w, b)."""
-    d, k = svm.X.shape[1], len(svm.form.q)
-    w, b = np.eye(d, d + k), np.r_[np.zeros(d), np.ones(k) / max(k, 1)][None]
-    any_row, total = rng.normal(size=(1, d)) @ w, w.sum(axis=0)[None]
+    d = svm.X.shape[1]
+    k = len(svm.form.q)
+    w = np.eye(d, d + k)
+    b = np.r_[np.zeros(d), np.ones(k) / max(k, 1)][None]
+    any_row = rng.normal(size=(1, d)) @ w
+    total = w.sum(axis=0)[None]
     mixed = any_row + rng.normal() * b
     families = [
         (w, [0] * d),
@@ -105,6 +108,7 @@ def answer(kind, variant, seed):
 
 
 def answers(kinds=KINDS, variants=VARIANTS, seeds=range(2)):
+    """Return the known optima of the seeded problems of these kinds and variants."""
     found = (
         answer(kind, variant, seed) for seed in seeds for kind in kinds for variant in variants
     )
@@ -112,6 +116,7 @@ def answers(kinds=KINDS, variants=VARIANTS, seeds=range(2)):
 
 
 def false_claims(optima, noises=NOISES):
+    """Yield the name of each false claim in the certificates of noisy copies of these optima."""
     rng = np.random.default_rng(0)
     for optimum in optima:
         for noise in noises:
@@ -127,16 +132,18 @@ def test_no_claim_is_false_of_an_exact_spoiled_or_wild_candidate(kind, variant):
 def without_gap(
     loss, rows, breakpoints, positive, alpha, gap, within_gap=intercept._upper_bound_from_gap
 ):
+    """Bound the intercept as if the duality gap were 0, which is unsound."""
     return within_gap(loss, rows, breakpoints, positive, alpha, 1e-300)
 
 
-def no_rise(lack, room, alpha, is_known_to_fit):
+def no_increase(deficit, room, alpha, is_known_to_fit):
+    """Increase no alpha, which leaves the dual point infeasible."""
     return dual_point.AlphaBounds(0 * alpha, 0 * alpha)
 
 
 #: For each step: where it is, what leaves it out, the problems that need it, and the claim lost.
 STEPS = {
-    "_increase": (dual_point, no_rise, "one class", "linear", "lower"),
+    "_increase": (dual_point, no_increase, "one class", "linear", "lower"),
     "feasible_point": (spaces, lambda A, h, x: x.astype(object), "svm", "constrained", "upper"),
     "_l1_lower_bound": (
         bounds,
@@ -178,7 +185,8 @@ def test_a_column_that_l1_leaves_out_does_not_tell_rows_apart(monkeypatch):
 def test_the_statements_exact_numbers_are_enclosed(monkeypatch):
     def missed():
         for optimum in answers():
-            truth, held = optimum.problem, problem.Problem(optimum.problem.form)
+            truth = optimum.problem
+            held = problem.Problem(optimum.problem.form)
             loss = held.loss
             for name, ball, values in [("h", held.h, truth.h[loss.rows]), ("q", held.q, truth.q)]:
                 if np.any(abs(exact(ball.middle) - values) > exact(ball.radius)):
@@ -201,7 +209,8 @@ def test_exact_candidates_give_tight_bounds(kind):
 @pytest.mark.parametrize(("name", "kernel"), CASES, ids=str)
 def test_a_solved_relative_leaves_nothing_open(name, kernel):
     solution = solve(relative(name, kernel), tol=1e-9)
-    proof, svm = certify(solution), solution.svm
+    proof = certify(solution)
+    svm = solution.svm
     assert proof.upper - proof.lower < 2e-9 * abs(proof.upper)
     assert (proof.b_interval == (0, 0)) == (not svm.intercepts)
     if not svm.form.penalty.l2:
@@ -257,7 +266,9 @@ def test_constraints_that_cannot_be_met_give_no_upper_bound():
 
 
 def test_an_equality_that_no_float_meets_is_met_by_fractions(monkeypatch):
-    A, h, start = sparse.csr_array([[3.0, 3], [-3, -3]]), np.array([1.0, -1]), np.array([0.3, 0.03])
+    A = sparse.csr_array([[3.0, 3], [-3, -3]])
+    h = np.array([1.0, -1])
+    start = np.array([0.3, 0.03])
     assert exact(primal_point.feasible_point(A, h, start)).sum() == Fraction(1, 3)
     monkeypatch.setattr(primal_point, "MAX_BITS", 0)
     assert primal_point.feasible_point(A, h, start) is None

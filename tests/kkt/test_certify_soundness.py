@@ -22,12 +22,14 @@ ROUGH_START = pytest.mark.filterwarnings("ignore::svmopt.AccuracyWarning")
 
 @cache
 def optimum_of(name):
+    """Return the known optimum for the hard case of this name."""
     return planted(hard_cases()[name])
 
 
 @pytest.mark.parametrize("name", hard_cases())
 def test_hard_cases_at_and_near_the_optimum(name):
-    optimum, rng = optimum_of(name), np.random.default_rng(list(name.encode()))
+    optimum = optimum_of(name)
+    rng = np.random.default_rng(list(name.encode()))
     for noise in NOISES:
         assert optimum.false_claims(optimum.candidate(noise, rng)) == [], noise
 
@@ -69,10 +71,12 @@ def small_problems(draw):
 @given(small_problems(), st.integers(0, 999))
 @pytest.mark.slow
 def test_kernels_and_irrational_p_against_high_precision(svm, seed):
-    optimum, rng = refined(svm), np.random.default_rng(seed)
+    optimum = refined(svm)
+    rng = np.random.default_rng(seed)
     assume(optimum)
     for noise in NOISES[::3]:
-        first, second = optimum.candidate(noise, rng), optimum.candidate(noise, rng)
+        first = optimum.candidate(noise, rng)
+        second = optimum.candidate(noise, rng)
         assert optimum.false_claims(first) == []
         assert optimum.false_claims(first, second) == []
 
@@ -83,18 +87,22 @@ def magnitudes(low, high):
 
 
 def signed(low, high):
+    """Return a strategy for 0 and for numbers of either sign, within a range of exponents."""
     return st.just(0.0) | magnitudes(low, high) | magnitudes(low, high).map(lambda x: -x)
 
 
 def pairs(elements):
+    """Return a strategy for lists of two elements."""
     return st.lists(elements, min_size=2, max_size=2)
 
 
 @st.composite
 def extreme_problems(draw):
     kernel = draw(st.none() | st.builds(Polynomial, st.integers(1, 3), magnitudes(-1074, 300)))
-    X, weights = draw(pairs(pairs(signed(-1074, 490)))), draw(pairs(magnitudes(-1074, 1023)))
-    C, p = draw(magnitudes(-1074, 1023) | st.just(math.inf)), draw(st.sampled_from([1, 2]))
+    X = draw(pairs(pairs(signed(-1074, 490))))
+    weights = draw(pairs(magnitudes(-1074, 1023)))
+    C = draw(magnitudes(-1074, 1023) | st.just(math.inf))
+    p = draw(st.sampled_from([1, 2]))
     assume(math.isfinite(C) or (kernel is None and X[0] != X[1]))
     try:
         return SVM(X, [1, -1], C=C, p=p, kernel=kernel, sample_weight=weights)
@@ -169,7 +177,8 @@ def test_claims_turn_false_without_the_underflow_term(monkeypatch):
 
 def test_nothing_that_a_solution_has_cached_is_trusted():
     optimum = optimum_of("benign/p1")
-    candidate, n = optimum.candidate(1e-3), len(optimum.svm.y)
+    candidate = optimum.candidate(1e-3)
+    n = len(optimum.svm.y)
     honest = repr(certify(candidate))
     passes = {name: np.ones(n) for name in ("products", "margins", "shortfalls")}
     vars(candidate.point).update(passes, objective=0.0, squared_norm=0.0, centred_b=np.zeros(1))

@@ -18,7 +18,8 @@ TINY = F(1, 10**60)
 @pytest.mark.parametrize("loss", [{"C": 2}, {"p": 2}, {"C": math.inf}])
 def test_the_least_change_to_any_number_fails(loss, kernel, intercept):
     svm = SVM([[3, 1], [4, 2], [1, 2]], [1, 1, -1], kernel=kernel, intercept=intercept, **loss)
-    form, exact = rational_form(svm), solve_exact(svm)
+    form = rational_form(svm)
+    exact = solve_exact(svm)
     numbers = np.array([*exact.alpha, exact.b, exact.objective, *(exact.w or ())])
 
     def failed(x):

@@ -23,7 +23,7 @@ MAX_BITS = 2**27
 _OVERHEAD_BITS = 256
 
 #: Floats and fractions, each read as exact.
-Exact: TypeAlias = NDArray[np.object_]
+Exact: TypeAlias = NDArray[np.object_] | Floats
 # A linear function of the variables: the coordinates, and after them the slack of each row.
 _Linear: TypeAlias = dict[int, Fraction]
 

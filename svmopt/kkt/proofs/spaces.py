@@ -93,7 +93,7 @@ class InputSpace:
         # A constraint on b is about the origin, and would be rounded about any other centre.
         self.centre = np.zeros_like(centre) if added and added.g.sum(axis=1).any() else centre
         self.points = shifted(self.svm.X, self.centre)
-        w = solution.point.w
+        w: Exact = solution.point.w
         b = solution.point.b
         self.w = Ball(w)
         self.moved = 0.0
@@ -208,7 +208,7 @@ def _feasible_primal(problem: Problem, rows: Indices, solution: Solution) -> Exa
     points = stacked(solution.svm.X, solution.form.added.G)[problem.index[rows]]
     parts = scale_rows(points, problem.y[rows]), problem.e[rows]
     A = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
-    h = np.where(problem.is_data_row, problem.h.high, problem.h.middle)[rows]
+    h: Floats = np.where(problem.is_data_row, problem.h.high, problem.h.middle)[rows]
     return feasible_point(A, h, np.r_[solution.point.w, solution.point.b])
 
 

@@ -42,8 +42,11 @@ LOSSES = [{"p": 1}, {"p": 2}, {"C": math.inf}]
 def small(seed):
     """Return a problem of small integers, full of ties. Its floats print as what they are."""
     rng = np.random.default_rng(seed)
-    n, d, reach = rng.integers(2, 11), rng.integers(1, 4), rng.integers(1, 4)
-    X, y = rng.integers(-reach, reach + 1, (n, d)), np.r_[1, -1, rng.choice([1, -1], n - 2)]
+    n = rng.integers(2, 11)
+    d = rng.integers(1, 4)
+    reach = rng.integers(1, 4)
+    X = rng.integers(-reach, reach + 1, (n, d))
+    y = np.r_[1, -1, rng.choice([1, -1], n - 2)]
     kernels = [None, None, None, Polynomial(2), Polynomial(3, 0.5, 0), Precomputed()]
     kernel = kernels[rng.integers(len(kernels))]
     return SVM(
@@ -58,6 +61,7 @@ def small(seed):
 
 
 def outcome(solver, *arguments):
+    """Return the solver's result, or None if the classes are not separable."""
     try:
         return solver(*arguments)
     except NotSeparableError:
@@ -100,7 +104,8 @@ def test_it_agrees_with_solve(first):
 def test_the_objective_w_and_the_interval_of_b_are_those_of_lemkes_method():
     intervals = 0
     for svm in map(small, range(1000, 1200)):
-        exact, reference = outcome(solve_exact, svm), Rational(svm).optimum()
+        exact = outcome(solve_exact, svm)
+        reference = Rational(svm).optimum()
         assert (exact is None) == (reference is None)
         if exact:
             assert exact.objective == reference.value
@@ -114,7 +119,8 @@ def test_the_objective_w_and_the_interval_of_b_are_those_of_lemkes_method():
 def test_alpha_is_unique_when_a_linear_program_cannot_move_it():
     seen = []
     for svm in map(small, range(2000, 2300)):
-        if not (exact := outcome(solve_exact, svm.replace(p=1))):
+        exact = outcome(solve_exact, svm.replace(p=1))
+        if not exact:
             continue
         # The optima of a quadratic program are the feasible points with the same A alpha and sum.
         alpha = np.array(exact.alpha, float)
@@ -160,7 +166,8 @@ def test_no_cost_and_no_intercept(kernel):
 def test_any_guess_leads_to_the_same_optimum():
     rng = np.random.default_rng(0)
     for svm in map(small, range(3000, 3150)):
-        form, expected = rational_form(svm), certain(outcome(solve_exact, svm))
+        form = rational_form(svm)
+        expected = certain(outcome(solve_exact, svm))
         wild = rng.choice([0, -1, 1e-300, 0.3, 1, 1e300, math.nan, math.inf], len(form))
         for guess in (np.zeros(len(form)), rng.random(len(form)), wild):
             assert certain(outcome(driver.optimum_from, svm, form, guess)) == expected
@@ -169,7 +176,8 @@ def test_any_guess_leads_to_the_same_optimum():
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("kernel", [None, Polynomial(3, gamma=0.1)])
 def test_a_hundred_rows_of_floats_need_few_and_short_solves(kernel, loss, monkeypatch):
-    lengths, solve_integers = [], equations.solve
+    lengths = []
+    solve_integers = equations.solve
 
     def recorded(A, b):
         x = solve_integers(A, b)
@@ -177,7 +185,8 @@ def test_a_hundred_rows_of_floats_need_few_and_short_solves(kernel, loss, monkey
         return x
 
     monkeypatch.setattr(equations, "solve", recorded)
-    rng, y = np.random.default_rng(0), np.resize([1, -1], 100)
+    rng = np.random.default_rng(0)
+    y = np.resize([1, -1], 100)
     X = rng.normal(size=(100, 2)) + y[:, None] * (3 if "C" in loss else 1)
     exact = solve_exact(SVM(X, y, kernel=kernel, sample_weight=rng.random(100), **loss))
     assert verify(exact, tol=1e-10)
@@ -187,7 +196,8 @@ def test_a_hundred_rows_of_floats_need_few_and_short_solves(kernel, loss, monkey
 
 def test_a_margin_too_thin_for_floats_is_found_and_no_margin_is_refuted():
     gap = F(1, 10**40)
-    X, y = [[0, 0], [2, 2], [1, 1 + gap]], [-1, -1, 1]
+    X = [[0, 0], [2, 2], [1, 1 + gap]]
+    y = [-1, -1, 1]
     assert solve_exact(SVM(X, y, C=math.inf)).w == (-2 / gap, 2 / gap)
     with pytest.raises(NotSeparableError) as error:
         solve_exact(SVM([[0.1, 0.3], [0.3, 0.9], [0.2, 0.6]], y, C=math.inf))
@@ -238,6 +248,7 @@ def test_a_matrix_that_rounding_made_indefinite_is_refused_and_its_fractions_are
 
 
 def normal(n, d, **options):
+    """Return an SVM on n by d standard normal data with alternating labels."""
     return SVM(np.random.default_rng(0).normal(size=(n, d)), np.arange(n) % 2, **options)
 
 

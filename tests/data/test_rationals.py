@@ -1,10 +1,11 @@
-"""A statement keeps the numbers that float64 loses, and is otherwise the same statement."""
+"""Exact copies of the numbers that float64 rounds, and the exact test of semidefiniteness."""
 
 import math
 import pickle
 from dataclasses import asdict
 from decimal import Decimal
 from fractions import Fraction as F
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,13 @@ import pytest
 from scipy import sparse
 
 from svmopt import SVM, Polynomial, load, solve, solve_exact
+from svmopt.data import rationals
+from svmopt.data.rationals import is_semidefinite
 from svmopt.problems.rational import rational_form
 
-SINGLE, LONG, TENTHS = np.float32([[0.1, 0], [0.3, 7]]), 2**60 + 1, [[F(1, 10), 0], [F(3, 10), 7]]
+SINGLE = np.float32([[0.1, 0], [0.3, 7]])
+LONG = 2**60 + 1
+TENTHS = [[F(1, 10), 0], [F(3, 10), 7]]
 
 
 @pytest.mark.parametrize(
@@ -56,6 +61,7 @@ def test_nothing_is_kept_of_ordinary_or_large_input(X):
 
 
 def stated(number=F, **changes):
+    """Return a small SVM whose fractions are converted by `number`, with changed arguments."""
     arguments = {
         "X": [[number(F(1, 3))], [1], [2]],
         "y": [0, 1, 1],
@@ -108,3 +114,31 @@ def test_a_decimal_too_large_for_a_float_is_no_hard_margin():
     with pytest.raises(ValueError, match="too large"):
         stated(C=Decimal("1e400"))
     assert math.isinf(stated(C=Decimal("inf")).C)
+
+
+def test_small_matrices_are_semidefinite_when_no_principal_minor_is_negative():
+    rng = np.random.default_rng(0)
+    verdicts = []
+    for _ in range(400):
+        X, (i, j) = rng.integers(-1, 2, (4, rng.integers(1, 6))), rng.integers(4, size=2)
+        K = X @ X.T
+        K[i, j] = K[j, i] = K[i, j] + rng.integers(-1, 2)
+        subsets = (s for size in range(1, 5) for s in combinations(range(4), size))
+        verdicts.append(all(np.linalg.det(K[np.ix_(s, s)]) > -0.5 for s in subsets))
+        assert is_semidefinite(K.astype(object)) == verdicts[-1]
+    assert 100 < sum(verdicts) < 300
+
+
+@pytest.mark.parametrize("shift", [-1, 0, 1])
+def test_the_last_digit_decides_and_only_a_singular_matrix_needs_elimination(shift, monkeypatch):
+    if shift:
+        monkeypatch.delattr(rationals, "_by_elimination")
+    X = np.random.default_rng(0).integers(-(10**17), 10**17, (20, 6)).astype(object)
+    assert is_semidefinite(X @ X.T + shift * np.eye(20, dtype=object)) == (shift >= 0)
+
+
+def test_an_elimination_that_grows_too_long_is_refused(monkeypatch):
+    monkeypatch.setattr(rationals, "_MOST_WORK", 10**6)
+    X = np.random.default_rng(0).integers(-(10**17), 10**17, (20, 6)).astype(object)
+    with pytest.raises(ValueError, match="Pass the features"):
+        is_semidefinite(X @ X.T)

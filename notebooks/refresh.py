@@ -23,7 +23,8 @@ def execute(path: Path, epilogue: str = "") -> nbformat.NotebookNode:
     """Return the notebook with fresh outputs. `epilogue` runs after it, and is not stored."""
     notebook = nbformat.read(path, as_version=4)
     cells = notebook.cells
-    first, last = map(nbformat.v4.new_code_cell, (_PREAMBLE, epilogue))
+    first = nbformat.v4.new_code_cell(_PREAMBLE)
+    last = nbformat.v4.new_code_cell(epilogue)
     notebook.cells = [first, *cells, last]
     with TemporaryDirectory() as folder:
         local = {"transport": "ipc", "ip": f"{folder}/kernel"} if os.name == "posix" else {}
@@ -35,18 +36,24 @@ def execute(path: Path, epilogue: str = "") -> nbformat.NotebookNode:
     return notebook
 
 
+def with_256_colours(png: str) -> str:
+    """Return a base64-encoded PNG image, reduced to a palette of 256 colours."""
+    picture = Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB")
+    file = io.BytesIO()
+    picture.quantize(256, Image.Quantize.MAXCOVERAGE).save(file, "png")
+    return base64.b64encode(file.getvalue()).decode()
+
+
 def tidy(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
-    """Number the cells from 1 and give each picture a palette, which keeps it small."""
+    """Number the cells from 1 and reduce each picture to 256 colours, to keep the file small."""
     code = (cell for cell in notebook.cells if cell.cell_type == "code")
     for count, cell in enumerate(code, start=1):
         cell.execution_count = count
         for output in cell.outputs:
             if "execution_count" in output:
                 output.execution_count = count
-            if png := output.get("data", {}).get("image/png"):
-                picture = Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB")
-                picture.quantize(256, Image.Quantize.MAXCOVERAGE).save(file := io.BytesIO(), "png")
-                output.data["image/png"] = base64.b64encode(file.getvalue()).decode()
+            if "image/png" in output.get("data", {}):
+                output.data["image/png"] = with_256_colours(output.data["image/png"])
     return notebook
 
 

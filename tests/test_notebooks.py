@@ -93,8 +93,8 @@ CLAIMS = {
     "7-changing-the-model": [
         "np.isclose(lasso.value, sparse.objective) and not sparse.w[3:].any()",
         "np.isclose(fair.value, fair_dual.value) and svmopt.verify(fair, fair_dual)",
-        "-np.diff([a.objective for a in sweep[1:3]]) < 0.05 * price",
-        "-np.diff([a.objective for a in sweep[:2]]) > 0.05 * price",
+        "-np.diff([a.objective for a in sweep[1:3]]) < 0.05 * multiplier",
+        "-np.diff([a.objective for a in sweep[:2]]) > 0.05 * multiplier",
         "rates[0][-1] - rates[1][-1] > 0.3 > 0.1 > abs(rates[0][0] - rates[1][0])",
         "all(bool(row.report) == (row.solver == 'clarabel') for row in table)",
         "{row.status for row in table} == {'optimal'}",
@@ -167,5 +167,9 @@ def test_it_is_stored_with_clean_outputs(path):
         assert "quad_over_lin" not in text
         assert not re.search(r"\r|\x1b|/\w+/\w+/| at 0x", text)
     prose = "".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
-    for link in re.findall(r"\]\((.+?)\)", prose):
-        assert (path.parent / link).exists()
+    for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", prose):
+        linked = path.parent / target
+        assert linked.exists()
+        if anchor:
+            heading = "# " + anchor.replace("-", " ")
+            assert heading in linked.read_text("utf-8").lower()

@@ -1,1 +1,1 @@
-"""Solvers propose answers; `driver.solve` lets `verify` choose among them."""
+"""Solvers. Each takes a standard form and yields points, which only the KKT check can accept."""

@@ -17,27 +17,42 @@ from svmopt.data.rows import DesignMatrix
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.presolve import Iterate, Presolved
 
-_FEW_ROWS = 300  # of the heavier class: on fewer, the general method is as quick
-_ROWS_PER_COLUMN = 4  # with fewer, some direction nearly always tells the classes apart
+# With fewer rows in the heavier class, the general method is as quick.
+_FEW_ROWS = 300
+# With fewer rows for each column, some direction nearly always tells the classes apart.
+_ROWS_PER_COLUMN = 4
 _MOST_COLUMNS = 2000
-_MOST_STEPS, _MOST_TRIALS = 40, 20  # of Newton's method, which takes 4 to 15, and of a line search
-_RIDGE = 1e-11  # of each column's square: one-hot columns are dependent
-_SOLVED = 1e-12  # what is left of each column's sum, relative to the size that it can have
-_FLAT_ENOUGH = 0.1  # the share of its first slope at which a line search ends
+_MOST_STEPS = 40  # of Newton's method, which usually takes 4 to 15
+_MOST_TRIALS = 20  # of a line search
+# A ridge, relative to each column's squared length, since one-hot columns are dependent.
+_RIDGE = 1e-11
+# The residual at which a column's equation counts as solved, relative to its possible size.
+_SOLVED = 1e-12
+# A line search ends when the slope has fallen to this fraction of the first.
+_FLAT_ENOUGH = 0.1
 
 
 def constant_optimum(problem: Presolved, A: DesignMatrix, clock: Clock) -> Iterate | None:
-    """Return the optimum if it is w = 0. None means that it is not, or that this cannot tell."""
-    y, loss, h, d = problem.y, problem.loss, problem.h, problem.X.shape[1]
-    is_plain = problem.q.tolist() == [0] and problem.tilt is None and h.min() == h.max() > 0
+    """Return the optimal iterate if a quick test shows that the optimum has w = 0, and else None.
+
+    None also means that the test does not apply, or could not tell.
+    """
+    y = problem.y
+    loss = problem.loss
+    h = problem.h
+    d = problem.X.shape[1]
+    is_plain = problem.q.tolist() == [0] and problem.linear_term is None and h.min() == h.max() > 0
     if loss.is_smooth or loss.hard.size or not is_plain or d > _MOST_COLUMNS:
         return None
     sign = np.sign(y @ loss.costs)
-    heavy, light = np.flatnonzero(y == sign), np.flatnonzero(y != sign)
+    heavy = np.flatnonzero(y == sign)
+    light = np.flatnonzero(y != sign)
     if len(heavy) < max(_FEW_ROWS, _ROWS_PER_COLUMN * d):
         return None
-    target, c = A.combine(light, loss.costs[light]), loss.costs[heavy]
-    if (a := _multipliers(A.take(heavy), c, target, clock)) is None:
+    target = A.combine(light, loss.costs[light])
+    c = loss.costs[heavy]
+    a = _multipliers(A.take(heavy), c, target, clock)
+    if a is None:
         return None
     alpha = loss.costs.copy()
     alpha[heavy] = a
@@ -45,44 +60,67 @@ def constant_optimum(problem: Presolved, A: DesignMatrix, clock: Clock) -> Itera
 
 
 def _multipliers(Z: DesignMatrix, c: Floats, target: Floats, clock: Clock) -> Floats | None:
-    rows, share = np.arange(len(c)), target[-1] / c.sum()
-    lam, s = np.append(0 * target[:-1], share), np.full(len(c), share)
+    """Return multipliers ``0 <= a <= c`` with ``a @ Z = target``, or None if none are found."""
+    rows = np.arange(len(c))
+    share = target[-1] / c.sum()
+    lam = np.append(0 * target[:-1], share)
+    s = np.full(len(c), share)
     g = target - Z.combine(rows, c * share)
     # Most data is ruled out by the line between the classes' means, with no matrix at all.
-    along = Z.times(g)
-    cut = np.partition(along, k := int((1 - share) * (len(c) - 1)))[k]
-    if c @ np.maximum(along - cut, 0) < target @ g - cut * target[-1]:
+    direction = Z.times(g)
+    k = int((1 - share) * (len(c) - 1))
+    cut = np.partition(direction, k)[k]
+    if c @ np.maximum(direction - cut, 0) < target @ g - cut * target[-1]:
         return None
 
-    gram, weights = np.zeros((len(g), len(g))), np.zeros(len(c))
+    gram = np.zeros((len(g), len(g)))
+    weights = np.zeros(len(c))
     for steps in range(_MOST_STEPS):
         change = c * ((s > 0) & (s < 1)) - weights
-        Z.loops.add_gram(moved := np.flatnonzero(change != 0), change[moved], gram)
+        moved = np.flatnonzero(change != 0)
+        Z.loops.add_gram(moved, change[moved], gram)
         weights += change
         if not steps:
             squares = np.maximum(gram.diagonal(), target**2 / c.sum())
             squares[squares == 0] = 1
         if np.all(g**2 <= _SOLVED**2 * squares * c.sum()):
             return c * np.clip(s, 0, 1)
-        if clock.expired or not _core.cholesky(R := gram.copy(), _RIDGE * squares):
+        R = gram.copy()
+        if clock.expired or not _core.cholesky(R, _RIDGE * squares):
             break
-        step, clock.steps = _core.cholesky_solve(R, g), clock.steps + 1
-        along = Z.times(step)
-        t = _line_search(s, along, c * along, g @ step)
-        lam, s = lam + t * step, s + t * along
+        step = _core.cholesky_solve(R, g)
+        clock.steps += 1
+        direction = Z.times(step)
+        t = _line_search(s, direction, c * direction, g @ step)
+        lam = lam + t * step
+        s = s + t * direction
         if c @ np.maximum(s, 0) < target @ lam:
             break
         g = target - Z.combine(rows, c * np.clip(s, 0, 1))
     return None
 
 
-def _line_search(s: Floats, along: Floats, pulls: Floats, slope: float) -> float:
-    """Return a t at which ``pulls @ clip(s + t along)`` has risen by about `slope`."""
-    low, high, t, start = 0.0, np.inf, 1.0, np.clip(s, 0, 1)
+def _line_search(s: Floats, direction: Floats, weights: Floats, slope: float) -> float:
+    """Return a step length t for Newton's method, by expansion and bisection.
+
+    At t, ``weights @ clip(s + t direction, 0, 1)`` has risen by about `slope`.
+    """
+    low = 0.0
+    high = np.inf
+    t = 1.0
+    start = np.clip(s, 0, 1)
     for _ in range(_MOST_TRIALS):
-        excess = pulls @ (np.clip(s + t * along, 0, 1) - start) - slope
+        excess = weights @ (np.clip(s + t * direction, 0, 1) - start) - slope
         if abs(excess) <= _FLAT_ENOUGH * slope:
             break
-        low, high = (t, high) if excess < 0 else (low, t)
-        t = 4 * t if high == np.inf else (low + high) / 2 if low else t / 8
+        if excess < 0:
+            low = t
+        else:
+            high = t
+        if high == np.inf:
+            t *= 4
+        elif low:
+            t = (low + high) / 2
+        else:
+            t /= 8
     return t

@@ -17,37 +17,57 @@ from svmopt.solvers.clock import Clock
 from svmopt.solvers.optimality import estimated_gap, violations
 from svmopt.solvers.presolve import Iterate, Presolved
 
-_PATIENCE, _PROGRESS = 6, 3  # Newton's method takes over unless six checks cut the gap threefold
-_IMBALANCE_PRICE = 0.01  # beside a typical |x|²; a high one would shorten every step
-_SHRINKING = 0.25  # a row at a bound is kept within this share of the last pass's largest move
-_MOST_PASSES = 12  # between two checks, which otherwise come after two passes' worth of rows
-_FEW, _MOST_SHORT_PASSES = 0.2, 50  # the share of rows that earns passes of its own, and how many
+# Newton's method takes over unless so many checks of the gap cut it by the factor below.
+_PATIENCE = 6
+_PROGRESS = 3
+# The penalty on the imbalance, relative to a typical |x|². A large one would shorten every step.
+_IMBALANCE_PENALTY = 0.01
+# A row at a bound stays in the working set if its violation is above minus this fraction of the
+# last pass's largest move.
+_SHRINKING = 0.25
+# The most passes between two checks, which otherwise come after two full passes' worth of rows.
+_MOST_PASSES = 12
+# Rows that still move much get passes of their own if they are under this fraction of the rest.
+_FEW = 0.2
+_MOST_SHORT_PASSES = 50
 
 
 def ascend(
     problem: Presolved, A: DesignMatrix, start: Iterate, tol: float, clock: Clock
 ) -> tuple[Iterate, bool]:
-    """Improve `start` while that goes well. Return the point, and whether its gap is within tol."""
-    y, loss, d = problem.y, problem.loss, problem.X.shape[1]
-    alpha, support = start.alpha.copy(), np.flatnonzero(start.alpha)
-    plane = A.combine(support, (alpha * y)[support])
-    imbalance, plane[d:] = plane[d:] - problem.q, start.b
-    rho = _IMBALANCE_PRICE * (problem.diagonal.mean() or 1)
+    """Run dual coordinate ascent from `start` until it converges, stalls or runs out of time.
+
+    Returns the last iterate, and whether its estimated relative gap is within `tol`.
+    """
+    y = problem.y
+    loss = problem.loss
+    d = problem.X.shape[1]
+    alpha = start.alpha.copy()
+    support = np.flatnonzero(start.alpha)
+    wb = A.combine(support, (alpha * y)[support])
+    imbalance = wb[d:] - problem.q
+    wb[d:] = start.b
+    rho = _IMBALANCE_PENALTY * (problem.diagonal.mean() or 1)
     sigma = 1 / (problem.diagonal + rho * np.maximum(np.square(problem.e).sum(axis=1), 1))
-    random, gaps, largest_move = np.random.default_rng(0), [np.inf] * _PATIENCE, np.inf
+    random = np.random.default_rng(0)
+    gaps = [np.inf] * _PATIENCE
+    largest_move = np.inf
 
     def one_pass(rows: Indices) -> tuple[Indices, Floats]:
-        order, clock.steps = random.permutation(rows), clock.steps + 1
+        """Update each row's alpha once, in random order. Return that order and each move's size."""
+        order = random.permutation(rows)
+        clock.steps += 1
         return order, _core.ascent_pass(
-            A.loops, order, y, problem.h, loss.costs, loss.p, sigma, rho, alpha, plane, imbalance
+            A.loops, order, y, problem.h, loss.costs, loss.p, sigma, rho, alpha, wb, imbalance
         )
 
     while True:
-        u = problem.h - y * A.times(plane)
-        gaps.append(gap := estimated_gap(problem, alpha, u))
+        u = problem.h - y * A.times(wb)
+        gap = estimated_gap(problem, alpha, u)
+        gaps.append(gap)
         clock.report(gap)
         if gap <= tol / 2 or gap > gaps[-1 - _PATIENCE] / _PROGRESS or clock.expired:
-            return Iterate(alpha, plane[d:], plane[:d]), gap <= tol / 2
+            return Iterate(alpha, wb[d:], wb[:d]), gap <= tol / 2
         working = np.flatnonzero(violations(loss, alpha, u) > -_SHRINKING * largest_move)
         for _ in range(min(2 * len(y) // max(len(working), 1), _MOST_PASSES)):
             order, moves = one_pass(working)

@@ -1,4 +1,9 @@
-"""The search for a point in both classes' convex hulls, which rules out a hard margin."""
+"""Searches for Farkas certificates, which prove that a problem has no feasible point.
+
+A hard margin is infeasible if some point lies in the convex hulls of both classes. The weights that
+give that point are called a witness. Added constraints are infeasible if a non-negative sum of them
+reads ``0 >= 1``. `kkt` checks whatever is found here.
+"""
 
 from __future__ import annotations
 
@@ -16,57 +21,70 @@ from svmopt.kkt.separability import check_witness
 from svmopt.problems.form import Form
 from svmopt.solvers.clock import Clock
 
-_DENSE_WORK = 2**31  # the most operations to spend in a dense method, which cannot be interrupted
-_KERNEL_ROWS = 1500  # the most rows whose kernel matrix is factorised, for the same reason
-_REFINEMENTS = 6  # each gains about as many digits as the first, so few reach rounding level
-# Along a ray some row has lost all but this share of its margin, ...
-_LOST = 1e-3
-# ... and the alpha-weighted mean margin, which is the whole at an optimum, tends to 0.
-_FADED = 0.05
-_REGROWTH = 10  # how much alpha must grow before a search that failed is made again
+# The most operations to spend in a dense method, which cannot be interrupted.
+_DENSE_WORK = 2**31
+# The most rows whose kernel matrix is factorised, for the same reason.
+_KERNEL_ROWS = 1500
+# Each step of refinement gains about as many digits as the first, so a few reach rounding level.
+_REFINEMENTS = 6
+# When alpha diverges, some row's margin falls under the first fraction of its threshold. The
+# alpha-weighted mean margin, which equals the threshold at an optimum, falls under the second.
+_LEAST_MARGIN = 1e-3
+_MEAN_MARGIN = 0.05
+# The factor by which alpha must grow before a search that failed is made again.
+_REGROWTH = 10
 
 
 class DivergenceWatch:
-    """Tells when a method's alpha seems to grow without bound, as it does with no hard margin."""
+    """Detects an alpha that grows without bound, the sign of an infeasible hard margin."""
 
     def __init__(self, form: Form, clock: Clock) -> None:
-        self.form, self.clock, self.searched_at = form, clock, 0.0
+        self.form = form
+        self.clock = clock
+        self.searched_at = 0.0
 
     def suspects(self, alpha: Floats, u: Floats) -> bool:
-        """Whether a search is due, for the multipliers and shortfalls of some of the rows."""
+        """Return whether alpha seems to diverge, so that `refute` is worth calling now.
+
+        alpha and the shortfalls u may cover only some of the rows.
+        """
         if not self.form.is_hard_margin or alpha.sum() <= _REGROWTH * self.searched_at:
             return False
         h = self.form.h.min()
-        if u.max() < (1 - _LOST) * h or alpha @ (h - u) > _FADED * h * alpha.sum():
+        if u.max() < (1 - _LEAST_MARGIN) * h or alpha @ (h - u) > _MEAN_MARGIN * h * alpha.sum():
             return False
         self.searched_at = alpha.sum()
         return True
 
     def refute(self, alpha: Floats) -> None:
-        """Raise NotSeparableError if alpha, on all the rows, leads to a witness."""
+        """Raise NotSeparableError if a diverging alpha proves that the classes overlap."""
         refute_by_hulls(self.form, self.clock, alpha)
 
 
 def refute_by_duplicates(form: Form) -> None:
-    """Raise NotSeparableError if one point carries both signs."""
-    live = form.loss.weighted_rows
-    points, y = form.by_row(form.samples.copies)[live], form.y[live]
-    if (both := np.intersect1d(points[y > 0], points[y < 0])).size:
-        twins = [live[(points == both[0]) & (y == sign)][0] for sign in (1, -1)]
-        check_witness(form, np.bincount(twins, np.ones(2), len(form)).astype(float))
+    """Raise NotSeparableError if the same sample occurs in both classes."""
+    rows = form.loss.weighted_rows
+    points = form.by_row(form.samples.copies)[rows]
+    y = form.y[rows]
+    both = np.intersect1d(points[y > 0], points[y < 0])
+    if both.size:
+        pair = [rows[(points == both[0]) & (y == sign)][0] for sign in (1, -1)]
+        check_witness(form, np.bincount(pair, np.ones(2), len(form)).astype(float))
 
 
 def refute_by_hulls(form: Form, clock: Clock, hint: Floats | None = None) -> None:
-    """Raise NotSeparableError if a witness is found. Returning proves nothing.
+    """Raise NotSeparableError if a point is found in the convex hulls of both classes.
 
-    By Farkas's lemma, a witness is a solution v >= 0 of ``M v = (0, ..., 0, 2)``, where column r
-    of M holds ``(z_r, e_r, h_r)``. A diverging alpha points to one, and is the `hint`.
+    Returning proves nothing. By Farkas's lemma, the weights of such a point solve ``M v = (0, ...,
+    0, 2)`` with v >= 0, where column r of M holds ``(z_r, e_r, h_r)``. A diverging alpha is close
+    to a multiple of them, and may be given as the `hint`.
     """
     if form.added:
-        form, hint = form.unconstrained(), None if hint is None else hint[form.data_rows]
+        hint = None if hint is None else hint[form.data_rows]
+        form = form.unconstrained()
     kernel = form.samples.kernel
     if isinstance(kernel, RBF):
-        return  # only twins can meet
+        return  # under this kernel, distinct samples are always separable
     rows = form.loss.weighted_rows if hint is None else np.flatnonzero(hint > 0)
     if kernel is not None and len(rows) > _KERNEL_ROWS:
         order = np.arange(len(rows)) if hint is None else np.argsort(-hint[rows], kind="stable")
@@ -76,15 +94,21 @@ def refute_by_hulls(form: Form, clock: Clock, hint: Floats | None = None) -> Non
         return
     weights = np.zeros(len(form))
     guess = None if hint is None else hint[rows]
-    for v in candidates(_equations(form, rows), clock, guess, is_small=kernel is not None):
+    for v in _nonnegative_solutions(
+        _witness_equations(form, rows), clock, guess, is_small=kernel is not None
+    ):
         weights[rows] = v
         check_witness(form, weights)
 
 
-def candidates(
+def _nonnegative_solutions(
     M: Matrix, clock: Clock, hint: Floats | None = None, *, is_small: bool = False
 ) -> Iterator[Floats]:
-    """Yield ever nearer solutions v >= 0 of ``M v = (0, ..., 0, 2)``."""
+    """Yield ever more accurate solutions v >= 0 of ``M v = (0, ..., 0, 2)``.
+
+    The first comes from non-negative least squares if M is small, and otherwise from `hint` or a
+    linear program.
+    """
     from scipy import optimize  # slow to import, and seldom needed
 
     target = np.r_[np.zeros(M.shape[0] - 1), 2]
@@ -107,14 +131,19 @@ def candidates(
         residual = target - M @ v
         if clock.expired or not v.any() or not abs(residual).max() < error / 2:
             return
-        v, error = _refined(M, v, residual), abs(residual).max()
+        v = _refined(M, v, residual)
+        error = abs(residual).max()
 
 
 def _refined(M: Matrix, v: Floats, residual: Floats) -> Floats:
-    """Return v after a least-squares step that moves each weight in proportion to its root."""
+    """Return v >= 0 after one weighted least-squares step that reduces the `residual` of ``M v``.
+
+    Each entry moves in proportion to its square root, so zeros stay zero.
+    """
     from scipy.sparse.linalg import lsmr
 
-    support, step = np.flatnonzero(v > 0), np.zeros_like(v)
+    support = np.flatnonzero(v > 0)
+    step = np.zeros_like(v)
     root = np.sqrt(v[support])
     A = M[:, support] * root
     if _is_cheap(A):
@@ -124,8 +153,8 @@ def _refined(M: Matrix, v: Floats, residual: Floats) -> Floats:
     return np.maximum(v + step, 0)
 
 
-def _equations(form: Form, rows: Indices) -> Matrix:
-    """Return M for these rows, each equation scaled to size 1."""
+def _witness_equations(form: Form, rows: Indices) -> Matrix:
+    """Return the matrix whose columns are ``(y x, e, h)`` for `rows`, with its rows scaled to 1."""
     points, places = np.unique(form.index[rows], return_inverse=True)
     X = arrays.without_empty_columns(form.samples.take(points).factor()[places])
     if form.samples.kernel is not None:
@@ -139,33 +168,38 @@ def _equations(form: Form, rows: Indices) -> Matrix:
 
 
 def _is_cheap(M: Matrix) -> bool:
+    """Return whether M is small enough for a dense least-squares method."""
     return M.shape[0] * M.shape[1] * min(M.shape) <= _DENSE_WORK
 
 
 def refute_constraints(form: Form, clock: Clock) -> None:
-    """Raise if the added constraints are found to be impossible. Returning proves nothing."""
-    if _conflict(form, np.arange(form.data_rows.stop, len(form)), clock):
+    """Raise InfeasibleError if the added constraints are shown to be infeasible.
+
+    They are tried alone, and then together with a hard margin. Returning proves nothing.
+    """
+    if _are_infeasible(form, np.arange(form.data_rows.stop, len(form)), clock):
         raise InfeasibleError(
             "The added constraints cannot be met: they contradict each other. Relax or remove one."
         )
-    if form.is_hard_margin and _conflict(form, form.loss.hard, clock):
-        refute_by_hulls(form, clock)  # the classes alone may be to blame
+    if form.is_hard_margin and _are_infeasible(form, form.loss.hard, clock):
+        refute_by_hulls(form, clock)  # the classes may overlap without any constraint
         raise InfeasibleError(
             "The added constraints cannot be met together with a hard margin. Relax them, or use "
             "a finite C."
         )
 
 
-def _conflict(form: Form, rows: Indices, clock: Clock) -> bool:
+def _are_infeasible(form: Form, rows: Indices, clock: Clock) -> bool:
+    """Return whether a Farkas certificate is found that these hard rows cannot all hold."""
     if form.h[rows].max() <= 0:  # w = 0 and b = 0 meet them all
         return False
     Z = scale_rows(form.samples.X[form.index[rows]], form.y[rows])
     A = sparse.hstack([sparse.csr_array(part) for part in (Z, form.e[rows], form.h[rows, None])])
-    M = _levelled(sparse.csr_array(_levelled(sparse.csr_array(A)).T))
-    return any(is_contradiction(M, v) for v in candidates(M, clock))
+    M = _equilibrated(sparse.csr_array(_equilibrated(sparse.csr_array(A)).T))
+    return any(is_contradiction(M, v) for v in _nonnegative_solutions(M, clock))
 
 
-def _levelled(A: Matrix) -> Matrix:
-    """Return A with each row scaled, exactly, to a size of about 1."""
+def _equilibrated(A: Matrix) -> Matrix:
+    """Return sparse A with each row scaled by a power of two, to a largest entry of about 1."""
     sizes: Floats = abs(A).max(axis=1).toarray().ravel()
     return scale_rows(A, 1 / power_of_two(np.where(sizes > 0, sizes, 1)))

@@ -24,157 +24,205 @@ from svmopt.solvers.newton.expansions import RowSystem
 from svmopt.solvers.newton.intercepts import Intercepts
 from svmopt.solvers.presolve import Iterate, Presolved
 
-_GAP = 1e-8  # relative; it shows the active set, and the equations still have digits to spare
+# The relative gap at which the active set shows, and the equations still have digits to spare.
+_GAP = 1e-8
 _MOST_STEPS = 100  # 15 to 40 are usual
 _RIDGE_GROWTH = 64  # coarse, since each try costs a factorisation
 _STALLED = 1e-6  # a step this short shows that the equations have lost their digits
-_TO_BOUNDARY = 0.995  # the share of the way there that a step may go
+_TO_BOUNDARY = 0.995  # the fraction of the way to the boundary that a step may go
 
 
 def approach(problem: Presolved, clock: Clock) -> tuple[Iterate, bool]:
-    """Return a point with true zeros in w and alpha, and whether it is near the optimum."""
-    path, watch = _Path(problem), DivergenceWatch(problem.form, clock)
-    x, z, m = path.x, path.z, len(problem.y)
-    least, infeasibility = EPSILON**2 * (x @ z), 1.0  # the first, for an optimum of 0
+    """Run the interior-point method on a hinge-loss problem with an L1 penalty.
+
+    Returns an iterate with exact zeros in w and alpha, and whether it is near the optimum.
+    """
+    state = _PrimalDual(problem)
+    watch = DivergenceWatch(problem.form, clock)
+    x = state.x
+    z = state.z
+    m = len(problem.y)
+    least_gap = EPSILON**2 * (x @ z)  # for an optimum of 0
+    infeasibility = 1.0
     for _ in range(_MOST_STEPS):
-        path.linearise()
-        _, dx, dz = path.direction(np.zeros(len(x)))
-        gap, objective = x @ z, path.objective()
+        state.linearise()
+        _, dx, dz = state.direction(np.zeros(len(x)))
+        gap = x @ z
+        objective = state.objective()
         clock.report(gap / objective)
         clock.steps += 1
-        is_near = gap <= max(_GAP * objective, least) and infeasibility <= _GAP
+        is_near = gap <= max(_GAP * objective, least_gap) and infeasibility <= _GAP
         if is_near or clock.expired:
             break
-        if watch.suspects(z[:m], path.u[:m]):
-            watch.refute(problem.expand(z[:m]))
+        if watch.suspects(z[:m], state.u[:m]):
+            watch.refute(problem.expand_alpha(z[:m]))
 
-        primal, dual = _reach(x, dx), _reach(z, dz)
+        primal = _longest_step(x, dx)
+        dual = _longest_step(z, dz)
         centring = ((x + primal * dx) @ (z + dual * dz) / gap) ** 3
-        step = path.direction(centring * gap / len(x) - dx * dz)
-        if not np.isfinite(step[0]).all() or (share := path.advance(*step)) < _STALLED:
+        step = state.direction(centring * gap / len(x) - dx * dz)
+        if not np.isfinite(step[0]).all():
             break
-        infeasibility *= 1 - share
+        step_length = state.advance(*step)
+        if step_length < _STALLED:
+            break
+        infeasibility *= 1 - step_length
     # The predictor has dx / x + dz / z = -1, so it tells which of a pair vanishes, in any units.
-    return path.rounded(dx / x < dz / z), bool(is_near)
+    return state.rounded(dx / x < dz / z), bool(is_near)
 
 
-class _Path:
-    """An iterate ``plane = (w, b)``, ``x = (s, xi) > 0`` and ``z = (alpha, beta) > 0``.
+class _PrimalDual:
+    """The state of the interior-point method, and its Newton steps.
 
-    The problem's own m rows come first, and then one for each of the d columns.
+    The variables are ``wb = (w, b)``, the surpluses and slacks ``x = (s, xi) > 0``, and their
+    multipliers ``z = (alpha, beta) > 0``. The problem's m rows come first, and then one for each of
+    the d columns.
     """
 
     def __init__(self, problem: Presolved) -> None:
         self.problem = problem
         self.A = DesignMatrix(problem.X, problem.index, problem.border)
-        self.m, self.d = m, d = len(problem.y), problem.X.shape[1]
-        self.rows, self.costs = np.arange(m), np.r_[problem.loss.costs, np.full(d, 2 * problem.l1)]
+        m = len(problem.y)
+        d = problem.X.shape[1]
+        self.m = m
+        self.d = d
+        self.rows = np.arange(m)
+        self.costs = np.r_[problem.loss.costs, np.full(d, 2 * problem.l1)]
         self.soft = np.flatnonzero(self.costs < np.inf) if problem.loss.hard.size else slice(None)
 
         e = problem.e * (problem.loss.finite_costs > 0)[:, None]
-        self.plane = np.r_[np.zeros(d), np.linalg.lstsq(e.T @ e, problem.h @ e)[0]]
+        self.wb = np.r_[np.zeros(d), np.linalg.lstsq(e.T @ e, problem.h @ e)[0]]
         # Each alpha starts halfway to its cost, and each pair at about the same product.
-        prices = problem.loss.finite_costs[problem.loss.finite_costs > 0]
+        soft_costs = problem.loss.finite_costs[problem.loss.finite_costs > 0]
         size = problem.diagonal.mean() or 1
         hard = problem.l1 / np.sqrt(size) + problem.form.penalty.l2 / size
-        typical = prices.mean() if prices.size else hard
+        typical = soft_costs.mean() if soft_costs.size else hard
         alpha = np.where(self.costs < np.inf, self.costs, typical) / 2
-        u, room = self._shortfalls(), typical / 2 / alpha
+        u = self._shortfalls()
+        room = typical / 2 / alpha
         self.x = np.r_[room + np.maximum(-u, 0), (room + np.maximum(u, 0))[self.soft]]
         self.z = np.r_[alpha, alpha[self.soft]]
 
     def linearise(self) -> None:
-        """Set up and factorise the Newton equations."""
-        problem, m, d, l2 = self.problem, self.m, self.d, self.problem.form.penalty.l2
-        self.u, self.ratios = self._shortfalls(), self.x / self.z
+        """Set up and factorise the Newton equations at the current iterate."""
+        problem = self.problem
+        m = self.m
+        d = self.d
+        l2 = self.problem.form.penalty.l2
+        self.u = self._shortfalls()
+        self.ratios = self.x / self.z
         self.weights = 1 / self._by_row(self.ratios, 1)
-        slope = np.r_[l2 * self.plane[:d] + problem.l1, problem.q]
+        slope = np.r_[l2 * self.wb[:d] + problem.l1, problem.q]
         self.residual = self._combine(self.z[: m + d]) - slope
         self.curvature = l2 + self.weights[m:]
         self.system: Floats | RowSystem = self._by_columns() if d <= m else self._by_rows()
 
     def direction(self, products: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return the Newton step in the plane, x and z, toward ``x z = products``."""
+        """Return the Newton steps in (w, b), x and z that aim at ``x z = products``."""
         aims = products / self.z
         step, dalpha = self._solve(self.u + self._by_row(aims, -1))
         dz = np.concatenate([dalpha, -dalpha[self.soft]])
         return step, aims - self.x - self.ratios * dz, dz
 
     def advance(self, step: Floats, dx: Floats, dz: Floats) -> float:
-        """Move in place, and return the share of the step that was taken."""
-        primal, dual = _TO_BOUNDARY * _reach(self.x, dx), _TO_BOUNDARY * _reach(self.z, dz)
+        """Take as much of a step as keeps x and z positive, and return the fraction taken."""
+        primal = _TO_BOUNDARY * _longest_step(self.x, dx)
+        dual = _TO_BOUNDARY * _longest_step(self.z, dz)
         if self.problem.form.penalty.l2:  # w then enters the dual's equations too
             primal = dual = min(primal, dual)
-        self.plane += primal * step
+        self.wb += primal * step
         self.x += primal * dx
         self.z += dual * dz
         return min(primal, dual)
 
     def objective(self) -> float:
-        """Return the size of the primal objective's terms."""
-        problem, w = self.problem, self.plane[: self.d]
+        """Return the size of the primal objective, against which the gap is measured."""
+        problem = self.problem
+        w = self.wb[: self.d]
         penalty = problem.l1 * abs(w).sum() + problem.form.penalty.l2 * (w @ w) / 2
         loss = problem.loss.finite_costs @ np.maximum(self.u[: self.m], 0)
-        return penalty + abs(loss + problem.q @ self.plane[self.d :])
+        return penalty + abs(loss + problem.q @ self.wb[self.d :])
 
     def rounded(self, vanishes: Mask) -> Iterate:
-        """Return the iterate, with each x that `vanishes` taken for 0, and each other z."""
-        m, d = self.m, self.d
-        has_surplus, has_slack = ~vanishes[: m + d], np.zeros(m + d, bool)
+        """Return the iterate rounded to exact complementarity, with true zeros in w and alpha.
+
+        An entry of x counts as 0 where `vanishes` is set. Elsewhere its multiplier in z does.
+        """
+        m = self.m
+        d = self.d
+        has_surplus = ~vanishes[: m + d]
+        has_slack = np.zeros(m + d, bool)
         has_slack[self.soft] = ~vanishes[m + d :]
         alpha = np.where(has_slack, self.costs, np.where(has_surplus, 0, self.z[: m + d]))
-        w = np.where((has_surplus | has_slack)[m:], self.plane[:d], 0)
-        return Iterate(alpha[:m], self.plane[d:], w)
+        w = np.where((has_surplus | has_slack)[m:], self.wb[:d], 0)
+        return Iterate(alpha[:m], self.wb[d:], w)
 
     def _by_columns(self) -> Floats:
-        """Return the factor of the normal equations, with the least ridge that rounding needs."""
-        diagonal, ridge = np.r_[self.curvature, 0 * self.problem.q], EPSILON
+        """Return the Cholesky factor of the normal equations, with the least ridge that works."""
+        diagonal = np.r_[self.curvature, 0 * self.problem.q]
+        ridge = EPSILON
         gram = np.zeros((len(diagonal), len(diagonal)))
         self.A.loops.add_gram(self.rows, self.weights[: self.m], gram)
         while True:
-            if _core.cholesky(R := gram.copy(), diagonal + ridge * gram.diagonal()) or ridge > 1:
+            R = gram.copy()
+            if _core.cholesky(R, diagonal + ridge * gram.diagonal()) or ridge > 1:
                 return R
             ridge *= _RIDGE_GROWTH
 
     def _by_rows(self) -> RowSystem:
+        """Return the factorised Newton equations over the rows, for data with more columns."""
         X = self.A.samples(self.rows)
         K = np.ascontiguousarray(dense(X @ sparse.diags_array(1 / self.curvature) @ X.T))
         return RowSystem(K, Intercepts(self.problem.border), self.rows, self.weights[: self.m])
 
     def _solve(self, wanted: Floats) -> tuple[Floats, Floats]:
-        """Return the step and ``dalpha = weights (wanted - dt)`` that clear the residual."""
-        m, d, y, weights = self.m, self.d, self.problem.y, self.weights
+        """Solve the factorised Newton equations, and return the steps in (w, b) and in alpha.
+
+        These are related by ``dalpha = weights (wanted - dt)``, where dt is the change in the
+        margins.
+        """
+        m = self.m
+        d = self.d
+        y = self.problem.y
+        weights = self.weights
         if not isinstance(self.system, RowSystem):
             g = self.residual + self._combine(weights * wanted)
             step = _core.cholesky_solve(self.system, g)
             return step, weights * (wanted - self._margins(step))
         # Over the rows dalpha comes first, since their huge weights would magnify an error in dt.
-        g, inverse = self.residual[:d] + weights[m:] * wanted[m:], 1 / self.curvature
+        g = self.residual[:d] + weights[m:] * wanted[m:]
+        inverse = 1 / self.curvature
         dt = self._margins(np.r_[inverse * g, 0 * self.problem.q])[:m]
         s, db = self.system.solve(y * (dt - wanted[:m]), self.residual[d:])
         dw = inverse * (g - self.A.combine(self.rows, s)[:d])
         return np.r_[dw, db], np.r_[-y * s, weights[m:] * (wanted[m:] - dw)]
 
     def _shortfalls(self) -> Floats:
-        u = -self._margins(self.plane)
+        """Return threshold less margin at the current (w, b), for all m + d rows."""
+        u = -self._margins(self.wb)
         u[: self.m] += self.problem.h
         return u
 
-    def _margins(self, plane: Floats) -> Floats:
-        return np.concatenate([self.problem.y * self.A.times(plane), plane[: self.d]])
+    def _margins(self, wb: Floats) -> Floats:
+        """Return the margins at ``wb = (w, b)``: those of the m rows, and then the entries of w."""
+        return np.concatenate([self.problem.y * self.A.times(wb), wb[: self.d]])
 
     def _combine(self, alpha: Floats) -> Floats:
+        """Return the alpha-weighted sum of all m + d rows, as a vector over (w, b)."""
         v = self.A.combine(self.rows, self.problem.y * alpha[: self.m])
         v[: self.d] += alpha[self.m :]
         return v
 
     def _by_row(self, pairs: Floats, sign: int) -> Floats:
-        """Return each row's entry for its surplus, plus `sign` times that for its slack."""
+        """Reduce a vector that is laid out like x to one entry for each row.
+
+        That is the entry for the row's surplus, plus `sign` times the entry for its slack.
+        """
         total = pairs[: self.m + self.d].copy()
         total[self.soft] += sign * pairs[self.m + self.d :]
         return total
 
 
-def _reach(x: Floats, dx: Floats) -> float:
-    """Return the longest step, up to 1, that keeps x from turning negative."""
+def _longest_step(x: Floats, dx: Floats) -> float:
+    """Return the largest t, up to 1, for which ``x + t dx`` is not negative."""
     return 1 / max(-float((dx / x).min()), 1)

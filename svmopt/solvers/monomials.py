@@ -19,8 +19,10 @@ from svmopt.data.kernels import Polynomial
 from svmopt.data.samples import LinearSamples
 from svmopt.problems.form import Form
 
-_MOST_MONOMIALS = 500  # each Newton step on more would cost what a whole kernel solve should
-_STIFF = 1e8  # of c k(x, x): half the digits of a margin are then rounding
+# With more monomials, each Newton step would cost as much as a whole kernel solve should.
+_MOST_MONOMIALS = 500
+# The value of cost times k(x, x) beyond which half the digits of a margin are rounding error.
+_STIFF = 1e8
 
 
 def on_monomials(form: Form, capacity: int) -> Form | None:
@@ -44,7 +46,7 @@ def on_monomials(form: Form, capacity: int) -> Form | None:
 
 
 def monomials(kernel: Polynomial, X: Floats) -> Floats:
-    """Return the Z with ``Z @ Z.T = k(X, X)``, by the multinomial theorem.
+    """Return the explicit features Z of a polynomial kernel, for which ``Z @ Z.T = k(X, X)``.
 
     >>> monomials(Polynomial(2), np.array([[3.0]])) ** 2
     array([[81., 18.,  1.]])

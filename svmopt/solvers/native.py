@@ -160,7 +160,8 @@ def _warm_then_cold(
 
     If there is no usable warm start, only the cold start is made.
     """
-    tol, clock = settings.tol, settings.clock
+    tol = settings.tol
+    clock = settings.clock
     warm_start = None if start is None else problem.warm_start(start)
     starts = [warm_start]
     if warm_start is not None and retry_cold:

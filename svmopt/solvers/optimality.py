@@ -1,62 +1,73 @@
-"""What the native methods read off an iterate: its alpha, and its shortfalls ``u = h - t``."""
+"""Cheap measures of optimality, from an iterate's alpha and its shortfalls ``u = h - t``."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from svmopt.data.arrays import Floats
-from svmopt.problems.loss import Loss
+from svmopt.problems.loss import Loss, middle
 from svmopt.solvers.presolve import ROUNDING, Presolved
 
-_HUGE = 1e300  # for a gap that is not known; unlike infinity, it compares with its multiples
+# Stands for an unknown gap. Unlike infinity, it is larger than a fraction of itself.
+_HUGE = 1e300
 
 
 def violations(loss: Loss, alpha: Floats, u: Floats) -> Floats:
-    """Return the KKT violation of each row at a bound, which is negative if it belongs there.
+    """Return each row's KKT violation, given its alpha and its shortfall u from the margin.
 
-    A free row gets infinity, so that it comes first into any working set.
+    It is negative for a row that is rightly at a bound. A row strictly between its bounds gets
+    infinity, so that it comes first into any working set.
     """
     return np.where(loss.is_free(alpha), np.inf, u * (2.0 * (alpha == 0) - 1))
 
 
 def free_count(loss: Loss, alpha: Floats) -> int:
-    """Return the number of rows strictly inside their bounds: the order of an exact finish."""
+    """Return the number of free support vectors: rows with alpha strictly between its bounds."""
     return int(np.count_nonzero(loss.is_free(alpha)))
 
 
 def has_free_row(loss: Loss, alpha: Floats) -> bool:
-    """Return whether some alpha is inside its bounds by more than rounding, which fixes b."""
+    """Return whether some alpha is between its bounds by more than rounding, which determines b."""
     free = np.flatnonzero(loss.is_free(alpha))
-    inner, top = alpha[free], loss.alpha_max[free]
-    noise = ROUNDING * np.minimum(top, alpha.max(initial=0))
-    return bool(np.any((inner >= noise) & (inner <= top - noise)))
+    free_alpha = alpha[free]
+    bound = loss.alpha_max[free]
+    noise = ROUNDING * np.minimum(bound, alpha.max(initial=0))
+    return bool(np.any((free_alpha >= noise) & (free_alpha <= bound - noise)))
 
 
 def estimated_gap(problem: Presolved, alpha: Floats, u: Floats) -> float:
-    """Estimate the relative gap, counting what it would cost to make the iterate feasible."""
-    loss, xi = problem.loss, np.maximum(u, 0)
-    value, imbalance = loss.value(xi).sum(), abs(alpha @ problem.e - problem.q).sum()
+    """Estimate an iterate's relative duality gap, including the cost of making it feasible."""
+    loss = problem.loss
+    xi = np.maximum(u, 0)
+    value = loss.value(xi).sum()
+    imbalance = abs(alpha @ problem.e - problem.q).sum()
     gap = value + loss.conjugate(alpha).sum() - alpha @ u + alpha[loss.hard] @ xi[loss.hard]
     objective = abs(alpha @ (problem.h - u)) / 2 + value
-    # Stretching (w, b) by a share s, until the hard rows hold, costs 2 s.
-    stretch = xi[loss.hard].max(initial=0)
-    return float(np.fmin((gap + 2 * imbalance) / objective + 2 * stretch, _HUGE))
+    # Scaling (w, b) by 1 + s, until the hard rows hold, adds 2 s to the relative gap.
+    worst_slack = xi[loss.hard].max(initial=0)
+    return float(np.fmin((gap + 2 * imbalance) / objective + 2 * worst_slack, _HUGE))
 
 
 def snapped(loss: Loss, e: Floats, q: Floats, alpha: Floats, u: Floats) -> tuple[Floats, Floats]:
-    """Return alpha with mere rounding moved onto its bounds, and a shift of the intercepts.
+    """Round alphas that are within rounding error of a bound onto it, and centre the intercepts.
 
-    An intercept with no free row is optimal on an interval, and the shift leads to its middle.
-    If an interval has no middle, all go to the end where ``q @ b`` is largest: the least margin.
+    Returns the new alpha, and the shift to add to the intercepts. An intercept with no free support
+    vector is optimal on an interval, and the shift leads to its middle. If an interval is
+    unbounded, all intercepts go to the end where ``q @ b`` is largest, which gives the least
+    margin.
     """
-    shift, ends = np.zeros(len(q)), np.zeros((len(q), 2))
+    shift = np.zeros(len(q))
+    ends = np.zeros((len(q), 2))
     if loss.is_smooth:
         return alpha, shift
     free = np.flatnonzero(loss.is_free(alpha))
-    alpha, inner, top = alpha.copy(), alpha[free], loss.alpha_max[free]
-    noise = ROUNDING * np.minimum(top, alpha.max())
-    alpha[free] = np.where(inner > top - noise, top, inner)
-    is_tiny, is_inside = inner < noise, (inner >= noise) & (inner <= top - noise)
+    alpha = alpha.copy()
+    free_alpha = alpha[free]
+    bound = loss.alpha_max[free]
+    noise = ROUNDING * np.minimum(bound, alpha.max())
+    alpha[free] = np.where(free_alpha > bound - noise, bound, free_alpha)
+    is_tiny = free_alpha < noise
+    is_inside = (free_alpha >= noise) & (free_alpha <= bound - noise)
     for j, column in enumerate(e.T):
         # A row far out in feature space needs only a tiny alpha. So that is a sign of rounding
         # only where no other row is free.
@@ -71,9 +82,3 @@ def snapped(loss: Loss, e: Floats, q: Floats, alpha: Floats, u: Floats) -> tuple
     if np.isinf(ends).any() and q.all():
         shift = np.array([middle(end) for end in np.where(q > 0, ends[:, 1], ends[:, 0])])
     return alpha, shift
-
-
-def middle(*ends: float) -> float:
-    """Return the middle of an interval: its finite end if it has one only, and 0 if it has none."""
-    finite = [end for end in ends if abs(end) < np.inf]
-    return sum(finite) / max(len(finite), 1)

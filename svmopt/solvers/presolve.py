@@ -1,4 +1,4 @@
-"""Presolve: a smaller standard form in natural units, and the way back to a `Solution`."""
+"""Presolve: a smaller, well-scaled version of a standard form, for the native methods."""
 
 from __future__ import annotations
 
@@ -14,17 +14,25 @@ from svmopt.problems.loss import loss_of
 from svmopt.problems.point import Point
 from svmopt.solvers.postsolve import assemble
 
-#: What is left of a sum of multipliers that should be 0, relative to their size.
+#: The rounding error of a sum of multipliers, relative to their size.
 ROUNDING = 1e-13
-_FAR = 1e3  # a warm start that is off by this factor, in C, in slack or in w, is no help
-_SOME_LOSS = 1e-3  # a loss that is this share of the penalty shows that there are outliers
-_MOST_FINER = 1e4  # the margins of a failed attempt may be nothing but noise
-_CANCELLING = 16  # scores are typically this much smaller than the terms that they sum
+# A warm start that is off by this factor, in C, in slack or in w, is no help.
+_FAR = 1e3
+# A loss that is this fraction of the penalty shows that there are outliers.
+_SOME_LOSS = 1e-3
+# The most that the margin unit may shrink at once, since a failed attempt's margins may be noise.
+_MOST_FINER = 1e4
+# Scores are typically this much smaller than the terms that they sum.
+_CANCELLING = 16
 
 
 @dataclass
 class Iterate:
-    """An iterate. With a kernel, w is None and stands for ``w(alpha)``."""
+    """A native method's current alpha, b and w, which it may change in place.
+
+    With a kernel, w is None and stands for ``sum alpha y x``. `products` holds ``x @ w`` for each
+    row, if that is known.
+    """
 
     alpha: Floats
     b: Floats
@@ -33,137 +41,180 @@ class Iterate:
 
 
 class Presolved:
-    """A form with no costless rows and no empty columns, with equal rows merged.
+    """A standard form, reduced and scaled for the native methods, with the maps back to it.
 
-    It is scaled by powers of two so that margins are of order 1, which lets the methods state their
+    Rows of cost 0 and empty columns are dropped, and duplicate rows are merged. Margins are divided
+    by a power of two, the margin unit, to be of order 1, so that the methods can state their
     thresholds as plain numbers. Rows of the first intercept come before those of the second.
+
+    Parameters
+    ----------
+    form : Form
+    linear_term : ndarray, shape (d,), optional
+        Adds ``linear_term @ w`` to the objective, for the linear kernel.
+    unit : float, optional
+        The margin unit. By default it is estimated from the form.
 
     Attributes
     ----------
-    y, e, h, q, loss, kernel
-        As in the form.
+    y, e, h, q, loss, kernel, linear_term
+        As in the form and above, after the reduction and scaling.
     X, index
-        A matrix that holds the samples, and where each row's is. It is the form's own, if a copy
-        gains nothing.
+        The matrix of samples, and the index in it of each row's sample. X is the form's own matrix
+        if a copy would gain nothing.
     border : ndarray, shape (m, k)
         ``y e``, so that a margin is y times the product of (x, border) with (w, b).
     diagonal : ndarray, shape (m,)
         ``k(x, x)`` for each row.
     l1 : float
-        That of the penalty, in these units. Its l2 is the same in all.
-    tilt : ndarray or None
-        Adds ``tilt @ w`` to the objective, for the linear kernel.
+        The penalty's l1, scaled. Its l2 is not changed by the scaling.
     """
 
-    def __init__(self, form: Form, tilt: Floats | None = None, unit: float | None = None) -> None:
+    def __init__(
+        self, form: Form, linear_term: Floats | None = None, unit: float | None = None
+    ) -> None:
         self.form = form
-        self.kernel, loss = form.samples.kernel, form.loss
-        self._unit = unit = unit or _margin_unit(form)
-        merged = np.asarray(np.bincount(form.first_duplicates, loss.weights, len(form)), float)
-        loss = loss_of(loss.C * np.float64(unit) ** (loss.p - 2), merged, loss.p)
+        self.kernel = form.samples.kernel
+        loss = form.loss
+        unit = unit or _margin_unit(form)
+        self._unit = unit
+        weights = np.asarray(np.bincount(form.first_duplicates, loss.weights, len(form)), float)
+        loss = loss_of(loss.C * np.float64(unit) ** (loss.p - 2), weights, loss.p)
         rows = np.flatnonzero(loss.costs != 0)
         if len(form.q) > 1:
             rows = rows[np.argsort(form.e[rows, 1] != 0, kind="stable")]
         self._rows: Indices = rows
 
-        X, index = form.samples.X, form.index[rows]
+        X = form.samples.X
+        index = form.index[rows]
         self._columns: Indices | slice = slice(None)
-        self.y, self.e, self.h, self.q = form.y[rows], form.e[rows], form.h[rows], form.q / unit
-        self.loss, self.diagonal = loss.take(rows), form.samples.diagonal[index]
+        self.y = form.y[rows]
+        self.e = form.e[rows]
+        self.h = form.h[rows]
+        self.q = form.q / unit
+        self.loss = loss.take(rows)
+        self.diagonal = form.samples.diagonal[index]
         self._sizes: Floats | float = 1.0
         if form.added is not None:
-            self._sizes = sizes = _row_sizes(form)[rows]
-            X, index = scale_rows(X[index], 1 / sizes), np.arange(len(rows))
-            self.e, self.diagonal = self.e / sizes[:, None], self.diagonal / sizes / sizes
-        self.h, self.border = self.h / (unit * self._sizes), self.y[:, None] * self.e
+            sizes = _row_sizes(form)[rows]
+            self._sizes = sizes
+            X = scale_rows(X[index], 1 / sizes)
+            index = np.arange(len(rows))
+            self.e = self.e / sizes[:, None]
+            self.diagonal = self.diagonal / sizes / sizes
+        self.h = self.h / (unit * self._sizes)
+        self.border = self.y[:, None] * self.e
 
         if self.kernel is None:
             X, self._columns = used_columns(sparsified(X))
         elif not isinstance(self.kernel, Precomputed):
             X, index = used_rows(densified(X), index)
-        self.tilt = None if tilt is None else tilt[self._columns] / unit
+        self.linear_term = None if linear_term is None else linear_term[self._columns] / unit
         self.l1 = form.penalty.l1 / unit
-        self.X, self.index = densified(X), index
+        self.X = densified(X)
+        self.index = index
 
     def shortfalls(self, products: Floats, b: Floats) -> Floats:
-        """Return ``u = h - t``, in the order that keeps every digit of tiny products."""
+        """Return each row's threshold less its margin, given ``products = x @ w`` and b.
+
+        The order of the operations keeps every digit of tiny products.
+        """
         return (self.h - self.e.dot(b)) - self.y * products
 
     def finer_unit(self, point: Point) -> float | None:
-        """Return a smaller unit, if this one was a guess and the solution's margins are far less.
+        """Return a smaller margin unit if the margins at `point` are far below this one, or None.
 
-        At an optimum ``|w|²`` is the alpha-weighted sum of the products.
+        Only a problem whose thresholds are all 0, such as a nu-SVM, has to guess its unit. At an
+        optimum ``|w|²`` is the alpha-weighted sum of the products.
         """
-        if self.form.h[self.form.data_rows].any() or not (mass := point.alpha.sum()):
+        total_alpha = point.alpha.sum()
+        if self.form.h[self.form.data_rows].any() or not total_alpha:
             return None
-        unit = max(point.squared_norm / mass, self._unit / _MOST_FINER)
+        unit = max(point.squared_norm / total_alpha, self._unit / _MOST_FINER)
         return float(power_of_two(unit)) if unit < self._unit / _CANCELLING else None
 
-    def point(self, point: Point) -> Iterate:
-        """Return a solution of this problem with a kernel as a point, with its exact products."""
+    def kernel_iterate(self, point: Point) -> Iterate:
+        """Convert a point of the kernel form to an iterate that has the point's exact products."""
         products = point.products[self.form.index[self._rows]] / self._unit
         b = point.centred_b / self._unit
         return Iterate(self._merge(point.alpha), b, None, products)
 
     def warm_start(self, start: Point) -> Iterate | None:
-        """Return a solution of a similar problem as a point of this one; None if it is no help."""
-        form, old, plane, ratio = self.form, start.form, start, 1.0
+        """Convert a point of a similar form, such as at another C, to a starting iterate.
+
+        Returns None if the point is too far off to help.
+        """
+        form = self.form
+        old = start.form
+        ratio = 1.0
         if old.e.shape != form.e.shape or (self.kernel is None and old.samples.kernel is not None):
             return None
         # Outliers stay outliers as C moves, so their alphas follow it.
-        has_outliers = start.objective > (1 + _SOME_LOSS) * plane.squared_norm / 2
+        has_outliers = start.objective > (1 + _SOME_LOSS) * start.squared_norm / 2
         if has_outliers and 0 < old.loss.C < np.inf and np.inf > form.loss.C:
             ratio = form.loss.C / old.loss.C
         # Near p = 1, an alpha a little over its cost stands for an astronomic slack.
-        most = form.loss.slope(np.full(len(form), _FAR * self._unit))
-        alpha = form.repaired(np.fmin(ratio * start.alpha, most))
+        largest_alpha = form.loss.slope(np.full(len(form), _FAR * self._unit))
+        alpha = form.repaired(np.fmin(ratio * start.alpha, largest_alpha))
         if not (1 / _FAR <= ratio <= _FAR and 0 < alpha.sum() < np.inf):
             return None
 
         if self.kernel is not None:
-            point = Iterate(self._merge(alpha), plane.centred_b / self._unit)
+            iterate = Iterate(self._merge(alpha), start.centred_b / self._unit)
             is_known = old.samples.X is form.samples.X and old.samples.kernel == self.kernel
             is_scaled = abs(alpha * form.y - ratio * old.y * start.alpha) <= ROUNDING * alpha
             if is_known and is_scaled.all():
-                point.products = plane.products[form.index[self._rows]] * (ratio / self._unit)
-            return point
+                iterate.products = start.products[form.index[self._rows]] * (ratio / self._unit)
+            return iterate
         # At an optimum |w|² is the alpha-weighted sum of the scores, which are of order 1.
-        if abs(plane.w).max() > _FAR * np.sqrt(alpha.sum() * self._unit):
+        if abs(start.w).max() > _FAR * np.sqrt(alpha.sum() * self._unit):
             return None
-        b = np.array([form.samples.centre_score(plane.w, b) for b in plane.b])
-        return self.reduced(Iterate(alpha, b, plane.w))
+        b = np.array([form.samples.centre_score(start.w, b) for b in start.b])
+        return self.reduced(Iterate(alpha, b, start.w))
 
-    def expand(self, alpha: Floats) -> Floats:
-        """Return alpha on the form's rows. Copies of a row share it as they do its weight."""
-        form, whole = self.form, np.zeros(len(self.form))
+    def expand_alpha(self, alpha: Floats) -> Floats:
+        """Return the presolved problem's alpha as multipliers of the original form's rows.
+
+        Duplicates share a merged row's alpha in proportion to their weights.
+        """
+        form = self.form
+        whole = np.zeros(len(self.form))
         whole[self._rows] = alpha * (self._unit / self._sizes)
         if len(alpha) == len(form):
             return whole
-        whole[self._rows[alpha == self.loss.alpha_max]] = np.inf  # each copy exactly at its bound
+        whole[self._rows[alpha == self.loss.alpha_max]] = np.inf  # each duplicate at its bound
         return np.fmin(whole[form.first_duplicates] * form.duplicate_shares, form.loss.alpha_max)
 
-    def reduced(self, point: Iterate) -> Iterate:
-        """Return a point of the form, with b about its centre, as a point of this problem."""
-        w = None if point.w is None else point.w[self._columns] / self._unit
-        return Iterate(self._merge(point.alpha), point.b / self._unit, w)
+    def reduced(self, iterate: Iterate) -> Iterate:
+        """Convert an iterate of the original form, with centred b, to one of this problem."""
+        w = None if iterate.w is None else iterate.w[self._columns] / self._unit
+        return Iterate(self._merge(iterate.alpha), iterate.b / self._unit, w)
 
-    def restored(self, point: Iterate) -> Iterate:
-        """Undo `reduced`."""
-        if not all(np.isfinite(x).all() for x in (point.alpha, point.b, point.w) if x is not None):
+    def restored(self, iterate: Iterate) -> Iterate:
+        """Convert an iterate of this problem to one of the original form, with centred b.
+
+        Raises FloatingPointError if it is not finite.
+        """
+        if not all(
+            np.isfinite(x).all() for x in (iterate.alpha, iterate.b, iterate.w) if x is not None
+        ):
             raise FloatingPointError("the native solver's iterates overflowed")
         w = None
-        if point.w is not None:
+        if iterate.w is not None:
             w = np.zeros(self.form.samples.X.shape[1])
-            w[self._columns] = self._unit * point.w
-        return Iterate(self.expand(point.alpha), self._unit * point.b, w)
+            w[self._columns] = self._unit * iterate.w
+        return Iterate(self.expand_alpha(iterate.alpha), self._unit * iterate.b, w)
 
-    def postsolve(self, point: Iterate) -> Point:
-        """Return `point` as a solution of the statement."""
-        whole = self.restored(point)
+    def postsolve(self, iterate: Iterate) -> Point:
+        """Convert an iterate of this problem to a feasible `Point` of the original form."""
+        whole = self.restored(iterate)
         return assemble(self.form, whole.alpha, whole.b, whole.w)
 
     def _merge(self, alpha: Floats) -> Floats:
-        """Return the form's alpha as this problem's, with bounded rows exactly at their bounds."""
+        """Return the form's alpha summed over duplicates and scaled, for the presolved rows.
+
+        An entry within rounding of its upper bound is set to that bound.
+        """
         merged = np.bincount(self.form.first_duplicates, alpha)[self._rows] * (
             self._sizes / self._unit
         )
@@ -171,14 +222,21 @@ class Presolved:
 
 
 def _margin_unit(form: Form) -> float:
-    """Return the size of a margin. If no threshold sets one, the dual's equalities do."""
+    """Return the expected size of the margins, as a power of two.
+
+    It comes from the thresholds, or from the right side q of the dual's equalities if they are all
+    0.
+    """
     size = form.scale or abs(form.h[form.data_rows]).max()
     size = size or abs(form.q).sum() * form.samples.diagonal.mean() / _CANCELLING
     return 1.0 if size == 1 else float(power_of_two(size))
 
 
 def _row_sizes(form: Form) -> Floats:
-    """Return the size of each added constraint beside a typical row, and 1 for the other rows."""
+    """Return the length of each added constraint relative to a typical sample, shape (m,).
+
+    Each is rounded to a power of two, and data rows get 1.
+    """
     squares = form.by_row(form.samples.diagonal)
     sizes = np.maximum(
         np.sqrt(squares / (squares[form.data_rows].mean() or 1)), abs(form.e).sum(axis=1)

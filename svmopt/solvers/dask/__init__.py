@@ -1,1 +1,1 @@
-"""The native solver for Dask data, where a pass over the rows is what costs."""
+"""The native solver for Dask data, which makes as few passes over the rows as it can."""

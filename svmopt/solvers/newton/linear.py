@@ -43,8 +43,8 @@ def proposals(
     def is_finish_costly(alpha: Floats) -> bool:
         return d > _CHEAP_FINISH and free_count(loss, alpha) > _CHEAP_FINISH
 
-    # GramSMO takes a row at a time, which NumPy cannot do with any speed, and knows no tilt.
-    if min(m, d) > _LARGE and _core.IS_COMPILED and problem.tilt is None:
+    # GramSMO takes a row at a time, which NumPy cannot do with any speed, and knows no linear_term.
+    if min(m, d) > _LARGE and _core.IS_COMPILED and problem.linear_term is None:
         point, is_warm = ascend(problem, A, point, tol, clock)
         if (is_warm and is_finish_costly(point.alpha)) or clock.expired:
             yield problem.postsolve(point)
@@ -57,7 +57,7 @@ def proposals(
         for error in rounds(space, s, Schedule(problem.diagonal.max() or 1), clock, working):
             clock.report(error)
             if watch.suspects(s.alpha, s.u):
-                watch.refute(problem.expand(s.alpha))
+                watch.refute(problem.expand_alpha(s.alpha))
             if is_finish_costly(s.alpha) and estimated_gap(problem, s.alpha, s.u) <= tol:
                 yield problem.postsolve(Iterate(s.alpha, b, w))
         alpha, shift = snapped(loss, problem.e, problem.q, s.alpha, s.u)
@@ -82,8 +82,8 @@ def _state(
     """Return the state at `point`, with true residuals, free of the errors that rounds gather."""
     assert point.w is not None
     signed, target = point.alpha * problem.y, np.concatenate([point.w, problem.q])
-    if problem.tilt is not None:
-        target[: len(point.w)] += problem.tilt
+    if problem.linear_term is not None:
+        target[: len(point.w)] += problem.linear_term
     if is_exact:
         g = A.loops.exact_residual(target, signed)
     else:

@@ -88,13 +88,13 @@ def proposals(
             if clock.expired:  # part way, Newton's method may be worse off than when it began
                 yield problem.postsolve(before)
         elif watch.suspects(point.alpha, u):
-            watch.refute(problem.expand(point.alpha))
+            watch.refute(problem.expand_alpha(point.alpha))
         elif clock.expired and not (problem.q.any() or problem.loss.hard.size):
             point = _best_multiple(problem, point)
 
         # The solution's own products are exact, and are the ones that the check is about to need.
         solution = problem.postsolve(point)
-        point = problem.point(solution)
+        point = problem.kernel_iterate(solution)
         dual, worst, violators = _assess(problem, point)
         has_gained = dual > best + _PROGRESS * abs(dual) or 0 < worst < least / 2
         stalls, best, least = 0 if has_gained else stalls + 1, max(best, dual), min(least, worst)
@@ -250,6 +250,6 @@ def _run_newton(
         alpha[W], b = s.alpha, s.plane[len(W) :].copy()
         clock.report(error)
         if watch.suspects(s.alpha, s.u):
-            watch.refute(problem.expand(alpha))
+            watch.refute(problem.expand_alpha(alpha))
     alpha[W], shift = snapped(loss, problem.e[W], problem.q, s.alpha, s.u)
     return Iterate(alpha, s.plane[len(W) :] + shift)

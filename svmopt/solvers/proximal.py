@@ -153,7 +153,7 @@ def _moments(X: Matrix, weights: Floats, *vectors: Floats) -> Floats:
 def newton_step(form: Form, weights: Floats, ridge: Floats, g: Floats) -> Floats:
     """Solve ``(diag(ridge) + sum_r weights_r a_r a_r.T) x = g``, for the rows ``a = (z, e)``.
 
-    It works Z_over_ridge the columns or Z_over_ridge the rows of positive weight, whichever are fewer, and by
+    It works over the columns or over the rows of positive weight, whichever are fewer, and by
     conjugate gradients if both are many.
     """
     rows = np.flatnonzero(weights)

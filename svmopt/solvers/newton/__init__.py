@@ -10,10 +10,10 @@ enter the Newton matrix. See Yan and Li, "An efficient augmented Lagrangian meth
 vector machine" (arXiv:1912.06800).
 
 Once the active set stops changing, a round is one step of iterative refinement on its KKT
-equations: the method is its own exact finish, it needs no independence among the active rows, and
-the zeros that it leaves in alpha are true zeros.
+equations: the method converges to rounding error by itself, it needs no independence among the
+active rows, and the zeros that it leaves in alpha are exact.
 
 u and g are only ever updated, never recomputed. Their errors thus shrink with the steps, which
-allows a very large sigma; and a row that sits out a round needs no further thought, because its
+allows a very large sigma; and a row can be left out of a round at no cost, because its
 share of the gradient is already in g.
 """

@@ -16,20 +16,27 @@ _FEW_CHANGES = 1 / 16  # the share of the rows up to which updates beat a new fa
 _LEAST_WEIGHT = 1e-300  # so that its inverse is finite
 
 
-class Expansions:
-    """The `Space` in which w is ``sum_j w_j phi(x_j)``, for a kernel with the matrix K."""
+class KernelSpace:
+    """The Newton equations of a kernel SVM, in which ``w = sum_j w_j phi(x_j)``.
+
+    It implements `Space` for the kernel matrix K.
+    """
 
     def __init__(self, K: Floats, border: Floats) -> None:
-        self.K, self.d, self.intercepts = K, len(K), Intercepts(border)
+        self.K = K
+        self.d = len(K)
+        self.intercepts = Intercepts(border)
         # In this basis the points themselves are the rows of the identity.
         self.A = DesignMatrix(sparse.eye_array(len(K), format="csr"), np.arange(len(K)), border)
         self._system: RowSystem | None = None
 
     def covector(self, z: Floats) -> Floats:
+        """Return z with its w part multiplied by K, for inner products in the feature space."""
         return np.concatenate([self.K.dot(z[: self.d]), z[self.d :]])
 
     def solve(self, rows: Indices, weights: Floats, g: Floats) -> Floats:
-        if not (self._system and self._system.follow(rows, weights)):
+        """Solve the Newton equations of the active `rows` for the gradient g; return (dw, db)."""
+        if not (self._system and self._system.update(rows, weights)):
             self._system = None  # frees its memory first
             self._system = RowSystem(self.K, self.intercepts, rows, weights)
         s, db = self._system.solve(self.K.dot(g[: self.d]), g[self.d :])
@@ -37,10 +44,12 @@ class Expansions:
 
 
 class RowSystem:
-    """The equations ``(K + 1/weights) s - border db = K g_w`` and ``s @ border = g_b`` on `rows`.
+    """The Newton equations written over the active `rows`, with a Cholesky factor to update.
+
+    They are ``(K + 1/weights) s - border db = K g_w`` and ``s @ border = g_b``.
 
     Then ``dw = g_w - sum s_r x_r`` solves the Newton equations. The factor has spare slots, so that
-    a row can enter or leave for the price of a solve.
+    a row can enter or leave for the cost of a solve.
 
     Attributes
     ----------
@@ -49,10 +58,14 @@ class RowSystem:
     """
 
     def __init__(self, K: Floats, intercepts: Intercepts, rows: Indices, weights: Floats) -> None:
-        self.K, self.intercepts = K, intercepts
-        self.rows, self.weights = rows.copy(), weights.copy()  # a weight of 0 marks a row that left
+        self.K = K
+        self.intercepts = intercepts
+        # a weight of 0 marks a row that left
+        self.rows = rows.copy()
+        self.weights = weights.copy()
         size = min(len(rows) + int(2 * _FEW_CHANGES * len(rows)), len(K)) + 8
-        self.R, self.ridge = np.empty((size, size)), 4 * EPSILON
+        self.R = np.empty((size, size))
+        self.ridge = 4 * EPSILON
         while True:  # rounding can leave the matrix indefinite
             _core.upper_block(K, rows, self.R)
             self.least_pivot = _core.cholesky(self.R, self._added(rows, weights))
@@ -61,15 +74,21 @@ class RowSystem:
             self.ridge *= 16
         self._eliminate()
 
-    def follow(self, rows: Indices, weights: Floats) -> bool:
-        """Update the factor for new rows. Return False, spoiling it, if a new one is cheaper."""
-        wanted, is_in = np.zeros(len(self.K)), self.weights > 0
+    def update(self, rows: Indices, weights: Floats) -> bool:
+        """Update the factor in place for a new active set, and return whether that was done.
+
+        False means that a new factorisation is needed or cheaper, and this one must not be used
+        again.
+        """
+        wanted = np.zeros(len(self.K))
+        is_in = self.weights > 0
         wanted[rows] = weights
         kept = wanted[self.rows] * is_in
         if ((kept > 0) & (abs(kept - self.weights) > SAME_WEIGHT * kept)).any():
             return False
         wanted[self.rows[is_in]] = 0
-        leaving, entering = np.flatnonzero(is_in & (kept == 0)), np.flatnonzero(wanted)
+        leaving = np.flatnonzero(is_in & (kept == 0))
+        entering = np.flatnonzero(wanted)
         changes = len(leaving) + len(entering)
         if changes > _FEW_CHANGES * len(rows) or len(self.rows) + len(entering) > len(self.R):
             return False
@@ -78,29 +97,35 @@ class RowSystem:
             _core.cholesky_isolate(self.R, len(self.rows), slot)
         self.weights[leaving] = 0
         for i in entering.tolist():
-            column, weight = self.K[i, self.rows] * (self.weights > 0), wanted[i]
+            column = self.K[i, self.rows] * (self.weights > 0)
+            weight = wanted[i]
             if not _core.cholesky_append(self.R, column, self.K[i, i] + self._added(i, weight)):
                 return False
-            self.rows, self.weights = np.append(self.rows, i), np.append(self.weights, weight)
+            self.rows = np.append(self.rows, i)
+            self.weights = np.append(self.weights, weight)
         if changes:
             self._eliminate()
         return True
 
     def solve(self, Kg: Floats, g_b: Floats) -> tuple[Floats, Floats]:
-        """Return s and db. Both s and `Kg` have an entry for every row of K."""
+        """Solve the equations for ``Kg = K g_w`` and g_b, and return s and db.
+
+        Both s and `Kg` have an entry for every row of K.
+        """
         s = _core.cholesky_solve(self.R, Kg[self.rows] * (self.weights > 0))
         db = _core.cholesky_solve(self._schur, g_b - s.dot(self._border))
         return np.asarray(np.bincount(self.rows, s + db.dot(self._per_b), len(self.K)), float), db
 
     def _eliminate(self) -> None:
-        """Find how s depends on db, and factorise what that leaves of the equations for db."""
+        """Compute and factorise the Schur complement: the equations for db once s is eliminated."""
         is_in = self.weights > 0
         self._border = border = self.intercepts.border[self.rows] * is_in[:, None]
         self._per_b = np.reshape(
             [_core.cholesky_solve(self.R, e) for e in border.T], border.T.shape
         )
         self._schur = self._per_b.dot(border)
-        _core.cholesky(self._schur, self.intercepts.pins(self.rows[is_in], self.weights))
+        _core.cholesky(self._schur, self.intercepts.regulariser(self.rows[is_in], self.weights))
 
     def _added(self, rows: Indices | int, weights: Floats) -> Floats:
+        """Return what is added to K's diagonal for these rows: ``1 / weights`` and a ridge."""
         return self.ridge * self.K[rows, rows] + 1 / np.maximum(weights, _LEAST_WEIGHT)

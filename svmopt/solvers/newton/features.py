@@ -1,10 +1,10 @@
-"""The Newton equations of the linear kernel: over the features, over the rows, or by iteration."""
+"""The Newton equations of the linear kernel, and the choice among four ways to solve them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,55 +15,77 @@ from svmopt.data.rows import DesignMatrix
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.newton.expansions import SAME_WEIGHT, RowSystem
 from svmopt.solvers.newton.intercepts import Intercepts
-from svmopt.solvers.newton.updates import Updated
+from svmopt.solvers.newton.updates import LowRankUpdate
 
-Solver: TypeAlias = Callable[[Floats], Floats]  # from a gradient to the solution of the equations
+#: A function from a gradient to the solution of factorised Newton equations.
+Solver: TypeAlias = Callable[[Floats], Floats]
 
 #: The largest matrix that is factorised (2 s, 128 MB); conjugate gradients take over beyond it.
 MAX_FACTOR = 4000
-_LOST_PIVOT = 1e-12  # a pivot that keeps less of its diagonal entry has under four digits left
-_QR_ENTRIES = 2**19  # the rows made dense at a time
-# Costs, in operations of BLAS: that of copying rows and setting up their system; that of conjugate
-# gradients for each entry of the active rows; and the least for which they are worth their risk.
-_ROWS_OVERHEAD, _CG_PER_ENTRY, _CG_LEAST = 1e7, 24_000, 3e9
-_FEW_FEATURES = 320  # up to this, the normal equations cost no more than that overhead
+# A pivot that keeps a smaller fraction of its diagonal entry has under four digits left.
+_LOST_PIVOT = 1e-12
+# The entries of X that the QR method makes dense at a time.
+_QR_ENTRIES = 2**19
+
+# Costs, in operations of BLAS.
+_ROWS_OVERHEAD = 1e7  # of copying the active rows and setting up their equations
+_CG_PER_ENTRY = 24_000  # of conjugate gradients, for each entry of the active rows
+_CG_LEAST = 3e9  # the least for which conjugate gradients are worth their risk of failing
+
+_FEW_FEATURES = 320  # up to this, the normal equations cost no more than _ROWS_OVERHEAD
 _MANY_FEATURES = 500  # beyond this, a new factor costs more than an update in NumPy
-_CG_TOLERANCE, _CG_STEPS = 1e-3, 1000  # the next Newton step mends what is left
+# Conjugate gradients need only a few digits, since the next Newton step corrects the rest.
+_CG_TOLERANCE = 1e-3
+_CG_STEPS = 1000
 
 
-class Features:
-    """The `Space` in which w is a vector of d numbers."""
+class LinearSpace:
+    """The Newton equations of a linear SVM, in which w is a vector of d numbers.
+
+    It implements `Space`, and solves each system by the cheapest of the normal equations, QR, a
+    system over the active rows, and conjugate gradients.
+    """
 
     def __init__(self, A: DesignMatrix, clock: Clock, failed: set[str] | None = None) -> None:
-        self.A, self.clock, self.d, self.intercepts = A, clock, A.X.shape[1], Intercepts(A.border)
-        self._failed = set() if failed is None else failed  # methods; shared with every `take`
+        self.A = A
+        self.clock = clock
+        self.d = A.X.shape[1]
+        self.intercepts = Intercepts(A.border)
+        self._failed = set() if failed is None else failed  # failed methods, shared by `take`
         self._normal: _core.NormalEquations | None = None
-        self._updated: Updated | None = None
-        self._last: tuple[Indices, Floats, Solver] | None = None  # by any other method
+        self._updated: LowRankUpdate | None = None
+        self._last: tuple[Indices, Floats, Solver] | None = None
 
-    def take(self, rows: Indices) -> Features:
-        """Return the space of these rows alone. X is not copied."""
-        return Features(self.A.take(rows), self.clock, self._failed)
+    def take(self, rows: Indices) -> LinearSpace:
+        """Return the Newton equations restricted to these rows, without copying X."""
+        return LinearSpace(self.A.take(rows), self.clock, self._failed)
 
     def covector(self, z: Floats) -> Floats:
+        """Return z itself, since the inner product of feature vectors is the dot product."""
         return z
 
     def solve(self, rows: Indices, weights: Floats, g: Floats) -> Floats:
+        """Solve the Newton equations of the active `rows` for the gradient g; return (dw, db)."""
         last = self._last
         if last and np.array_equal(rows, last[0]) and np.allclose(weights, last[1], SAME_WEIGHT, 0):
             return last[2](g)
         self._last = last = None  # frees its memory first
         method = None if self.d <= _FEW_FEATURES else self._cheaper(len(rows))
         if method is None:
-            if (z := self._by_normal_equations(rows, weights, g)) is not None:
+            z = self._by_normal_equations(rows, weights, g)
+            if z is not None:
                 return z
-            self._normal, self._updated, method = None, None, self._by_qr
+            self._normal = None
+            self._updated = None
+            method = self._by_qr
         self._last = rows.copy(), weights.copy(), method(rows, weights)
         return self._last[2](g)
 
     def _cheaper(self, m: int) -> Callable[[Indices, Floats], Solver] | None:
-        """Return the method for m rows that costs least, or None for the normal equations."""
-        d, length, cost = self.d, self.A.length, self.A.cost
+        """Return the cheapest method for m active rows, or None if it is the normal equations."""
+        d = self.d
+        length = self.A.length
+        cost = self.A.cost
         normal = cost * m * length**2 + d**3 / 3 if d <= MAX_FACTOR else np.inf
         by_rows = 2 * cost * m**2 * length + m**3 / 3 if m <= MAX_FACTOR else np.inf
         by_cg = max(_CG_LEAST, _CG_PER_ENTRY * m * length)
@@ -73,30 +95,42 @@ class Features:
         return None if normal == direct else self._by_rows
 
     def _by_normal_equations(self, rows: Indices, weights: Floats, g: Floats) -> Floats | None:
-        """Return the solution, or None if the identity has drowned in the matrix."""
-        pins = self.intercepts.pins(rows, weights)
-        if self._updated and (z := self._updated.solve(rows, weights, pins, g)) is not None:
+        """Solve the Newton equations by a Cholesky factor over the features.
+
+        Returns None if the weights are so large that rounding has lost the identity term.
+        """
+        regulariser = self.intercepts.regulariser(rows, weights)
+        z = self._updated.solve(rows, weights, regulariser, g) if self._updated else None
+        if z is not None:
             return z
         self._normal = self._normal or _core.NormalEquations(self.A.loops, SAME_WEIGHT)
-        z, pivot = self._normal.solve(rows, weights, pins, g)
+        z, pivot = self._normal.solve(rows, weights, regulariser, g)
         if self.d > _MANY_FEATURES:
-            self._updated = Updated(self.A, self._normal.factor, rows, weights)
+            self._updated = LowRankUpdate(self.A, self._normal.factor, rows, weights)
         return z if pivot >= _LOST_PIVOT else None
 
     def _by_qr(self, rows: Indices, weights: Floats) -> Solver:
-        """Factorise the normal equations without forming them, where the identity would drown."""
+        """Factorise the Newton equations by QR, and return the function that solves them.
+
+        This keeps the identity term where forming the normal equations would lose it.
+        """
         d = self.d
-        R: Any = np.diag(np.sqrt(np.append(np.ones(d), self.intercepts.pins(rows, weights))))
+        R: Floats = np.diag(
+            np.sqrt(np.append(np.ones(d), self.intercepts.regulariser(rows, weights)))
+        )
         for part in slices(len(rows), max(_QR_ENTRIES // d, d)):
             block = np.hstack([dense(self.A.samples(rows[part])), self.A.border[rows[part]]])
             R = np.linalg.qr(np.vstack([block * np.sqrt(weights[part, None]), R]), mode="r")
         return partial(_core.cholesky_solve, np.ascontiguousarray(R))
 
     def _by_rows(self, rows: Indices, weights: Floats) -> Solver:
-        X, d, intercepts = self.A.samples(rows), self.d, Intercepts(self.A.border[rows])
+        """Factorise the Newton equations over the active rows, and return their solver."""
+        X = self.A.samples(rows)
+        d = self.d
+        intercepts = Intercepts(self.A.border[rows])
         K = np.ascontiguousarray(dense(X @ X.T))
         system = RowSystem(K, intercepts, np.arange(len(rows)), weights)
-        # Among dependent rows, only 1/weights keeps K regular, and it can drown. Features need not.
+        # Among dependent rows, only 1/weights keeps K regular, and rounding can swamp it.
         if system.least_pivot < _LOST_PIVOT / 10 and d <= MAX_FACTOR / 2:
             return self._by_qr(rows, weights)
 
@@ -107,18 +141,25 @@ class Features:
         return solve
 
     def _by_cg(self, rows: Indices, weights: Floats) -> Solver:
-        """Eliminate db, which centres the rows on their weighted means, and iterate on dw."""
-        d, border, everything = self.d, self.A.border[rows], np.arange(len(rows))
-        A, clock, failed = (
-            DesignMatrix(self.A.samples(rows), everything, border),
-            self.clock,
-            self._failed,
-        )
+        """Return a function that solves the Newton equations by conjugate gradients.
+
+        It eliminates db, which centres the rows on their weighted means, and iterates on dw.
+        """
+        d = self.d
+        border = self.A.border[rows]
+        everything = np.arange(len(rows))
+        A = DesignMatrix(self.A.samples(rows), everything, border)
+        clock = self.clock
+        failed = self._failed
         weighted = border.T * weights
-        inverse = np.linalg.pinv(weighted @ border + np.diag(self.intercepts.pins(rows, weights)))
-        means = inverse @ (sums := weighted @ A.X)
+        inverse = np.linalg.pinv(
+            weighted @ border + np.diag(self.intercepts.regulariser(rows, weights))
+        )
+        sums = weighted @ A.X
+        means = inverse @ sums
 
         def hessian(v: Floats) -> Floats:
+            """Return the Newton matrix for dw, with db eliminated, times v."""
             scores = A.times(np.concatenate([v, -means.dot(v)]))
             return v + A.combine(everything, weights * scores)[:d]
 
@@ -139,20 +180,28 @@ class Features:
         return solve
 
 
+class _OutOfTime(Exception):
+    """Stops SciPy's conjugate gradients at the deadline. Its argument is their last iterate."""
+
+
 def _conjugate_gradients(
     product: Callable[[Floats], Floats], diagonal: Floats, rhs: Floats, clock: Clock
 ) -> tuple[Floats, bool]:
-    """Solve to a few digits, and say whether that worked. Any iterate is a direction of descent."""
-    x, residual, direction, before = np.zeros_like(rhs), rhs.copy(), np.zeros_like(rhs), np.inf
-    goal = _CG_TOLERANCE * np.linalg.norm(rhs)
-    for _ in range(_CG_STEPS):
-        if (has_converged := bool(np.linalg.norm(residual) <= goal)) or clock.expired:
-            break
-        scaled = residual / diagonal
-        energy = float(residual @ scaled)
-        direction, before = scaled + (energy / before) * direction, energy
-        image = product(direction)
-        t = energy / (direction @ image)
-        x += t * direction
-        residual -= t * image
-    return x, has_converged
+    """Solve ``product(x) = rhs`` to a few digits, with the matrix's `diagonal` as preconditioner.
+
+    Returns x, and whether the method converged. If it did not, x is still a direction of descent.
+    """
+    from scipy.sparse.linalg import LinearOperator, cg  # slow to import, and seldom needed
+
+    def stop_if_late(x: Floats) -> None:
+        if clock.expired:
+            raise _OutOfTime(x)
+
+    shape = (len(rhs), len(rhs))
+    H = LinearOperator(shape, product, dtype=float)
+    M = LinearOperator(shape, lambda residual: residual / diagonal, dtype=float)
+    try:
+        x, status = cg(H, rhs, rtol=_CG_TOLERANCE, maxiter=_CG_STEPS, M=M, callback=stop_if_late)
+    except _OutOfTime as stop:
+        return stop.args[0], False
+    return x, status == 0

@@ -1,4 +1,4 @@
-"""The rounds of the augmented Lagrangian method: their penalties, their shrinking and their end."""
+"""The outer loop of the augmented Lagrangian method: the penalties sigma, shrinking, stopping."""
 
 from __future__ import annotations
 
@@ -12,47 +12,62 @@ from svmopt import _core
 from svmopt.data.arrays import EPSILON, Floats, Indices
 from svmopt.problems.loss import Loss
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.newton.expansions import Expansions
-from svmopt.solvers.newton.features import Features
+from svmopt.solvers.newton.expansions import KernelSpace
+from svmopt.solvers.newton.features import LinearSpace
 from svmopt.solvers.newton.semismooth import Active, State, is_balanced, minimise
 from svmopt.solvers.optimality import violations
 
-_CONVERGED = 1e-12  # a KKT violation, relative to the range of the scores, that no longer matters
-_NEGLIGIBLE = _CONVERGED / 1e3  # the same for a step, many of which add up
-_MOST_ROUNDS = 120  # enough for sigma to cross the whole range of C
+# A KKT violation, relative to the range of the scores, that no longer matters.
+_CONVERGED = 1e-12
+# The same for a Newton step, many of which add up.
+_NEGLIGIBLE = _CONVERGED / 1e3
+# Enough rounds for sigma to cross the whole range of C.
+_MOST_ROUNDS = 120
 _NO_ROWS = Active(np.zeros(0, np.intp), np.zeros(0), np.zeros(0))
 
-# Shrinking
-_MANY_ROWS = 1500  # below this, leaving rows out saves less than it costs
-_POOL = 1 / 6  # the share of the rows to finish on, once half as many may still move
+# With fewer rows, shrinking saves less than it costs.
+_MANY_ROWS = 1500
+# The fraction of the rows on which to finish, once only half as many may still move.
+_POOL = 1 / 6
 
-# The first sigma
-_STIFFEST_START = 1e3  # of sigma k(x, x): beyond it, the first round takes very many steps
-_WARM_START = 30  # how much larger sigma can start when the active set is nearly known
-_SMOOTH_START, _WELL_ROUNDED = (
-    30,
-    (1.25, 4),
-)  # the same for such p, which bend gently
+# The largest first sigma times k(x, x). Beyond it, the first round takes very many steps.
+_STIFFEST_START = 1e3
+# The factor by which sigma can start larger when the active set is nearly known.
+_WARM_START = 30
+# The same for a p in the range below, whose loss has no sharp bend.
+_SMOOTH_START = 30
+_SMOOTH_P = (1.25, 4)
 
-# The growth of sigma
-_OVER_ALPHA, _OVER_KERNEL = 1e7, 1e4  # its limit: rounding in u reaches alpha multiplied by sigma
-_SLOW, _RELIEF = 100, 1e4  # the limit rises if a round gains less, as on nearly dependent rows
-_FAST, _CLOSE = 300, 3e-4  # a round that gains more, from this near, has a factor worth keeping
-_ACCURATE, _PATIENCE = 1e-9, (2, 12)  # the stalled rounds allowed within this error, and outside
+# Rounding in u reaches alpha multiplied by sigma. So sigma is limited to the larger of these
+# multiples of the largest alpha and of 1 / k(x, x).
+_OVER_ALPHA = 1e7
+_OVER_KERNEL = 1e4
+# If a round cuts the error by less than the first factor, as on nearly dependent rows, that limit
+# rises by the second.
+_SLOW = 100
+_RELIEF = 1e4
+# If a round cuts an error that is under _CLOSE by more than _FAST, sigma stays as it is, so that
+# the Cholesky factor can be used again.
+_FAST = 300
+_CLOSE = 3e-4
+# The stalled rounds that are allowed once the error is under _ACCURATE, and before.
+_ACCURATE = 1e-9
+_PATIENCE_IF_ACCURATE = 2
+_PATIENCE = 12
 
 
 def first_sigma(
     loss: Loss, diagonal: Floats | float, warm_start: Floats | None, products: Floats
 ) -> Floats:
-    """Return the penalties to begin with, which are larger for an alpha near the optimum.
+    """Return each row's initial penalty sigma, which is larger if there is a `warm_start` alpha.
 
     ``sigma = c`` rounds off the hinge over one unit of margin, and a warm start whose `products`
     span less is rounded off over less. A huge C starts as a moderate one would, and the growth of
-    sigma continues from there. A hard row starts as the dearest soft one.
+    sigma continues from there. A hard row starts as the costliest soft one.
     """
     c = np.minimum(loss.costs, loss.finite_costs.max() or np.inf)
     shares = c / c.mean() if c[0] < np.inf else 1
-    if _WELL_ROUNDED[0] <= loss.p <= _WELL_ROUNDED[1]:
+    if _SMOOTH_P[0] <= loss.p <= _SMOOTH_P[1]:
         c = _SMOOTH_START * c
     if warm_start is None:
         return np.minimum(c, _STIFFEST_START / diagonal * shares)
@@ -62,63 +77,85 @@ def first_sigma(
 
 
 @dataclass
-class Schedule:
-    """How sigma grows, for a typical ``k(x, x)`` of `size`, to at most `ceiling`."""
+class SigmaSchedule:
+    """The rule by which the penalties sigma grow from round to round, and the count of stalls.
+
+    `size` is a typical ``k(x, x)``, and `max_sigma` an upper limit on sigma.
+    """
 
     size: float
-    ceiling: float = math.inf
+    max_sigma: float = math.inf
     least_error: float = math.inf
     stalls: int = 0
 
     def growth(self, s: State, error: float, steps: int) -> float:
-        """Note a round's outcome, and return the factor for sigma: more after an easy round."""
-        least, self.least_error = self.least_error, min(self.least_error, error)
+        """Record a round's KKT `error` and Newton `steps`, and return the factor for sigma.
+
+        The factor is larger after a round of few steps.
+        """
+        least = self.least_error
+        self.least_error = min(least, error)
         limit = max(_OVER_ALPHA * s.alpha.max(), _OVER_KERNEL / self.size)
-        limit = min(limit * (_RELIEF if error > least / _SLOW else 1), self.ceiling)
-        growth: float = 100 if steps <= 1 else 10 if steps <= 3 else 4
+        limit = min(limit * (_RELIEF if error > least / _SLOW else 1), self.max_sigma)
         if error < least / _FAST and least < _CLOSE:
-            growth = 1
+            growth = 1.0
+        elif steps <= 1:
+            growth = 100.0
+        elif steps <= 3:
+            growth = 10.0
+        else:
+            growth = 4.0
         growth = max(1, min(growth, limit / s.sigma.max()))
         self.stalls = self.stalls + 1 if growth < 2 and error > least / 2 else 0
         return growth
 
     @property
     def has_stalled(self) -> bool:
-        return self.stalls > _PATIENCE[self.least_error >= _ACCURATE]
+        """Whether too many rounds in a row have neither raised sigma nor halved the error."""
+        return self.stalls > (_PATIENCE if self.least_error >= _ACCURATE else _PATIENCE_IF_ACCURATE)
 
 
 def rounds(
-    space: Features | Expansions, s: State, schedule: Schedule, clock: Clock,
-    working: Indices | None = None, active: Active = _NO_ROWS,
-) -> Iterator[float]:  # fmt: skip
-    """Run s to convergence, yielding after each round its largest relative KKT violation.
+    space: LinearSpace | KernelSpace,
+    s: State,
+    schedule: SigmaSchedule,
+    clock: Clock,
+    working: Indices | None = None,
+    active: Active = _NO_ROWS,
+) -> Iterator[float]:
+    """Run the augmented Lagrangian method on the state s, in place, until it converges.
 
-    `working` are the rows that may move in the first round, and `active` those that were free in
-    the one before, if that is known.
+    After each round it yields the largest relative KKT violation. `working` are the rows that may
+    move in the first round, and `active` those that were free in the one before, if that is known.
     """
-    n, spread, is_last = len(s.y), 1.0, False
+    n = len(s.y)
+    spread = 1.0
+    is_last = False
     working = np.arange(n) if working is None else working
     may_pool = len(s.loss.hard) < n  # under a hard margin, the caller watches every round
     for _ in range(_MOST_ROUNDS):
         # Steps are judged beside the scores, unless sigma times one is lost in rounding alpha.
         unit = spread if spread == 1 else min(max(spread, s.alpha.max() / s.sigma.max()), 1)
-        before, ending = s.u.copy(), (_NEGLIGIBLE * unit, is_last, clock)
-        if not isinstance(space, Features) or n <= max(2 * len(working), _MANY_ROWS):
-            active, steps, size = minimise(space, s, active, *ending)
+        before = s.u.copy()
+        negligible = _NEGLIGIBLE * unit
+        if not isinstance(space, LinearSpace) or n <= max(2 * len(working), _MANY_ROWS):
+            active, steps, size = minimise(space, s, active, negligible, is_last, clock)
         elif may_pool and not is_last and 2 * len(working) < _POOL * n:
             yield from _rounds_on_pool(space, s, replace(schedule), clock, working, active)
             working, violation, spread = _shrink(s, before, _NO_ROWS, schedule.size)
             if violation <= _CONVERGED * spread or clock.expired:
                 return
-            active, may_pool = _NO_ROWS, False
+            active = _NO_ROWS
+            may_pool = False
             continue
         else:
-            part, plane = s.take(working), s.plane.copy()
+            part = s.take(working)
+            wb = s.wb.copy()
             active, steps, size = minimise(
-                space.take(working), part, _within(working, active), *ending
+                space.take(working), part, _renumbered(working, active), negligible, is_last, clock
             )
             active = active._replace(rows=working[active.rows])
-            _catch_up(space, s, plane, working, part)
+            _catch_up(space, s, wb, working, part)
         working, violation, spread = _shrink(s, before, active, schedule.size)
         error = float(max(abs(active.residuals).max(initial=0), size, violation) / spread)
         yield error
@@ -139,25 +176,37 @@ def rounds(
 
 
 def _rounds_on_pool(
-    space: Features, s: State, schedule: Schedule, clock: Clock, working: Indices, active: Active
+    space: LinearSpace,
+    s: State,
+    schedule: SigmaSchedule,
+    clock: Clock,
+    working: Indices,
+    active: Active,
 ) -> Iterator[float]:
-    """Finish on the rows nearest the margin, since the others will probably not move again."""
-    priority, size = violations(s.loss, s.alpha, s.u), int(_POOL * len(s.y))
+    """Run `rounds` on only the rows nearest the margin, and then bring all of s up to date.
+
+    The other rows will probably not move again.
+    """
+    priority = violations(s.loss, s.alpha, s.u)
+    size = int(_POOL * len(s.y))
     priority[working] = np.inf
     pool = np.sort(np.argpartition(-priority, size)[:size])
-    part, plane = s.take(pool), s.plane.copy()
-    schedule.least_error, schedule.stalls = math.inf, 0
-    known = np.searchsorted(pool, working), _within(pool, active)
-    yield from rounds(space.take(pool), part, schedule, clock, *known)
-    _catch_up(space, s, plane, pool, part)
+    part = s.take(pool)
+    wb = s.wb.copy()
+    schedule.least_error = math.inf
+    schedule.stalls = 0
+    working = np.searchsorted(pool, working)
+    yield from rounds(space.take(pool), part, schedule, clock, working, _renumbered(pool, active))
+    _catch_up(space, s, wb, pool, part)
 
 
 def _shrink(s: State, before: Floats, active: Active, size: float) -> tuple[Indices, float, float]:
-    """Return the next working set, the worst violation at a bound, and the unit to judge it in.
+    """Return the next working set, the worst KKT violation at a bound, and the unit for it.
 
-    That is the range of the scores, which is tiny if C is, but no less than the rounding of alpha
-    can resolve. And where no active row is that near its margin, as under a smooth loss, alpha
-    depends on the leading digits of the slacks alone.
+    `before` holds the shortfalls before the last round. The unit is the range of the scores, which
+    is tiny if C is, but no less than the rounding of alpha can resolve. Nor is it less than the
+    least shortfall of an active row: under a smooth loss, alpha depends only on the leading digits
+    of the slacks.
     """
     rows, worst, spread = _core.shrink(s.y, s.h, s.loss.costs, s.loss.p, s.alpha, s.u, before)
     if spread < 1:
@@ -166,11 +215,16 @@ def _shrink(s: State, before: Floats, active: Active, size: float) -> tuple[Indi
     return rows, worst, min(spread or 1.0, 1.0)
 
 
-def _catch_up(space: Features, s: State, plane: Floats, rows: Indices, part: State) -> None:
-    """Bring s up to date with `part`, the state of `rows` alone, which has moved from `plane`."""
-    s.u -= s.y * space.A.times(s.plane - plane)
-    s.u[rows], s.alpha[rows] = part.u, part.alpha
+def _catch_up(space: LinearSpace, s: State, wb: Floats, rows: Indices, part: State) -> None:
+    """Update the shortfalls and alpha of s after a round on the state `part` of some `rows`.
+
+    `wb` is (w, b) as it was before that round.
+    """
+    s.u -= s.y * space.A.times(s.wb - wb)
+    s.u[rows] = part.u
+    s.alpha[rows] = part.alpha
 
 
-def _within(rows: Indices, active: Active) -> Active:
+def _renumbered(rows: Indices, active: Active) -> Active:
+    """Return the active set with its row indices given as positions in the sorted `rows`."""
     return active._replace(rows=np.searchsorted(rows, active.rows))

@@ -23,7 +23,7 @@ _INEXACTNESS = 0.05
 
 
 class Space(Protocol):
-    """Where w lives: among the features, or among the rows of a kernel matrix.
+    """The linear algebra that Newton's method needs, for the linear kernel or for a kernel matrix.
 
     A vector has the `d` coefficients of w and then b. Row r of A is ``(x_r, border_r)``.
     """
@@ -36,12 +36,19 @@ class Space(Protocol):
         """Return the vector whose dot product with any v is the inner product of z and v."""
 
     def solve(self, rows: Indices, weights: Floats, g: Floats) -> Floats:
-        """Return z = (dw, db) with ``(dw, 0) + sum weights_r (A_r @ z) A_r = g`` over `rows`."""
+        """Solve the Newton equations of the active `rows` for the gradient g; return z = (dw, db).
+
+        The equations are ``(dw, 0) + sum_r weights_r (A_r @ z) A_r = g``.
+        """
 
 
 @dataclass
 class State:
-    """Some rows of the problem, their penalties, and an iterate that changes in place."""
+    """The state of the augmented Lagrangian method on some rows, which changes in place.
+
+    It holds the rows' signs y, thresholds h, loss and penalties sigma; their multipliers alpha and
+    shortfalls u; and the primal variables with their gradient.
+    """
 
     y: Floats
     h: Floats  # less e @ b at the start, so that h - u has the digits of tiny scores
@@ -49,17 +56,28 @@ class State:
     sigma: Floats
     alpha: Floats
     u: Floats
-    plane: Floats  # w, then b
+    wb: Floats  # w, then b
     g: Floats  # g_w, then g_b; between rounds, at a = alpha
 
     def take(self, rows: Indices) -> State:
-        """Return the state of these rows alone, which shares the plane and the gradient."""
-        parts = self.sigma[rows], self.alpha[rows], self.u[rows]
-        return State(self.y[rows], self.h[rows], self.loss.take(rows), *parts, self.plane, self.g)
+        """Return the state restricted to these rows, which shares (w, b) and the gradient."""
+        return State(
+            self.y[rows],
+            self.h[rows],
+            self.loss.take(rows),
+            self.sigma[rows],
+            self.alpha[rows],
+            self.u[rows],
+            self.wb,
+            self.g,
+        )
 
 
 class Active(NamedTuple):
-    """The rows where the prox is not flat, their weights da/du, and residuals ``u - xi(a)``."""
+    """The active rows of a Newton step: those at which the proximal map is not flat.
+
+    `weights` holds their derivatives da/du, and `residuals` their ``u - xi(a)``.
+    """
 
     rows: Indices
     weights: Floats
@@ -69,30 +87,35 @@ class Active(NamedTuple):
 def minimise(
     space: Space, s: State, known: Active, negligible: float, is_last: bool, clock: Clock
 ) -> tuple[Active, int, float]:
-    """Minimise, and update alpha. Return the active rows, the steps, and the last one's size in u.
+    """Minimise one round's augmented Lagrangian by Newton's method, and update s in place.
 
-    `known` are the active rows of the round before, and `negligible` a step not worth following
-    with another. Only the last round is solved to the end.
+    Returns the active rows, the number of steps, and the last step's size in u. `known` are the
+    active rows of the round before, and `negligible` is a step size at which to stop. Only the last
+    round is solved to full accuracy.
     """
     # A larger sigma throws most active rows onto a flat piece of the prox, although they will be
     # back. So the first step assumes that the active set has not changed.
-    d, g = space.d, s.g
+    d = space.d
+    g = s.g
     predicted = g - space.A.combine(known.rows, s.y[known.rows] * known.weights * known.residuals)
-    f = _core.Subproblem(
-        space.A.loops, s.y, s.loss.costs, s.loss.p, s.sigma, s.alpha, s.u, s.plane, g
-    )
+    f = _core.Subproblem(space.A.loops, s.y, s.loss.costs, s.loss.p, s.sigma, s.alpha, s.u, s.wb, g)
     if known.rows.size:
         z = space.solve(known.rows, known.weights, predicted)
         f.descend(z, space.covector(z))
 
-    steps, size, g_b = 0, 0.0, g[d:]
+    steps = 0
+    size = 0.0
+    g_b = g[d:]
     while steps < _MOST_STEPS:
-        steps, is_newton = steps + 1, False
+        steps += 1
+        is_newton = False
         flat = space.intercepts.flat_part(f.active, g_b)
-        if flat is not None and (length := math.hypot(*flat)) > ROUNDING * f.a.sum():
+        length = 0.0 if flat is None else math.hypot(*flat)
+        if flat is not None and length > ROUNDING * f.a.sum():
             z = np.append(np.zeros(d), flat / length)  # b alone goes to the nearest kink
         elif f.active.size:
-            z, is_newton = space.solve(f.active, f.weights, g), True
+            z = space.solve(f.active, f.weights, g)
+            is_newton = True
         else:
             z = np.append(g[:d], 0 * g_b)
         decrement, size = f.descend(z, space.covector(z))
@@ -109,5 +132,8 @@ def minimise(
 
 
 def is_balanced(g_b: Floats, a: Floats) -> bool:
-    """Whether ``a @ e = q`` to rounding, which is the sign that a round was solved to the end."""
+    """Return whether the multipliers a meet the dual's equalities ``a @ e = q`` to rounding.
+
+    `g_b` is the residual of those equalities, which is also the gradient in b.
+    """
     return math.hypot(*g_b) <= 10 * ROUNDING * a.sum()

@@ -23,21 +23,34 @@ _MOST_CHANGED = 1 / 5  # of the order: beyond it, Zᵀ Z costs much of a new fac
 _RESIDUAL = 1e-4  # relative: rows that leave can cancel all the digits of the formula
 
 
-class Updated:
-    """The factor R of the normal equations of these `rows` of A, and the changes since."""
+class LowRankUpdate:
+    """Solves normal equations that differ in a few rows from those with the Cholesky factor R.
+
+    R was computed for these `rows` of A and their `weights`.
+    """
 
     def __init__(self, A: DesignMatrix, R: Floats, rows: Indices, weights: Floats) -> None:
-        self.A, self.held = A, np.bincount(rows, weights, len(A.index))
+        self.A = A
+        self.held = np.bincount(rows, weights, len(A.index))
         self._solve = partial(linalg.solve_triangular, R.T, lower=True, check_finite=False)
-        self._changed, self._Z = np.zeros(0, np.intp), np.zeros((len(R), 0))
+        self._changed = np.zeros(0, np.intp)
+        self._Z = np.zeros((len(R), 0))
 
-    def solve(self, rows: Indices, weights: Floats, pins: Floats, g: Floats) -> Floats | None:
-        """Return the solution for these rows, or None if a new factor is due."""
-        A, change = self.A, np.bincount(rows, weights, len(self.held)) - self.held
+    def solve(
+        self, rows: Indices, weights: Floats, regulariser: Floats, g: Floats
+    ) -> Floats | None:
+        """Solve the normal equations of these rows and weights for g, by a low-rank update.
+
+        Returns None if too many rows have changed or the result is inaccurate: a new factor is then
+        due.
+        """
+        A = self.A
+        change = np.bincount(rows, weights, len(self.held)) - self.held
         changed = np.flatnonzero(abs(change) > SAME_WEIGHT * self.held)
         if len(changed) > _MOST_CHANGED * len(g):
             return None
-        is_kept, new = np.isin(self._changed, changed), np.setdiff1d(changed, self._changed)
+        is_kept = np.isin(self._changed, changed)
+        new = np.setdiff1d(changed, self._changed)
         columns = self._solve(np.hstack([dense(A.samples(new)), A.border[new]]).T)
         self._changed = np.r_[self._changed[is_kept], new]
         self._Z = Z = np.hstack([self._Z[:, is_kept], columns])
@@ -49,5 +62,5 @@ class Updated:
             return None
         z = self._solve(t, trans="T")
         image = A.combine(rows, weights * A.take(rows).times(z))
-        image += z * np.append(np.ones(len(z) - len(pins)), pins)
+        image += z * np.append(np.ones(len(z) - len(regulariser)), regulariser)
         return z if np.linalg.norm(image - g) <= _RESIDUAL * np.linalg.norm(g) else None

@@ -1,4 +1,4 @@
-"""Kernels: SMO finds the active set, and pivots or Newton's method make it exact."""
+"""The solver for kernels: SMO finds the active set, and pivoting or Newton's method finishes."""
 
 from __future__ import annotations
 
@@ -14,39 +14,46 @@ from svmopt.data.arrays import EPSILON, Floats, Indices
 from svmopt.problems.point import Point
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.infeasibility import DivergenceWatch
-from svmopt.solvers.newton.expansions import Expansions
+from svmopt.solvers.newton.expansions import KernelSpace
 from svmopt.solvers.newton.features import MAX_FACTOR
-from svmopt.solvers.newton.lagrangian import Schedule, first_sigma, rounds
+from svmopt.solvers.newton.lagrangian import SigmaSchedule, first_sigma, rounds
 from svmopt.solvers.newton.semismooth import State
 from svmopt.solvers.optimality import free_count, has_free_row, snapped, violations
 from svmopt.solvers.presolve import Iterate, Presolved
 from svmopt.solvers.smo.decomposition import feasible_start, improve
-from svmopt.solvers.smo.matrices import Cached, Stored, kernel_matrix
+from svmopt.solvers.smo.matrices import CachedKernel, StoredKernel, kernel_matrix
 
-# KKT violations, relative to the range of the products
+# KKT violations, relative to the range of the products.
 _ROUGH = 1e-3  # at which the active set is nearly known
-_EXACT = 1e-9  # below which a row at a bound is in its place
-_LEAST_SPREAD = 1e-4  # that range itself, relative to the most that it could be, as when w = 0
+_EXACT = 1e-9  # below which a row is rightly at its bound
+# The least value for that range, relative to the most that it could be. It matters when w = 0.
+_LEAST_SPREAD = 1e-4
 
-_MOST_TURNS, _PATIENCE = 200, 2  # in all, and in a row without progress
+_MOST_TURNS = 200  # runs of one method or the other, in all
+_PATIENCE = 2  # turns in a row without progress
 _PROGRESS = 1e-14  # a relative rise of the dual that is more than its rounding
-_OUT_OF_REACH = 1e3  # a bound on the rounding of the gap, over tol, that no luck will make up for
-_LOST = 0.1  # the same for that of one margin
+# The solver gives up if rounding can move the gap by this multiple of the tolerance, or one margin
+# by the amount below.
+_HOPELESS_GAP = 1e3
+_HOPELESS_MARGIN = 0.1
 _LEAST_WORKING_SET = 8  # a pair for each of two groups, and as many rows that stay
-_PIVOT_MOMENT = 5e6  # of the core's work, which an exact finish is always worth
+# An amount of work in the compiled core that is always worth spending on an exact finish.
+_NEGLIGIBLE_WORK = 5e6
 
-# Newton's block
-_FULL = 0.8  # the share of it that free rows may take
-_SPARE_ROWS = 100  # at bounds, besides a quarter as many as are free
+# Newton's method works on a block of the kernel matrix.
+_FULL = 0.8  # the fraction of the block that free rows may take
+_SPARE_ROWS = 100  # rows at their bounds in the block, besides a quarter as many as are free
 _SMALL_ROWS = 0.1  # the quantile of k(x, x) that sets its scale, so that a few huge rows do not
-_RIDGE_SHARE = 0.01  # the most of 1/sigma that its ridge may be
-# In SMO steps: its cost is the cube of the free rows over this, and a moment is as many steps.
-_CUBE_PER_STEP = _MOMENT = 2e4
-_VALUES_PER_STEP = 1e3  # the kernel values that cost as much as an SMO step
+_RIDGE_SHARE = 0.01  # the largest fraction of 1/sigma that its ridge may be
+
+# Costs, in SMO steps.
+_CUBE_PER_STEP = 2e4  # factorising f free rows costs f³ over this
+_NEGLIGIBLE_STEPS = 2e4
+_VALUES_PER_STEP = 1e3  # so many kernel values cost as much as a step
 
 
 class _Turn(Enum):
-    """Which method goes next."""
+    """Which method the kernel solver runs next."""
 
     SMO = auto()
     FINISH = auto()  # Newton's method, on an active set that is nearly known
@@ -56,126 +63,183 @@ class _Turn(Enum):
 def proposals(
     problem: Presolved, start: Iterate | None, tol: float, clock: Clock, capacity: int
 ) -> Iterator[Point]:
-    """Yield ever better solutions, holding at most `capacity` bytes of the kernel matrix."""
-    loss, watch = problem.loss, DivergenceWatch(problem.form, clock)
-    K = kernel_matrix(problem, capacity)
-    largest = min(MAX_FACTOR, math.isqrt(capacity // 24))  # Newton's method holds three blocks
-    point = start or Iterate(feasible_start(problem), np.zeros(len(problem.q)))
-    if point.products is None:
-        point.products = K.products(point.alpha * problem.y, np.arange(len(problem.y)))
+    """Yield ever better points of a presolved kernel problem, from `start` or from a cold start.
 
-    turn, goal, best, least, stalls = _Turn.SMO, _ROUGH, -math.inf, math.inf, 0
-    swamped = 0
+    At most `capacity` bytes of the kernel matrix are held.
+    """
+    loss = problem.loss
+    watch = DivergenceWatch(problem.form, clock)
+    K = kernel_matrix(problem, capacity)
+    max_block = min(MAX_FACTOR, math.isqrt(capacity // 24))  # Newton's method holds three blocks
+    iterate = start or Iterate(feasible_start(problem), np.zeros(len(problem.q)))
+    if iterate.products is None:
+        iterate.products = K.products(iterate.alpha * problem.y, np.arange(len(problem.y)))
+
+    turn = _Turn.SMO
+    goal = _ROUGH
+    best_dual = -math.inf
+    least_violation = math.inf
+    stalls = 0
+    hopeless_turns = 0
     for turns in range(_MOST_TURNS):
-        is_single, is_exact = K.is_single and turn is _Turn.SMO, False
+        is_single = K.is_single and turn is _Turn.SMO
+        is_exact = False
         if turn is _Turn.SMO:
-            smo = _decomposition(problem, K, point, largest)
-            goal, turn = _run_smo(problem, smo, K, goal, tol, largest, clock)
-            point.alpha, point.b, is_exact = abs(smo.iterate[0]), point.b + smo.b, smo.is_pivoting
-        assert point.products is not None
-        u, size = problem.shortfalls(point.products, point.b), largest
-        if is_exact or (turn is _Turn.SMO and not has_free_row(loss, point.alpha)):
-            point.alpha, shift = snapped(loss, problem.e, problem.q, point.alpha, u)
-            point.b += shift
+            smo = _decomposition(problem, K, iterate, max_block)
+            goal, turn = _run_smo(problem, smo, K, goal, tol, max_block, clock)
+            iterate.alpha = abs(smo.iterate[0])
+            iterate.b = iterate.b + smo.b
+            is_exact = smo.is_pivoting
+        assert iterate.products is not None
+        u = problem.shortfalls(iterate.products, iterate.b)
+        size = max_block
+        if is_exact or (turn is _Turn.SMO and not has_free_row(loss, iterate.alpha)):
+            iterate.alpha, shift = snapped(loss, problem.e, problem.q, iterate.alpha, u)
+            iterate.b += shift
         if turn is not _Turn.SMO and not clock.expired:
-            if is_warm := turn is _Turn.FINISH:
-                size = (free_count(loss, point.alpha) * 5 // 4 + _SPARE_ROWS) * (1 + turns)
-                size = min(size, largest)
-            W = np.sort(np.argsort(-violations(loss, point.alpha, u), kind="stable")[:size])
+            is_warm = turn is _Turn.FINISH
+            if is_warm:
+                size = (free_count(loss, iterate.alpha) * 5 // 4 + _SPARE_ROWS) * (1 + turns)
+                size = min(size, max_block)
+            W = np.sort(np.argsort(-violations(loss, iterate.alpha, u), kind="stable")[:size])
             if is_single:
-                point.products[W] = K.products(point.alpha * problem.y, W)
-            before, point = point, _run_newton(problem, K.block(W), W, point, is_warm, clock, watch)
+                iterate.products[W] = K.products(iterate.alpha * problem.y, W)
+            before = iterate
+            iterate = _run_newton(problem, K.block(W), W, iterate, is_warm, clock, watch)
             if clock.expired:  # part way, Newton's method may be worse off than when it began
                 yield problem.postsolve(before)
-        elif watch.suspects(point.alpha, u):
-            watch.refute(problem.expand_alpha(point.alpha))
+        elif watch.suspects(iterate.alpha, u):
+            watch.refute(problem.expand_alpha(iterate.alpha))
         elif clock.expired and not (problem.q.any() or problem.loss.hard.size):
-            point = _best_multiple(problem, point)
+            iterate = _best_multiple(problem, iterate)
 
-        # The solution's own products are exact, and are the ones that the check is about to need.
-        solution = problem.postsolve(point)
-        point = problem.kernel_iterate(solution)
-        dual, worst, violators = _assess(problem, point)
-        has_gained = dual > best + _PROGRESS * abs(dual) or 0 < worst < least / 2
-        stalls, best, least = 0 if has_gained else stalls + 1, max(best, dual), min(least, worst)
+        # The point's own products are exact, and are the ones that the check is about to need.
+        point = problem.postsolve(iterate)
+        iterate = problem.kernel_iterate(point)
+        dual, worst, violators = _assess(problem, iterate)
+        has_gained = dual > best_dual + _PROGRESS * abs(dual) or 0 < worst < least_violation / 2
+        stalls = 0 if has_gained else stalls + 1
+        best_dual = max(best_dual, dual)
+        least_violation = min(least_violation, worst)
 
-        if free_count(loss, point.alpha) >= _FULL * largest:
+        if free_count(loss, iterate.alpha) >= _FULL * max_block:
             turn = _Turn.SMO
-        swamped = swamped + 1 if _is_swamped(problem, point, tol * abs(dual)) else 0
-        if max(stalls, swamped) >= _PATIENCE or clock.expired:
-            yield solution
+        hopeless_turns = (
+            hopeless_turns + 1 if _is_limited_by_rounding(problem, iterate, tol * abs(dual)) else 0
+        )
+        if max(stalls, hopeless_turns) >= _PATIENCE or clock.expired:
+            yield point
             return
         if not violators or turn is _Turn.SMO or turns > 1:  # else an exact one is at hand
-            yield solution
+            yield point
         if turn is _Turn.FINISH and violators > (0 if stalls else size / 4):
-            turn, goal = _Turn.SMO, goal / 100  # the active set was not nearly known
-        elif turn is _Turn.SMO and is_exact and free_count(loss, point.alpha) < _FULL * largest:
+            # the active set was not nearly known
+            turn = _Turn.SMO
+            goal = goal / 100
+        elif turn is _Turn.SMO and is_exact and free_count(loss, iterate.alpha) < _FULL * max_block:
             turn = _Turn.FINISH  # rounding is what failed, and Newton's method allows for it
 
 
-def _best_multiple(problem: Presolved, point: Iterate) -> Iterate:
-    """Return the point times 1, 1/2, ... or 0. Part way, a good dual can have a poor primal."""
-    assert point.products is not None
-    margins, h = problem.h - problem.shortfalls(point.products, point.b), problem.h
-    penalty = (point.alpha * problem.y) @ point.products / 2
+def _best_multiple(problem: Presolved, iterate: Iterate) -> Iterate:
+    """Return the iterate scaled by whichever of 1, 1/2, 1/4, ... or 0 has the best primal value.
+
+    This is for a solve that ran out of time, where a good dual value can go with a poor primal one.
+    """
+    assert iterate.products is not None
+    margins = problem.h - problem.shortfalls(iterate.products, iterate.b)
+    h = problem.h
+    penalty = (iterate.alpha * problem.y) @ iterate.products / 2
 
     def primal(t: float) -> float:
+        """Return the primal objective of the iterate times t."""
         return t * t * penalty + problem.loss.value(np.maximum(h - t * margins, 0)).sum()
 
     t = min([*0.5 ** np.arange(16), 0], key=primal)
-    return Iterate(t * point.alpha, t * point.b)
+    return Iterate(t * iterate.alpha, t * iterate.b)
 
 
-def _spread(problem: Presolved, point: Iterate) -> float:
-    """Return the unit of a violation. At a small C all the products are close together."""
-    assert point.products is not None
+def _spread(problem: Presolved, iterate: Iterate) -> float:
+    """Return the unit in which KKT violations are measured: the range of the scores, up to 1.
+
+    At a small C all the scores are close together.
+    """
+    assert iterate.products is not None
     # A smooth loss reads the slack off alpha, and so only to the digits of a number of order 1.
-    most = 1 if problem.loss.is_smooth else min(point.alpha @ problem.diagonal, 1)
-    return min(max(float(np.ptp(point.products)), _LEAST_SPREAD * most) or 1, 1)
+    most = 1 if problem.loss.is_smooth else min(iterate.alpha @ problem.diagonal, 1)
+    return min(max(float(np.ptp(iterate.products)), _LEAST_SPREAD * most) or 1, 1)
 
 
-def _assess(problem: Presolved, point: Iterate) -> tuple[float, float, int]:
-    """Return the dual objective, the worst violation at a bound, and the rows that have one."""
-    assert point.products is not None
-    alpha, loss = point.alpha, problem.loss
-    dual = alpha @ (problem.h - problem.y * point.products / 2) - loss.conjugate(alpha).sum()
-    found = violations(loss, alpha, problem.shortfalls(point.products, point.b))
-    found = found[(found > _EXACT * _spread(problem, point)) & (found < np.inf)]
+def _assess(problem: Presolved, iterate: Iterate) -> tuple[float, float, int]:
+    """Return the dual objective, and the largest and the number of KKT violations at a bound."""
+    assert iterate.products is not None
+    alpha = iterate.alpha
+    loss = problem.loss
+    dual = alpha @ (problem.h - problem.y * iterate.products / 2) - loss.conjugate(alpha).sum()
+    found = violations(loss, alpha, problem.shortfalls(iterate.products, iterate.b))
+    found = found[(found > _EXACT * _spread(problem, iterate)) & (found < np.inf)]
     return float(dual), float(found.max(initial=0)), len(found)
 
 
-def _is_swamped(problem: Presolved, point: Iterate, gap: float) -> bool:
-    """Return whether the rounding of the free rows' margins keeps so small a gap out of reach."""
-    lengths, free = np.sqrt(problem.diagonal), problem.loss.is_free(point.alpha)
-    errors = EPSILON * (point.alpha @ lengths) * lengths[free]
-    return bool(errors @ point.alpha[free] > _OUT_OF_REACH * gap or errors.max(initial=0) > _LOST)
+def _is_limited_by_rounding(problem: Presolved, iterate: Iterate, gap: float) -> bool:
+    """Return whether rounding in the free rows' margins rules out so small a duality `gap`."""
+    lengths = np.sqrt(problem.diagonal)
+    free = problem.loss.is_free(iterate.alpha)
+    errors = EPSILON * (iterate.alpha @ lengths) * lengths[free]
+    return bool(
+        errors @ iterate.alpha[free] > _HOPELESS_GAP * gap
+        or errors.max(initial=0) > _HOPELESS_MARGIN
+    )
 
 
 def _decomposition(
-    problem: Presolved, K: Cached | Stored, point: Iterate, largest: int
+    problem: Presolved, K: CachedKernel | StoredKernel, iterate: Iterate, max_block: int
 ) -> _core.Decomposition:
-    """Return SMO's state at `point`, whose products it shares. Its b is a shift of the point's."""
-    assert point.products is not None
-    y, loss, h = problem.y, problem.loss, problem.h - problem.e.dot(point.b)
+    """Return the compiled SMO state that starts at `iterate`, and updates its products in place.
+
+    The state's b is a shift to add to the iterate's. `max_block` limits the working set and the
+    pivoting basis.
+    """
+    assert iterate.products is not None
+    y = problem.y
+    loss = problem.loss
+    h = problem.h - problem.e.dot(iterate.b)
     split = len(y) - int(np.count_nonzero(problem.e[:, 1:]))
     dual = DualData(
         problem.index, y, h, loss.costs, loss.p, problem.diagonal, len(problem.q), split
     )
-    size = max(min(K.working_set, largest), _LEAST_WORKING_SET)
-    options = size, int(_FULL * largest), _PIVOT_MOMENT, _may_lift(problem)
-    return _core.Decomposition(dual, (y * point.alpha, point.products), *options)
+    size = max(min(K.working_set, max_block), _LEAST_WORKING_SET)
+    max_basis = int(_FULL * max_block)
+    return _core.Decomposition(
+        dual,
+        (y * iterate.alpha, iterate.products),
+        size,
+        max_basis,
+        _NEGLIGIBLE_WORK,
+        _may_raise_margins(problem),
+    )
 
 
-def _may_lift(problem: Presolved) -> bool:
-    """Whether every row can aim a little high, which the two sides of a tube cannot."""
+def _may_raise_margins(problem: Presolved) -> bool:
+    """Return whether SMO may aim slightly above each threshold, to allow for rounding.
+
+    It may not in a regression, where a sample's two rows would conflict.
+    """
     return len(problem.form) == len(problem.form.samples)
 
 
 def _run_smo(
-    problem: Presolved, smo: _core.Decomposition, K: Cached | Stored, goal: float, tol: float,
-    largest: int, clock: Clock,
-) -> tuple[float, _Turn]:  # fmt: skip
-    """Run SMO, and pivots if they pay. Return the goal that was aimed at, and the next turn."""
+    problem: Presolved,
+    smo: _core.Decomposition,
+    K: CachedKernel | StoredKernel,
+    goal: float,
+    tol: float,
+    max_block: int,
+    clock: Clock,
+) -> tuple[float, _Turn]:
+    """Run SMO, with active-set pivots if they are cheaper, until the active set is known.
+
+    Returns the KKT violation that was aimed at, and the method to run next.
+    """
     may_pivot = problem.loss.p in (1, 2) and not K.is_single
     smo.may_finish = may_pivot
     is_near = improve(smo, K, goal, clock)
@@ -184,42 +248,60 @@ def _run_smo(
 
     alpha = abs(smo.iterate[0])
     free = free_count(problem.loss, alpha)
-    fits, price = free < _FULL * largest, free**3 / _CUBE_PER_STEP
-    # An exact finish may cost a moment, or as much as the pass over the data that follows it.
-    allowance = max(_MOMENT, len(alpha) * np.count_nonzero(alpha) / _VALUES_PER_STEP)
-    if is_near and (may_pivot or not (fits and price < allowance)):  # SMO gets as long to reach tol
+    fits = free < _FULL * max_block
+    finish_cost = free**3 / _CUBE_PER_STEP
+    # An exact finish may take negligible time, or as long as the next pass over the data.
+    allowance = max(_NEGLIGIBLE_STEPS, len(alpha) * np.count_nonzero(alpha) / _VALUES_PER_STEP)
+    if is_near and (
+        may_pivot or not (fits and finish_cost < allowance)
+    ):  # SMO gets as long to reach tol
         goal = min(goal / 10, _goal_for(problem, alpha, tol))
-        if improve(smo, K, goal, clock, price if fits and not may_pivot else math.inf):
+        if improve(smo, K, goal, clock, finish_cost if fits and not may_pivot else math.inf):
             return goal, _Turn.SMO
     if fits or K.is_single:
         K.use_double()
-    return goal, _Turn.SMO if not fits else _Turn.FINISH if is_near else _Turn.RESCUE
+    if not fits:
+        return goal, _Turn.SMO
+    return goal, _Turn.FINISH if is_near else _Turn.RESCUE
 
 
 def _goal_for(problem: Presolved, alpha: Floats, tol: float) -> float:
-    """Return a violation at which the relative gap should be well under tol."""
+    """Return the KKT violation at which the relative duality gap should be well under `tol`."""
     loss = problem.loss
     if loss.is_smooth:  # the gap is a power of the violation
         return tol ** max(1 / loss.p, 0.5) / 4
-    if _may_lift(problem):
+    if _may_raise_margins(problem):
         return tol / 4
-    # A free row that falls short pays its whole cost; a hard one, through a stretch, pays alpha.
+    # A free row's shortfall enters the gap times its cost. A hard row's enters times its alpha.
     exposure = np.where(loss.costs < np.inf, loss.costs, alpha)[loss.is_free(alpha)].sum()
     return tol / 4 / max(0.1, exposure / alpha.sum())
 
 
 def _run_newton(
-    problem: Presolved, block: Floats, W: Indices, start: Iterate, is_warm: bool,
-    clock: Clock, watch: DivergenceWatch,
-) -> Iterate:  # fmt: skip
-    """Return the optimum when the rows outside W keep their alphas."""
+    problem: Presolved,
+    block: Floats,
+    W: Indices,
+    start: Iterate,
+    is_warm: bool,
+    clock: Clock,
+    watch: DivergenceWatch,
+) -> Iterate:
+    """Optimise the alphas of the rows W by Newton's method, with the other alphas fixed.
+
+    `block` is the kernel matrix of those rows, and is overwritten. Returns the new iterate.
+    """
     assert start.products is not None
-    y, loss, alpha, b = problem.y[W], problem.loss.take(W), start.alpha.copy(), start.b
+    y = problem.y[W]
+    loss = problem.loss.take(W)
+    alpha = start.alpha.copy()
+    b = start.b
     h = problem.h[W] - problem.e[W].dot(b)
     # A margin that rounds to just under its threshold costs c times the error, and one over it only
     # alpha times. So rows with room to spare aim a rounding error high.
-    # In a tube of no width they have none, since a sample's two rows would ask the impossible.
-    magnitudes, samples, u = abs(block), problem.index[W], h - y * start.products[W]
+    # In a tube of no width they have none, since a sample's two rows would be infeasible.
+    magnitudes = abs(block)
+    samples = problem.index[W]
+    u = h - y * start.products[W]
     is_closed = (np.bincount(samples) > 1) & (np.bincount(samples, u) > -_ROUGH)
     u += EPSILON * (magnitudes @ alpha[W]) * ((alpha[W] < loss.costs / 2) & ~is_closed[samples])
 
@@ -233,23 +315,25 @@ def _run_newton(
     ridge = EPSILON * np.maximum(length * (magnitudes @ (1 / length)), diagonal)
     i, j = np.nonzero(samples[:, None] == samples)  # rows of one sample stay equal
     block[i, j] += ridge[i]
-    ceiling = _RIDGE_SHARE / ridge
+    max_sigma = _RIDGE_SHARE / ridge
     del magnitudes
 
     sigma = first_sigma(loss, diagonal, alpha[W] if is_warm else None, start.products)
-    support, dw = np.flatnonzero(alpha), np.zeros(len(W))
+    support = np.flatnonzero(alpha)
+    dw = np.zeros(len(W))
     terms = (-alpha[support] * problem.e[support].T).tolist()
     g_b = [math.fsum([q, *column]) for q, column in zip(problem.q, terms, strict=True)]
     s = State(
-        y, h, loss, np.minimum(sigma, ceiling), alpha[W], u, np.append(dw, b), np.append(dw, g_b)
+        y, h, loss, np.minimum(sigma, max_sigma), alpha[W], u, np.append(dw, b), np.append(dw, g_b)
     )
-    space = Expansions(block, problem.border[W])
-    for error in rounds(space, s, Schedule(size, ceiling.max()), clock):
+    space = KernelSpace(block, problem.border[W])
+    for error in rounds(space, s, SigmaSchedule(size, max_sigma.max()), clock):
         if not EPSILON * (s.alpha @ diagonal) < 1:  # the margins are now all rounding
             return Iterate(alpha, b)
-        alpha[W], b = s.alpha, s.plane[len(W) :].copy()
+        alpha[W] = s.alpha
+        b = s.wb[len(W) :].copy()
         clock.report(error)
         if watch.suspects(s.alpha, s.u):
             watch.refute(problem.expand_alpha(alpha))
     alpha[W], shift = snapped(loss, problem.e[W], problem.q, s.alpha, s.u)
-    return Iterate(alpha, s.plane[len(W) :] + shift)
+    return Iterate(alpha, s.wb[len(W) :] + shift)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+import math
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from svmopt import _core
 from svmopt._core.threads import parallel_map, slices
@@ -20,48 +22,53 @@ _FEW_CACHED = 0.25  # with less than this share of its rows in the cache, a bloc
 _PIECE = 2**20  # the stored values that are worth a second thread
 
 
-def kernel_matrix(problem: Presolved, capacity: int) -> Cached | Stored:
-    """Return the problem's matrix, of which at most `capacity` bytes will be held."""
+def kernel_matrix(problem: Presolved, capacity: int) -> CachedKernel | StoredKernel:
+    """Return the problem's kernel matrix, stored or cached in at most `capacity` bytes."""
     n = problem.X.shape[0]
     if isinstance(problem.kernel, Precomputed):
-        return Stored(np.ascontiguousarray(problem.X), problem.index, np.arange(n))
+        return StoredKernel(np.ascontiguousarray(problem.X), problem.index, np.arange(n))
     if 8 * n * n > min(capacity / 2, _MOST_STORED):  # the other half is for the exact finish
-        return Cached(problem, capacity)
+        return CachedKernel(problem, capacity)
     source = KernelMatrix(problem.kernel, problem.X, width=_panel_width(n))
-    return Stored(np.empty((n, n)), problem.index, np.full(n, -1), source)
+    return StoredKernel(np.empty((n, n)), problem.index, np.full(n, -1), source)
 
 
-class Stored:
-    """A matrix with room for every row, in double precision. Rows are computed once, if at all.
+class StoredKernel:
+    """A kernel matrix with room for every row, in double precision, each computed on first use.
 
     Sample i has the row ``store[slot_of[i]]``, or the slot -1 until it is fetched from `source`.
     Memory is taken only as it is written. `index` gives the sample of each of the problem's rows.
     """
 
     is_single = False
-    working_set: ClassVar[int] = 128  # rows: steps are cheap in a block that stays near the core
+    working_set: ClassVar[int] = 128  # rows: steps are cheap in a block that fits in the CPU cache
 
     def __init__(
         self, store: Floats, index: Indices, slot_of: Indices, source: KernelMatrix | None = None
     ) -> None:
-        self.store, self.index, self.slot_of, self._source = store, index, slot_of, source
+        self.store = store
+        self.index = index
+        self.slot_of = slot_of
+        self._source = source
         self._count = 0
 
     def use_double(self) -> None:
-        """Do nothing: there is one precision."""
+        """Do nothing, since this matrix is always in double precision."""
 
     def fetch(self, rows: Indices) -> None:
-        """Store these rows."""
+        """Compute and store the kernel rows of these problem rows, unless they are stored."""
         samples = self.index[rows]
         samples = np.unique(samples[self.slot_of[samples] < 0])
         if self._source is not None and samples.size:
             slots = np.arange(self._count, self._count + len(samples))
 
             def keep(part: slice, columns: slice, tile: Floats) -> None:
+                """Copy one computed tile of kernel values into the store."""
                 _core.store_rows(tile, slots[part], columns.start, self.store)
 
             self._source.visit_panels(self._source.Z[samples], keep)
-            self.slot_of[samples], self._count = slots, self._count + len(samples)
+            self.slot_of[samples] = slots
+            self._count = self._count + len(samples)
 
     def block(self, rows: Indices) -> Floats:
         """Return ``K[rows][:, rows]``."""
@@ -71,13 +78,14 @@ class Stored:
 
     def products(self, beta: Floats, rows: Indices) -> Floats:
         """Return ``K[rows] @ beta``."""
-        self.fetch(support := np.flatnonzero(beta))
+        support = np.flatnonzero(beta)
+        self.fetch(support)
         slots = self.slot_of[self.index[support]]
         return _combine(self.store, slots, beta[support])[self.index[rows]]
 
 
-class Cached:
-    """A kernel matrix of which at most `capacity` bytes are kept, the longest unused going first.
+class CachedKernel:
+    """A kernel matrix behind a least-recently-used cache of rows, of at most `capacity` bytes.
 
     Rows of one sample share their values. While `is_single` is set, `block` and `combine` may work
     in single precision. No row counts as stored, so every working set goes through those two.
@@ -86,30 +94,37 @@ class Cached:
     working_set: ClassVar[int] = 512  # rows: enough for BLAS to compute them at full speed
 
     def __init__(self, problem: Presolved, capacity: int) -> None:
-        self.kernel, self.X, self.index = problem.kernel, problem.X, problem.index
+        self.kernel = problem.kernel
+        self.X = problem.X
+        self.index = problem.index
         self.capacity = capacity
         self.keeps_all = callable(self.kernel) or self.X.size > _CHEAP_ROW * self.X.shape[0]
         self.is_single = True
         self.cache: _Cache | None = None
-        self.store, self.slot_of = np.zeros((0, 0)), np.full(self.X.shape[0], -1)
+        self.store = np.zeros((0, 0))
+        self.slot_of = np.full(self.X.shape[0], -1)
 
     def use_double(self) -> None:
         """Empty the cache, and work in double precision from now on."""
-        self.is_single, self.cache = False, None
+        self.is_single = False
+        self.cache = None
 
     def block(self, rows: Indices) -> Floats:
         """Return ``K[rows][:, rows]``."""
-        cache, samples = self.cache, self.index[rows]
+        cache = self.cache
+        samples = self.index[rows]
         if cache is None or np.mean(cache.slot_of[samples] >= 0) < _FEW_CACHED:
             return self._computed_block(samples, self.is_single)
-        slots, dtype = cache.slot_of[samples], cache.K.dtype
+        slots = cache.slot_of[samples]
+        dtype = cache.K.dtype
         rest = self._computed_block(samples[slots < 0], dtype == np.float32)
         return _core.cached_block(cache.store, slots, samples, rest.astype(dtype, copy=False))
 
     def products(self, beta: Floats, rows: Indices) -> Floats:
         """Return ``K[rows] @ beta`` in double precision."""
-        w: Any = np.bincount(self.index, beta)
-        if not (support := np.flatnonzero(w)).size:
+        w = np.asarray(np.bincount(self.index, beta), float)
+        support = np.flatnonzero(w)
+        if not support.size:
             return np.zeros(len(rows))
         return KernelMatrix(self.kernel, self.X[support]).times(
             self.X[self.index[rows]], w[support]
@@ -121,16 +136,19 @@ class Cached:
             width = _panel_width(self.X.shape[0])
             K = KernelMatrix(self.kernel, self.X, single=self.is_single, width=width)
             self.cache = _Cache(K, self.capacity)
-        cache, (samples, place) = self.cache, np.unique(self.index[rows], return_inverse=True)
+        cache = self.cache
+        (samples, place) = np.unique(self.index[rows], return_inverse=True)
         v = np.bincount(place, v).astype(cache.K.dtype)
         keep = (np.bincount(place, keep) > 0) | self.keeps_all
         slots = cache.touch(samples, keep)
         hit = slots >= 0
         total = _combine(cache.store, slots[hit], v[hit])
-        samples, v = samples[~hit], v[~hit]
+        samples = samples[~hit]
+        v = v[~hit]
         slots = cache.admit(samples, keep[~hit])
 
         def absorb(part: slice, columns: slice, tile: Floats) -> None:
+            """Add one computed tile's part of the product to the total, and cache its rows."""
             _core.add_rows(tile, np.arange(len(tile)), v[part], 0, total[columns])
             _core.store_rows(tile, slots[part], columns.start, cache.store)
 
@@ -139,44 +157,59 @@ class Cached:
         return total[self.index]
 
     def _computed_block(self, samples: Indices, single: bool) -> Floats:
+        """Compute the kernel matrix of these samples without the cache, in float32 if `single`."""
         X = self.X[samples]
         return KernelMatrix(self.kernel, X, single=single).block(X)
 
 
 class _Cache:
-    """Slots for rows of K, and a record of which row is where."""
+    """A least-recently-used cache of the rows of a kernel matrix K, in `capacity` bytes."""
 
     def __init__(self, K: KernelMatrix, capacity: int) -> None:
-        self.K, n = K, K.Z.shape[0]
+        self.K = K
+        n = K.Z.shape[0]
         slots = min(n, capacity // (n * np.dtype(K.dtype).itemsize))
         self.store = np.empty((slots, n), K.dtype)  # memory is taken only as it is written
-        self.slot_of, self.row_in = np.full(n, -1), np.full(slots, -1)
-        self.used_at, self.time = np.zeros(slots, np.int64), 0
+        self.slot_of = np.full(n, -1)
+        self.row_in = np.full(slots, -1)
+        self.used_at = np.zeros(slots, np.int64)
+        self.time = 0
 
     def touch(self, rows: Indices, keep: Mask) -> Indices:
-        """Return the slot of each row, or -1. Rows not worth keeping become the first to go."""
-        slots, self.time = self.slot_of[rows], self.time + 1
+        """Return each row's cache slot, or -1 if it has none, and mark it as just used.
+
+        Rows that are not marked `keep` become the first to be evicted instead.
+        """
+        slots = self.slot_of[rows]
+        self.time += 1
         self.used_at[slots[slots >= 0]] = np.where(keep[slots >= 0], self.time, -1)
         return slots
 
     def admit(self, rows: Indices, keep: Mask) -> Indices:
-        """Return a slot for each new row that is worth keeping, and -1 for the others."""
+        """Assign a cache slot to each new row marked `keep`, evicting the least recently used.
+
+        Returns the slot of each row, with -1 for those that get none.
+        """
         wanted = np.flatnonzero(keep)[: len(self.store)]
         vacant = np.argsort(self.used_at, kind="stable")[: len(wanted)]
         evicted = self.row_in[vacant]
         self.slot_of[evicted[evicted >= 0]] = -1
         self.slot_of[rows[wanted]] = vacant
-        self.row_in[vacant], self.used_at[vacant] = rows[wanted], self.time
+        self.row_in[vacant] = rows[wanted]
+        self.used_at[vacant] = self.time
         return self.slot_of[rows]
 
 
 def _panel_width(n: int) -> int:
-    return -(-n // (2 * -(-n // (2 * _PANEL))))  # an even number of panels shares well
+    """Return the width of the panels of columns in which kernel rows of length n are computed."""
+    panels = 2 * math.ceil(n / (2 * _PANEL))  # an even number shares well between threads
+    return math.ceil(n / panels)
 
 
-def _combine(matrix: Any, rows: Indices, v: Any) -> Floats:
+def _combine(matrix: NDArray[np.floating], rows: Indices, v: NDArray[np.floating]) -> Floats:
     """Return ``v @ matrix[rows]`` without copying the rows."""
-    total, n = np.zeros(matrix.shape[1]), matrix.shape[1]
-    parts = slices(n, n if rows.size * n < _PIECE else -(-n // 2))
+    total = np.zeros(matrix.shape[1])
+    n = matrix.shape[1]
+    parts = slices(n, n if rows.size * n < _PIECE else math.ceil(n / 2))
     parallel_map(lambda part: _core.add_rows(matrix, rows, v, part.start, total[part]), parts)
     return total

@@ -1,7 +1,7 @@
-"""Many two-class problems on one table of kernel values, at a few microseconds of set-up each.
+"""SMO for many two-class problems on one Gram matrix, with a few microseconds of set-up each.
 
-There is no presolve and no second method here. Whoever asks hands the rare problem that fails its
-check to `solve`.
+Cross-validation and multiclass fits use it. There is no presolve and no second method, so the
+caller hands the rare problem that fails its check to `solve`.
 """
 
 from __future__ import annotations
@@ -19,29 +19,36 @@ from svmopt.problems.loss import Loss
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.optimality import has_free_row, snapped
 from svmopt.solvers.smo.decomposition import improve
-from svmopt.solvers.smo.matrices import Stored
+from svmopt.solvers.smo.matrices import StoredKernel
 
 #: The most rows of a linear problem. Newton's method is quicker on more.
 MOST_LINEAR_ROWS = 1200
-_LARGEST = 2000  # the most free rows to pivot on, whose block and factor take 80 MB a thread
-_MOMENT = 5e5  # of the core's work, which an exact finish is always worth
 #: The KKT violation, over tol, at which the gap is well under tol.
 GOAL = 1 / 8
-_ROUGH, _FINEST = 1e-2, 1e-10  # violations: the first at which to try the gap, and the last
-_CLEAR = 1e-3  # the violation, over a score, that cannot change its sign in a checked answer
-# With fewer outliers than this shows, as ``sum(alpha) / |w|²``, alpha hardly follows C.
+# The most free rows to pivot on. Their block and its factor take 80 MB a thread.
+_LARGEST = 2000
+# An amount of work in the compiled core that is always worth spending on an exact finish.
+_NEGLIGIBLE_WORK = 5e5
+# The KKT violations at which the gap is first tried, and at which SMO counts as exact.
+_ROUGH = 1e-2
+_FINEST = 1e-10
+# A violation under this fraction of a score cannot change its sign in an answer that passes.
+_CLEAR = 1e-3
+# If ``sum(alpha) / |w|²`` is below this there are few outliers, and alpha hardly grows with C.
 _SOME_OUTLIERS = 1.2
-_FEW_FREE = 3  # rounding leaves no more rows just off their bounds
+# Rounding leaves at most so many rows just off their bounds.
+_FEW_FREE = 3
+# Where each problem's rows start, in a batch of one problem.
 _ALONE = np.zeros(1, np.intp)
 
 
 def suits(C: float, p: float, penalty: object) -> bool:
-    """Return whether an `SVM` with these arguments is one that pivots can finish."""
+    """Return whether `GramSMO` can solve an `SVM` with these parameters."""
     return 0 < C < math.inf and p in (1, 2) and penalty is None
 
 
 class GramSMO:
-    """``beta = y alpha`` on the samples `index` of a table, with the margins ``y f(x) >= 1``.
+    """SMO for a two-class SVM on the samples `index` of a Gram matrix. Its variable is y alpha.
 
     Attributes
     ----------
@@ -52,33 +59,52 @@ class GramSMO:
     """
 
     def __init__(
-        self, table: GramMatrix, index: Indices, y: Floats, loss: Loss, has_intercept: bool,
+        self,
+        table: GramMatrix,
+        index: Indices,
+        y: Floats,
+        loss: Loss,
+        has_intercept: bool,
         start: tuple[Floats, Floats] | None = None,
-    ) -> None:  # fmt: skip
-        self.table, self.index, self.y, self.loss = table, index, y, loss
-        self.has_intercept, self.b, self.is_exact = has_intercept, 0.0, False
+    ) -> None:
+        self.table = table
+        self.index = index
+        self.y = y
+        self.loss = loss
+        self.has_intercept = has_intercept
+        self.b = 0.0
+        self.is_exact = False
         self.beta, self.products = start or (np.zeros(len(y)), np.zeros(len(y)))
 
     def solve(self, goal: float, clock: Clock) -> None:
-        """Bring the KKT violation under `goal` if that can be done, and make the products exact."""
-        self._improve(smo := self._decomposition(), goal, clock)
+        """Run SMO until the KKT violation is under `goal`, or it stalls or runs out of time.
+
+        The results are left in `beta`, `products` and `b`.
+        """
+        smo = self._decomposition()
+        self._improve(smo, goal, clock)
         self._conclude(smo)
 
     def settle(self, rows: Indices | None, tol: float, clock: Clock) -> bool:
-        """Improve until the signs of the scores of `rows` are settled, or the answer is exact.
+        """Run SMO just until the predicted labels of `rows` are those of the optimum.
 
-        The gap may prove the signs early. Otherwise the answer must pass its check at `tol`, as one
-        from `solve` does, with no score near enough to 0 for what is left to matter.
+        Returns whether that was achieved. The duality gap may prove the labels early. Otherwise the
+        answer must pass the KKT check at `tol`, with no score so near 0 that the remaining error
+        matters. If `rows` is None, the problem is solved exactly.
         """
-        smo, goal = self._decomposition(), _FINEST if rows is None else _ROUGH
+        smo = self._decomposition()
+        goal = _FINEST if rows is None else _ROUGH
         while self._improve(smo, goal, clock) and rows is not None:
-            scores, check = self.products[rows] + self.b, self._projected()
-            if (doubt := check.sign_uncertainty(scores, self.table.diameter)) < 1:
+            scores = self.products[rows] + self.b
+            check = self._projected()
+            uncertainty = check.sign_uncertainty(scores, self.table.diameter)
+            if uncertainty < 1:
                 return True
             if self.is_exact:
                 break
             # A gap follows the violation, and is the square of the move that it allows.
-            proving, enough = smo.violation / (4 * doubt * doubt + 10), _CLEAR * abs(scores).min()
+            proving = smo.violation / (4 * uncertainty * uncertainty + 10)
+            enough = _CLEAR * abs(scores).min()
             if smo.violation <= min(enough, GOAL * tol) and self._passes(tol):
                 self._centre_b(smo)
                 return True
@@ -87,21 +113,28 @@ class GramSMO:
         return self.is_exact and self._passes(tol)
 
     def with_loss(self, loss: Loss) -> GramSMO:
-        """Return the problem at a larger C, started from the best multiple of this beta."""
-        ratio, alpha = loss.C / self.loss.C, abs(self.beta)
+        """Return the solver for the same rows at a larger C, warm-started from this one's beta."""
+        ratio = loss.C / self.loss.C
+        alpha = abs(self.beta)
         if loss.is_smooth or alpha.sum() < _SOME_OUTLIERS * (self.beta @ self.products):
             return self._restarted(loss, self.beta.copy(), self.products.copy())
         beta = np.where(alpha == self.loss.alpha_max, self.y * loss.alpha_max, ratio * self.beta)
         return self._restarted(loss, beta, ratio * self.products)
 
     def without(self, rows: Indices) -> GramSMO:
-        """Return the problem less a few rows, whose beta goes to the nearest rows with room."""
-        K, beta, products = self.table.K, self.beta.copy(), self.products.copy()
+        """Return the solver for this problem with `rows` left out, warm-started from this one.
+
+        Their beta goes to the most similar rows that have room for it.
+        """
+        K = self.table.K
+        beta = self.beta.copy()
+        products = self.products.copy()
         weights = self.loss.weights.copy()
         weights[rows] = 0
         loss = self.loss.reweighted(weights)
         for i in rows.tolist():
-            left, beta[i] = beta[i], 0
+            left = beta[i]
+            beta[i] = 0
             nearness = K[self.index[i]][self.index]
             products -= left * nearness
             ends = np.where(self.y * left > 0, self.y * loss.alpha_max, 0)
@@ -109,41 +142,56 @@ class GramSMO:
                 j = np.where(ends == beta, -np.inf, nearness + (beta != 0)).argmax()
                 is_filled = abs(ends[j] - beta[j]) < abs(left)
                 move = ends[j] - beta[j] if is_filled else left
-                beta[j], left = ends[j] if is_filled else beta[j] + move, move and left - move
+                beta[j] = ends[j] if is_filled else beta[j] + move
+                left = left - move if move else 0.0
                 products += move * K[self.index[j]][self.index]
         return self._restarted(loss, beta, products)
 
     def _decomposition(self) -> _core.Decomposition:
-        table, loss, m = self.table, self.loss, len(self.y)
+        """Return the compiled SMO state, which updates `beta` and `products` in place."""
+        table = self.table
+        loss = self.loss
+        m = len(self.y)
         rows = self.index, self.y, table.ones[:m], loss.costs
         dual = DualData(*rows, loss.p, table.diagonal[self.index], int(self.has_intercept), m)
         iterate = self.beta, self.products
-        return _core.Decomposition(dual, iterate, Stored.working_set, _LARGEST, _MOMENT, True)
+        return _core.Decomposition(
+            dual, iterate, StoredKernel.working_set, _LARGEST, _NEGLIGIBLE_WORK, True
+        )
 
     def _improve(self, smo: _core.Decomposition, goal: float, clock: Clock) -> bool:
-        is_met = improve(smo, Stored(self.table.K, self.index, self.table.numbers), goal, clock)
-        self.b, self.is_exact = sum(smo.b, 0.0), is_met and (smo.is_pivoting or goal <= _FINEST)
+        """Run SMO, update `b` and `is_exact`, and return whether the violation reached `goal`."""
+        is_met = improve(
+            smo, StoredKernel(self.table.K, self.index, self.table.numbers), goal, clock
+        )
+        self.b = sum(smo.b, 0.0)
+        self.is_exact = is_met and (smo.is_pivoting or goal <= _FINEST)
         return is_met
 
     def _conclude(self, smo: _core.Decomposition) -> None:
-        """Settle b, and take the rounding out of the products."""
+        """Centre b, and recompute the products to remove the rounding of SMO's updates."""
         self._centre_b(smo)
         self.products = self.table.products(self.index, self.beta, self.index)
 
     def _centre_b(self, smo: _core.Decomposition) -> None:
-        """Move b to the middle of its interval, if only rounding makes a row seem to fix it."""
+        """Move b to the middle of its optimal interval, if no free support vector determines it."""
         may_be_interval = smo.free <= _FEW_FREE or not has_free_row(self.loss, abs(self.beta))
         if may_be_interval and self.has_intercept:
-            u, e = 1 - self.y * (self.products + self.b), self.y[:, None]
+            u = 1 - self.y * (self.products + self.b)
+            e = self.y[:, None]
             alpha, shift = snapped(self.loss, e, np.zeros(1), abs(self.beta), u)
-            self.beta[:], self.b = self.y * alpha, self.b + float(shift[0])
+            self.beta[:] = self.y * alpha
+            self.b = self.b + float(shift[0])
 
     def _passes(self, tol: float) -> bool:
+        """Return whether the current iterate is sure to pass the KKT check at `tol`."""
         return bool(self._projected().passes(tol, self.table.lengths[self.index])[0])
 
     def _projected(self) -> BatchCheck:
+        """Return the quick KKT check of the current iterate, which needs only its products."""
         b = np.array([self.b]) if self.has_intercept else None
         return BatchCheck(self.y, self.loss, self.y * self.beta, self.products, b, _ALONE)
 
     def _restarted(self, loss: Loss, beta: Floats, products: Floats) -> GramSMO:
+        """Return a solver for the same rows with this loss, from `beta` and its `products`."""
         return GramSMO(self.table, self.index, self.y, loss, self.has_intercept, (beta, products))

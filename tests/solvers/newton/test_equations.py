@@ -14,9 +14,9 @@ from svmopt import SVM, Precomputed, solve
 from svmopt.data.rows import DesignMatrix
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.newton import features
-from svmopt.solvers.newton.expansions import Expansions, RowSystem
+from svmopt.solvers.newton.expansions import KernelSpace, RowSystem
 from svmopt.solvers.newton.intercepts import Intercepts
-from svmopt.solvers.newton.updates import Updated
+from svmopt.solvers.newton.updates import LowRankUpdate
 
 CLOCK = Clock(math.inf, 1, print)
 
@@ -34,12 +34,12 @@ def test_rows_can_enter_and_leave_a_system(k):
     system = RowSystem(K, Intercepts(border), J, weights[J])
     for changed in ([3, 75], [3, 69], [75, 0, 79]):
         J = np.setxor1d(J, changed)
-        assert system.follow(J, weights[J])
+        assert system.update(J, weights[J])
         s, db = system.solve(Kg, g_b)
         assert (K @ s + s / weights - border @ db)[J] == pytest.approx(Kg[J])
         assert s @ border == pytest.approx(g_b)
         assert not np.delete(s, J).any()
-    assert not system.follow(J, 2 * weights[J])
+    assert not system.update(J, 2 * weights[J])
 
 
 @settings(max_examples=30, deadline=None, derandomize=True)
@@ -56,10 +56,10 @@ def test_every_method_solves_the_newton_equations(seed, d, k, is_sparse, is_flat
     index, weights, border = np.arange(5, 55), rng.uniform(1, 9, 50), rng.normal(size=(50, k))
     if is_flat:  # no row moves along one direction of b
         border = border[:, :1] * [2, -1][:k] * (k - 1)
-    space = features.Features(
+    space = features.LinearSpace(
         DesignMatrix(sparse.csr_array(X) if is_sparse else X, index, border), CLOCK
     )
-    X, kernel = X[index], Expansions(X[index] @ X[index].T, border)
+    X, kernel = X[index], KernelSpace(X[index] @ X[index].T, border)
     for J in (np.arange(40), np.arange(2, 43), np.arange(45, 50)):  # few rows change, then all
         H = newton_matrix(X[J], border[J], weights[J])
         coefficients = np.r_[rng.normal(size=50), rng.normal(size=len(J)) @ border[J]]
@@ -83,7 +83,7 @@ def test_gradients_that_stall_give_way_to_a_factorisation(monkeypatch):
 
     monkeypatch.setattr(features, "_conjugate_gradients", stalling)
     X, rows = sparse.random_array((1500, 3000), density=0.03, rng=0, format="csr"), np.arange(1500)
-    space = features.Features(DesignMatrix(X, rows, np.ones((1500, 1))), CLOCK)
+    space = features.LinearSpace(DesignMatrix(X, rows, np.ones((1500, 1))), CLOCK)
     space.solve(rows, np.ones(1500), np.ones(3001))
     z = space.take(rows).solve(rows, np.ones(1500), np.ones(3001))
     assert len(calls) == 1
@@ -112,7 +112,10 @@ def test_a_factor_serves_until_many_rows_change_or_its_digits_cancel(monkeypatch
     rng, ones = np.random.default_rng(0), np.ones((200, 1))
     X, g, weights = rng.normal(size=(200, 40)), rng.normal(size=41), rng.uniform(1, 9, 200)
     monkeypatch.setattr(features, "_MANY_FEATURES", 0)
-    space, J = features.Features(DesignMatrix(form(X), np.arange(200), ones), CLOCK), np.arange(100)
+    space, J = (
+        features.LinearSpace(DesignMatrix(form(X), np.arange(200), ones), CLOCK),
+        np.arange(100),
+    )
     space.solve(J, weights[J], g)
     for changed, is_kept in [([3, 150], 1), ([3, 7, 151], 1), (range(20), 0), ([199], 1)]:
         updated, J = space._updated, np.setxor1d(J, changed)
@@ -120,5 +123,5 @@ def test_a_factor_serves_until_many_rows_change_or_its_digits_cancel(monkeypatch
         assert space.solve(J, weights[J], g) == pytest.approx(expected, rel=1e-8)
         assert (space._updated is updated) == is_kept
     R = np.linalg.cholesky(newton_matrix(X[:41], ones[:41], 1e14)).T
-    updated = Updated(space.A, R, np.arange(41), np.full(41, 1e14))
+    updated = LowRankUpdate(space.A, R, np.arange(41), np.full(41, 1e14))
     assert updated.solve(np.arange(39), np.full(39, 1e14), np.zeros(1), g) is None

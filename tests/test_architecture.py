@@ -74,6 +74,12 @@ def test_each_part_imports_only_from_lower_layers():
     assert upward == []
 
 
+def test_checks_and_solvers_read_the_form_and_no_statement():
+    statements = {"problems.statement", "problems.classification", "problems.regression"}
+    lower = [module for module in GRAPH if part(module) in ("kkt", "solvers")]
+    assert [module for module in lower if GRAPH[module] & statements] == []
+
+
 def test_no_modules_form_a_cycle():
     order = TopologicalSorter({module: others & MODULES.keys() for module, others in GRAPH.items()})
     assert set(order.static_order()) == MODULES.keys()

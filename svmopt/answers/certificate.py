@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any
 
@@ -15,7 +15,7 @@ from svmopt.data.arrays import Floats, Indices, Mask
 from svmopt.data.dask import Chunked
 from svmopt.data.inputs import is_dask
 from svmopt.display.tables import Table, Tabular, brief
-from svmopt.kkt.proofs.certification import prove
+from svmopt.kkt.proofs.certification import Proof, prove
 from svmopt.kkt.proofs.kernel_error import has_no_formula
 from svmopt.kkt.proofs.scores import OptimalScores
 from svmopt.models.machines import in_training_order
@@ -110,7 +110,7 @@ class Certificate(Tabular):
 
     def _optimal_scores(self) -> OptimalScores:
         """Return the enclosure of the optimal scores. An unpickled certificate proves it again."""
-        optimal = self._optimal or prove(self._candidate, self._multipliers).optimal_scores
+        optimal = self._optimal or _proof(self._candidate, self._multipliers).optimal_scores
         vars(self)["_optimal"] = optimal
         return optimal
 
@@ -151,11 +151,17 @@ def certify(primal: Candidate, dual: Candidate | None = None) -> Certificate:
             f"certify takes added constraints only if they are affine in w and b, and "
             f"{first.edit.text} is no such constraint. Use verify."
         )
-    results = prove(first, second.multipliers)._asdict()
+    results = _proof(first, second.multipliers)._asdict()
     optimal = results.pop("optimal_scores")
     return Certificate(
         **results, _candidate=first, _multipliers=second.multipliers, _optimal=optimal
     )
+
+
+def _proof(candidate: Solution, multipliers: Floats) -> Proof:
+    """Return the bounds on the optimum that the candidate's (w, b) and these multipliers prove."""
+    point = replace(candidate.point, alpha=multipliers)
+    return prove(point, candidate.svm.X, candidate.svm.kernel)
 
 
 def _count(rows: Indices) -> str:

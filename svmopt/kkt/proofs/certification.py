@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmopt.answers.solution import Solution
-from svmopt.data.arrays import Floats, Indices, Mask, frozen
+from svmopt.data.arrays import Indices, Mask, Matrix, frozen
+from svmopt.data.kernels import Kernel
 from svmopt.kkt.proofs.balls import Ball
 from svmopt.kkt.proofs.bounds import duality_bounds
 from svmopt.kkt.proofs.dual_point import AlphaBounds, feasible_alpha
@@ -17,6 +17,7 @@ from svmopt.kkt.proofs.problem import Problem
 from svmopt.kkt.proofs.rounding import above
 from svmopt.kkt.proofs.scores import OptimalScores, optimal_products
 from svmopt.kkt.proofs.spaces import MatrixSpace, space_of
+from svmopt.problems.point import Point
 
 
 class Proof(NamedTuple):
@@ -34,17 +35,18 @@ class Proof(NamedTuple):
 
 
 @np.errstate(all="ignore")  # what overflows becomes an infinite bound
-def prove(candidate: Solution, given: Floats) -> Proof:
+def prove(candidate: Point, X: Matrix, kernel: Kernel) -> Proof:
     """Return rigorous bounds on the optimal objective, w and b, and each row's proved role.
 
-    They come from the candidate's (w, b) and the `given` multipliers, which need not be feasible.
+    They come from the candidate's w, b and alpha, which need not be feasible. X and the kernel are
+    those that the user gave, since the form's samples may be rounded by centring.
     """
     problem = Problem(candidate.form)
     loss = problem.loss
-    space = space_of(candidate, problem)
+    space = space_of(candidate, X, kernel, problem)
 
     # A feasible pair bounds the optimum, and its gap bounds the distance to the optimal w.
-    alpha = feasible_alpha(problem, given[loss.rows])
+    alpha = feasible_alpha(problem, candidate.alpha[loss.rows])
     computed = space.training_products(*problem.combine(*alpha.nonzero()))
     bounds = duality_bounds(problem, alpha, space, computed)
 
@@ -70,7 +72,7 @@ def prove(candidate: Solution, given: Floats) -> Proof:
     def by_sample(is_such: Mask) -> Mask:
         """Return, for each training sample, whether any of its rows is in the mask `is_such`."""
         samples = problem.index[is_such & problem.is_data_row]
-        return np.bincount(samples, minlength=candidate.svm.X.shape[0]) > 0
+        return np.bincount(samples, minlength=X.shape[0]) > 0
 
     is_outlier = by_sample(low > 0)
     may_be_support = by_sample(high >= 0)

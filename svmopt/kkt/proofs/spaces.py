@@ -15,7 +15,6 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from svmopt.answers.solution import Solution
 from svmopt.data.arrays import (
     Floats,
     Indices,
@@ -27,7 +26,7 @@ from svmopt.data.arrays import (
     stacked,
 )
 from svmopt.data.dask import Chunked
-from svmopt.data.kernels import RBF, Polynomial, diagonal, support_vectors
+from svmopt.data.kernels import RBF, Kernel, Polynomial, diagonal, support_vectors
 from svmopt.kkt.proofs.balls import Ball, max_row_terms, product
 from svmopt.kkt.proofs.kernel_error import (
     has_no_formula,
@@ -39,6 +38,7 @@ from svmopt.kkt.proofs.kernel_error import (
 from svmopt.kkt.proofs.primal_point import Exact, enclosed, feasible_point
 from svmopt.kkt.proofs.problem import Problem
 from svmopt.kkt.proofs.rounding import above, gamma, root_above, up
+from svmopt.problems.point import Point
 
 
 class Vector(NamedTuple):
@@ -86,27 +86,27 @@ class InputSpace:
         A bound on the distance from its w to the candidate's.
     """
 
-    def __init__(self, solution: Solution, problem: Problem) -> None:
-        self.svm = solution.svm
-        added = solution.form.added
-        centre = solution.form.samples.centre
+    def __init__(self, candidate: Point, X: Matrix, problem: Problem) -> None:
+        self.X = X
+        added = candidate.form.added
+        centre = candidate.form.samples.centre
         # A constraint on b is about the origin, and would be rounded about any other centre.
         self.centre = np.zeros_like(centre) if added and added.g.sum(axis=1).any() else centre
-        self.points = shifted(self.svm.X, self.centre)
-        w: Exact = solution.point.w
-        b = solution.point.b
+        self.points = shifted(self.X, self.centre)
+        w: Exact = candidate.w
+        b = candidate.b
         self.w = Ball(w)
         self.moved = 0.0
         self.is_met = np.zeros(len(problem.y), bool)
         if added:
             self.points = stacked(self.points, added.G)
             is_held = ~problem.is_data_row if problem.can_scale else problem.loss.is_hard
-            point = _feasible_primal(problem, np.flatnonzero(is_held), solution)
+            point = _feasible_primal(problem, np.flatnonzero(is_held), candidate, X)
             if point is not None:
                 w, b = np.split(point, [len(w)])
                 self.w = enclosed(w)
                 self.is_met = is_held
-                step = self.w - Ball(solution.point.w)
+                step = self.w - Ball(candidate.w)
                 self.moved = root_above(Vector(step, step).squared_length())
         scores = np.array([self._centre_score(w, intercept) for intercept in b])
         self.b = Ball(scores, Ball(scores).radius_after(1))
@@ -202,14 +202,14 @@ def _chunk_products(
     return v, products.middle, products.radius, lengths
 
 
-def _feasible_primal(problem: Problem, rows: Indices, solution: Solution) -> Exact | None:
+def _feasible_primal(problem: Problem, rows: Indices, candidate: Point, X: Matrix) -> Exact | None:
     """Return a stacked (w, b) near the candidate's that meets these rows exactly, or None."""
-    assert solution.form.added is not None
-    points = stacked(solution.svm.X, solution.form.added.G)[problem.index[rows]]
+    assert candidate.form.added is not None
+    points = stacked(X, candidate.form.added.G)[problem.index[rows]]
     parts = scale_rows(points, problem.y[rows]), problem.e[rows]
     A = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
     h: Floats = np.where(problem.is_data_row, problem.h.high, problem.h.middle)[rows]
-    return feasible_point(A, h, np.r_[solution.point.w, solution.point.b])
+    return feasible_point(A, h, np.r_[candidate.w, candidate.b])
 
 
 class FeatureSpace:
@@ -228,12 +228,13 @@ class FeatureSpace:
         A precomputed row does not hold k(x, x). A kernel function was tested on the training rows
         only, and may be indefinite once a new point is added.
         """
-        return not has_no_formula(self.svm.kernel)
+        return not has_no_formula(self.kernel)
 
-    def __init__(self, solution: Solution) -> None:
-        self.svm = solution.svm
-        self.b = Ball(solution.point.b)
-        self.coefficients = solution.point.w
+    def __init__(self, candidate: Point, X: Matrix, kernel: Kernel) -> None:
+        self.X = X
+        self.kernel = kernel
+        self.b = Ball(candidate.b)
+        self.coefficients = candidate.w
 
     def training_products(self, v: Ball, support: Indices) -> Products:
         """Return enclosures of w, of each sample's product with w, and of the dual's vector.
@@ -251,8 +252,8 @@ class FeatureSpace:
 
     def images(self, V: Ball, rows: Indices) -> list[Ball]:
         """Return a ball around ``K[:, rows] @ v`` for each of the two columns v of V."""
-        kernel = self.svm.kernel
-        X = self.svm.X
+        kernel = self.kernel
+        X = self.X
         KV = kernel_product(kernel, X, support_vectors(kernel, X, rows), V)
         return [KV[:, 0], KV[:, 1]]
 
@@ -263,14 +264,14 @@ class FeatureSpace:
 
     def expansion(self, X: Matrix, v: Ball, rows: Indices) -> Ball:
         """Return a ball around ``sum_j v_j k(x, x_j)`` over training `rows`, for each x in X."""
-        kernel = self.svm.kernel
-        Z = support_vectors(kernel, self.svm.X, rows)
+        kernel = self.kernel
+        Z = support_vectors(kernel, self.X, rows)
         return kernel_product(kernel, X, Z, v[:, None])[:, 0]
 
     def lengths(self, X: Matrix | None = None) -> Floats:
         """Return an upper bound on ``sqrt(k(x, x))`` for each row of X, or each training sample."""
-        kernel = self.svm.kernel
-        X = self.svm.X if X is None else X
+        kernel = self.kernel
+        X = self.X if X is None else X
         if isinstance(kernel, RBF):
             return np.ones(X.shape[0])
         if isinstance(kernel, Polynomial):
@@ -283,8 +284,8 @@ class FeatureSpace:
 
     def gram(self, rows: Indices) -> Ball:
         """Return a ball around the kernel matrix of the training samples with these indices."""
-        kernel = self.svm.kernel
-        X = self.svm.X
+        kernel = self.kernel
+        X = self.X
         return kernel_block(kernel, X[rows], support_vectors(kernel, X, rows))
 
 
@@ -296,11 +297,11 @@ class MatrixSpace(FeatureSpace):
     product with it gets an infinite radius, so that no bound relies on it.
     """
 
-    def __init__(self, solution: Solution) -> None:
-        super().__init__(solution)
-        self.m = solution.form.samples.centre
+    def __init__(self, candidate: Point, X: Matrix, kernel: Kernel) -> None:
+        super().__init__(candidate, X, kernel)
+        self.m = candidate.form.samples.centre
         rows = np.arange(len(self.coefficients))
-        samples = solution.form.samples
+        samples = candidate.form.samples
         self.is_semidefinite = samples.is_tested and not samples.is_indefinite
         self.b += self.offset(Ball(self.coefficients), rows)
 
@@ -321,7 +322,7 @@ class MatrixSpace(FeatureSpace):
 
     def lengths(self, X: Matrix | None = None) -> Floats:
         """Return an upper bound on each training sample's norm under the centred kernel matrix."""
-        return root_above(up(diagonal(self.svm.kernel, self.svm.X) - 2 * self.m))
+        return root_above(up(diagonal(self.kernel, self.X) - 2 * self.m))
 
     def gram(self, rows: Indices) -> Ball:
         """Return a ball around the centred kernel matrix of the samples with these indices."""
@@ -331,10 +332,12 @@ class MatrixSpace(FeatureSpace):
 Space: TypeAlias = InputSpace | FeatureSpace
 
 
-def space_of(solution: Solution, problem: Problem) -> Space:
+def space_of(candidate: Point, X: Matrix, kernel: Kernel, problem: Problem) -> Space:
     """Return the `InputSpace` or `FeatureSpace` that suits the candidate's kernel and data."""
-    if solution.w is not None:
-        is_chunked = isinstance(solution.svm.X, Chunked)
-        return (ChunkedSpace if is_chunked else InputSpace)(solution, problem)
-    space = MatrixSpace(solution)
-    return FeatureSpace(solution) if space.is_semidefinite and not space.m.any() else space
+    if kernel is None:
+        is_chunked = isinstance(X, Chunked)
+        return (ChunkedSpace if is_chunked else InputSpace)(candidate, X, problem)
+    space = MatrixSpace(candidate, X, kernel)
+    return (
+        FeatureSpace(candidate, X, kernel) if space.is_semidefinite and not space.m.any() else space
+    )

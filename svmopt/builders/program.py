@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 import cvxpy as cp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from svmopt.answers.checks import verdict_on
 from svmopt.answers.solution import Solution
@@ -294,7 +295,10 @@ def require_finite(*parts: Floats) -> None:
 
 
 def statement(
-    builder: Callable[..., object], X: object, y: object, options: dict[str, Any]
+    builder: Callable[..., object],
+    X: ArrayLike | Statement,
+    y: ArrayLike | None,
+    options: dict[str, Any],
 ) -> Statement:
     """Return the statement that a builder was called with, or the SVM of its X, y and options."""
     caller = builder.__name__

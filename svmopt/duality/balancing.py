@@ -11,6 +11,7 @@ import math
 
 import cvxpy as cp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from svmopt.data.arrays import Floats, dense, power_of_two
 from svmopt.duality import internals
@@ -80,9 +81,9 @@ def _rescaled(original: Node, atom: Node, at: Evaluation, by_entry: bool) -> Nod
     return cp.multiply(factors, atom.copy([x / sizes])) if is_in_range else None
 
 
-def _sizes(magnitudes: Floats | np.floating) -> Floats:
+def _sizes(magnitudes: ArrayLike) -> Floats:
     """Return the power of two nearest to each magnitude, or 1 if that is near 1 or extreme."""
-    sizes = power_of_two(magnitudes)
+    sizes = power_of_two(np.asarray(magnitudes, float))
     exponents = abs(np.log2(sizes))
     return np.where(
         (exponents > math.log2(_NEAR_ONE)) & (exponents < _LARGEST_EXPONENT / 2), sizes, 1.0

@@ -35,7 +35,7 @@ def with_edits(
         return [*map(writer.formula, edits[:_MOST_EDITS]), *left_out(edits, _MOST_EDITS)]
 
     # A line can break only between terms, so a sum counts as its parts.
-    summands = []
+    summands: list[cp.Expression] = []
     for term in terms:
         summands += term.args if isinstance(term, cp.AddExpression) else [term]
     all_terms = [*sheet.terms, *written(summands)]

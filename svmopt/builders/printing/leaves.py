@@ -88,7 +88,7 @@ class Leaves:
 
 def _is_small(value: Matrix) -> bool:
     """Return whether an array has few enough entries to be written out."""
-    return np.prod(np.shape(value)) <= _MOST_ENTRIES
+    return bool(np.prod(np.shape(value)) <= _MOST_ENTRIES)
 
 
 def _definition(name: Formula, value: Matrix) -> Formula:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from typing import Any, Self
 
@@ -39,14 +38,8 @@ class BinaryClassification(Statement):
 
         The binary problems of a multiclass problem share their samples in this way.
         """
-        other = copy.copy(self)
         classes, signs = inputs.as_labels(y, len(self.y))
-        other._fill(classes=classes, y=signs, samples=self.samples)
-        return other.replace(sample_weight=sample_weight)
-
-    def with_signs(self, y: Floats) -> Self:
-        """Return the problem on the same samples with other labels y, each -1 or +1."""
-        return self._copy(y=y)
+        return self._copy(classes=classes, y=signs).replace(sample_weight=sample_weight)
 
     def gram(self) -> Floats:
         """Return the dual's matrix ``A[i, j] = y_i y_j k(x_i, x_j)``, shape (n, n).

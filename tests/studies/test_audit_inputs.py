@@ -50,7 +50,7 @@ def test_a_thundersvm_model_with_a_coef_block_is_audited():
 
 
 def test_the_advice_for_a_liblinear_model_with_a_free_intercept_names_the_tolerance():
-    """The advice is a smaller -e. The objective, 0.425, is far below the 1.97 of a penalised b, as after -R."""
+    """The advice is a smaller -e. As after -R, its 0.425 is below a penalised b's 1.97."""
     head = ["solver_type L2R_L2LOSS_SVC", "nr_class 2", "label 1 -1", "nr_feature 1", "bias 1"]
     model, data = text("free.model", *head, "w", "0.7", "-7"), text("data", "1 1:11", "-1 1:9")
     done = python("-m", "svmopt", "check", model, data, "-C", 1, "--json")

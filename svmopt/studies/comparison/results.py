@@ -7,7 +7,6 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, overload
 
-import cvxpy as cp
 import numpy as np
 
 from svmopt.answers.solution import Solution
@@ -15,6 +14,7 @@ from svmopt.builders.primal import Primal
 from svmopt.data.arrays import Floats
 from svmopt.display.tables import Table, Tabular, data_frame, with_plain_text
 from svmopt.display.words import clipped, counted, without_numpy
+from svmopt.duality import internals
 from svmopt.kkt.report import Report
 from svmopt.pickling import State, public
 from svmopt.problems.statement import Statement
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 #: What `compare` can solve. A `Primal`, edited or not, is a cvxpy problem.
-Problem: TypeAlias = Statement | cp.Problem
+Problem: TypeAlias = Statement | internals.Problem
 
 #: The `Row.form` of a solver that is given the statement, and not a primal or a dual.
 BOTH = "both"

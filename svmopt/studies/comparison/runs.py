@@ -162,8 +162,7 @@ class UserSolver:
         ):
             return row("unsupported", 0.0, error="takes statements, which hold no edits")
         svm = problem if isinstance(problem, Statement) else problem.svm
-        # Compiled code can write to a read-only array. Given a kernel, `replace` copies them all.
-        copy = svm.replace(kernel=svm.kernel)
+        copy = svm.with_own_arrays()  # compiled code can write to a read-only array
         start = time.perf_counter()
         try:
             answer, has_warned = self._call(copy)

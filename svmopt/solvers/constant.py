@@ -91,7 +91,7 @@ def _multipliers(Z: DesignMatrix, c: Floats, target: Floats, clock: Clock) -> Fl
         step = _core.cholesky_solve(R, g)
         clock.steps += 1
         direction = Z.times(step)
-        t = _line_search(s, direction, c * direction, g @ step)
+        t = _line_search(s, direction, c * direction, float(g @ step))
         lam = lam + t * step
         s = s + t * direction
         if c @ np.maximum(s, 0) < target @ lam:

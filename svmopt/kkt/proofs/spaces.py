@@ -94,7 +94,7 @@ class InputSpace:
         self.centre = np.zeros_like(centre) if added and added.g.sum(axis=1).any() else centre
         self.points = shifted(self.X, self.centre)
         w: Exact = candidate.w
-        b = candidate.b
+        b: Exact = candidate.b
         self.w = Ball(w)
         self.moved = 0.0
         self.is_met = np.zeros(len(problem.y), bool)
@@ -103,7 +103,9 @@ class InputSpace:
             is_held = ~problem.is_data_row if problem.can_scale else problem.loss.is_hard
             point = _feasible_primal(problem, np.flatnonzero(is_held), candidate, X)
             if point is not None:
-                w, b = np.split(point, [len(w)])
+                d = len(w)
+                w = point[:d]
+                b = point[d:]
                 self.w = enclosed(w)
                 self.is_met = is_held
                 step = self.w - Ball(candidate.w)
@@ -208,8 +210,9 @@ def _feasible_primal(problem: Problem, rows: Indices, candidate: Point, X: Matri
     points = stacked(X, candidate.form.added.G)[problem.index[rows]]
     parts = scale_rows(points, problem.y[rows]), problem.e[rows]
     A = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
-    h: Floats = np.where(problem.is_data_row, problem.h.high, problem.h.middle)[rows]
-    return feasible_point(A, h, np.r_[candidate.w, candidate.b])
+    high: Floats = problem.h.high
+    h = np.where(problem.is_data_row, high, problem.h.middle)
+    return feasible_point(A, h[rows], np.r_[candidate.w, candidate.b])
 
 
 class FeatureSpace:

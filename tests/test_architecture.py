@@ -12,25 +12,14 @@ import pytest
 import svmopt
 
 ROOT = Path(svmopt.__file__).parent
+PAGE = Path(__file__).parents[1] / "docs/reference/architecture.md"
+#: The names in the first column of the page's table of layers, row by row.
 LAYERS = [
-    "released",
-    "pickling",
-    "_core errors",
-    "display",
-    "data",
-    "problems storage readers",
-    "models kkt",
-    "solvers duality",
-    "answers",
-    "builders",
-    "verification",
-    "solving exact_solving",
-    "studies",
-    "estimators plot",
-    "cli",
-    "__main__ __init__",
+    re.findall(r"`(\w+)", row.split("|")[1])
+    for row in PAGE.read_text("utf-8").split("## Layers")[1].split("\n## ")[0].splitlines()
+    if row.startswith("| `")
 ]
-LAYER = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
+LAYER = {name: level for level, names in enumerate(LAYERS) for name in names}
 MODULES = {".".join(p.relative_to(ROOT).with_suffix("").parts): p for p in ROOT.rglob("*.py")}
 
 
@@ -62,6 +51,16 @@ def part(module):
 
 def test_delayed_imports_are_seen():
     assert "svmopt.cli" in imported("def f():\n    from svmopt import cli")
+
+
+def test_the_page_lists_every_part():
+    assert LAYER.keys() == set(map(part, MODULES))
+
+
+def test_the_page_names_only_files_that_exist():
+    paths = re.findall(r"`((?!tests/)\w+/[\w/]*(?:\.pxi|\.py)?)`", PAGE.read_text("utf-8"))
+    assert len(paths) > 20
+    assert [path for path in paths if not (ROOT / path).exists()] == ["svmopt/"]
 
 
 def test_each_part_imports_only_from_lower_layers():

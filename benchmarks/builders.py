@@ -16,13 +16,16 @@ def measure(folder: Path) -> str:
     X, y = load(folder, "a9a")
 
     def solve_plain(model: Callable) -> None:
+        """Build a plain cvxpy model, and solve it with Clarabel."""
         problem, _ = model(X, y)
         problem.solve("CLARABEL")
 
     def solve_built(build: Callable) -> None:
+        """Call one of svmopt's builders, and solve its problem."""
         build(X, y).solve()
 
     def solve_statement(form: str) -> None:
+        """Call `solve` with Clarabel on the "primal" or the "dual"."""
         solve(SVM(X, y), "clarabel", form=form)
 
     rows = []

@@ -70,6 +70,7 @@ def measure(folder: Path) -> str:
     """Return a table of the longest time over the seeds, for each kind of data and each loss."""
 
     def worst(kind: str, loss: dict[str, float]) -> str:
+        """Return the longest time over the seeds, as a table cell."""
         return three_digits(max(seconds(problem(kind, seed) | loss) for seed in SEEDS))
 
     rows = [[kind, *(worst(kind, loss) for loss in LOSSES.values())] for kind in KINDS]

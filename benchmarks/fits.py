@@ -143,6 +143,7 @@ def small_linear(folder: Path) -> str:
     from rehline import plqERM_Ridge
 
     def fit_rehline(X: np.ndarray, y: np.ndarray) -> None:
+        """Fit ReHLine's SVM, with a column of ones for the intercept."""
         fit_quietly(plqERM_Ridge({"name": "svm"}, C=1.0), np.c_[X, np.ones(len(y))], y)
 
     rows = []

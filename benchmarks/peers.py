@@ -73,6 +73,7 @@ def _backend_task(
     data, chain, inverse = problem.get_problem_data(solver, solver_opts={})
 
     def task() -> Hyperplane:
+        """Run the backend on the compiled problem, and return (w, b)."""
         problem.unpack_results(chain.solve_via_data(problem, data), chain, inverse)
         return read()
 
@@ -102,6 +103,7 @@ def _linear_row(folder: Path, name: str, tol: float, with_exact_peers: bool) -> 
     X, y = load(folder, name)
 
     def ours() -> Hyperplane:
+        """Solve with the native solver, and return (w, b)."""
         solution = native(X, y, tol)
         return solution.w, solution.b
 
@@ -154,11 +156,13 @@ def _rbf_row(folder: Path, name: str, peers: dict[str, type[SVC]]) -> RatioRow:
     gamma = 0.05 if name == "a9a" else 1 / (X.shape[1] * full.var())
 
     def ours() -> tuple[np.ndarray, np.ndarray, float]:
+        """Solve natively, and return the support rows, their coefficients and b."""
         solution = native(X, y, 1e-6, kernel=RBF(gamma))
         support = np.flatnonzero(solution.alpha)
         return support, (solution.alpha * y)[support], solution.b
 
     def theirs(kind: type[SVC]) -> tuple[np.ndarray, np.ndarray, float]:
+        """Fit an ``SVC`` class, and return the support rows, their coefficients and b."""
         model = kind(gamma=gamma, cache_size=1024).fit(full, y)
         return model.support_, model.dual_coef_[0], model.intercept_[0]
 

@@ -111,7 +111,8 @@ def reproduce(
     X, y = libsvm(folder, name)
     X_test, y_test = libsvm(folder, TEST_FILES[name], X.shape[1])
     if name == "svmguide3":  # the test rows follow the training rows in one file
-        X_test, y_test = X_test[len(y) :], y_test[len(y) :]
+        X_test = X_test[len(y) :]
+        y_test = y_test[len(y) :]
     if scaled:
         X, X_test = svm_scale(X.toarray(), X_test.toarray())
     if gamma == "default":

@@ -111,10 +111,12 @@ def _clarabel_task(
     data, chain, inverse = problem.get_problem_data("CLARABEL", solver_opts={})
 
     def task() -> Hyperplane:
+        """Run Clarabel on the compiled problem, and return (w, b)."""
         problem.unpack_results(chain.solve_via_data(problem, data), chain, inverse)
         return w.value, b.value
 
     def objective(hyperplane: Hyperplane) -> float:
+        """Return the primal objective at (w, b), with the least feasible slack."""
         w.value, b.value = hyperplane
         return penalty.value + np.max([0 * y, *(row.value for row in rows)], axis=0).sum()
 

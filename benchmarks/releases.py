@@ -32,37 +32,46 @@ def jobs(folder: Path) -> dict[str, Callable[[], Call]]:
     """Return, by name, functions that prepare a call and return it ready to be timed."""
 
     def problem(name: str, **options: object) -> svmopt.SVM:
+        """Return an `SVM` on the data set of this name."""
         return svmopt.SVM(*load(folder, name), **options)
 
     def solving(name: str, **options: object) -> Call:
+        """Return a call that states and solves an SVM."""
         X, y = load(folder, name)
         return lambda: svmopt.solve(svmopt.SVM(X, y, **options))
 
     def checking(check: Callable, name: str, **options: object) -> Call:
+        """Return a call of `check` on an SVM that is solved beforehand."""
         solution = svmopt.solve(problem(name, **options))
         return lambda: check(solution)
 
     def reading_support(name: str, **options: object) -> Call:
+        """Return a call that verifies a solved SVM and reads its support vectors."""
         solution = svmopt.solve(problem(name, **options))
         return lambda: svmopt.verify(solution).support
 
     def building(build: Callable, name: str, **options: object) -> Call:
+        """Return a call that builds a primal or dual with `build`, and solves it."""
         svm = problem(name, **options)
         return lambda: build(svm).solve()
 
     def editing(name: str) -> Call:
+        """Return a call that solves and verifies a primal with the constraint ``|w| <= 1``."""
         primal = svmopt.build_primal(problem(name))
         return lambda: svmopt.verify(svmopt.solve(primal.subject_to(cp.norm(primal.w) <= 1)))
 
     def comparing(name: str) -> Call:
+        """Return a call that compares Clarabel and OSQP."""
         svm = problem(name)
         return lambda: svmopt.compare(svm, ["clarabel", "osqp"])
 
     def searching(name: str) -> Call:
+        """Return a call that cross-validates a grid of C and gamma."""
         svm = svmopt.SVM(*dense_subsample(folder, name, 2000), kernel=svmopt.RBF(0.1))
         return lambda: svmopt.cross_validate(svm, [0.1, 1, 10, 100], gammas=[0.01, 0.1, 1])
 
     def fitting(name: str) -> Call:
+        """Return a call that fits an `SVMClassifier`."""
         X, y = load_raw(folder, name)
         return lambda: svmopt.SVMClassifier().fit(X, y)
 

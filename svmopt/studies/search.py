@@ -215,6 +215,7 @@ def _run_tasks(
     finished = count(1)
 
     def report_progress() -> None:
+        """Advance the progress bar by one finished task."""
         done = next(finished)
         advance(done / (len(tasks) + 1), f"{done} of {counted(len(tasks), 'path')}")
 

@@ -67,10 +67,12 @@ class Workers:
         """
 
         def report(result: _Result) -> _Result:
+            """Pass a task's result to `on_result`, and return it."""
             on_result(result)
             return result
 
         def run_and_report(task: Callable[[], _Result]) -> _Result:
+            """Run one task, pass its result to `on_result`, and return it."""
             return report(self._guarded(task))
 
         if len(tasks) == 1 or (self._n_jobs is None and not single_threaded):
@@ -99,6 +101,7 @@ class Workers:
         """
 
         def report(task: _Task) -> None:
+            """Call `on_done` if the task is done."""
             if task.is_done:
                 on_done()
 

@@ -60,7 +60,7 @@ def _as_multipliers(svm: Statement, alpha: Vector) -> Floats:
     """Check a user's alpha, with one entry for each sample, and return one for each form row."""
     alpha = _densified(alpha)
     n = svm.form.sample_count
-    shape = getattr(alpha, "shape", ())
+    shape: tuple[int, ...] = getattr(alpha, "shape", ())
     is_row = len(shape) == 1 or shape[:-1] == (1,)
     if is_row and shape[-1] < n:
         raise ValueError(f"alpha has length {shape[-1]}, but X has {n} rows. {DUAL_COEF}")
@@ -81,7 +81,7 @@ def _as_weights(svm: Statement, w: Vector) -> Floats:
     """Check a user's w and return it as a vector. A series is matched to the columns by name."""
     names = svm.feature_names
     if names and hasattr(w, "keys") and set(w.keys()) == set(names):
-        w = [w[name] for name in names]  # type: ignore[index, call-overload]
+        w = [w[name] for name in names]  # type: ignore[index, call-overload, assignment]
     return inputs.as_vector(_densified(w), "w", svm.X.shape[1], "columns")
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from svmopt.data.arrays import Floats
 from svmopt.kkt.confirmation import Evidence
@@ -14,13 +14,15 @@ class Checkable(Protocol):
     """An edited problem with values for its variables, as `duality.check.Candidate` holds them."""
 
     @property
-    def objective(self) -> float: ...
+    def objective(self) -> float:
+        """The edited problem's objective at these values."""
 
-    def evidence(self, scale: float = 0.0, seconds: float = math.inf) -> Evidence: ...
+    def evidence(self, scale: float = 0.0, seconds: float = math.inf) -> Evidence:
+        """Find a dual point within `seconds`, and return the gap and violations against it."""
 
 
 class Edit(NamedTuple):
-    """What an answer has beside (w, b, alpha), if constraints or terms were added.
+    """The part of a solution that comes from the constraints or terms that a user added.
 
     Affine constraints on w and b become rows of the standard form, and need `multipliers` alone.
     Any other edit is judged in conic form, and has the other fields too.
@@ -41,8 +43,8 @@ class Edit(NamedTuple):
         It is missing if the problem has no dual, as with integer variables.
     """
 
-    multipliers: tuple[Any, ...] = ()
-    variables: tuple[tuple[str, Any], ...] = ()
+    multipliers: tuple[Floats | float, ...] = ()
+    variables: tuple[tuple[str, Floats], ...] = ()
     slacks: tuple[Floats, Floats] | None = None
     stored: Evidence | None = None
     text: str | None = None
@@ -60,7 +62,11 @@ class Edit(NamedTuple):
         return None if source is None else source.objective
 
     def evidence(self, scale: float = 0.0, seconds: float = math.inf) -> Evidence:
-        """Return the answer measured against a dual point, which is found on the first call."""
+        """Return the duality gap and constraint violations of the answer to the edited problem.
+
+        The first call searches for a dual point, for up to `seconds`. `scale` is the least size of
+        the objective against which the gap is measured.
+        """
         if self.candidate is not None:
             return self.candidate.evidence(scale, seconds)
         if self.stored is None:

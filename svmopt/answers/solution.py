@@ -1,4 +1,4 @@
-"""An answer to a problem: a candidate, which only a check can call optimal."""
+"""`Solution`: a candidate answer to a problem, and its predictions."""
 
 from __future__ import annotations
 
@@ -23,10 +23,10 @@ from svmopt.models.model import CONSTANT, Model, margin_of, require_boundary
 from svmopt.models.parameters import Parameters, require_storable
 from svmopt.models.restating import form_intercepts, restate, restate_multiclass
 from svmopt.models.training import Training
-from svmopt.pickling import public
+from svmopt.pickling import State, public
 from svmopt.problems.form import Constraints, Form
 from svmopt.problems.point import Point
-from svmopt.problems.statement import Statement, require_statement
+from svmopt.problems.statement import Data, Statement, require_statement
 from svmopt.storage import files
 
 
@@ -39,7 +39,8 @@ class Primal(Protocol):
         b: float | None,
         w: Vector | None,
         values: Mapping[str, ArrayLike],
-    ) -> Solution: ...
+    ) -> Solution:
+        """Return a user's values for the variables as a solution of this problem."""
 
 
 @public
@@ -54,7 +55,7 @@ class Solution(Immutable, Tabular):
         An answer to an edited primal needs w and b, and is judged with the edit.
     alpha : array, shape (n,), optional
         The multipliers of the margin constraints. By default those that support (w, b) best,
-        so that the gap is by how much the plane's objective exceeds the optimum.
+        so that the gap is by how much their objective exceeds the optimum.
     b : float, optional
         The intercept. By default the best for w, and the middle one if several are as good.
     w : array, shape (d,), optional
@@ -85,9 +86,9 @@ class Solution(Immutable, Tabular):
     array([0.25, 0.  , 0.25])
     """
 
-    svm: Any  # a Statement; its users know which
+    svm: Any  # a Statement of any kind, so that callers can read its own parameters, such as C
     solver: str | None
-    # The same answer in the terms of the standard form, which is what checks and solvers read.
+    #: The answer in the standard form. It has no alpha if none was given: see `completed_point`.
     point: Point
     edit: Edit = Edit()
 
@@ -154,11 +155,11 @@ class Solution(Immutable, Tabular):
         return self.form.added is not None or self.edit.is_conic
 
     @property
-    def constraint_multipliers(self) -> tuple[Any, ...]:
+    def constraint_multipliers(self) -> tuple[Floats | float, ...]:
         """The multiplier of each added constraint, in its order and shape, with cvxpy's signs."""
         return self.edit.multipliers
 
-    def value_of(self, name: str) -> Any:
+    def value_of(self, name: str) -> Floats:
         """Return the value of a variable that an edit brought in, by its name."""
         found = [value for known, value in self.edit.variables if known == name]
         if len(found) != 1:
@@ -168,14 +169,20 @@ class Solution(Immutable, Tabular):
 
     @cached_property
     def alpha(self) -> Floats:
+        """The multiplier of each sample's margin constraint, shape (n,).
+
+        It is signed in an `SVR`.
+        """
         return frozen(self.svm.by_sample(self.multipliers[self.form.data_rows], signed=True))
 
     @property
     def w(self) -> Floats | None:
+        """The weight vector, shape (d,), or None with a kernel."""
         return frozen(self.point.w) if self.svm.kernel is None else None
 
     @property
     def b(self) -> float:
+        """The intercept of the score ``f(x) = w @ x + b``; 0 if the problem has none."""
         return self.point.intercept
 
     @property
@@ -213,7 +220,7 @@ class Solution(Immutable, Tabular):
     def objective(self) -> float:
         """The primal objective of (w, b), and so an upper bound on the optimum.
 
-        Under a hard margin (w, b) is first stretched until every margin reaches 1. If it does
+        Under a hard margin (w, b) is first scaled up until every margin reaches 1. If it does
         not separate the classes, the objective is infinite. After an edit beyond affine
         constraints, it is the edited objective at the solver's point.
         """
@@ -223,14 +230,16 @@ class Solution(Immutable, Tabular):
     @property
     def margin(self) -> float:
         """``1 / |w|``, the distance from the boundary to the margin; or ``rho / |w|``."""
-        return margin_of(self._inverse_norm, self._chosen.get("rho", 1.0))
+        return margin_of(self._inverse_norm, self._rho_and_epsilon.get("rho", 1.0))
 
     @property
     def _inverse_norm(self) -> float:
+        """``1 / |w|``, which is infinite if w is 0."""
         return 1 / math.sqrt(self.point.squared_norm) if self.point.squared_norm > 0 else math.inf
 
     @property
-    def _chosen(self) -> dict[str, float]:
+    def _rho_and_epsilon(self) -> dict[str, float]:
+        """The value of rho or epsilon by its name, if it is a variable of the problem; else {}."""
         return {name: self._variable(name) for name in self.svm.intercepts if name != "b"}
 
     @property
@@ -238,7 +247,7 @@ class Solution(Immutable, Tabular):
         """Whether w is exactly 0, so that every point gets the score b."""
         return self.point.is_constant
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Data) -> Floats:
         """Return the score f(x) of each row of X, shape (m,).
 
         A data frame's columns are matched by name, if the names are strings. With a precomputed
@@ -247,11 +256,14 @@ class Solution(Immutable, Tabular):
         """
         return self.machines.decision_function(X)
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Return ``svm.classes[1]`` where f(x) > 0 and ``svm.classes[0]`` elsewhere; or f(x)."""
+    def predict(self, X: Data) -> NDArray[Any]:
+        """Return the predicted label of each row of X, or in a regression its score f(x).
+
+        The label is ``svm.classes[1]`` where f(x) > 0, and ``svm.classes[0]`` elsewhere.
+        """
         return self.machines.predict(X)
 
-    def distance(self, X: Any) -> Floats:
+    def distance(self, X: Data) -> Floats:
         """Return ``f(x) / |w|``, the signed distance from each row of X to the boundary."""
         require_boundary(self._inverse_norm)
         return self.decision_function(X) * self._inverse_norm
@@ -266,12 +278,12 @@ class Solution(Immutable, Tabular):
         numbers. Column j of X is feature j + 1 there.
         """
         if is_libsvm(format):
-            save_libsvm(self.machines, path, *libsvm_formulation(self.svm, self._chosen))
+            save_libsvm(self.machines, path, *libsvm_formulation(self.svm, self._rho_and_epsilon))
         else:
             model_file.save(self.to_model(), path)
 
     @classmethod
-    def from_model(cls, model: Model, X: Any, y: Any = None) -> Solution:
+    def from_model(cls, model: Model, X: Data, y: ArrayLike | None = None) -> Solution:
         """Return a loaded model as a solution on its training data, for `verify` or `certify`.
 
         The parameters and the weights come from the model. If it scales its features, pass the
@@ -307,7 +319,9 @@ class Solution(Immutable, Tabular):
         return cls._of_machine(svm, machine, model.alpha, intercepts, model.solver)
 
     @classmethod
-    def from_contests(cls, model: Model, X: Any, y: Any) -> Iterator[tuple[Indices, Solution]]:
+    def from_contests(
+        cls, model: Model, X: Data, y: ArrayLike
+    ) -> Iterator[tuple[Indices, Solution]]:
         """Yield the solution of each binary problem of a loaded model of more than two classes.
 
         Each item is the rows of X that take part, and the solution on them, with labels -1 and +1.
@@ -346,7 +360,7 @@ class Solution(Immutable, Tabular):
             Parameters.of(self.svm),
             self.machines_with_support(),
             Training.of(self.svm, unscaled, self.is_edited),
-            {name: np.array([value]) for name, value in self._chosen.items()},
+            {name: np.array([value]) for name, value in self._rho_and_epsilon.items()},
             self._inverse_norm,
             self.solver,
         )
@@ -382,6 +396,7 @@ class Solution(Immutable, Tabular):
         )
 
     def table(self) -> Table:
+        """Return the table that ``repr`` shows: the objective, the margin and the variables."""
         rows = [("objective", f"{self.objective:.10g}"), ("margin", f"{self.margin:.6g}")]
         if self.w is not None:
             rows.append(("w", brief(self.w)))
@@ -389,28 +404,32 @@ class Solution(Immutable, Tabular):
         rows.append(("alpha", brief(self.alpha)))
         source = f" by {self.solver}" if self.solver else ""
         notes = [Message(CONSTANT, self.svm.remedy)] if self.is_constant else []
-        summary = self.svm.summary() + ", edited" * self.is_edited
+        summary = f"{self.svm.summary()}, edited" if self.is_edited else self.svm.summary()
         return Table(f"Solution{source} ({summary})", rows, notes=notes)
 
     def _variable(self, name: str) -> float:
-        """Return one of the textbook's variables beside w."""
-        if name not in (names := list(self.svm.intercepts)):
+        """Return the value of "b", "rho" or "epsilon". Raise AttributeError if there is none."""
+        names = list(self.svm.intercepts)
+        if name not in names:
             raise AttributeError(f"A solution of {type(self.svm).__name__} has no {name}.")
         value = float(np.linalg.solve(self.svm.basis, self.point.b)[names.index(name)])
-        return max(value, 0.0) if name == "epsilon" else value  # a closed tube has rounding left
+        return max(value, 0.0) if name == "epsilon" else value  # rounding can take it below 0
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Return the answer alone, in plain arrays: no pickle need know the form's layout."""
-        point, added = self.point, self.form.added
+    def __getstate__(self) -> State:
+        """Return the state to pickle: the statement, and the answer as plain arrays."""
+        point = self.point
+        added = self.form.added
         state = {"svm": self.svm, "multipliers": self.multipliers, "solver": self.solver}
         if self.is_edited:
             state["edit"] = self.edit.to_state()
         return state | {"w": point.w, "b": point.b, "added": added and tuple(added)}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: State) -> None:
+        """Rebuild the solution and its standard form from the state of a pickle."""
         if "edit" in state:
             state["edit"] = Edit.from_state(state["edit"])
-        form, added = state["svm"].form, state.pop("added")
+        form = state["svm"].form
+        added = state.pop("added")
         form = form.constrained(Constraints(*added)) if added else form
         point = Point(form, frozen(state.pop("w")), state.pop("b"), state.pop("multipliers"))
         self._fill(point=point, **state)

@@ -128,7 +128,8 @@ class Statement(Immutable, Tabular, ABC):
         else:
             if np.all(self.given.get("sample_weight", self.sample_weight) == 1):
                 parameters["sample_weight"] = None  # the default, which fits any number of rows
-            other = type(self)(**(data | parameters | changes))
+            arguments: dict[str, Any] = data | parameters | changes
+            other = type(self)(**arguments)
             if "X" not in changes:
                 other._fill(feature_names=self.feature_names)
         other._keep_exact(self.given, **changes)
@@ -188,19 +189,9 @@ class Statement(Immutable, Tabular, ABC):
         other._keep_exact(self.given, **changes)
         return other
 
-    with_attributes = _copy
-
     def with_feature_names(self, names: tuple[str, ...] | None) -> Self:
         """Return the same problem with these names for the columns of X."""
         return self._copy(feature_names=names)
-
-    def with_own_arrays(self) -> Self:
-        """Return the same problem with copies of its arrays, for code that may overwrite them."""
-        state = self.__getstate__()
-        copies = {name: value.copy() for name, value in state.items() if hasattr(value, "shape")}
-        other = self._copy(**copies)
-        other._fill(samples=samples_of(other.X, other.kernel))
-        return other
 
     def with_kernel_matrix(self, K: Floats) -> Self:
         """Return the same kernel problem, with its values ``K = k(X, X)`` cached for solves."""

@@ -148,7 +148,7 @@ def _by_interior_point(
     in_use = working.any(axis=0) | np.full_like(
         working, d <= _FEW_FOR_INTERIOR
     )  # both parts of each
-    while min(len(form), np.count_nonzero(in_use[0])) <= _LARGEST_INTERIOR:
+    while min(len(form), int(in_use[0].sum())) <= _LARGEST_INTERIOR:
         columns = np.flatnonzero(in_use[0])
         S = sparse.eye_array(d, format="csc")[:, columns]
         problem = Presolved(form if in_use.all() else _substituted(form, S))

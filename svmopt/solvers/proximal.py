@@ -89,7 +89,7 @@ class ProximalIterate:
             return float(w_gradient_change @ dw - alpha_change @ dt - descent @ step)
 
         for _ in range(_MOST_STEPS):
-            (alpha, weights) = self._prox(z)
+            alpha, weights = self._prox(z)
             s = np.clip(r, -l1, l1)
             v, newton_step = linearised(form, alpha, weights)
             descent = np.r_[v - s - l2 * w, alpha @ form.e - form.q]

@@ -21,10 +21,12 @@ THREE = SVM([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
 
 
 def spoiled(values, by=0.1):
+    """Return the values with an error of relative size `by`, which a check should reject."""
     return values * (1 + by * np.random.default_rng(0).normal(size=len(values)))
 
 
 def dataset(name):
+    """Return X and two-class labels y for the small data set of this name."""
     if name == "cancer":
         return cancer()[0][::3], cancer()[1][::3]
     if name == "blobs":
@@ -46,13 +48,15 @@ def dataset(name):
 )
 def test_either_half_of_an_accurate_svc_passes_and_a_spoiled_one_fails(name, C, kernel, options):
     X, y = dataset(name)
-    model, svm = SVC(C=C, tol=1e-8, **options).fit(X, y), SVM(X, y, C=C, kernel=kernel)
+    model = SVC(C=C, tol=1e-8, **options).fit(X, y)
+    svm = SVM(X, y, C=C, kernel=kernel)
     alpha = np.zeros(len(y))
     alpha[model.support_] = abs(model.dual_coef_[0])
     assert verify(Solution(svm, alpha=alpha), tol=1e-4)
     assert not verify(Solution(svm, alpha=0.9 * alpha), tol=1e-4)
     if kernel is None:
-        w, b = model.coef_, model.intercept_
+        w = model.coef_
+        b = model.intercept_
         assert verify(Solution(svm, w=w, b=b), tol=1e-4)
         assert verify(Solution(svm, w=w), tol=1e-4)
         assert not verify(Solution(svm, w=spoiled(w[0]), b=b), tol=1e-4)
@@ -77,18 +81,20 @@ def test_the_alpha_of_a_relative_gives_its_intercepts(name, kernel):
 
 
 @pytest.mark.parametrize("name", RELATIVES)
-def test_the_gap_of_a_plane_is_its_excess_over_the_optimum(name):
-    found, optimum = solve(relative(name), tol=1e-10), textbook(name, None)[0]
+def test_the_gap_of_a_given_w_is_its_excess_over_the_optimum(name):
+    found = solve(relative(name), tol=1e-10)
+    optimum = textbook(name, None)[0]
     assert verify(Solution(found.svm, w=found.w, b=found.b), tol=1e-8)
     for w in (spoiled(found.w), -found.w, 1e6 * found.w):
         wrong = Solution(found.svm, w=w, b=found.b)
-        assert not (report := verify(wrong))
+        report = verify(wrong)
+        assert not report
         assert report.gap == pytest.approx(wrong.objective - optimum, rel=1e-4)
 
 
 @pytest.mark.parametrize("error", [1e-8, 1e-5, 1e-2])
 @pytest.mark.parametrize("p", [1, 1.2, 3])
-def test_a_nearly_optimal_plane_passes_at_the_tolerance_that_it_deserves(error, p):
+def test_a_nearly_optimal_w_passes_at_the_tolerance_that_it_deserves(error, p):
     X, y = blobs(90, 3)
     found = solve(SVM(np.round(X), y, p=p), tol=1e-13)  # full of ties and repeated rows
     near = Solution(found.svm, w=spoiled(found.w, error), b=found.b + error)
@@ -121,8 +127,11 @@ def test_long_steps_find_alpha_where_newtons_method_runs_out_of_steps(shape, ste
 def test_each_way_to_a_newton_step_solves_its_equations(small, largest, monkeypatch):
     for name, value in {"_SMALL": small, "_LARGEST": largest, "_CG_TOLERANCE": 1e-13}.items():
         monkeypatch.setattr(proximal, name, value)
-    rng, form = np.random.default_rng(0), NuSVM(*blobs(20, 30)).form
-    weights, ridge, g = rng.random(20).round() * 3, np.r_[1 + rng.random(30), 0, 0], rng.random(32)
+    rng = np.random.default_rng(0)
+    form = NuSVM(*blobs(20, 30)).form
+    weights = rng.random(20).round() * 3
+    ridge = np.r_[1 + rng.random(30), 0, 0]
+    g = rng.random(32)
     A = np.c_[form.y[:, None] * form.samples.X, form.e]
     step = proximal.newton_step(form, weights, ridge, g)
     assert_allclose(ridge * step + A.T @ (weights * (A @ step)), g, atol=1e-9)
@@ -145,7 +154,7 @@ def test_b_is_the_middle_of_the_best(svm, w, b):
     assert Solution(svm, w=[w]).b == pytest.approx(b, abs=1e-12)
 
 
-def test_a_plane_that_the_constant_loss_hides_is_still_judged():
+def test_a_w_that_the_constant_loss_hides_is_still_judged():
     found = solve(SVM(*dataset("cancer"), C=1e-10))
     assert verify(Solution(found.svm, w=found.w, b=found.b))
     assert "w_gap" in verify(Solution(found.svm, w=-found.w)).failed
@@ -154,12 +163,13 @@ def test_a_plane_that_the_constant_loss_hides_is_still_judged():
 @pytest.mark.parametrize("C", [1, math.inf])
 @pytest.mark.parametrize("size", [0, 1, 1e150, 1e308])
 @pytest.mark.parametrize("b", [None, 1e300])
-def test_a_hopeless_plane_fails(C, size, b):
+def test_a_w_far_from_optimal_fails(C, size, b):
     assert not verify(Solution(SVM(*blobs(12), C=C), w=np.full(3, size), b=b))
 
 
-def test_what_is_given_is_kept_in_any_dress():
-    half, quarter = Fraction(1, 2), Fraction(1, 4)
+def test_what_is_given_is_kept_in_any_container():
+    half = Fraction(1, 2)
+    quarter = Fraction(1, 4)
     assert Solution(THREE, alpha=[quarter, 0, quarter]).b == -2
     assert_array_equal(Solution(THREE, alpha=[9, -1, 0]).alpha, [9, -1, 0])
     for w in ([half, half], [[0.5, 0.5]], sparse.csr_matrix([0.5, 0.5])):
@@ -184,7 +194,7 @@ def test_weights_that_have_the_columns_names_are_matched_by_them(w):
         (THREE.replace(penalty=ElasticNet(1, 0)), {"alpha": [0] * 3}, ValueError, "Give w too"),
     ],
 )
-def test_too_little_is_refused(svm, parts, error, message):
+def test_an_answer_with_too_few_parts_is_refused(svm, parts, error, message):
     with pytest.raises(error, match=message):
         Solution(svm, **parts)
 

@@ -70,10 +70,12 @@ def test_bad_points_are_refused(points, message):
 )
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 def test_libsvms_alpha_gives_libsvms_scores(kernel, options, layout):
-    (X, y), new = blobs(), blobs(25, seed=1)[0]
+    X, y = blobs()
+    new = blobs(25, seed=1)[0]
     if kernel == Precomputed():
         X, new = rbf_kernel(X), rbf_kernel(new, X)
-    model, alpha = SVC(**options).fit(X, y), np.zeros(len(y))
+    model = SVC(**options).fit(X, y)
+    alpha = np.zeros(len(y))
     alpha[model.support_] = abs(model.dual_coef_[0])
     solution = Solution(SVM(layout(X), y, kernel=kernel), alpha=alpha, b=model.intercept_)
     assert_allclose(solution.decision_function(layout(new)), model.decision_function(new), 1e-9)

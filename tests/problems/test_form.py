@@ -15,6 +15,7 @@ from svmopt.problems.point import Point
 
 
 def form_of(name, seed=0):
+    """Return the standard form of the problem of this shape, on twelve random samples."""
     make, options = SHAPES[name]
     return make(*blobs(12, seed=seed), None, **options)[0].form
 
@@ -40,16 +41,19 @@ def test_a_small_repair_leaves_zeros_and_bounds_alone():
 @pytest.mark.parametrize("offset", [0, 1e3])
 def test_added_rows_state_their_constraints_about_any_centre(layout, offset):
     X, y = blobs(10)
-    G, g, h = np.array([[1.0, 0, 2], [0, -1, 0]]), np.array([[3.0], [0]]), np.array([1.0, -4])
+    G = np.array([[1.0, 0, 2], [0, -1, 0]])
+    g = np.array([[3.0], [0]])
+    h = np.array([1.0, -4])
     plain = SVM(layout(X + offset), y).form
     assert plain.samples.centre.any() == bool(offset)
-    w, b = np.array([0.5, -1, 2]), np.array([7.0])
-    plane = Point(plain.constrained(Constraints(sparse.csr_array(G), g, h)), w, b)
-    assert_allclose(plane.shortfalls, np.r_[1 - y * ((X + offset) @ w + b), h - G @ w - g @ b])
-    assert plane.objective == pytest.approx(Point(plain, w, b).objective, rel=1e-13)
+    w = np.array([0.5, -1, 2])
+    b = np.array([7.0])
+    point = Point(plain.constrained(Constraints(sparse.csr_array(G), g, h)), w, b)
+    assert_allclose(point.shortfalls, np.r_[1 - y * ((X + offset) @ w + b), h - G @ w - g @ b])
+    assert point.objective == pytest.approx(Point(plain, w, b).objective, rel=1e-13)
 
 
-def test_copies_are_rows_that_ask_the_same():
+def test_duplicates_share_sample_sign_and_threshold():
     svm = SVM([[1], [1], [1], [2], [1]], [0, 0, 1, 1, 0], sample_weight=[1, 2, 1, 1, 0])
     assert svm.form.first_duplicates.tolist() == [0, 0, 2, 3, 4]
     assert svm.replace(C=5).form.first_duplicates is svm.form.first_duplicates

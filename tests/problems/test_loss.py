@@ -16,7 +16,8 @@ sizes = st.floats(1e-3, 1e3).map(lambda value: np.array([value]))
 
 
 def test_closed_forms():
-    xi, weights = np.array([3, 0.5, 0, 0]), np.ones(4)
+    xi = np.array([3, 0.5, 0, 0])
+    weights = np.ones(4)
     hinge, square, cube = (loss_of(2.0, weights, p) for p in (1, 2, 3))
     assert_array_equal(hinge.value(xi), [6, 1, 0, 0])
     assert_array_equal(square.value(xi), [18, 0.5, 0, 0])
@@ -47,7 +48,8 @@ def test_fenchel_young_holds_for_every_feasible_alpha(xi, alpha, c, p):
 @pytest.mark.parametrize("p", [1, 1.5, 2, 500])
 @pytest.mark.parametrize("C", [0, 3, math.inf])
 def test_weights_of_zero_and_infinity_mean_the_same_at_every_C(C, p):
-    loss, far = loss_of(C, np.array([0, math.inf]), p), np.full(2, 1e300)
+    loss = loss_of(C, np.array([0, math.inf]), p)
+    far = np.full(2, 1e300)
     assert (
         loss.costs.tolist() == loss.alpha_max.tolist() == loss.slope(far).tolist() == [0, math.inf]
     )
@@ -62,10 +64,12 @@ def test_overflow_is_a_quiet_infinity():
 
 @quick
 @given(st.integers(0, 2**32))
-def test_the_nearest_kink_is_the_least_move_to_a_minimum(seed):
+def test_the_nearest_best_shift_is_the_least_shift_to_a_minimum(seed):
     rng = np.random.default_rng(seed)
-    e, u = np.r_[1, -1, rng.integers(-1, 2, 7)], rng.integers(-5, 6, 9).astype(float)
-    loss, q = loss_of(0.1, rng.integers(1, 3, 9).astype(float), 1), rng.choice([0, 0.05])
+    e = np.r_[1, -1, rng.integers(-1, 2, 7)]
+    u = rng.integers(-5, 6, 9).astype(float)
+    loss = loss_of(0.1, rng.integers(1, 3, 9).astype(float), 1)
+    q = rng.choice([0, 0.05])
     moves = np.arange(-5.0, 6)
     values = np.array([q * s + loss.value(np.maximum(u - e * s, 0)).sum() for s in moves])
     assert loss.nearest_best_shift(u, e, q) == min(moves[values <= values.min() + 1e-9], key=abs)

@@ -27,12 +27,14 @@ from svmopt import (
     verify,
 )
 
-LINE, FOUR = [[0], [1], [2]], ([[0], [1], [2], [4]], [-1, -1, -1, 1])
+LINE = [[0], [1], [2]]
+FOUR = ([[0], [1], [2], [4]], [-1, -1, -1, 1])
 
 
 @pytest.mark.parametrize(("name", "kernel"), CASES, ids=str)
 def test_the_native_answer_is_the_textbooks_and_a_spoiled_one_fails(name, kernel):
-    problem, (optimum, scores) = relative(name, kernel), textbook(name, kernel)
+    problem = relative(name, kernel)
+    optimum, scores = textbook(name, kernel)
     found = solve(problem, "native")
     assert found.objective == pytest.approx(optimum, rel=1e-7)
     assert_allclose(found.decision_function(problem.X), scores, atol=1e-3 * np.ptp(scores))
@@ -65,7 +67,8 @@ def test_the_scores_and_the_support_are_libsvms(name, theirs, factor, kernel):
     assert_allclose(factor(found) * found.decision_function(problem.X), scores, atol=1e-4)
     report = verify(found)
     assert report.support.tolist() == sorted(theirs.support_)
-    if nu := getattr(problem, "nu", None):
+    nu = getattr(problem, "nu", None)
+    if nu:
         assert len(report.outliers) <= nu * len(scores) <= len(report.support)
 
 
@@ -130,9 +133,13 @@ def test_w_zero_does_not_pass_for_a_narrow_margin():
 
 @pytest.mark.parametrize(
     ("share", "C", "objective", "w"),
-    [(1, 1, 0.5, [0.5, 0]), (1, 0.2, 0.4, [0, 0]), (0.5, 1, 5 / 16, [0.5, 0]),
-     (0.1, 1, 67 / 450, [19 / 45, 7 / 45])],
-)  # fmt: skip
+    [
+        (1, 1, 0.5, [0.5, 0]),
+        (1, 0.2, 0.4, [0, 0]),
+        (0.5, 1, 5 / 16, [0.5, 0]),
+        (0.1, 1, 67 / 450, [19 / 45, 7 / 45]),
+    ],
+)
 def test_the_elastic_net_in_closed_form_with_true_zeros(share, C, objective, w):
     found = solve(SVM([[2, 1], [-2, -1]], [1, -1], C=C, penalty=ElasticNet(share, 1 - share)))
     assert found.objective == pytest.approx(objective)
@@ -153,18 +160,21 @@ def test_beside_an_optimum_of_zero_a_backend_passes_and_a_spoiled_w_does_not(bui
     X = np.random.default_rng(0).normal(size=(60, 2))
     problem = build(state(X - X.mean(axis=0), np.resize([0, 1], 60)))
     problem.solve()
-    assert "w = 0" in repr(report := verify(problem))
+    report = verify(problem)
+    assert "w = 0" in repr(report)
     assert report
     found = problem.to_solution()
     assert not verify(Solution(found.svm, alpha=found.alpha, b=found.b, w=[0.05, 0]))
 
 
 @pytest.mark.parametrize(("far", "weight"), [(1e4, 1), (1e9, 0), (1e20, 0)])
-def test_a_far_target_blurs_no_role(far, weight):
-    X = (rng := np.random.default_rng(0)).normal(size=(100, 3))
+def test_a_far_target_changes_no_support_vector(far, weight):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 3))
     targets = np.r_[far, X[1:] @ [1, 2, -1] + rng.normal(size=99) / 2]
     problem = SVR(X, targets, sample_weight=[weight] + [1] * 99)
-    proof = certify(found := solve(problem))
+    found = solve(problem)
+    proof = certify(found)
     for answer in [found, solve(problem, "clarabel")][: 1 + (far < 1e20)]:
         assert verify(answer).on_margin.tolist() == proof.on_margin.tolist() != []
 
@@ -223,6 +233,7 @@ def test_bad_input_is_named(state, message):
 
 
 def test_only_some_solutions_have_rho_or_epsilon():
-    plain, lone = solve(SVM(*FOUR)), solve(relative("one class"))
+    plain = solve(SVM(*FOUR))
+    lone = solve(relative("one class"))
     assert not any(hasattr(plain, name) for name in ("rho", "epsilon"))
     assert lone.rho == -lone.b > 0

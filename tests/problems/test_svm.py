@@ -21,8 +21,10 @@ y = np.array([1, 1, -1, -1])
 
 
 def with_int64_indices(X):
+    """Return X as a CSR array with 64-bit indices."""
     X = sparse.csr_array(X)
-    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+    X.indices = X.indices.astype(np.int64)
+    X.indptr = X.indptr.astype(np.int64)
     return X
 
 
@@ -75,7 +77,9 @@ def test_the_larger_label_is_positive(low, high, container):
 
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array, pd.DataFrame])
 def test_later_edits_do_not_reach_it(container):
-    given, labels, weights = container(X.copy()), y.astype(float), np.ones(4)
+    given = container(X.copy())
+    labels = y.astype(float)
+    weights = np.ones(4)
     svm = SVM(given, labels, sample_weight=weights)
     getattr(given, "iloc", given)[0, 0] = labels[0] = weights[0] = 99
     assert (svm.X[0, 0], svm.y[0], svm.sample_weight[0]) == (3, 1, 1)
@@ -101,7 +105,8 @@ def test_it_and_its_copies_are_immutable(container, clone):
 
 def test_replace_changes_only_what_it_is_given():
     svm = SVM(X, list("bbaa"), C=3, p=2, kernel=RBF(1), sample_weight=[1, 2, 3, 4])
-    cheaper, linear = svm.replace(C=0.5), svm.replace(kernel=None)
+    cheaper = svm.replace(C=0.5)
+    linear = svm.replace(kernel=None)
     assert (svm.C, cheaper.C, cheaper.p, cheaper.kernel) == (3, 0.5, 2, RBF(1))
     assert cheaper.X is svm.X
     assert (linear.kernel, linear.C, linear.classes.tolist()) == (None, 3, ["a", "b"])
@@ -126,7 +131,8 @@ def test_replace_checks_what_it_is_given(changes, error, message):
 
 def test_the_gram_matrix_is_the_signed_kernel():
     X, y = blobs(20)
-    products, signs = X @ X.T, np.outer(y, y)
+    products = X @ X.T
+    signs = np.outer(y, y)
     for kernel, data, K in [
         (None, X, products),
         (Polynomial(3, 0.5, 2), X, (0.5 * products + 2) ** 3),
@@ -140,8 +146,11 @@ def test_the_gram_matrix_is_the_signed_kernel():
 
 def test_the_ends_of_the_ranges_are_allowed():
     assert [SVM(X, y, C=C).C for C in (0, np.float32(2), np.array(3), math.inf)] == [
-        0, 2, 3, math.inf,
-    ]  # fmt: skip
+        0,
+        2,
+        3,
+        math.inf,
+    ]
 
 
 def test_stating_and_checking_import_nothing_heavy():

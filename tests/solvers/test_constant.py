@@ -37,7 +37,8 @@ def imbalanced(seed, shift):
 )
 def test_it_finds_a_constant_optimum_exactly_when_there_is_one(seed, shift, C, form):
     X, y, weights = imbalanced(seed, shift)
-    Z, heavy = np.c_[X / [1, 1e4, 1e-3, 1, 1, 1, 1, 1], np.ones(700)], y == (y.mean() > 0.5)
+    Z = np.c_[X / [1, 1e4, 1e-3, 1, 1, 1, 1, 1], np.ones(700)]
+    heavy = y == (y.mean() > 0.5)
     bounds = np.c_[0 * weights, weights][heavy]
     program = linprog(
         0 * weights[heavy], None, None, Z[heavy].T, weights[~heavy] @ Z[~heavy], bounds
@@ -47,7 +48,8 @@ def test_it_finds_a_constant_optimum_exactly_when_there_is_one(seed, shift, C, f
     point = constant_optimum(problem, A, Clock(math.inf, 1))
     assert (point is not None) == program.success
     if point:
-        assert verdict(solution := problem.postsolve(point), 1e-9)
+        solution = problem.postsolve(point)
+        assert verdict(solution, 1e-9)
         assert solution.objective == pytest.approx(2 * C * weights[~heavy].sum(), rel=1e-14)
 
 

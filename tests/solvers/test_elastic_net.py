@@ -22,12 +22,13 @@ def planted(n, d, seed=0):
 
 
 def classifier(n, d, **options):
+    """Return an SVM on n random samples whose labels depend on three of the d columns."""
     X, targets = planted(n, d)
     return SVM(X, targets > 0, **options)
 
 
 def one_hot(**options):
-    """Sparse, with dependent columns and repeated rows: a very degenerate linear program."""
+    """Return a very degenerate SVM: sparse, with dependent columns and repeated rows."""
     rng = np.random.default_rng(0)
     codes = rng.integers(3, size=(300, 8))
     X = sparse.csr_array(np.eye(3)[codes].reshape(300, 24))
@@ -35,11 +36,13 @@ def one_hot(**options):
 
 
 def far_targets(**options):
+    """Return an SVR whose targets are large and far from the origin."""
     X, targets = planted(80, 25)
     return SVR(X, 1e3 * targets + 1e6, epsilon=100, **options)
 
 
 def signed(**options):
+    """Return an SVM whose standard form has the added constraints w >= 0."""
     svm = classifier(80, 25, **options)
     signs = Constraints(sparse.eye_array(25, format="csr"), np.zeros((25, 1)), np.zeros(25))
     vars(svm)["form"] = svm.form.constrained(signs)
@@ -64,8 +67,8 @@ PROBLEMS = {
 def test_the_answer_passes_and_has_true_zeros(name, penalty):
     found = solve(PROBLEMS[name](penalty=ElasticNet(*penalty)), "native", tol=1e-8)
     assert verify(found, tol=1e-8)
-    pull = abs(found.form.combine(found.multipliers))
-    assert not found.w[pull < 0.999 * penalty[0]].any()
+    abs_v = abs(found.form.combine(found.multipliers))
+    assert not found.w[abs_v < 0.999 * penalty[0]].any()
 
 
 @pytest.mark.parametrize("l2", [0, 1])
@@ -87,7 +90,7 @@ def test_overlapping_classes_have_no_hard_margin(l2):
 
 
 @pytest.mark.parametrize("p", [1, 2])
-def test_the_clock_is_obeyed(p):
+def test_the_time_limit_is_obeyed(p):
     with pytest.warns(AccuracyWarning, match="time limit"):
         solve(SVM(*cancer(), p=p, penalty=ElasticNet(1, 0)), time_limit=1e-9)
 

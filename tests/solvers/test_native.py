@@ -32,7 +32,9 @@ SEEDS = (0, 1, 2)
 
 
 def assert_is_witness(svm, error):
-    v, X = error.witness, sparse.csr_array(svm.X)
+    """Assert that the error's witness weights give both classes of `svm` the same mean."""
+    v = error.witness
+    X = sparse.csr_array(svm.X)
     assert v.min() >= 0
     assert [v[svm.y > 0].sum(), v[svm.y < 0].sum()] == pytest.approx([1, 1], abs=1e-12)
     assert abs((v * svm.y) @ X).max() <= 1e-12 * abs(X).max()
@@ -86,8 +88,9 @@ def test_overlap_in_feature_space_is_named(kernel):
         )
 
 
-def test_under_rbf_only_twins_are_inseparable():
-    X, y = [[0.0], [1e-3], [1.0]], [1, -1, 1]
+def test_under_rbf_only_duplicates_are_inseparable():
+    X = [[0.0], [1e-3], [1.0]]
+    y = [1, -1, 1]
     assert verify(solve(SVM(X, y, C=math.inf, kernel=RBF(1)), "native"))
     with pytest.raises(NotSeparableError) as caught:
         solve(SVM([*X, [1.0]], [*y, -1], C=math.inf, kernel=RBF(1)), "native")
@@ -127,12 +130,14 @@ def test_ill_conditioned_hard_margins(standardised, kernel, optimum):
     has_copies=st.booleans(),
 )
 def test_agrees_with_the_cvxpy_dual(seed, n, d, C, p, kernel, is_sparse, is_weighted, has_copies):
-    rng, (X, y) = np.random.default_rng(seed), blobs(n, d, seed)
+    rng = np.random.default_rng(seed)
+    X, y = blobs(n, d, seed)
     X = X[rng.integers(n // 2, size=n)] if has_copies else X
     X = sparse.csr_array(X * (rng.random(X.shape) < 0.2)) if is_sparse else X
     weights = np.r_[1, 2, rng.integers(0, 4, n - 2)] if is_weighted else None
     svm = SVM(X, y, C=C, p=p, kernel=kernel, sample_weight=weights)
-    solution, reference = solve(svm, "native", tol=1e-9), solve(svm, "clarabel", form="dual")
+    solution = solve(svm, "native", tol=1e-9)
+    reference = solve(svm, "clarabel", form="dual")
     assert solution.objective == pytest.approx(reference.objective, rel=1.1e-6)
     assert verify(solution, reference, tol=2e-6)
 
@@ -216,9 +221,12 @@ class Constrained(SVM):
 def test_added_constraints_of_any_size_are_rows_like_the_others(C, p, size, convert):
     X, y = blobs(80, 4, distance=12 if math.inf == C else 1.5)
     G = np.array([[-1.0, 0, 0, 0], [0, 1, -1, 0], [0, -1, 1, 0], [0, 0, 0, 0], [0, 0, 0, 1]])
-    g, h = np.array([0, 0.5, -0.5, 1, 0]), np.array([0.05, 0.1, -0.1, 0.3, -1e9])
-    w, b = cp.Variable(4), cp.Variable()
-    t, rows = cp.multiply(y, X @ w + b), [(G @ w + g * b)[:4] >= h[:4]]
+    g = np.array([0, 0.5, -0.5, 1, 0])
+    h = np.array([0.05, 0.1, -0.1, 0.3, -1e9])
+    w = cp.Variable(4)
+    b = cp.Variable()
+    t = cp.multiply(y, X @ w + b)
+    rows = [(G @ w + g * b)[:4] >= h[:4]]
     loss, rows = (0, [*rows, t >= 1]) if math.inf == C else (C * cp.sum(cp.pos(1 - t) ** p), rows)
     optimum = cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + loss), rows).solve(cp.CLARABEL)
 

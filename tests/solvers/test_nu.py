@@ -24,7 +24,8 @@ def test_one_class_at_its_limit_takes_the_least_rho(kernel):
 
 def test_a_tube_that_closes_at_a_large_C():
     rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(150, 10)), rng.normal(size=150)
+    X = rng.normal(size=(150, 10))
+    y = rng.normal(size=150)
     found = solve(SVR(X, y, C=1e5, nu=0.3, kernel=RBF(0.1)), "native")
     assert verify(found)
     assert found.epsilon == pytest.approx(0, abs=1e-12)

@@ -21,7 +21,7 @@ def test_any_start_leads_to_the_same_answer(kernel, other):
 
 
 @pytest.mark.parametrize("size", [1, 1e30, -1e200])
-def test_a_wild_start_does_no_harm(size):
+def test_a_start_far_from_the_optimum_does_no_harm(size):
     svm = SVM(*cancer())
     start = Solution(svm, alpha=np.full(569, abs(size) ** 0.5), b=size, w=np.full(30, size**0 / 7))
     assert solve(svm, "native", start=start).objective == pytest.approx(26.5254552)
@@ -33,7 +33,7 @@ def test_a_start_beyond_its_costs_near_p_1():
     assert verify(solve(other, "native", start=solve(svm)))
 
 
-def test_copies_of_a_row_share_its_alpha():
+def test_duplicates_of_a_row_share_its_alpha():
     X, y = blobs()
     once = solve(SVM(X, y, sample_weight=np.full(60, 3)))
     thrice = solve(SVM(np.tile(X, (3, 1)), np.tile(y, 3)))
@@ -45,16 +45,16 @@ def test_copies_of_a_row_share_its_alpha():
 @pytest.mark.parametrize("p", [1, 1.5])
 def test_the_unit_of_the_thresholds_does_not_matter(kernel, unit, p):
     plain, _ = SHAPES["regression"][0](*blobs(), kernel, p=p)
-    scaled = plain.with_attributes(h=unit * plain.h, C=plain.C * unit ** (2 - p))
+    scaled = plain._copy(h=unit * plain.h, C=plain.C * unit ** (2 - p))
     objective = solve(scaled, "native", tol=1e-10).objective
     assert objective == pytest.approx(unit**2 * solve(plain, "native").objective, rel=1e-9)
 
 
 @pytest.mark.parametrize("kernel", [None, RBF(0.5)], ids=str)
-def test_copies_may_be_hard_soft_or_weightless(kernel):
+def test_duplicates_may_be_hard_soft_or_weightless(kernel):
     X, y = blobs(30)
     once, _ = SHAPES["some hard"][0](X, y, kernel)
     rows = np.r_[np.arange(30), 0, 0, 1, 5]
     many, _ = SHAPES["some hard"][0](X[rows], y[rows], kernel)
-    many = many.with_attributes(weights=np.r_[once.weights, math.inf, 1, 0, 0])
+    many = many._copy(weights=np.r_[once.weights, math.inf, 1, 0, 0])
     assert solve(many, "native").objective == pytest.approx(solve(once, "native").objective)

@@ -36,6 +36,7 @@ before = setting()
 
 
 def run(code, problem):
+    """Run `code` in a new Python process after one solve of `problem`, and return its output."""
     script = f"{START}\nsvm = {PROBLEMS[problem]}\nsolve(svm)\n{textwrap.dedent(code)}"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=240)
     assert done.returncode == 0, done.stderr.decode()
@@ -73,11 +74,13 @@ def test_a_child_forked_during_a_solve_can_solve(problem):
         threading.Thread(target=work, daemon=True).start()
         for _ in range(40):
             time.sleep(0.001)
-            if not (child := os.fork()):
+            child = os.fork()
+            if not child:
                 signal.alarm(60)
                 solve(svm.replace(C=3))
                 os._exit(setting() != before)
-            if status := os.waitpid(child, 0)[1]:
+            status = os.waitpid(child, 0)[1]
+            if status:
                 sys.exit(f"a child ended with status {status}")
         os._exit(0)
     """

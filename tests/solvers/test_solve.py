@@ -33,6 +33,7 @@ svm = SVM(*blobs())
 
 
 def installed(solver):
+    """Return the solver's name, or skip the test if that solver is not installed."""
     if solver not in backends.installed():
         pytest.skip(f"needs {solver}")
     return solver
@@ -51,7 +52,8 @@ def test_hulls_that_meet_raise_with_a_witness(case):
     with pytest.raises(NotSeparableError, match="Use a finite C") as refusal:
         solve(SVM(case.X, case.y, C=math.inf), "clarabel")
     error = pickle.loads(pickle.dumps(refusal.value))
-    v, X = error.witness, case.X - case.X[0]
+    v = error.witness
+    X = case.X - case.X[0]
     assert v.min() >= 0
     assert_allclose([v[case.y > 0].sum(), v[case.y < 0].sum()], 1, rtol=1e-12)
     assert max(*abs((v * case.y) @ X), error.margin_bound) <= 1e-12 * abs(X).max()
@@ -69,7 +71,8 @@ def test_no_kernel_separates_a_point_from_itself(kernel):
 @pytest.mark.parametrize("name", [name for name, f in reported.CASES.items() if "obj" in f.right])
 def test_reported_cases_give_their_answers(name):
     make = reported.CASES[name]
-    solution, right = solve(reported_svm(make()), "clarabel", tol=1e-9), make.right
+    solution = solve(reported_svm(make()), "clarabel", tol=1e-9)
+    right = make.right
     assert solution.objective == pytest.approx(right["obj"], rel=1e-8, abs=0)
     for part in right.keys() & {"w", "b", "alpha"}:
         assert_allclose(getattr(solution, part), right[part], rtol=1e-5, atol=1e-5, err_msg=part)
@@ -228,7 +231,8 @@ def test_ecos_solves_a_hard_margin_on_five_points_with_a_quadratic_kernel():
     """17/60 and no warning. ECOS passes on a hand-written dual at tolerances of 1e-12."""
     if "ecos" not in backends.installed():
         pytest.skip("needs ecos")
-    X, y = [[3, -3], [0, 0], [3, -1], [-2, -2], [1, 1]], [1, -1, 1, -1, 1]
+    X = [[3, -3], [0, 0], [3, -1], [-2, -2], [1, 1]]
+    y = [1, -1, 1, -1, 1]
     with warnings.catch_warnings(action="error", category=AccuracyWarning):
         solution = solve(SVM(X, y, C=math.inf, kernel=Polynomial(2)), "ecos")
     assert solution.objective == pytest.approx(17 / 60, rel=2e-6)

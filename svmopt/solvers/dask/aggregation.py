@@ -106,7 +106,7 @@ class WorkingSet:
         held = self.held
         weights = self.form.loss.weights
         groups = np.flatnonzero(np.bincount(self.codes, minlength=_GROUPS)[:_GROUPS])
-        firsts, totals, h = np.reshape([self._group_summary(k) for k in groups], (-1, 3)).T
+        firsts, totals, h = np.reshape([self._group_summary(k) for k in groups.tolist()], (-1, 3)).T
         X = stack_blocks([self.points, self.sums[groups] / totals[:, None]])
         rows = np.r_[held, firsts.astype(np.intp)]
         small = _small_form(form, X, rows, np.r_[form.h[held], h], np.r_[weights[held], totals])

@@ -141,7 +141,7 @@ class _Rounds:
             distances = -u
             is_inside = np.zeros(len(u), bool)
             if loss.is_smooth:
-                size += np.count_nonzero((u > 0) & has_weight)
+                size += int(np.count_nonzero((u > 0) & has_weight))
         else:
             distances = abs(u)
             is_inside = u > 0

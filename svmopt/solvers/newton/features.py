@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -115,9 +115,7 @@ class LinearSpace:
         This keeps the identity term where forming the normal equations would lose it.
         """
         d = self.d
-        R: Floats = np.diag(
-            np.sqrt(np.append(np.ones(d), self.intercepts.regulariser(rows, weights)))
-        )
+        R: Any = np.diag(np.sqrt(np.append(np.ones(d), self.intercepts.regulariser(rows, weights))))
         for part in slices(len(rows), max(_QR_ENTRIES // d, d)):
             block = np.hstack([dense(self.A.samples(rows[part])), self.A.border[rows[part]]])
             R = np.linalg.qr(np.vstack([block * np.sqrt(weights[part, None]), R]), mode="r")

@@ -31,7 +31,7 @@ def improve(
     change that is made here, so a second call corrects the first.
     """
     first = smo.steps
-    (beta, products) = smo.iterate
+    beta, products = smo.iterate
     max_steps = min(max_steps, _STEPS_PER_ROW * len(beta) + _LEAST_STEPS)
     while True:
         W = smo.run(K.store, K.slot_of, goal, _SLICE)

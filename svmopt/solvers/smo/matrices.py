@@ -137,7 +137,7 @@ class CachedKernel:
             K = KernelMatrix(self.kernel, self.X, single=self.is_single, width=width)
             self.cache = _Cache(K, self.capacity)
         cache = self.cache
-        (samples, place) = np.unique(self.index[rows], return_inverse=True)
+        samples, place = np.unique(self.index[rows], return_inverse=True)
         v = np.bincount(place, v).astype(cache.K.dtype)
         keep = (np.bincount(place, keep) > 0) | self.keeps_all
         slots = cache.touch(samples, keep)

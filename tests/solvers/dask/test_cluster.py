@@ -17,6 +17,7 @@ X, y = overlapping()
 
 @pytest.fixture(scope="module")
 def client():
+    """Yield a Dask client with two local worker processes."""
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
     with Client(host="127.0.0.1", **options) as client:
         yield client
@@ -59,9 +60,11 @@ def test_ctrl_c_cancels_the_tasks(client, tmp_path):
 
     if threading.current_thread() is not threading.main_thread():
         pytest.skip("only the main thread takes Ctrl-C")
-    svm, gate = SVM(in_chunks(X, 30).map_blocks(read, meta=X[:0]), y), tmp_path / "gate"
+    svm = SVM(in_chunks(X, 30).map_blocks(read, meta=X[:0]), y)
+    gate = tmp_path / "gate"
     gate.touch()
-    (shut := tmp_path / "gate.shut").touch()
+    shut = tmp_path / "gate.shut"
+    shut.touch()
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=interrupt, daemon=True).start()
     try:

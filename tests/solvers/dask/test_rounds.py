@@ -36,7 +36,9 @@ ROOMS = 10_000, 1200, 60
 
 
 def assert_same(kind, X, y, rows, chunks=5, **options):
-    svm, known = kind(in_chunks(X, chunks), y, **options), solve(kind(X, y, **options), tol=1e-9)
+    """Assert that solving in chunks, with room for `rows` rows, gives the in-memory optimum."""
+    svm = kind(in_chunks(X, chunks), y, **options)
+    known = solve(kind(X, y, **options), tol=1e-9)
     found = solve(svm, options=holding(svm, rows))
     assert found.objective == pytest.approx(known.objective, rel=1e-9)
     # The check in memory shares no pass with the solver.
@@ -75,7 +77,7 @@ def test_regression(options, rows):
     ],
     ids=str,
 )
-def test_relatives_and_far_prices(options, rows):
+def test_relatives_and_extreme_costs(options, rows):
     assert_same(SVM, X, y, rows, **options)
 
 
@@ -99,14 +101,17 @@ def test_a_constant_optimum_is_exact(rows):
 
 
 def test_libsvm_agrees():
-    svm, theirs = SVM(in_chunks(X), y), SVC(kernel="linear", tol=1e-8).fit(X, y)
+    svm = SVM(in_chunks(X), y)
+    theirs = SVC(kernel="linear", tol=1e-8).fit(X, y)
     assert solve(svm, options=holding(svm, 1200)).w == pytest.approx(theirs.coef_[0], abs=1e-5)
 
 
 @pytest.mark.parametrize("rows", [*ROOMS, 24])
 def test_a_hard_margin_is_found_or_refuted(rows):
-    apart = abs(score := X @ [1, 1, -1, 0.5]) > 0.01
-    Z, labels = X[apart], np.sign(score[apart])
+    score = X @ [1, 1, -1, 0.5]
+    apart = abs(score) > 0.01
+    Z = X[apart]
+    labels = np.sign(score[apart])
     assert_same(SVM, Z, labels, rows, C=math.inf)
     labels[np.argsort(abs(score[apart]))[1000]] *= -1
     svm = SVM(in_chunks(Z), labels, C=math.inf)
@@ -144,7 +149,8 @@ def test_passes_are_few():
     svm = SVM(in_chunks(overlapping(40_000)[0]), overlapping(40_000)[1])
     assert svm.X.passes == 1
     found = solve(svm)
-    assert 4 < (solved := svm.X.passes) <= 8
+    solved = svm.X.passes
+    assert 4 < solved <= 8
     assert verify(found).relative_gap < 1e-12
     assert svm.X.passes == solved + 1
     certify(found)
@@ -154,7 +160,8 @@ def test_passes_are_few():
 def test_no_more_rows_are_held_than_the_budget_allows(monkeypatch):
     from svmopt.solvers import native
 
-    sizes, solve_small = [], native.best_point
+    sizes = []
+    solve_small = native.best_point
     monkeypatch.setattr(
         native,
         "best_point",
@@ -173,7 +180,8 @@ def test_the_checks_say_what_they_do_in_memory():
     found = Solution(svm, b=known.b, **parts)
     assert verify(found, known)
     for check, names in (verify, "support outliers"), (certify, "on_margin outliers not_support"):
-        ours, theirs = check(found), check(known)
+        ours = check(found)
+        theirs = check(known)
         for name in names.split():
             assert getattr(ours, name).tolist() == getattr(theirs, name).tolist()
     assert ours.lower <= known.objective <= ours.upper < ours.lower * (1 + 1e-9)
@@ -182,16 +190,19 @@ def test_the_checks_say_what_they_do_in_memory():
         verify(found, solve(SVM(X + 1, y, sample_weight=WEIGHTS)))
 
 
-def test_half_an_answer_is_completed():
-    known, svm = solve(SVM(X, y)), SVM(in_chunks(X), y)
+def test_a_partial_answer_is_completed():
+    known = solve(SVM(X, y))
+    svm = SVM(in_chunks(X), y)
     assert verify(Solution(svm, w=known.w, b=known.b))
     assert verify(Solution(svm, alpha=known.alpha))
 
 
 def test_a_path_starts_each_solve_from_the_last():
     Z, labels = overlapping(20_000)
-    Cs, svm = [10, 0.01, 0.1, 1], SVM(in_chunks(Z), labels)
-    ours, theirs = solve_path(svm, Cs), solve_path(SVM(Z, labels), Cs)
+    Cs = [10, 0.01, 0.1, 1]
+    svm = SVM(in_chunks(Z), labels)
+    ours = solve_path(svm, Cs)
+    theirs = solve_path(SVM(Z, labels), Cs)
     assert [s.objective for s in ours] == pytest.approx([s.objective for s in theirs], rel=1e-9)
     assert svm.X.passes <= 6 * len(Cs)
 
@@ -206,7 +217,8 @@ def test_a_time_limit_gives_a_checked_answer_and_a_warning(p):
 
 
 def test_progress_shows_the_pass_and_the_gap():
-    svm, seen = SVM(in_chunks(X), y), []
+    svm = SVM(in_chunks(X), y)
+    seen = []
     clock = Clock(math.inf, 1e-6, lambda _, text: seen.append(text))
     best_answer(svm, clock=clock, options=holding(svm, 300))
     assert {"pass 2", "pass 3"} <= set(seen)

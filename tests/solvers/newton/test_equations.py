@@ -22,6 +22,7 @@ CLOCK = Clock(math.inf, 1, print)
 
 
 def newton_matrix(X, border, weights):
+    """Return the dense matrix of the Newton equations, computed from its definition."""
     A = np.c_[X, border]
     return np.diag(np.arange(A.shape[1]) < X.shape[1]) + A.T * weights @ A
 
@@ -29,8 +30,13 @@ def newton_matrix(X, border, weights):
 @pytest.mark.parametrize("k", [0, 1, 2])
 def test_rows_can_enter_and_leave_a_system(k):
     rng = np.random.default_rng(0)
-    X, weights, Kg = rng.normal(size=(80, 7)), rng.uniform(1, 9, 80), rng.normal(size=80)
-    K, J, border, g_b = X @ X.T, np.arange(70), rng.normal(size=(80, k)), rng.normal(size=k)
+    X = rng.normal(size=(80, 7))
+    weights = rng.uniform(1, 9, 80)
+    Kg = rng.normal(size=80)
+    K = X @ X.T
+    J = np.arange(70)
+    border = rng.normal(size=(80, k))
+    g_b = rng.normal(size=k)
     system = RowSystem(K, Intercepts(border), J, weights[J])
     for changed in ([3, 75], [3, 69], [75, 0, 79]):
         J = np.setxor1d(J, changed)
@@ -53,7 +59,9 @@ def test_rows_can_enter_and_leave_a_system(k):
 def test_every_method_solves_the_newton_equations(seed, d, k, is_sparse, is_flat):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(60, d)) * (rng.random((60, d)) < 0.4)
-    index, weights, border = np.arange(5, 55), rng.uniform(1, 9, 50), rng.normal(size=(50, k))
+    index = np.arange(5, 55)
+    weights = rng.uniform(1, 9, 50)
+    border = rng.normal(size=(50, k))
     if is_flat:  # no row moves along one direction of b
         border = border[:, :1] * [2, -1][:k] * (k - 1)
     space = features.LinearSpace(
@@ -74,7 +82,7 @@ def test_every_method_solves_the_newton_equations(seed, d, k, is_sparse, is_flat
             assert H @ z == pytest.approx(g, rel=1e-8, abs=1e-8)
 
 
-def test_gradients_that_stall_give_way_to_a_factorisation(monkeypatch):
+def test_conjugate_gradients_that_stall_give_way_to_a_factorisation(monkeypatch):
     calls = []
 
     def stalling(product, diagonal, rhs, clock):
@@ -82,7 +90,8 @@ def test_gradients_that_stall_give_way_to_a_factorisation(monkeypatch):
         return rhs / diagonal, False
 
     monkeypatch.setattr(features, "_conjugate_gradients", stalling)
-    X, rows = sparse.random_array((1500, 3000), density=0.03, rng=0, format="csr"), np.arange(1500)
+    X = sparse.random_array((1500, 3000), density=0.03, rng=0, format="csr")
+    rows = np.arange(1500)
     space = features.LinearSpace(DesignMatrix(X, rows, np.ones((1500, 1))), CLOCK)
     space.solve(rows, np.ones(1500), np.ones(3001))
     z = space.take(rows).solve(rows, np.ones(1500), np.ones(3001))
@@ -109,16 +118,18 @@ def test_wide_sparse_data_is_never_densified(monkeypatch, C, p, factorises):
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
 def test_a_factor_serves_until_many_rows_change_or_its_digits_cancel(monkeypatch, form):
-    rng, ones = np.random.default_rng(0), np.ones((200, 1))
-    X, g, weights = rng.normal(size=(200, 40)), rng.normal(size=41), rng.uniform(1, 9, 200)
+    rng = np.random.default_rng(0)
+    ones = np.ones((200, 1))
+    X = rng.normal(size=(200, 40))
+    g = rng.normal(size=41)
+    weights = rng.uniform(1, 9, 200)
     monkeypatch.setattr(features, "_MANY_FEATURES", 0)
-    space, J = (
-        features.LinearSpace(DesignMatrix(form(X), np.arange(200), ones), CLOCK),
-        np.arange(100),
-    )
+    space = features.LinearSpace(DesignMatrix(form(X), np.arange(200), ones), CLOCK)
+    J = np.arange(100)
     space.solve(J, weights[J], g)
     for changed, is_kept in [([3, 150], 1), ([3, 7, 151], 1), (range(20), 0), ([199], 1)]:
-        updated, J = space._updated, np.setxor1d(J, changed)
+        updated = space._updated
+        J = np.setxor1d(J, changed)
         expected = np.linalg.solve(newton_matrix(X[J], ones[J], weights[J]), g)
         assert space.solve(J, weights[J], g) == pytest.approx(expected, rel=1e-8)
         assert (space._updated is updated) == is_kept

@@ -32,7 +32,9 @@ def test_shrinking_changes_nothing(monkeypatch, p):
 
 
 def test_a_start_at_the_optimum_is_used(monkeypatch):
-    svm, steps, minimise = SVM(*cancer()), [], lagrangian.minimise
+    svm = SVM(*cancer())
+    steps = []
+    minimise = lagrangian.minimise
 
     def counted(*arguments):
         result = minimise(*arguments)
@@ -40,6 +42,7 @@ def test_a_start_at_the_optimum_is_used(monkeypatch):
         return result
 
     monkeypatch.setattr(lagrangian, "minimise", counted)
-    optimum, cold = solve(svm), sum(steps)
+    optimum = solve(svm)
+    cold = sum(steps)
     solve(svm, start=optimum)
     assert 0 < sum(steps) - cold <= cold / 4

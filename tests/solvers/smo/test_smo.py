@@ -38,8 +38,9 @@ def test_a_kernel_whose_scores_barely_differ(C, gamma):
 
 
 @pytest.mark.parametrize("turns", [2, 4, 6])
-def test_a_late_answer_is_no_worse_than_none(monkeypatch, turns):
-    svm, reports = SVM(*blobs(400, 2, distance=1), C=1e7, kernel=RBF(1)), []
+def test_an_answer_at_the_time_limit_is_no_worse_than_none(monkeypatch, turns):
+    svm = SVM(*blobs(400, 2, distance=1), C=1e7, kernel=RBF(1))
+    reports = []
     monkeypatch.setattr(Clock, "report", lambda self, gap: reports.append(gap))
     monkeypatch.setattr(Clock, "expired", property(lambda self: len(reports) > turns))
     with pytest.warns(AccuracyWarning, match="time limit"):
@@ -61,7 +62,8 @@ def test_decomposition_alone_solves_every_shape(name, largest, capacity):
     make, options = SHAPES[name]
     statement, _ = make(*blobs(90, 6), RBF(0.5), **options)
     problem = Presolved(statement.form)
-    K, alpha = kernel_matrix(problem, capacity), feasible_start(problem)
+    K = kernel_matrix(problem, capacity)
+    alpha = feasible_start(problem)
     K.use_double()
     assert alpha @ problem.e == pytest.approx(problem.q, abs=1e-12)
     point = Iterate(

@@ -31,7 +31,7 @@ def test_a_constant_optimum_is_exact(solver, kernel, tmp_path):
 
 
 @pytest.mark.parametrize("changes", [{"sample_weight": [1, 2, 1]}, {"kernel": RBF(1)}])
-def test_the_way_out_works(changes):
+def test_the_advice_on_a_constant_optimum_works(changes):
     solution = solve(SVM(*BETWEEN, **changes))
     assert not solution.is_constant
     assert "constant" not in repr(solution) + repr(verify(solution))
@@ -57,7 +57,8 @@ def test_a_small_w_is_not_taken_for_zero(gap, C):
 @given(st.integers(0, 2**32), st.sampled_from([1e-7, 1, 1e4]), st.sampled_from([0, 300]))
 def test_it_is_constant_exactly_when_a_linear_program_says_so(seed, C, offset):
     rng = np.random.default_rng(seed)
-    X, y = rng.normal(size=(16, 2)), np.arange(16) < rng.integers(1, 7)
+    X = rng.normal(size=(16, 2))
+    y = np.arange(16) < rng.integers(1, 7)
     A = np.c_[X, np.ones(16)]
     matches = linprog(np.zeros(np.sum(~y)), A_eq=A[~y].T, b_eq=A[y].sum(axis=0), bounds=(0, 1))
     assert solve(SVM(X + offset, y, C=C)).is_constant == matches.success

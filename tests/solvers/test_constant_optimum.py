@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 from scipy.optimize import linprog
 
 from svmopt import RBF, SVM, Polynomial, Solution, certify, load, solve, verify
@@ -75,3 +76,12 @@ def test_a_row_whose_cost_underflows_counts_for_nothing(p, kernel):
     svm = SVM([[0], [1], [3], [4]], [0, 1, 0, 1], C=0.1, p=p, kernel=kernel)
     tiny, none = (svm.replace(sample_weight=[1, 1, weight, 1]) for weight in (5e-324, 0))
     assert solve(tiny).objective == pytest.approx(solve(none).objective)
+
+
+def test_a_multiplier_that_is_only_rounding_does_not_hide_a_constant_optimum():
+    """The two support vectors are at the origin, so any alpha on another row would be all of w."""
+    X = sparse.csr_array([[0], [0], [-0.10957735], [0.85490012]])
+    solution = solve(SVM(X, [-1, 1, -1, 1], C=1e-3, sample_weight=[1, 2, 0, 3]), "native")
+    assert solution.is_constant
+    assert solution.alpha == pytest.approx([1e-3, 1e-3, 0, 0], rel=1e-12, abs=0)
+    assert verify(solution, tol=1e-9)

@@ -250,6 +250,7 @@ def _solve_edited(
         running.require_time_limit(backend)
 
     def check(solution: Solution) -> tuple[Solution, Report]:
+        """Return the solution unchanged, with the report of its conic check."""
         return solution, verdict_on(solution, tol, clock.remaining)
 
     search = Search(check, tol, clock, likely_fault="that the edits can be met and are bounded")

@@ -80,6 +80,7 @@ class Certificate(Tabular):
             return np.isfinite(own) & np.where(own > 0, optimal.low > 0, optimal.high <= 0)
 
     def table(self) -> Table:
+        """Return the table that ``repr`` shows: the proved bounds, the rows' roles, and notes."""
         svm = self._candidate.svm
         rows = [
             ("optimum", _interval(self.lower, self.upper, 15)),
@@ -115,10 +116,12 @@ class Certificate(Tabular):
         return optimal
 
     def __getstate__(self) -> State:
+        """Return the state to pickle: the proved results, the candidate and its multipliers."""
         results = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         return results | {"candidate": self._candidate, "multipliers": self._multipliers}
 
     def __setstate__(self, state: State) -> None:
+        """Restore a pickled certificate. Its bounds on the scores are proved again on demand."""
         state["_candidate"] = state.pop("candidate")
         state["_multipliers"] = state.pop("multipliers")
         vars(self).update(state, _optimal=None)

@@ -175,6 +175,7 @@ class SVM(BinaryClassification):
         return other
 
     def model_summary(self) -> str:
+        """Return the kernel and parameters as text, such as ``linear, C=1, p=1``."""
         options = options_summary(self.penalty, self.intercept)
         return f"{super().model_summary()}, {loss_summary(self.C, self.p)}{options}"
 
@@ -268,6 +269,7 @@ class NuSVM(BinaryClassification):
         )
 
     def model_summary(self) -> str:
+        """Return the kernel and nu as text, such as ``linear, nu=0.5``."""
         return f"{super().model_summary()}, nu={self.nu:g}"
 
     def _set_parameters(self, nu: float, sample_weight: ArrayLike | None) -> None:  # type: ignore[override]
@@ -335,6 +337,7 @@ class OneClassSVM(Statement):
         return Form(self.samples, np.arange(len(y)), y, y[:, None], 0 * y, np.ones(1), loss)
 
     def model_summary(self) -> str:
+        """Return the kernel and nu as text, such as ``linear, one class, nu=0.5``."""
         return f"{super().model_summary()}, one class, nu={self.nu:g}"
 
     def _set_parameters(self, nu: float, sample_weight: ArrayLike | None) -> None:  # type: ignore[override]

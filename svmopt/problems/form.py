@@ -86,6 +86,7 @@ class Form:
     added: Constraints | None = None
 
     def __len__(self) -> int:
+        """Return the number of rows, m."""
         return len(self.h)
 
     @property

@@ -129,24 +129,31 @@ class Hinge(Loss):
 
     @property
     def alpha_max(self) -> Floats:
+        """Each row's upper bound on alpha, which for the hinge loss is its cost."""
         return self.costs
 
     def value(self, xi: Floats) -> Floats:
+        """Return each row's loss ``c * xi``, or 0 for a hard row."""
         return self.finite_costs * xi
 
     def slope(self, xi: Floats) -> Floats:
+        """Return each row's right derivative of the loss, which is its cost at any slack."""
         return self.costs
 
     def conjugate(self, alpha: Floats) -> Floats:
+        """Return each row's convex conjugate at a feasible alpha, which is 0."""
         return np.zeros(alpha.shape)  # whose pages cost no memory until they are written
 
     def slack(self, alpha: Floats) -> Floats:
+        """Return the least slack at which each row's loss has the subgradient alpha, which is 0."""
         return np.zeros_like(alpha)
 
     def nearest_best_shift(self, u: Floats, e: Floats, q: float) -> float:
+        """Return the intercept shift s nearest to 0 that minimises ``q s + loss(u - e s)``."""
         return float(np.clip(0.0, *self.best_shifts(u, e, q)))
 
     def best_shifts(self, u: Floats, e: Floats, q: float) -> tuple[float, float]:
+        """Return the least and the greatest intercept shift s minimising ``q s + loss(u - e s)``."""
         rows = np.flatnonzero((e != 0) & (self.finite_costs > 0))
         if not rows.size:
             return 0.0, 0.0
@@ -171,27 +178,33 @@ class Power(Loss):
 
     @cached_property
     def alpha_max(self) -> Floats:
+        """Each row's upper bound on alpha: infinity, or 0 for a row of cost 0."""
         return frozen(np.where(self.costs > 0, math.inf, 0.0))
 
     @np.errstate(over="ignore")
     def value(self, xi: Floats) -> Floats:
+        """Return each row's loss ``c * xi**p``, or 0 for a hard row."""
         return self.finite_costs * self._power(xi, self.p)
 
     @np.errstate(over="ignore")
     def slope(self, xi: Floats) -> Floats:
+        """Return each row's derivative ``p * c * xi**(p - 1)``, or infinity for a hard row."""
         slope = self.p * self.finite_costs * self._power(xi, self.p - 1)
         slope[self.hard] = math.inf
         return slope
 
     @np.errstate(over="ignore")
     def conjugate(self, alpha: Floats) -> Floats:
+        """Return each row's convex conjugate at alpha, ``(1 - 1/p) * alpha * slack(alpha)``."""
         return (1 - 1 / self.p) * alpha * self.slack(alpha)
 
     @np.errstate(all="ignore")
     def slack(self, alpha: Floats) -> Floats:
+        """Return the slack at which each row's loss has the derivative alpha."""
         return self._power(alpha / (self.p * self.costs), 1 / (self.p - 1))
 
     def best_shifts(self, u: Floats, e: Floats, q: float) -> tuple[float, float]:
+        """Return the least and the greatest intercept shift s minimising ``q s + loss(u - e s)``."""
         rows = np.flatnonzero((e != 0) & (self.finite_costs > 0))
         u = u[rows]
         e = e[rows]

@@ -138,6 +138,7 @@ class SVR(Statement):
         return super().replace(**changes)
 
     def model_summary(self) -> str:
+        """Return the kernel and parameters as text, such as ``linear, C=1, p=1, epsilon=0.1``."""
         tube = f"epsilon={self.epsilon:g}" if self.nu is None else f"nu={self.nu:g}"
         rest = f"{loss_summary(self.C, self.p)}, {tube}"
         return f"{super().model_summary()}, {rest}{options_summary(self.penalty, self.intercept)}"

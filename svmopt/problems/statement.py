@@ -193,6 +193,14 @@ class Statement(Immutable, Tabular, ABC):
         """Return the same problem with these names for the columns of X."""
         return self._copy(feature_names=names)
 
+    def with_own_arrays(self) -> Self:
+        """Return the same problem with copies of its arrays, for code that may overwrite them."""
+        state = self.__getstate__()
+        copies = {name: value.copy() for name, value in state.items() if hasattr(value, "shape")}
+        other = self._copy(**copies)
+        other._fill(samples=samples_of(other.X, other.kernel))
+        return other
+
     def with_kernel_matrix(self, K: Floats) -> Self:
         """Return the same kernel problem, with its values ``K = k(X, X)`` cached for solves."""
         assert isinstance(self.samples, KernelSamples)

@@ -133,6 +133,7 @@ class LinearSpace:
             return self._by_qr(rows, weights)
 
         def solve(g: Floats) -> Floats:
+            """Return the Newton step (dw, db) for the gradient g, from the factor over the rows."""
             s, db = system.solve(X @ g[:d], g[d:])
             return np.concatenate([g[:d] - s @ X, db])
 
@@ -168,6 +169,7 @@ class LinearSpace:
         diagonal = 1 + np.maximum(squares - (sums * means).sum(axis=0), floor)
 
         def solve(g: Floats) -> Floats:
+            """Return the Newton step (dw, db) for the gradient g, by conjugate gradients."""
             dw, has_converged = _conjugate_gradients(
                 hessian, diagonal, g[:d] - g[d:] @ means, clock
             )
@@ -192,6 +194,7 @@ def _conjugate_gradients(
     from scipy.sparse.linalg import LinearOperator, cg  # slow to import, and seldom needed
 
     def stop_if_late(x: Floats) -> None:
+        """Raise `_OutOfTime` with the iterate x if the deadline has passed."""
         if clock.expired:
             raise _OutOfTime(x)
 

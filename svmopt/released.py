@@ -140,11 +140,13 @@ class _OldNamesLoader(SourceFileLoader):
     """Loads a module that also answers to its `OLD_NAMES`. It is empty if it has no file."""
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
+        """Return a new module that looks up missing names among the classes of old releases."""
         module = ModuleType(spec.name)
         vars(module)["__getattr__"] = partial(_old_class, spec.name)
         return module
 
     def exec_module(self, module: ModuleType) -> None:
+        """Run the module's source file, if it has one."""
         if self.path:
             super().exec_module(module)
 
@@ -155,6 +157,7 @@ class _OldNamesFinder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        """Return a spec with our loader for a module that old pickles name, and else None."""
         package, _, module = name.partition(".")
         if package != "svmopt" or module not in OLD_NAMES:
             return None

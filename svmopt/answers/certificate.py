@@ -168,10 +168,12 @@ def _proof(candidate: Solution, multipliers: Floats) -> Proof:
 
 
 def _count(rows: Indices) -> str:
+    """Return the number of rows as text, followed by the rows themselves if they are few."""
     return f"{len(rows):,}" + (f": {brief(rows)}" if 0 < len(rows) <= 6 else "")
 
 
 def _interval(low: float, high: float, digits: int) -> str:
+    """Return an interval as text, with its ends rounded outwards."""
     return f"[{_rounded(low, digits, ROUND_FLOOR)}, {_rounded(high, digits, ROUND_CEILING)}]"
 
 

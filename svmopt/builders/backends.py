@@ -154,7 +154,8 @@ def installed() -> dict[str, Backend]:
 
 def find(name: str) -> Backend:
     """Return the installed backend of that name, in any case."""
-    if backend := installed().get(name.lower()):
+    backend = installed().get(name.lower())
+    if backend is not None:
         return backend
     if name.lower() in _LINEAR_ONLY:
         problem = f"{name} solves linear programs only, and svmopt needs a quadratic solver."
@@ -178,7 +179,8 @@ def require_suitable(name: str, p: float) -> None:
 
 def require_cones(backend: Backend, p: float) -> None:
     """Raise if `backend` cannot take the cones of ``xi**p``, naming the backends that can."""
-    if (cones := cones_for(p)) in backend.cones:
+    cones = cones_for(p)
+    if cones in backend.cones:
         return
     if "second-order" in backend.cones:
         why = f"has no power cones, which p={p!r} needs unless it is rounded to a small fraction"

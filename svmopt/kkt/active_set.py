@@ -41,13 +41,14 @@ _SUM_ROUNDING = 64 * EPSILON
 
 
 def refinements(point: Point, alpha: Floats, gap: float) -> Iterator[tuple[Point, Floats]]:
-    """Yield a plane and multipliers after each solve of the KKT equations on the undecided rows.
+    """Yield a point and multipliers after each solve of the KKT equations on the undecided rows.
 
     The given pair is feasible, and has that `gap`. The caller stops once a pair is exact. The
     sequence ends early if the equations are too large to solve quickly.
     """
     form, loss = point.form, point.form.loss
-    if _suits_primal_newton(point) and (exact := _by_primal_newton(point)):
+    exact = _by_primal_newton(point) if _suits_primal_newton(point) else None
+    if exact is not None:
         yield exact, loss.slope(np.maximum(exact.shortfalls, 0))
 
     lengths = np.sqrt(form.by_row(form.samples.diagonal))
@@ -106,7 +107,7 @@ def _suits_primal_newton(point: Point) -> bool:
 
 
 def _by_primal_newton(point: Point) -> Point | None:
-    """Return the optimum of a smooth primal near this plane, or None if Newton's method fails."""
+    """Return the optimum of a smooth primal near this point, or None if Newton's method fails."""
     form, loss, d = point.form, point.form.loss, len(point.w)
     ridge = np.r_[np.full(d, form.penalty.l2), np.zeros(len(point.b))]
     for _ in range(_MOST_ROUNDS):
@@ -143,7 +144,7 @@ def _with_curvature(point: Point) -> tuple[ElasticNet, Floats | float]:
 
 @dataclass(frozen=True, eq=False)
 class _Program:
-    """Minimise ``step @ Q @ step / 2 - gradient @ step`` over ``0 <= alpha + step <= ceiling``.
+    """Minimise ``step @ Q @ step / 2 - gradient @ step`` over ``0 <= alpha + step <= alpha_max``.
 
     The step must also meet ``step @ e = imbalance``, whose multiplier is the step of b. A row stays
     at its bound while its gradient has the wrong sign by no more than `negligible`.
@@ -152,7 +153,7 @@ class _Program:
     Q: Floats
     gradient: Floats
     alpha: Floats
-    ceiling: Floats
+    alpha_max: Floats
     e: Floats
     imbalance: Floats
     negligible: Floats
@@ -176,7 +177,7 @@ class _Program:
                 return None
 
             # Go as far as the bounds allow, and fix the rows that reach one.
-            target = np.where(step > 0, self.ceiling[free], 0.0)
+            target = np.where(step > 0, self.alpha_max[free], 0.0)
             room = np.where(step != 0, (target - alpha[free]) / step, np.inf)
             length = min(room.min(initial=1.0), 1.0)
             alpha[free] = np.where(room <= length, target, alpha[free] + length * step)
@@ -210,7 +211,7 @@ class _Program:
 
 
 def _reduced_program(point: Point, alpha: Floats, rows: Indices, penalty: ElasticNet) -> _Program:
-    """Return the dual on these rows, to second order about alpha. The plane's w is w(alpha)."""
+    """Return the dual on these rows, to second order about alpha. The point's w is w(alpha)."""
     form, loss = point.form, point.form.loss.take(rows)
     Q = _gram(form, rows, point.w != 0 if penalty.l1 else None) / penalty.l2
     diagonal = Q.diagonal().copy()
@@ -251,7 +252,7 @@ def _curvature(loss: Loss, alpha: Floats, u: Floats) -> Floats | float:
 
 def _initial_bounds(program: _Program, u: Floats) -> Floats:
     """Guess the active set from where one projected gradient step would take each alpha."""
-    if np.isinf(program.ceiling).all():
+    if np.isinf(program.alpha_max).all():
         u = np.minimum(u, 0)
     moved = program.alpha + u / program.Q.diagonal()
-    return np.select([moved <= 0, moved >= program.ceiling], [0.0, program.ceiling], np.nan)
+    return np.select([moved <= 0, moved >= program.alpha_max], [0.0, program.alpha_max], np.nan)

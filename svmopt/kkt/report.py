@@ -163,9 +163,9 @@ class Report(Tabular):
         failed = self.failed
         if "primal_feasibility" in failed:
             if self.primal_objective == math.inf and self.primal_feasibility >= 1:
-                return "The plane does not separate the classes, so it has no hard margin at all."
+                return "The hyperplane does not separate the classes, so it has no hard margin."
             return (
-                "The plane is not feasible: it falls short of a hard margin or an added "
+                "The hyperplane is not feasible: it falls short of a hard margin or an added "
                 f"constraint by {percent(self.primal_feasibility)}."
             )
         if not math.isfinite(self.gap):

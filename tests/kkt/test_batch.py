@@ -14,9 +14,7 @@ X, y = blobs(40, distance=1.5)
 def projected(solution):
     svm, start = solution.svm, np.zeros(1, np.intp)
     products = solution.decision_function(X) - solution.b
-    return BatchCheck(
-        svm.y, svm.form.loss, solution.alpha, products, np.array([solution.b]), start
-    )
+    return BatchCheck(svm.y, svm.form.loss, solution.alpha, products, np.array([solution.b]), start)
 
 
 def spoiled(optimum, rng, size):
@@ -61,6 +59,8 @@ def test_a_settled_sign_is_that_of_the_optimum(seed, **problem):
     for size in np.logspace(-8, 0, 9):
         candidate = spoiled(optimum, rng, size)
         check, scores = projected(candidate), candidate.decision_function(X)
-        settled = np.array([check.sign_uncertainty(score, diameter) < 1 for score in scores[:, None]])
+        settled = np.array(
+            [check.sign_uncertainty(score, diameter) < 1 for score in scores[:, None]]
+        )
         assert np.array_equal(candidate.predict(X)[settled], optimum.predict(X)[settled])
         assert settled.any() or size > 1e-8 or problem["C"] < 1

@@ -320,7 +320,7 @@ class Solution(Immutable, Tabular):
 
     @classmethod
     def from_contests(
-        cls, model: Model, X: Data, y: ArrayLike | None
+        cls, model: Model, X: Data, y: ArrayLike
     ) -> Iterator[tuple[Indices, Solution]]:
         """Yield the solution of each binary problem of a loaded model of more than two classes.
 

@@ -193,7 +193,9 @@ def build_problem(args: Namespace, data: Dataset) -> tuple[Statement | Multiclas
     svm: Statement
     if args.task == "one-class":
         svm = OneClassSVM(prepared.X, **options)
-    elif args.task == "regression":
+        return svm.with_feature_names(prepared.feature_names), prepared
+    assert data.labels is not None
+    if args.task == "regression":
         svm = SVR(prepared.X, data.labels, **options)
     elif args.nu:
         svm = NuSVM(prepared.X, data.labels, **options)

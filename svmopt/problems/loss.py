@@ -153,7 +153,7 @@ class Hinge(Loss):
         return float(np.clip(0.0, *self.best_shifts(u, e, q)))
 
     def best_shifts(self, u: Floats, e: Floats, q: float) -> tuple[float, float]:
-        """Return the least and the greatest intercept shift s minimising ``q s + loss(u - e s)``."""
+        """Return the least and greatest intercept shift s minimising ``q s + loss(u - e s)``."""
         rows = np.flatnonzero((e != 0) & (self.finite_costs > 0))
         if not rows.size:
             return 0.0, 0.0
@@ -204,7 +204,7 @@ class Power(Loss):
         return self._power(alpha / (self.p * self.costs), 1 / (self.p - 1))
 
     def best_shifts(self, u: Floats, e: Floats, q: float) -> tuple[float, float]:
-        """Return the least and the greatest intercept shift s minimising ``q s + loss(u - e s)``."""
+        """Return the least and greatest intercept shift s minimising ``q s + loss(u - e s)``."""
         rows = np.flatnonzero((e != 0) & (self.finite_costs > 0))
         u = u[rows]
         e = e[rows]

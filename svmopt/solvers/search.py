@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Generic, TypeVar
 
+import numpy as np
+
 from svmopt.errors import SolverError
 from svmopt.kkt.boundary import with_boundary_inside
 from svmopt.kkt.report import Report
@@ -141,7 +143,26 @@ def _checked_point(point: Point, tol: float) -> tuple[Point, Report]:
     """
     point = with_boundary_inside(point)
     report = verdict(point, tol)
-    return exactly_constant(point, report) or (point, report)
+    constant = exactly_constant(point, report)
+    if constant is None and report.failed == ("w_gap",):
+        # If the support vectors are all one point, a trace of alpha on any other row is the whole
+        # of w, and no smaller trace would pass.
+        constant = exactly_constant(_without_traces(point, tol), report)
+    return constant or (point, report)
+
+
+def _without_traces(point: Point, tol: float) -> Point:
+    """Return the point with each tiny alpha set to 0, and its value given to the rest of its class.
+
+    An alpha is tiny if it is under the root of `tol` times the largest, which is a solver's error.
+    """
+    form = point.form
+    alpha = np.where(point.alpha < math.sqrt(tol) * point.alpha.max(), 0, point.alpha)
+    for sign in (-1, 1):
+        rows = form.y == sign
+        if alpha[rows].any():
+            alpha[rows] *= point.alpha[rows].sum() / alpha[rows].sum()
+    return point.with_alpha(form.repaired(alpha))
 
 
 def _rank(report: Report) -> tuple[float, float]:

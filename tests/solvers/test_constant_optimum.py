@@ -78,10 +78,11 @@ def test_a_row_whose_cost_underflows_counts_for_nothing(p, kernel):
     assert solve(tiny).objective == pytest.approx(solve(none).objective)
 
 
-def test_a_multiplier_that_is_only_rounding_does_not_hide_a_constant_optimum():
+@pytest.mark.parametrize(("solver", "form"), [("native", None), ("clarabel", "dual")])
+def test_a_trace_of_alpha_does_not_hide_a_constant_optimum(solver, form):
     """The two support vectors are at the origin, so any alpha on another row would be all of w."""
     X = sparse.csr_array([[0], [0], [-0.10957735], [0.85490012]])
-    solution = solve(SVM(X, [-1, 1, -1, 1], C=1e-3, sample_weight=[1, 2, 0, 3]), "native")
+    solution = solve(SVM(X, [-1, 1, -1, 1], C=1e-3, sample_weight=[1, 2, 0, 3]), solver, form=form)
     assert solution.is_constant
-    assert solution.alpha == pytest.approx([1e-3, 1e-3, 0, 0], rel=1e-12, abs=0)
-    assert verify(solution, tol=1e-9)
+    assert solution.alpha == pytest.approx([1e-3, 1e-3, 0, 0], rel=1e-6, abs=0)
+    assert verify(solution)

@@ -82,12 +82,10 @@ def proposals(
         rounding = EPSILON * (alpha @ lengths + 1 / lengths.max())
         if restarts or rounding <= _W_ERROR * np.linalg.norm(w) or clock.expired:
             yield problem.postsolve(iterate)
-            # A w that is all rounding error may never pass, so 0 is tried in its place. With no
-            # thresholds, b is then rounding error too.
-            if np.linalg.norm(w) <= ROUNDING * alpha.sum() * lengths.mean():
+            # With no thresholds P vanishes with w, so a w that is all rounding never passes.
+            if not problem.h.any() and np.linalg.norm(w) <= ROUNDING * alpha.sum() * lengths.mean():
                 alpha = np.where(alpha > ROUNDING * alpha.max(), alpha, 0)
-                constant_b = iterate.b if problem.h.any() else 0 * b
-                yield problem.postsolve(Iterate(alpha, constant_b, 0 * w))
+                yield problem.postsolve(Iterate(alpha, 0 * b, 0 * w))
         if clock.expired:
             return
 

@@ -78,6 +78,7 @@ def _certify(args: Namespace) -> Outcome:
     tol = args.tol or 1e-6
     X, y, codes = _training_data(model, data, args.data)
     if model.is_multiclass:
+        assert y is not None
         solutions = Solution.from_contests(model, X, y)
         _require_weights(model, data, codes)
         outcome = contests.summarise(model, _verdicts(solutions, chosen, len(model.scheme), tol))

@@ -61,8 +61,9 @@ class Affine:
     ) -> Affine:
         """Return the coefficients of cvxpy constraints that are affine in w and the intercepts.
 
-        `variables` holds w and then the intercepts that the statement names. `basis` maps those
-        intercepts to the standard form's.
+        `variables` holds w and then the model's intercepts, such as b and rho. The matrix `basis`
+        maps those to the intercepts of the standard form, in which the solvers take every kind of
+        SVM.
         """
         # At the origin an expression is its constant term, exactly.
         at_origin = Evaluation({v.id: np.zeros(v.shape) for v in variables})
@@ -75,7 +76,7 @@ class Affine:
         return Affine(entries, shapes, tuple(type(c) in _EQUALITIES for c in constraints))
 
     def constrain(self, form: Form) -> Form:
-        """Return a standard form with these constraints as extra rows.
+        """Return the SVM `form` with these affine constraints appended to its margin constraints.
 
         An equality gives two rows, and an infinite bound gives none.
         """
@@ -83,7 +84,11 @@ class Affine:
         return form.constrained(rows) if rows.h.size else form
 
     def answer(self, svm: Statement, point: Point, solver: str | None) -> Solution:
-        """Return a point of the constrained form as a solution, with each added multiplier."""
+        """Return a primal-dual point (w, b, alpha) of `svm` with these constraints as a `Solution`.
+
+        The entries of alpha after the margin constraints' become one multiplier for each added
+        constraint. `solver` is the name of the solver that found the point.
+        """
         flat = self._signs.T @ point.alpha[point.form.data_rows.stop :]
         shaped = (frozen(part) if part.ndim else part.item() for part in self._shaped(flat))
         return Solution.of(svm, point, solver).with_edit(svm, Edit(tuple(shaped)))
@@ -91,7 +96,8 @@ class Affine:
     def dual_rows(self, basis: Floats) -> AddedRows:
         """Return the variables and terms that these constraints add to the dual.
 
-        `basis` maps the intercepts that the statement names to the standard form's.
+        The matrix `basis` maps the model's intercepts, such as b and rho, to those that multiply
+        the coefficients g of these constraints.
         """
         G, g, h = self.entries
         variables = [cp.Variable(shape, name=f"lambda{j}") for j, shape in enumerate(self.shapes)]
@@ -117,16 +123,17 @@ class Affine:
         return [slack for slack, is_equality in pairs if not is_equality]
 
     def by_row(self, multipliers: Sequence[ArrayLike | None]) -> Floats:
-        """Convert cvxpy's multipliers, one per constraint, to those of the form's extra rows.
+        """Convert cvxpy's multipliers, an array per constraint, to one non-negative vector.
 
-        An equality has two rows, and its multiplier goes to the one for which it is positive.
+        It has an entry for each scalar inequality. An equality counts as two opposite inequalities,
+        and its multiplier goes to the one for which it is positive.
         """
         pairs = zip(multipliers, self._sizes, strict=True)
         flat = np.concatenate([numbers(multiplier, size) for multiplier, size in pairs])
         return np.maximum(self._signs @ flat, 0)
 
     def _shaped(self, flat: Floats) -> list[Floats]:
-        """Split a vector over all entries into an array for each constraint."""
+        """Split a vector over all the constraints' scalar entries into an array per constraint."""
         parts = zip(np.split(flat, np.cumsum(self._sizes)[:-1]), self.shapes, strict=True)
         return [part.reshape(shape, order="F") for part, shape in parts]
 
@@ -137,7 +144,10 @@ class Affine:
 
     @cached_property
     def _signs(self) -> Matrix:
-        """The matrix of ±1 that maps the constraints' entries to the rows of the standard form."""
+        """The matrix of ±1 that maps the constraints' scalar entries to ``>=`` inequalities.
+
+        An equality gives two opposite inequalities, and an infinite bound gives none.
+        """
         h = self.entries.h
         is_equality = np.repeat(self.are_equalities, self._sizes)
         identity = sparse.eye_array(len(h), format="csr")
@@ -150,20 +160,26 @@ class Affine:
 
     @staticmethod
     def from_state(state: State) -> Affine:
-        """Return the constraints that `to_state` described."""
+        """Return the affine constraints rebuilt from the plain data that a pickle holds."""
         return Affine(Constraints(*state["entries"]), state["shapes"], state["are_equalities"])
 
 
 def _coefficients(
     constraint: cp.Constraint, variables: Sequence[cp.Variable], at_origin: Evaluation
 ) -> tuple[list[Matrix], Floats]:
-    """Write one constraint as ``sum G_v @ v >= h``, and return each variable's G_v and h."""
+    """Write one constraint as ``sum G_v @ v >= h``, and return each variable's G_v and h.
+
+    `at_origin` evaluates expressions with every variable at 0.
+    """
     expr = constraint.expr
     sign = _SIGNS[type(constraint)]
     gradient = at_origin.gradients(expr)
     h = -sign * np.ravel(dense(at_origin(expr)), order="F")
     if np.isnan(h).any():
-        raise ValueError(f"`{shortened(constraint)}` has a coefficient that is not finite.")
+        raise ValueError(
+            f"`{shortened(constraint)}` has a coefficient that is not finite. "
+            "Replace any NaN or infinity in it."
+        )
     if math.inf in (abs(h) if type(constraint) in _EQUALITIES else h):
         raise InfeasibleError(f"`{shortened(constraint)}` cannot be met. Give it a finite bound.")
     parts = [gradient.get(v.id, sparse.csr_array((v.size, expr.size))) for v in variables]
@@ -171,5 +187,5 @@ def _coefficients(
 
 
 def numbers(value: ArrayLike | None, size: int = 1) -> Floats:
-    """Return a flat copy of a value or a multiplier, or NaNs if the solver gave none."""
+    """Return a variable's value or a multiplier as a new flat array, or `size` NaNs for None."""
     return np.full(size, np.nan) if value is None else np.array(value, float).ravel(order="F")

@@ -58,11 +58,11 @@ class Backend:
     other_options: Options = field(default_factory=dict)
 
     def rounds(self, tol: float) -> list[Options]:
-        """Return the options for a first attempt at an answer within `tol`, and for a second."""
+        """Return two sets of solver options: one that aims within `tol`, and a tighter one."""
         return [self.settings(min(_SHARE_OF_TOL * tol, _USUAL)), self.settings(_TIGHT)]
 
     def settings(self, tolerance: float) -> Options:
-        """Return the options that ask for `tolerance`."""
+        """Return this solver's options, with each tolerance at `tolerance` or its minimum."""
         return dict.fromkeys(self.tolerances, max(tolerance, self.tightest)) | self.other_options
 
 
@@ -153,7 +153,10 @@ def installed() -> dict[str, Backend]:
 
 
 def find(name: str) -> Backend:
-    """Return the installed backend of that name, in any case."""
+    """Return the installed cvxpy solver of that name, ignoring case.
+
+    Raises UnsuitableSolverError if there is none that can solve an SVM.
+    """
     backend = installed().get(name.lower())
     if backend is not None:
         return backend

@@ -49,11 +49,11 @@ class ConicDual(Typeset, Retried):
         super().__init__(objective, [gradient == 0, *cones])
 
     def title(self) -> str:
-        """Return the problem and its state in a line."""
+        """Return a one-line heading that names this dual and gives its solve status."""
         return f"Dual of a conic form: {self.status or 'unsolved'}"
 
     def sheet(self) -> ProblemLayout:
-        """Return the dual in the matrices of the conic form."""
+        """Return this dual laid out for printing, in the matrices of the primal's conic form."""
         return conic_dual(self._primal.compiled.form, self._primal.sign)
 
     def point(self, primal: Snapshot) -> tuple[Floats, Floats]:

@@ -41,8 +41,8 @@ def state_dual(
 ) -> DualParts:
     """Return the dual's constraints and its objective without the term ``-|v|² / 2``.
 
-    `state_conjugate` gives that term, in ``v = sum alpha y x``. `root` is ``C**(-1/p)``. A
-    constraint that was added to the primal enters as a row does, with a multiplier of its own.
+    Here ``v = sum alpha y x``, which is returned too. `root` is ``C**(-1/p)``. `added` holds the
+    multipliers and the terms of any affine constraints that were added to the primal.
     """
     # sum alpha
     gain = cp.sum(alpha) if np.all(data.h == 1) else cp.Constant(data.h, name="h") @ alpha
@@ -216,16 +216,23 @@ class Dual(Program):
         return self._affine
 
     def sheet(self) -> ProblemLayout:
-        """Return this problem for printing, as the textbook writes it."""
+        """Return this dual's objective and constraints laid out for printing, in textbook form."""
         return textbook.dual(self._notation(), self._affine, self.multipliers)
 
     def derivative(self) -> None:
-        """Apply the derivative as cvxpy does, which cannot see that ``C**(-1/p)`` follows C."""
+        """Propagate the parameters' ``delta`` to the variables' ``delta``, as cvxpy does.
+
+        The dual holds ``C**(-1/p)`` as a separate parameter, so its change is first set from C's.
+        """
         self._root.delta = self._root_slope() * (self.C.delta or 0.0)
         super().derivative()
 
     def backward(self) -> None:
-        """Compute gradients as cvxpy does, and carry that of ``C**(-1/p)`` on to C."""
+        """Set each parameter's ``gradient`` from the variables' ``gradient``, as cvxpy does.
+
+        The dual holds ``C**(-1/p)`` as a separate parameter, whose gradient gives C's by the chain
+        rule.
+        """
         super().backward()
         if self._root.gradient is not None:
             self.C.gradient = self._root_slope() * self._root.gradient

@@ -34,9 +34,10 @@ _WITHOUT_OPTIMUM = {
 
 
 def is_conic(problem: cp.Problem) -> bool:
-    """Return whether a cvxpy problem needs the general conic check.
+    """Return whether a problem must be verified by conic duality, not the SVM's KKT conditions.
 
-    It does unless it is a `Dual`, or a `Primal` whose only edits are affine in w and b.
+    That holds for all but a `Dual`, and a `Primal` to which at most affine constraints on w and b
+    have been added.
     """
     if isinstance(problem, Primal):
         return problem.edits.is_conic
@@ -44,16 +45,20 @@ def is_conic(problem: cp.Problem) -> bool:
 
 
 def snapshot_of(problem: cp.Problem) -> Snapshot:
-    """Return an immutable copy of a cvxpy problem. The builders' problems cache theirs."""
+    """Return an immutable copy of a cvxpy problem, at the present values of its parameters.
+
+    A `Primal` or a `ConicDual` returns its cached copy.
+    """
     if isinstance(problem, Primal | ConicDual):
         return problem.snapshot
     return Snapshot.of(problem.objective, problem.constraints)
 
 
 def judge(problem: cp.Problem, dual: object, tol: float, scale: float) -> Report:
-    """Check the answer of a solved cvxpy problem in conic form, and return the report.
+    """Check a solved cvxpy problem's feasibility and duality gap to `tol`, and return the report.
 
-    The lower bound comes from the solved `dual` if one is given, and else from Clarabel.
+    The lower bound comes from the solved `dual` if one is given, and else from Clarabel. The gap is
+    relative to the objective's magnitude, which is taken to be at least `scale`.
     """
     if not isinstance(dual, ConicDual | None):
         raise ValueError(
@@ -81,9 +86,10 @@ def judge(problem: cp.Problem, dual: object, tol: float, scale: float) -> Report
 def proposals(
     primal: Primal, backend: backends.Backend, tol: float, clock: Clock, options: backends.Options
 ) -> Iterator[Solution | str]:
-    """Solve an edited primal repeatedly, and yield each solution or the reason for a failure.
+    """Solve a primal that has added terms or constraints, with one solver setting after another.
 
-    Raises SolverError if a certificate shows that the problem is infeasible or unbounded.
+    Yields each solution, or the reason for a failure, until `clock` runs out. Raises SolverError if
+    a certificate shows that the problem is infeasible or unbounded.
     """
     snapshot = primal.snapshot
     require_able(snapshot, backend)
@@ -107,7 +113,7 @@ def proposals(
 def _proposal(primal: Primal, outcome: Run, tol: float, clock: Clock) -> Solution | str:
     """Return a solver's run as a `Solution`, or a message if it left values out.
 
-    w is set to exactly 0 if that passes the check and is no worse.
+    w is set to exactly 0 if the solution then passes the optimality check at `tol` and is no worse.
     """
     try:
         solution = primal.solution_of(outcome)

@@ -32,14 +32,17 @@ from svmopt.problems.statement import Statement
 
 @dataclass(frozen=True, eq=False)
 class Edits:
-    """The parts of a primal, with the terms and the constraints that have been added to it."""
+    """An SVM primal's variables, objective and constraints, and those that a user has added.
+
+    An edit is one added objective term or one added constraint.
+    """
 
     parts: PrimalParts
     terms: tuple[cp.Expression, ...] = ()
     constraints: tuple[cp.Constraint, ...] = ()
 
     def subject_to(self, constraints: Sequence[cp.Constraint]) -> Edits:
-        """Return these edits with more constraints."""
+        """Return a copy of this record of additions to a primal, with `constraints` appended."""
         for constraint in constraints:
             if not isinstance(constraint, cp.Constraint):
                 hint = " Unpack a list with *." if isinstance(constraint, list | tuple) else ""
@@ -50,7 +53,7 @@ class Edits:
         return replace(self, constraints=(*self.constraints, *constraints))
 
     def plus(self, term: cp.Expression) -> Edits:
-        """Return these edits with one more term, which must be a convex scalar."""
+        """Return a copy of these additions to a primal, with a convex objective `term` added."""
         if not isinstance(term, cp.Expression):
             hint = " Pass it to subject_to." if isinstance(term, cp.Constraint) else ""
             raise TypeError(
@@ -67,12 +70,12 @@ class Edits:
 
     @property
     def is_conic(self) -> bool:
-        """Whether any edit goes beyond affine constraints on w and the intercepts."""
+        """Whether the primal has any addition but affine constraints on w and the intercepts."""
         return bool(self._beyond_the_form())
 
     @property
     def conic_text(self) -> str:
-        """The first edit that is not an affine constraint on w and b, quoted for a message."""
+        """The first added term, or added constraint not affine in w and b, quoted for a message."""
         return f"`{shortened(self._beyond_the_form()[0])}`"
 
     @property
@@ -86,7 +89,10 @@ class Edits:
         return [parameter for c in self.constraints for parameter in c.parameters()]
 
     def affine(self, svm: Statement) -> Affine | None:
-        """Return the coefficients of the added constraints if all edits are affine, else None."""
+        """Return the coefficients of the constraints that were added to the primal of `svm`.
+
+        Returns None if nothing was added, or anything but affine constraints on w and b.
+        """
         if self.is_conic or not self.constraints:
             return None
         return Affine.of(self.constraints, [self.parts.w, *self.parts.b], svm.basis)
@@ -107,10 +113,11 @@ class Edits:
         result: Result,
         candidate: Candidate | None = None,
     ) -> Solution:
-        """Return a solver's result for the edited primal as a solution.
+        """Return a solver's result for the primal with its added terms and constraints.
 
-        `snapshot` is that of the whole problem, if it is to be judged in conic form. `candidate`
-        is the result as the check takes it, if that has been made already.
+        The result is a `Solution` of `svm`. `snapshot` is an immutable copy of the whole problem,
+        given if it is to be verified by conic duality. `candidate` holds the result's values for
+        that check, and is built here if it is None.
         """
         w, intercepts, alpha = self.parts.read(result)
         b = svm.basis @ intercepts
@@ -145,7 +152,7 @@ class Edits:
     def write(self, svm: Statement, solution: Solution) -> tuple[Values, Values]:
         """Return a solution as cvxpy's values of the variables and multipliers, by their ids.
 
-        The solution is one of the standard form, so any edits are affine constraints.
+        Only affine constraints on w and b may have been added to the primal.
         """
         parts = self.parts
         alpha = solution.multipliers[solution.form.data_rows]
@@ -166,7 +173,11 @@ class Edits:
         b: float | None,
         values: Mapping[str, ArrayLike],
     ) -> Solution:
-        """Return a user's w, b and other `values` as a solution, with the best multipliers."""
+        """Return a user's w and b as a `Solution`, with the multipliers of the best dual bound.
+
+        `snapshot` is an immutable copy of the primal with its added terms and constraints. `values`
+        gives its other variables by name.
+        """
         given = self._by_id(values, snapshot.variables if self.is_conic else ())
         affine = self.affine(svm)
         if affine:
@@ -177,7 +188,10 @@ class Edits:
         all_values = self._values_at(svm, point) | given
         missing = [v.name() for v in snapshot.variables if v.id not in all_values]
         if missing:
-            raise ValueError(f"The edit needs a value for {listing(missing)}. Give it in values.")
+            raise ValueError(
+                f"The edited primal needs a value for {listing(missing)}. "
+                "Give it by name in the dict `values`."
+            )
         candidate = _candidate(snapshot, all_values, point)
         pairs = zip(snapshot.constraints, candidate.evidence().multipliers, strict=True)
         multipliers = {constraint.id: value for constraint, value in pairs}
@@ -185,7 +199,10 @@ class Edits:
         return self.read(svm, snapshot, result, candidate)
 
     def with_w(self, svm: Statement, solution: Solution, w: Floats) -> Solution:
-        """Return a solution of a conic edit with w replaced, and with the same dual bound."""
+        """Return a copy of `solution` with w replaced, and with the same dual bound.
+
+        The solution must be of a primal with added terms or non-affine constraints.
+        """
         candidate = solution.edit.candidate
         assert isinstance(candidate, Candidate)
         candidate = candidate.moved_to({**candidate.values, self.parts.w.id: w})
@@ -198,7 +215,7 @@ class Edits:
         return [*self.terms, *(c for c in self.constraints if not is_affine(c, variables))]
 
     def _values_at(self, svm: Statement, point: Point) -> dict[int, Floats]:
-        """Return w, the intercepts and the smallest feasible slacks, by the variables' ids."""
+        """Return a point's w, intercepts and smallest feasible slacks, by cvxpy variable id."""
         parts = self.parts
         intercepts = np.linalg.solve(svm.basis, point.b)
         values = {v.id: np.array(b) for v, b in zip(parts.b, intercepts, strict=True)}
@@ -220,16 +237,20 @@ class Edits:
             named = [v for v in variables if v.name() == name]
             if len(named) != 1:
                 names = listing(v.name() for v in variables) or "none"
-                raise ValueError(f"No one variable is named {shown(name)}. The edit has {names}.")
+                raise ValueError(
+                    f"No one variable is named {shown(name)}. Each key of `values` must name "
+                    f"exactly one of the edited primal's variables besides w and b: {names}."
+                )
             entries = inputs.as_vector(np.ravel(value), name, named[0].size, "entries")
             by_id[named[0].id] = np.reshape(entries, named[0].shape)
         return by_id
 
 
 def _candidate(snapshot: Snapshot, values: Values, point: Point) -> Candidate:
-    """Return the variables' values as a `Candidate` for the conic check.
+    """Return the variables' values as a `Candidate`, which measures their gap and violations.
 
-    If most of the objective is loss that no w can change, the gap is measured against the rest.
+    `snapshot` is the primal with its additions, and `point` the same answer as (w, b, alpha). If
+    most of the objective is loss that no w can change, the gap is measured against the rest.
     """
     loss = point.form.loss
     slopes = loss.slope(np.full(len(point.form), point.scale))

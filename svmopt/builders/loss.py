@@ -34,7 +34,10 @@ def cones_for(p: float) -> Cones:
 
 
 def value(xi: cp.Expression, C: cp.Parameter, s: Floats, p: float, cones: Cones) -> cp.Expression:
-    """Return the loss ``C sum s xi**p`` as a cvxpy expression."""
+    """Return the loss ``C sum s xi**p`` as a cvxpy expression.
+
+    `s` holds the sample weights, and `cones` names the kind of cone that states the power.
+    """
     return C * (cp.Constant(s, name="s") @ _power(xi, p, cones))
 
 

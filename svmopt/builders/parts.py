@@ -56,7 +56,10 @@ class Coefficients:
 
     @staticmethod
     def of_statement(svm: Statement, C: cp.Parameter) -> Coefficients:
-        """Return a statement's coefficients, uncentred, with the intercepts that it names."""
+        """Return the matrices and vectors of an SVM's primal and dual, with the parameter `C`.
+
+        The samples are not centred, and the intercepts are the model's own, such as b and rho.
+        """
         form = svm.form
         basis = svm.basis
         Z = scale_rows(svm.samples.factor()[form.index], form.y)
@@ -68,7 +71,10 @@ class Coefficients:
 
     @staticmethod
     def of_form(form: Form, cones: Cones) -> Coefficients:
-        """Return the coefficients of a standard form, with a new parameter C."""
+        """Return the matrices and vectors of the SVM `form`, with a new cvxpy parameter for C.
+
+        `cones` names the kind of cone that is to state the loss ``xi**p``.
+        """
         Z = scale_rows(form.samples.factor()[form.index], form.y)
         C = cost_parameter(form)
         s = form.loss.weights
@@ -77,17 +83,20 @@ class Coefficients:
 
     @property
     def soft_rows(self) -> Indices:
-        """The rows that may have a slack. Under a hard margin there are none."""
+        """The indices of the margin constraints that have a slack: none under a hard margin."""
         return np.flatnonzero(np.isfinite(self.s) & math.isfinite(self.C.value))
 
     @property
     def stated_rows(self) -> Indices:
-        """The rows that have a constraint: all but those of zero weight under a hard margin."""
+        """The indices of the margin constraints that the primal includes.
+
+        These are all but those of zero weight under a hard margin.
+        """
         return np.flatnonzero((self.s > 0) | math.isfinite(self.C.value))
 
 
 def cost_parameter(form: Form) -> cp.Parameter:
-    """Return a new parameter C, at the form's value."""
+    """Return a new non-negative cvxpy parameter, set to the cost C of the SVM `form`."""
     return cp.Parameter(nonneg=True, name="C", value=form.loss.C)
 
 

@@ -181,7 +181,10 @@ class Primal(Program):
         return self._edited(self.edits.plus(term))
 
     def _edited(self, edits: Edits) -> Primal:
-        """Return a new primal with these edits, which shares its variables and C with this one."""
+        """Return a new primal whose added terms and constraints are `edits`.
+
+        It shares its variables and C with this one.
+        """
         other = object.__new__(Primal)
         other._named_variables = self._named_variables
         other._assemble(self.svm, self.C, edits)
@@ -195,7 +198,10 @@ class Primal(Program):
 
     @property
     def affine(self) -> Affine | None:
-        """The added constraints as they stand, if the standard form can state every edit."""
+        """The coefficients of the added constraints, at their parameters' present values.
+
+        It is None if nothing was added, or anything but affine constraints on w and b.
+        """
         return self.edits.affine(self._svm)
 
     def sheet(self) -> ProblemLayout:
@@ -213,9 +219,10 @@ class Primal(Program):
         w: Vector | None,
         values: Mapping[str, ArrayLike],
     ) -> Solution:
-        """Return a user's own values as a `Solution` of this primal, with any edits.
+        """Return a user's own alpha, b and w as a `Solution` of this primal.
 
-        This serves ``Solution(primal, alpha=alpha, b=b, w=w, values=values)``.
+        With added terms or constraints, it takes w and b but no alpha, and `values` gives any other
+        variables by name. This serves ``Solution(primal, alpha=alpha, b=b, w=w, values=values)``.
         """
         if not self.is_edited:
             return Solution(self.svm, alpha=alpha, b=b, w=w, values=values or None)
@@ -233,12 +240,19 @@ class Primal(Program):
         return self.edits.write(self.svm, solution)
 
     def _solve_with_retries(self, options: Options) -> float:
-        """Solve with checks and retries as `Retried` does, but refuse integer variables first."""
+        """Try solver settings until a result passes the optimality check, and return its objective.
+
+        Raises NoOptimumError at once if an added constraint has integer variables.
+        """
         self.edits.require_continuous()
         return super()._solve_with_retries(options)
 
     def _by_another_method(self, latest: Run | None, seconds: float) -> Run | None:
-        """Return a run of the native solver, or for a conic edit of the rescaled problem."""
+        """Solve by a fallback method within `seconds`, and return its run, or None if it fails.
+
+        The method is svmopt's native solver. With added terms or non-affine constraints it is
+        Clarabel, on the problem rescaled by the values of the `latest` run.
+        """
         if self.edits.is_conic:
             return Retried._by_another_method(self, latest, seconds)
         return super()._by_another_method(latest, seconds)

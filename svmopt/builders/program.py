@@ -75,7 +75,7 @@ class Program(Typeset, Retried):
 
     @property
     def svm(self) -> Statement:
-        """The SVM statement, at the present value of the parameter `C`."""
+        """The SVM (data and hyperparameters) that this problem states, at the present C."""
         if self.C.value is None:
             raise ValueError("C has no value. Set problem.C.value to a number.")
         C = float(self.C.value)
@@ -91,12 +91,15 @@ class Program(Typeset, Retried):
 
     @property
     def is_edited(self) -> bool:
-        """Whether constraints or terms have been added to the statement."""
+        """Whether a user has added constraints or objective terms to the SVM's primal."""
         raise NotImplementedError
 
     @property
     def affine(self) -> Affine | None:
-        """The coefficients of the added constraints if all edits are affine, else None."""
+        """The coefficients of the constraints that a user has added to the primal.
+
+        It is None if nothing was added, or anything but affine constraints on w and b.
+        """
         raise NotImplementedError
 
     def solve(self, solver: str | None = None, *args: Any, **options: Any) -> float:
@@ -126,7 +129,7 @@ class Program(Typeset, Retried):
         return super().solve(solver, *args, **options)
 
     def unpack(self, solution: Result) -> None:
-        """Take in a solver's result, and keep a copy that no later solve can overwrite."""
+        """Write a solver's result to the variables, and keep a copy safe from later solves."""
         self._result = None
         self._solved_at = {}
         with _shared_variables:
@@ -139,7 +142,10 @@ class Program(Typeset, Retried):
             self._solved_at = {leaf: bits_of(leaf) for leaf in (self.C, *self.parameters())}
 
     def to_solution(self) -> Solution:
-        """Return the answer of the last solve, whatever its quality: `verify` judges that."""
+        """Return the result of the last solve as a `Solution`, without checking its optimality.
+
+        Raises an error if there is no result, or if a variable or parameter has changed since.
+        """
         if self._failure is None:
             raise ValueError("This problem has not been solved yet. Call its solve() first.")
         if self._result is None:
@@ -167,7 +173,10 @@ class Program(Typeset, Retried):
         return run.result.attr[_ANSWER]
 
     def _judged(self, run: Run, seconds: float) -> Attempt:
-        """Check a solver's run by the KKT conditions, and return it with its largest residual."""
+        """Check a solver's run by the KKT conditions, and return it with its largest residual.
+
+        With added terms or non-affine constraints the check is by conic duality, within `seconds`.
+        """
         try:
             solution = self.solution_of(run)
         except SolverError:
@@ -187,7 +196,11 @@ class Program(Typeset, Retried):
         return Attempt(run, max(report.residual, report.kernel_rounding, drift), is_usable)
 
     def _by_another_method(self, latest: Run | None, seconds: float) -> Run | None:
-        """Return the native solver's answer, or its certificate that there is none."""
+        """Solve with svmopt's native solver within `seconds`, and return the result as a `Run`.
+
+        The run holds the optimum, or a certified infeasible or unbounded status. Returns None if
+        the solver fails. `latest` is not used.
+        """
         svm = self.svm
         affine = self.affine
         start = time.monotonic()
@@ -249,7 +262,7 @@ class Program(Typeset, Retried):
         return Notation(self._printable()[0])
 
     def _printable(self) -> tuple[Statement, str]:
-        """Return the statement and a status text to print, even if C has an invalid value."""
+        """Return the SVM and the solve status to print, even if C's value is invalid."""
         try:
             svm = self.svm
         except (TypeError, ValueError):
@@ -262,9 +275,10 @@ class Program(Typeset, Retried):
 def solution_from(
     svm: Statement, w: Floats, b: Floats, alpha: Floats, affine: Affine | None = None
 ) -> Solution:
-    """Return a backend's numbers as a solution, or raise SolverError if any is missing.
+    """Return a solver's w, b and alpha as a `Solution`, or raise SolverError if any is not finite.
 
-    `b` holds the form's intercepts. `alpha` also covers the rows of any `affine` constraints.
+    `b` is the vector of intercepts. `alpha` holds the multipliers of the margin constraints, and
+    then those of any added `affine` constraints.
     """
     require_finite(w, b, alpha)
     form = affine.constrain(svm.form) if affine else svm.form
@@ -275,9 +289,10 @@ def solution_from(
 
 
 def _with_boundary_inside(answer: Solution) -> Solution:
-    """Return a one-class solution with rho just below the scores of its boundary rows.
+    """Return a one-class solution with rho just below the scores of the samples on its boundary.
 
-    An answer that fails the KKT check before or after that change stays as the solver left it.
+    Those samples then count as inliers. Any other kind of solution is returned unchanged, as is one
+    that fails the KKT check before or after the change.
     """
     if answer.edit.is_conic:
         return answer
@@ -300,7 +315,10 @@ def statement(
     y: ArrayLike | None,
     options: dict[str, Any],
 ) -> Statement:
-    """Return the statement that a builder was called with, or the SVM of its X, y and options."""
+    """Return X if it is an SVM already, and else the `SVM` of X, y and `options`.
+
+    `builder` is the function that got these arguments, such as `build_primal`, which errors name.
+    """
     caller = builder.__name__
     if y is not None and not isinstance(X, Statement):
         return SVM(X, y, **options).loaded(caller)
@@ -315,7 +333,10 @@ def statement(
 def require_no_options(
     builder: Callable[..., object], whole: object, y: object, options: dict[str, Any]
 ) -> None:
-    """Raise TypeError if a builder got labels or options as well as a statement or a problem."""
+    """Raise TypeError if y or any of `options` was passed along with a complete SVM or problem.
+
+    `whole` is that SVM or cvxpy problem, and `builder` the function that got the arguments.
+    """
     caller = builder.__name__
     defaults = builder.__kwdefaults__ or {}
     # An option that was left out is the very object in the signature; an equal one is not.

@@ -51,7 +51,8 @@ class Hyperplane(Typeset, Runnable):
     def solve(self, solver: str | None = None, *args: Any, **options: Any) -> float:
         """Solve as cvxpy does, but on standardised features. The result is in the user's units.
 
-        The violations are recounted from w and b, with a warning if the solver counted fewer.
+        Returns the objective. The margin violations are recounted from w and b, with a warning if
+        the solver counted fewer.
         """
         internals.clear(self)
         if solver is None and not {"solver_path", "method"} & options.keys():
@@ -75,7 +76,7 @@ class Hyperplane(Typeset, Runnable):
         return self.value
 
     def _result(self, answer: Answer) -> Result:
-        """Return an answer as cvxpy's record of the values of this problem's variables."""
+        """Return the hyperplane and status in `answer` as a cvxpy result for this problem."""
         if answer.w is None:
             return Result(answer.status, answer.value, {}, {}, {})
         values = {self.w.id: answer.w, self.b.id: np.array(answer.b)}
@@ -108,7 +109,7 @@ class Hyperplane(Typeset, Runnable):
 
     @property
     def violations(self) -> Indices:
-        """The rows whose margin is below 1, recounted from the values of w and b."""
+        """The indices of the samples with ``y (X w + b) < 1``, at the present values of w and b."""
         if self.w.value is None:
             state = f"its status is {self.status!r}" if self.status else "call solve() first"
             raise ValueError(f"This problem has no hyperplane to count violations of: {state}.")
@@ -121,7 +122,7 @@ class Hyperplane(Typeset, Runnable):
         return f"{kind} ({n:,} x {d:,}): {self.status or 'unsolved'}"
 
     def sheet(self) -> ProblemLayout:
-        """Return the problem as a textbook writes it."""
+        """Return the objective and the constraints laid out for printing, in textbook form."""
         notation = Notation(self.training_set)
         return perceptron(notation) if self.bound is None else zero_one(notation, self.bound)
 

@@ -43,11 +43,14 @@ _INACCURATE = "Solution may be inaccurate"  # cvxpy's words, which users filter 
 
 
 class NoOptimumError(SolverError, cp.SolverError):
-    """Raised when ``problem.solve()`` with no solver named finds no answer that passes."""
+    """Raised when ``problem.solve()``, with no solver named, finds no result that is optimal."""
 
 
 class Attempt(NamedTuple):
-    """One run of a solver, with the error that the check found in it."""
+    """One run of a solver, with the least tolerance at which it passes the optimality check.
+
+    `is_usable` says whether it may be returned as inaccurate if no run passes.
+    """
 
     run: Run
     error: float  # the least tolerance at which it passes
@@ -55,10 +58,10 @@ class Attempt(NamedTuple):
 
 
 class Retried(Runnable):
-    """A cvxpy problem that checks its results, unless it is told which solver to use.
+    """A cvxpy problem whose solve retries until the result is optimal, unless a solver is named.
 
-    The check is that of any convex problem. A subclass that knows its problem better replaces
-    `_judged` and `_by_another_method`.
+    Results are checked by feasibility and the conic duality gap. A subclass may replace that check,
+    `_judged`, and the fallback solver, `_by_another_method`.
     """
 
     def __init__(
@@ -70,7 +73,7 @@ class Retried(Runnable):
 
     @property
     def snapshot(self) -> Snapshot:
-        """The problem as an immutable value, at the present values of its parameters."""
+        """An immutable copy of this cvxpy problem, at the present values of its parameters."""
         values = [bits_of(parameter) for parameter in self.parameters()]
         cached = self._snapshot
         if cached is None or cached[0] != values:
@@ -79,7 +82,10 @@ class Retried(Runnable):
         return cached[1]
 
     def depends_on(self, parameters: list[cp.Parameter]) -> None:
-        """Note parameters whose present values are built into this problem as constants."""
+        """Record the values of parameters that are built into this problem as constants.
+
+        A later solve raises ValueError if any of them has changed.
+        """
         self._fixed = {parameter: bits_of(parameter) for parameter in parameters}
 
     def solve(self, solver: str | None = None, *args: Any, **options: Any) -> float:
@@ -146,7 +152,10 @@ class Retried(Runnable):
         return self.value
 
     def _attempts(self, options: Options) -> Iterator[Attempt | str]:
-        """Solve repeatedly, and yield each checked run, or the reason why a solve failed."""
+        """Solve with each of Clarabel's settings and a fallback method, under the user's `options`.
+
+        Yields each run with its error in the optimality check, or the reason why a solve failed.
+        """
 
         def settings() -> Iterator[tuple[Runnable, Options]]:
             """Yield this problem with each of Clarabel's settings in turn."""
@@ -170,13 +179,17 @@ class Retried(Runnable):
                 yield self._judged(run, clock.remaining)
 
     def _judged(self, run: Run, seconds: float) -> Attempt:
-        """Check a solver's run in conic form, and return it with its largest residual."""
+        """Return a solver's run with the larger of its relative duality gap and infeasibility.
+
+        The search for a dual bound takes at most `seconds`.
+        """
         return judged_in_conic_form(run, Candidate(self.snapshot, run.result.primal_vars), seconds)
 
     def _by_another_method(self, latest: Run | None, seconds: float) -> Run | None:
         """Return a run of the rescaled problem, or a certified infeasible or unbounded status.
 
-        Returns None if neither is found within `seconds`.
+        The values of the `latest` run set the scaling. Returns None if neither is found within
+        `seconds`.
         """
         return in_other_units(self.snapshot, latest, seconds)
 
@@ -190,10 +203,11 @@ class Retried(Runnable):
 
 
 def judged_in_conic_form(run: Run, candidate: Checkable, seconds: float) -> Attempt:
-    """Check a run's point in conic form within `seconds`, and return it with its residual.
+    """Return a solver's run with its largest residual in the check of feasibility and duality gap.
 
-    A point that is not confirmed may still be right, as at an optimum of 0, where a relative gap
-    has no meaning. So it is usable if it is nearly feasible beside an objective of size 1.
+    `candidate` holds the run's values, and the check takes at most `seconds`. A result that fails
+    may still be right, as at an optimum of 0, where a relative gap has no meaning. So it is marked
+    usable if it is nearly feasible beside an objective of size 1.
     """
     clock = Clock(seconds, TOL)
     report = confirm(candidate.evidence(seconds=clock.remaining), TOL)
@@ -204,9 +218,10 @@ def judged_in_conic_form(run: Run, candidate: Checkable, seconds: float) -> Atte
 
 
 def in_other_units(snapshot: Snapshot, latest: Run | None, seconds: float) -> Run | None:
-    """Return a certified status of no optimum, or else the optimum of the rescaled problem.
+    """Return a run with a certified infeasible or unbounded status, or else with the optimum.
 
-    The `latest` run gives the units. Returns None if neither is found within `seconds`.
+    Clarabel solves the problem `snapshot`, rescaled by the values of the `latest` run. Returns None
+    if neither is found within `seconds`.
     """
     deadline = time.monotonic() + seconds
     status = status_without_optimum(snapshot, deadline)

@@ -60,12 +60,12 @@ def retried(
 ) -> Iterator[Run | str]:
     """Run a backend on each problem with its options, until the caller stops or time is up.
 
-    Yields each run that has a point, and otherwise the reason why it has none. A backend's claim
-    that there is no optimum is only such a reason.
+    Yields each run that has values for the variables, and otherwise the reason why it has none. A
+    backend's claim that there is no optimum is only such a reason.
 
-    ``another_method(latest, seconds)`` is called once: at the first such claim, or after the second
-    attempt if the caller `may_switch` to it. It gets the latest run that had a point. It returns a
-    point of its own, or a run without one whose status it has a certificate for, or None.
+    The fallback ``another_method(latest, seconds)`` is called once: at the first such claim, or
+    after the second attempt if `may_switch` is true. It gets the latest run that had values. It
+    returns a run with values, or one with a certified infeasible or unbounded status, or None.
     """
     latest = None
     for number, (problem, options) in enumerate(attempts):
@@ -95,7 +95,10 @@ def retried(
 
 
 def run(problem: Runnable, backend: Backend, options: Options, seconds: float) -> Timed:
-    """Run a backend on `problem`, stopping after about `seconds`. No variable is written to."""
+    """Run a backend on `problem`, stopping after about `seconds`. No variable is written to.
+
+    Returns the solver's result, with the seconds spent on compiling and on any trial iterations.
+    """
     options = {"warm_start": False} | options
     probing = 0.0
     compiling = 0.0

@@ -50,7 +50,7 @@ _LARGEST_BOUND = 2.0**20
 
 
 class Units(NamedTuple):
-    """The expected sizes of the objective and of the variables."""
+    """The expected magnitudes of the objective, w and alpha, by which to scale an SVM problem."""
 
     objective: float
     w: Floats | None  # shape (d,), unless there is a kernel
@@ -75,9 +75,10 @@ def proposals(
     clock: Clock,
     options: Options,
 ) -> Iterator[Point | str]:
-    """Solve with `backend` repeatedly, and yield each solution or the reason for a failure.
+    """Solve the SVM `original` with `backend` repeatedly, until `clock` runs out.
 
-    The attempts differ in their form (primal or dual), scaling, cones and tolerances.
+    Yields each primal-dual point (w, b, alpha), or the reason for a failure. The attempts differ in
+    scaling, cones, tolerances, and which of `forms` ("primal" or "dual") is solved.
     """
     problem = _normalised(original)
     # Guesses at the size of the optimum. "primal" and "dual" are learnt from earlier attempts.
@@ -121,7 +122,10 @@ def proposals(
 
 
 def _rounds(backend: Backend, p: float, tol: float) -> list[tuple[Options, Cones]]:
-    """Return the backend's settings and the kind of cone for each round of attempts."""
+    """Return the pairs of solver options and kind of cone for ``xi**p`` to try, in order.
+
+    The first aims at `tol`, and the others are tighter.
+    """
     first, tight = backend.rounds(tol)
     plain = cones_for(p)
     # Neither a tower of second-order cones nor a power cone is always the more stable.
@@ -130,7 +134,11 @@ def _rounds(backend: Backend, p: float, tol: float) -> list[tuple[Options, Cones
 
 
 def scaled_primal(form: Form, units: Units, cones: Cones) -> Scaled:
-    """Return the primal, scaled so that its optimum and the entries of w should be near 1."""
+    """Return the primal, scaled so that its optimum and the entries of w should be near 1.
+
+    `units` holds their expected magnitudes. The cvxpy problem comes with a function that reads the
+    unscaled w, b and alpha from its result.
+    """
     assert units.w is not None
     w = cp.multiply(units.w, cp.Variable(len(units.w), name="w"))
     b = [cp.Variable(name=f"b{j}") for j in range(len(form.q))]
@@ -146,7 +154,11 @@ def scaled_primal(form: Form, units: Units, cones: Cones) -> Scaled:
 
 
 def scaled_dual(form: Form, units: Units, cones: Cones) -> Scaled:
-    """Return the dual, scaled so that its optimum and the entries of alpha should be near 1."""
+    """Return the dual, scaled so that its optimum and the entries of alpha should be near 1.
+
+    `units` holds their expected magnitudes. The cvxpy problem comes with a function that reads the
+    unscaled w, b and alpha from its result.
+    """
     data = _divided(form, units.objective, cones)
     unit = units.alpha / units.objective  # dividing the objective divides its multipliers
     if data.p == 1 and data.soft_rows.size:
@@ -179,7 +191,7 @@ def scaled_dual(form: Form, units: Units, cones: Cones) -> Scaled:
 
 
 def _divided(form: Form, size: float, cones: Cones) -> Coefficients:
-    """Return the form's coefficients with the whole objective divided by `size`."""
+    """Return the matrices and vectors of the SVM `form`, with its objective divided by `size`."""
     data = Coefficients.of_form(form, cones)
     penalty = ElasticNet(form.penalty.l1 / size, form.penalty.l2 / size)
     return replace(data, q=(form.q / size).tolist(), s=data.s / size, penalty=penalty)
@@ -218,7 +230,10 @@ class _Normalised:
     by_cost: float
 
     def units(self, objective: float) -> Units:
-        """Return the sizes that the variables should have, if the optimum has this size."""
+        """Return the expected magnitudes of the objective, w and alpha, as powers of two.
+
+        `objective` is a guess at the optimal value.
+        """
         form = self.form
         objective = float(power_of_two(objective))
         alpha = np.minimum(form.loss.costs, objective)
@@ -248,7 +263,10 @@ class _Normalised:
 
 
 def _normalised(original: Form) -> _Normalised:
-    """Return a form centred, without rows of zero weight, and with thresholds of about 1."""
+    """Return an SVM centred and rescaled for a solver, with what is needed to undo that.
+
+    Margin constraints of zero weight are dropped, and the right-hand sides of the rest are about 1.
+    """
     form, mean = _centred(_weighted_part(original))
     loss = form.loss
     penalty = form.penalty
@@ -290,7 +308,7 @@ def _normalised(original: Form) -> _Normalised:
 
 
 def _weighted_part(form: Form) -> Form:
-    """Return the form without its rows of zero weight, or the samples that only those use."""
+    """Return the SVM without its margin constraints of zero weight, or samples only they use."""
     rows = form.loss.weighted_rows
     points, index = np.unique(form.index[rows], return_inverse=True)
     return replace(
@@ -307,7 +325,7 @@ def _weighted_part(form: Form) -> Form:
 def _centred(form: Form) -> tuple[Form, Floats]:
     """Subtract the mean from dense samples, if the intercepts can absorb the shift.
 
-    Returns the new form and the mean, which is 0 if nothing was subtracted.
+    Returns the centred SVM and the mean, which is 0 if nothing was subtracted.
     """
     X = form.samples.X
     mean = np.zeros(X.shape[1])

@@ -116,7 +116,11 @@ def fewest_violations(svm: SVM, bound: float, solve: Solve) -> Answer:
 def _search_box(
     svm: SVM, bound: float, centre: Floats, scale: Floats, limits: Floats, solve: Solve
 ) -> Answer:
-    """Solve the zero-one problem with ``|w * scale| <= limits`` and ``|b| <= bound``."""
+    """Return the hyperplane within bounds that has the fewest margins below 1, by integer program.
+
+    The bounds are ``|w * scale| <= limits`` and ``|b| <= bound``. The function `solve` gets the
+    cvxpy problem, in the features ``(X - centre) / scale``.
+    """
     Z = arrays.shifted(svm.X, centre) @ sparse.diags_array(1 / scale)
     largest_scores = abs(Z) @ limits
     shift = centre / scale
@@ -174,7 +178,10 @@ def _signed_rows(Z: Matrix, y: Floats) -> sparse.csr_array:
 
 
 def _nearest_witness(A: sparse.csr_array) -> Floats:
-    """Return weights v >= 0 with sum 1 that bring ``v @ A`` nearest to 0."""
+    """Return weights v >= 0 with sum 1 that bring ``v @ A`` nearest to 0.
+
+    With rows ``y_i (x_i, 1)`` in A, weights that reach 0 prove that the classes are not separable.
+    """
     equations = np.vstack([dense(arrays.without_empty_columns(A)).T, np.ones(A.shape[0])])
     target = np.r_[np.zeros(len(equations) - 1), 1]
     return optimize.nnls(equations, target, maxiter=20 * A.shape[0])[0]
@@ -190,7 +197,7 @@ def _is_witness(svm: SVM, weights: Floats) -> bool:
 
 
 def violations_of(svm: SVM, w: Floats, b: float) -> Indices:
-    """Return the rows whose margin is below 1."""
+    """Return the indices of the samples with ``y (X w + b) < 1``, beyond a tolerance of 1e-6."""
     return np.flatnonzero(_margins(svm, w, b) < 1 - _FEASIBILITY)
 
 

@@ -90,7 +90,7 @@ class Formula:
         return self if self.binding >= least else fill("(%s)", r"\left(%s\right)", self)
 
     def defined(self, *definitions: Formula) -> Formula:
-        """Return this symbol with definitions attached, to be printed wherever it is used."""
+        """Return this formula with definitions of its symbols, printed wherever it is used."""
         flattened = [replace(definition, where=()) for definition in definitions]
         return replace(self, where=(*flattened, *definitions_in([self, *definitions])))
 

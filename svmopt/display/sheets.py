@@ -93,7 +93,7 @@ def noted(line: Formula, *note: str | Formula) -> Formula:
 
 
 def left_out(items: Sequence[object], shown: int) -> list[Formula]:
-    """Return the formula ``... (k more)`` in a list if over `shown` items exist, and else []."""
+    """Return ``[... (k more)]``, a formula that counts the items after the first `shown`, or []."""
     more = len(items) - shown
     return [joined([ELLIPSIS, words(f"({more:,} more)")], " ", r"\,")] if more > 0 else []
 

@@ -25,9 +25,11 @@ _LARGEST_EXPONENT = 500  # of a factor, to the base 2, which leaves room to squa
 
 
 def balanced(snapshot: Snapshot, at: Evaluation, *, by_entry: bool) -> Compiled | None:
-    """Return the conic form with the atoms rescaled for a point, or None if none needs that.
+    """Return a problem's conic form with the arguments of its nonlinear atoms scaled to about 1.
 
-    An argument is divided by its largest entry, or with `by_entry` each entry by its own size.
+    The scaling suits the variables' values in `at`, and leaves the problem equivalent. An argument
+    is divided by its largest entry, or with `by_entry` each entry by its own size. Returns None if
+    no atom needs scaling.
     """
     rescaled: list[Node] = []
 
@@ -47,7 +49,8 @@ def balanced(snapshot: Snapshot, at: Evaluation, *, by_entry: bool) -> Compiled 
 def _rescaled(original: Node, atom: Node, at: Evaluation, by_entry: bool) -> Node | None:
     """Return an expression equal to `atom`, with its argument scaled to about 1 at a point.
 
-    `at` evaluates `original`, of which `atom` is a copy. Returns None if no scaling is needed.
+    `at` evaluates `original`, of which `atom` is a copy. Returns None if no scaling is needed. With
+    `by_entry`, each entry of the argument has its own factor.
     """
     if isinstance(atom, cp.exp):
         shift = at(original.args[0]) if by_entry else np.max(at(original.args[0]))

@@ -71,9 +71,10 @@ class Candidate:
 
     @np.errstate(all="ignore")
     def evidence(self, scale: float = 0.0, seconds: float = math.inf) -> Evidence:
-        """Return the objective, the worst violation, and the best bound that Clarabel finds.
+        """Return the objective, the worst violation, and the best dual bound that Clarabel finds.
 
-        The search takes at most `seconds`. The objective's size is taken to be at least `scale`.
+        The search takes at most `seconds`. The gap is relative to the objective's magnitude, which
+        is taken to be at least `scale`.
         """
         return self._evidence_by(self.dual_point(scale, seconds), scale)
 
@@ -81,19 +82,24 @@ class Candidate:
     def evidence_by(self, x: Floats, z: Floats, scale: float = 0.0) -> Evidence:
         """Return the objective, the worst violation, and the bound from a given dual point.
 
-        x and z are a primal and a dual point of `Snapshot.compiled`.
+        x and z are a primal and a dual point of the problem's conic form. The gap is relative to
+        the objective's magnitude, which is taken to be at least `scale`.
         """
         compiled = self.snapshot.compiled
         x = np.where(np.isfinite(x), x, compiled.x_of(self.values))
         return self._evidence_by(self._given(compiled, x, z, scale), scale)
 
     def moved_to(self, values: Values) -> Candidate:
-        """Return other values of the same problem, to be judged by the dual points found so far."""
+        """Return a copy with other `values` of the variables, and the dual points found so far."""
         return Candidate(self.snapshot, values, self.largest_size, dict(self._dual_points))
 
     @np.errstate(all="ignore")
     def dual_point(self, scale: float = 0.0, seconds: float = math.inf) -> DualPoint:
-        """Return the dual point with the best bound. It is searched for once."""
+        """Return the dual point with the best lower bound that Clarabel finds within `seconds`.
+
+        `scale` is the least magnitude assumed for the objective. A search that ends in time is
+        cached.
+        """
         if scale in self._dual_points:
             return self._dual_points[scale]
         deadline = time.monotonic() + seconds
@@ -104,7 +110,11 @@ class Candidate:
 
     @np.errstate(all="ignore")
     def most_accurate_solve(self, scale: float, deadline: float) -> DualPoint | None:
-        """Return the solve whose own primal and dual point agree best, if any gave a point."""
+        """Solve with Clarabel about these values, and return the most accurate primal-dual pair.
+
+        Accuracy is by duality gap and infeasibility, relative to an objective of at least `scale`.
+        Returns None if no solve gives a pair by the `deadline`.
+        """
         best = None
         least_error = math.inf
         size = self._size_to_solve(scale)
@@ -120,7 +130,11 @@ class Candidate:
         return best
 
     def _search(self, scale: float, deadline: float) -> DualPoint:
-        """Return the first dual point that confirms the objective, or else the best one."""
+        """Return the first dual point whose bound meets the objective, or else that of best bound.
+
+        Clarabel solves until the `deadline`. `scale` is the least magnitude assumed for the
+        objective.
+        """
         objective = self.snapshot.sign * self._measured.objective
         size = self._size_to_solve(scale)
         best = None
@@ -146,7 +160,11 @@ class Candidate:
         return best
 
     def _conic_forms(self) -> Iterator[Compiled]:
-        """Yield the conic form with its atoms rescaled as wholes, then by entry, then as it is."""
+        """Yield equivalent conic forms of the problem, scaled differently, for Clarabel to try.
+
+        The arguments of nonlinear atoms are scaled to about 1 at these values: first by one factor
+        each, then entry by entry, and last not at all.
+        """
         at = Evaluation(self.values)
         rescaled = balanced(self.snapshot, at, by_entry=False)
         yield rescaled or self.snapshot.compiled
@@ -157,7 +175,11 @@ class Candidate:
             yield self.snapshot.compiled
 
     def _given(self, compiled: Compiled, x: Floats, z: Floats, scale: float) -> DualPoint:
-        """Return the multipliers z as a `DualPoint`, with their lower bound computed about x."""
+        """Return the multipliers z as a `DualPoint`, with their lower bound computed about x.
+
+        x is a primal point of the conic form `compiled`, and `scale` the least magnitude assumed
+        for the objective.
+        """
         centred = compiled.form.about(x)
         scales = centred.scales(self._size_to_solve(scale))
         bound = centred.bound(np.zeros_like(x), z, scales)
@@ -188,7 +210,10 @@ class Candidate:
         return -math.inf
 
     def _size(self, scale: float) -> float:
-        """Return the size of the objective: the smaller of it with and without its constant."""
+        """Return the magnitude of the objective, at least `scale`, by which the gap is divided.
+
+        It is the smaller of the objective's magnitudes with and without its constant term.
+        """
         objective = self._measured.objective
         size = min(abs(objective), abs(objective - self._constant), self.largest_size)
         if abs(objective) <= self._measured.rounding:  # its terms cancel
@@ -197,13 +222,20 @@ class Candidate:
         return max(min(size, self.largest_size), scale, _LEAST_SIZE)
 
     def _size_to_solve(self, scale: float) -> float:
-        """Return the objective's size for scaling a solve, no smaller than rounding allows."""
+        """Return the magnitude by which to divide the objective before a solve.
+
+        It is the objective's own, but at least `scale` and well above the objective's rounding
+        error.
+        """
         resolved = min(self._measured.rounding / _RESOLVED, self.largest_size)
         size = max(self._size(scale), resolved)
         return size if size < math.inf else 1.0
 
     def _evidence_by(self, dual: DualPoint, scale: float) -> Evidence:
-        """Return the objective, the worst relative violation, and the bound from `dual`."""
+        """Return the objective, the worst relative violation, and the bound from `dual`.
+
+        `scale` is the least magnitude of the objective against which the gap is measured.
+        """
         snapshot = self.snapshot
         measured = self._measured
         form = dual.compiled.form
@@ -258,7 +290,7 @@ class Candidate:
 
 
 def improved(snapshot: Snapshot, start: Values | None, deadline: float) -> Result | None:
-    """Solve a problem with Clarabel in units that suit a rough answer `start`.
+    """Solve a problem with Clarabel, scaled by the rough values `start`, and return the result.
 
     With no `start` the solves begin at 0. Returns None if none gives a point by the `deadline`.
     """
@@ -273,7 +305,10 @@ def improved(snapshot: Snapshot, start: Values | None, deadline: float) -> Resul
 
 
 def _largest_share(distances: Floats, units: object) -> float:
-    """Return the largest of a constraint's violations, each divided by its natural size."""
+    """Return the largest of a constraint's violations `distances`, each relative to its `units`.
+
+    `units` holds the typical magnitude of each of the constraint's entries.
+    """
     if not distances.any():
         return 0.0
     sizes = abs(flat(units))

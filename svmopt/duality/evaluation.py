@@ -52,7 +52,10 @@ class Evaluation:
 
     @np.errstate(all="ignore")
     def measure(self, snapshot: Snapshot) -> Measured:
-        """Return the objective and the violations of `Snapshot.all_constraints`."""
+        """Return a problem's objective, its rounding error and the violations at these values.
+
+        The violations are those of each constraint, and of the domains of the atoms and variables.
+        """
         constraints = self._copy(list(snapshot.all_constraints))
         objective = float(np.real(self(snapshot.objective)))
         violations = [_distances(constraint) for constraint in constraints]
@@ -77,7 +80,10 @@ class Evaluation:
         return Measured(objective, float(np.nan_to_num(rounding, posinf=0)), beyond)
 
     def _assign(self, rng: np.random.Generator | None) -> None:
-        """Give the variables their values, with random last digits if there is a generator."""
+        """Set the private copies of the variables to their values, perturbed if `rng` is given.
+
+        The random perturbation is of the last digits, and serves to estimate rounding errors.
+        """
         for variable in self._variables:
             value = self._values[variable.id]
             if rng is not None:
@@ -88,7 +94,11 @@ class Evaluation:
             variable.save_value(value)
 
     def _with_values(self, original: Node, copy: Node) -> Node:
-        """Return a node for evaluation: a variable gets its value, and an atom its domain."""
+        """Return the node that replaces `original` in the copy of an expression to be evaluated.
+
+        A variable becomes a new one that holds its value. An atom of non-negative domain has its
+        arguments clipped at 0. Any other node is `copy`, whose arguments are already replaced.
+        """
         if isinstance(original, cp.Variable):
             variable = same_variable(original)
             variable.save_value(self._values[original.id])

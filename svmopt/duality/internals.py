@@ -101,7 +101,10 @@ class Compiled:
         self.form = ConicForm(_quadratic(data), data["c"], offset, A, b, _blocks(data["dims"]))
 
     def x_of(self, values: Values) -> Floats:
-        """Return the conic form's x for these values. Entries that cvxpy has added are 0."""
+        """Return the conic form's vector x for the cvxpy variables' `values`, keyed by id.
+
+        The entries of cvxpy's auxiliary variables are 0.
+        """
         x = np.zeros(len(self.form.q))
         for variable in self._variables:
             number = variable.id
@@ -137,7 +140,7 @@ def _quadratic(data: dict[str, Any]) -> sparse.csr_array:
 
 
 def _blocks(dims: Any) -> tuple[Block, ...]:
-    """Return the cones in the order of their rows, each run of one size as a block."""
+    """Return the cones of cvxpy's `dims` in row order, as blocks of one kind and size each."""
     weights = [(a, 1 - a) for a in dims.p3d] + list(dims.pnd)
     sizes: dict[Any, list[int]] = {
         "zero": [1] * dims.zero,

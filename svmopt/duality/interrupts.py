@@ -51,7 +51,7 @@ def _panics_as_errors() -> Iterator[None]:
     except BaseException as error:
         if type(error).__name__ != "PanicException":  # its class cannot be imported
             raise
-        raise cp.SolverError(f"Solver 'CLARABEL' failed: {error}.") from None
+        raise cp.SolverError(f"Solver 'CLARABEL' failed: {error}. Try another solver.") from None
 
 
 @_panics_as_errors()

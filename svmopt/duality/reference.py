@@ -45,10 +45,10 @@ class Proposal(NamedTuple):
 
 
 def proposals(form: ConicForm, start: Floats, size: float, deadline: float) -> Iterator[Proposal]:
-    """Solve a conic form repeatedly, each time centred on the last result, and yield each.
+    """Solve a conic form with Clarabel repeatedly, each time centred on the last result.
 
-    `start` is a point near the optimum, and `size` the size of the objective there. `deadline` is
-    a reading of ``time.monotonic``.
+    Yields each primal point with its dual bound. `start` is a point near the optimum, and `size`
+    the objective's magnitude there. `deadline` is a reading of ``time.monotonic``.
     """
     for is_first_rescaled in (True, False):
         centre = start
@@ -87,21 +87,22 @@ def status_without_optimum(snapshot: Snapshot, deadline: float) -> str | None:
 
 
 def _with_level_rows(form: ConicForm) -> ConicForm:
-    """Return the form with each cone divided by its largest coefficient."""
+    """Return the conic program with the rows of each cone divided by their largest coefficient."""
     largest = abs(sparse.hstack([form.A, form.b[:, None]], format="csr")).max(axis=1)
     rows = form.by_cone(largest.toarray().ravel())
     return form.rescaled(Scales(1.0, np.ones(len(form.q)), np.where(rows > 0, rows, 1.0)))
 
 
 def _solve_all(form: ConicForm, deadline: float) -> tuple[Floats, Floats]:
-    """Return Clarabel's primal point x and dual point z, with every row of the form."""
+    """Solve a conic program with Clarabel by the `deadline`, and return primal x and dual z."""
     return _solve(form, np.ones(len(form.b), bool), deadline)
 
 
 def _scales_for_solver(form: ConicForm, size: float) -> Scales:
-    """Return units for the objective, the variables and the rows that suit Clarabel.
+    """Return the factors by which to scale a conic program's objective, variables and rows.
 
-    In them the distance to the optimum, and every entry of b, is moderate.
+    `size` is the objective's expected magnitude. After scaling, the distance to the optimum and
+    every entry of the right-hand side b are moderate, which suits Clarabel.
     """
     scales = form.scales(size)
     excess = _infeasibility(form, scales) / _FURTHEST_START
@@ -112,7 +113,7 @@ def _scales_for_solver(form: ConicForm, size: float) -> Scales:
 
 
 def _infeasibility(form: ConicForm, scales: Scales) -> float:
-    """Return the largest distance of a row from its cone at x = 0, in natural sizes."""
+    """Return a conic program's largest constraint violation at x = 0, relative to `scales.rows`."""
     if not np.isfinite(form.b).all():
         return math.inf
     worst = 0.0
@@ -125,7 +126,10 @@ def _infeasibility(form: ConicForm, scales: Scales) -> float:
 
 
 def _solve_in(form: ConicForm, scales: Scales, deadline: float) -> tuple[Floats, Floats]:
-    """Return x and z from a solve in these units. Rows that have no size are left out."""
+    """Solve a conic program rescaled by `scales`, and return the unscaled primal x and dual z.
+
+    Rows whose scale is 0 are left out, and their multipliers are 0.
+    """
     has_size = scales.rows > 0
     x, z = _solve(form.rescaled(scales), has_size, deadline)
     z[has_size] *= scales.objective / scales.rows[has_size]
@@ -133,7 +137,11 @@ def _solve_in(form: ConicForm, scales: Scales, deadline: float) -> tuple[Floats,
 
 
 def _solve(form: ConicForm, rows: Mask, deadline: float) -> tuple[Floats, Floats]:
-    """Return Clarabel's last x and z for the cones of these rows, or NaN if it gives none."""
+    """Solve a conic program with only the masked `rows`, and return Clarabel's last x and z.
+
+    x is the primal point, which is NaN if Clarabel gives none. The multipliers z are 0 in other
+    rows.
+    """
     settings = clarabel.DefaultSettings()
     settings.verbose = False
     settings.time_limit = max(deadline - time.monotonic(), 0)
@@ -156,7 +164,7 @@ def _solve(form: ConicForm, rows: Mask, deadline: float) -> tuple[Floats, Floats
 
 
 def _cones(block: Block, is_kept: Mask) -> list[object]:
-    """Return Clarabel's description of some of a block's cones."""
+    """Return Clarabel's cone objects for those cones of a block that the mask `is_kept` selects."""
     count = int(np.count_nonzero(is_kept))
     size = block.rows.shape[1]
     match block.kind:

@@ -25,7 +25,7 @@ class Run(NamedTuple):
 
 
 class Runnable(Compiler):
-    """A cvxpy problem whose solve raises KeyboardInterrupt within a step of Ctrl-C."""
+    """A cvxpy problem whose solve raises KeyboardInterrupt within one iteration of Ctrl-C."""
 
     _runs: list[Run] | None = None
 
@@ -43,7 +43,11 @@ class Runnable(Compiler):
         return runs[-1]
 
     def unpack_results(self, solution: Any, chain: Any, inverse_data: Any) -> None:
-        """Take in a backend's result as cvxpy does, unless `run` has asked for it."""
+        """Write a solver's raw result to the variables and constraints, as cvxpy does.
+
+        During a call of `run`, the result is stored for `run` to return instead, and nothing is
+        written.
+        """
         if self._runs is None:
             super().unpack_results(solution, chain, inverse_data)
             return
@@ -54,7 +58,7 @@ class Runnable(Compiler):
         self._runs.append(Run(result, SolverStats.from_dict(result.attr, name)))
 
     def get_problem_data(self, *args: Any, **options: Any) -> Any:
-        """Compile as cvxpy does. The chain then ends in a run that Ctrl-C can stop."""
+        """Return cvxpy's solver data, chain and inverse data, with a solver that Ctrl-C stops."""
         try:
             data, chain, inverse = super().get_problem_data(*args, **options)
         except KeyboardInterrupt as interrupt:

@@ -51,7 +51,7 @@ class TreeCopy:
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """An objective and its constraints, at the values that their parameters had when it was taken.
+    """An immutable copy of a cvxpy problem, with its parameters replaced by their values.
 
     Attributes
     ----------
@@ -64,7 +64,10 @@ class Snapshot:
 
     @staticmethod
     def of(objective: cp.Minimize | cp.Maximize, constraints: Iterable[cp.Constraint]) -> Snapshot:
-        """Copy a problem, or raise ValueError if it is not continuous and convex."""
+        """Return an immutable copy of a cvxpy problem, with its parameters fixed at their values.
+
+        Raises ValueError if the problem is not continuous and convex.
+        """
         parts = [objective, *constraints]
         require_convex(parts)
         if not any(part.variables() for part in parts):
@@ -79,7 +82,7 @@ class Snapshot:
 
     @cached_property
     def variables(self) -> tuple[cp.Variable, ...]:
-        """The snapshot's own variables, which never hold a value."""
+        """This copy of a cvxpy problem's variables, which have the originals' ids and no values."""
         return tuple(self.problem().variables())
 
     @cached_property
@@ -99,11 +102,14 @@ class Snapshot:
 
     @cached_property
     def compiled(self) -> Compiled:
-        """The conic form, with the domains among its constraints."""
+        """The problem compiled to conic form, with its atoms' domains among the constraints."""
         return compiled(self.objective, self.all_constraints)
 
     def problem(self) -> Runnable:
-        """Return this snapshot as a new cvxpy problem, to be solved only with `Runnable.run`."""
+        """Return a new cvxpy problem with this immutable objective and these constraints.
+
+        Solve it only with `Runnable.run`, which writes no values to the shared variables.
+        """
         problem = Runnable(self.objective, list(self.constraints))
         problem.gives_advice = False
         return problem
@@ -158,9 +164,10 @@ def same_variable(variable: cp.Variable) -> cp.Variable:
 
 
 def _frozen(original: Node, copy: Node) -> Node:
-    """Return a node's replacement in a snapshot: a new variable, or a constant for a parameter.
+    """Return the node that replaces `original` in an immutable copy of a cvxpy expression.
 
-    `copy` is the node with its arguments already replaced.
+    A variable becomes a new one with the same id, and a parameter a constant. `copy` is the node
+    with its arguments already replaced.
     """
     if isinstance(original, cp.Variable):
         return same_variable(original)
@@ -186,7 +193,7 @@ def _frozen(original: Node, copy: Node) -> Node:
 
 
 def _tested_form(original: Node, x: cp.Expression, matrix: cp.Expression) -> cp.Expression:
-    """Return a quadratic form, once its matrix is known to have the curvature that was declared.
+    """Return ``x' matrix x``, or raise ValueError if it lacks the curvature of the atom `original`.
 
     cvxpy takes ``psd_wrap`` on trust, and its own test has an absolute tolerance.
     """

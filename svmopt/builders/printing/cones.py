@@ -25,7 +25,10 @@ _MOST_BLOCKS = 8
 
 
 def conic_dual(form: ConicForm, sign: int) -> ProblemLayout:
-    """Return the printed dual ``max d - b'z - u'Pu/2``, or its negative if `sign` is -1."""
+    """Return the dual of a conic program, ``max d - b'z - u'Pu/2``, laid out for printing.
+
+    If `sign` is -1 the primal was a maximisation, and the negated objective is minimised.
+    """
     m, n = form.A.shape
     shapes = {"z": (m,), "u": (n,), "b": (m,), "q": (n,), "A": (m, n), "P": (n, n)}
     z, u, b, q, A, P = (symbol(x).defined(member(symbol(x), shapes[x])) for x in shapes)

@@ -50,7 +50,7 @@ class Writer:
         self._nodes_left = 0
 
     def formula(self, whole: cp.Expression | cp.Constraint) -> Formula:
-        """Return an expression, or a constraint with its label. What is too long is cut short."""
+        """Return the formula of an expression or a constraint with its label, cut if too long."""
         self._nodes_left = _MOST_NODES
         formula = self._walk(whole)
         if isinstance(whole, cp.Constraint) and whole.label is not None:
@@ -197,7 +197,7 @@ class Writer:
         return call(_NAMES.get(type(node), type(node).__name__.removesuffix("Approx")), *parts)
 
     def _indexed(self, x: Formula, key: object) -> Formula:
-        """Return ``x[key]``, which counts from 0 and ends a slice as Python does."""
+        """Return the formula ``x[key]``, which counts from 0 and ends a slice as Python does."""
         index = joined(map(self._key, key if isinstance(key, tuple) else [key]))
         x = x.grouped(Binding.ATOM)
         has_subscript = "_{" in x.latex and not x.latex.endswith(r"\right)")

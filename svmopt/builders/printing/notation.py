@@ -37,10 +37,10 @@ _ROUNDING = 8 * EPSILON  # by which two ways to compute one coefficient may diff
 
 
 class Term(NamedTuple):
-    """One term of a vector over the rows: ``factor * entry`` for sample i, times a sign.
+    """One printed term of a vector over the margin constraints: ``factor * entry``, with a sign.
 
-    `signs` holds -1, 0 or 1 for each side. A regression has two sides, above and below its tube,
-    and every other problem has one.
+    `signs` holds -1, 0 or 1 for each constraint of sample i. A regression has two, for the two
+    sides of its tube, and every other problem has one.
     """
 
     factor: Formula
@@ -49,7 +49,10 @@ class Term(NamedTuple):
 
 
 class Intercept(NamedTuple):
-    """One of the textbook's intercepts, such as b or rho."""
+    """An intercept such as b or rho, for printing: its symbol and its coefficients.
+
+    `column` is its coefficient in the margin constraints, and `cost` that in the objective.
+    """
 
     symbol: Formula
     column: list[Term]  # its coefficient in each row
@@ -89,7 +92,7 @@ class Notation:
         (self.sign,) = self.as_terms(self.form.y, "y")
 
     def per_side(self, name: str, index: str = "i") -> list[Formula]:
-        """Return a variable's symbol for each side: ``xi_i``, and in a regression ``xi*_i`` too."""
+        """Return a variable's indexed symbols: ``[xi_i]``, or ``[xi_i, xi*_i]`` in a regression."""
         plain = symbol(name)
         starred = fill("%s*", "%s^*", plain, binding=Binding.POWER)
         return [side.sub(index) if index else side for side in (plain, starred)[: self.sides]]
@@ -105,7 +108,10 @@ class Notation:
         return noted(constraint, "for all ", i.defined(definition))
 
     def as_terms(self, values: Floats, name: str) -> list[Term]:
-        """Return a vector over the rows as a multiple of 1 or of ``y_i``, or else as ``name_i``."""
+        """Return the terms in which to print a vector with an entry for each margin constraint.
+
+        It is written as a multiple of 1 or of ``y_i`` if it is one, and else as ``name_i``.
+        """
         by_side = values.reshape(self.sides, -1)
         for entry, known in ((ONE, np.ones(self.n)), (self._y_symbol(), self._y)):
             largest = np.argmax(abs(known))
@@ -118,7 +124,10 @@ class Notation:
         return [Term(ONE, _with_range(entry, side), tuple(signs)) for entry, side, signs in sides]
 
     def thresholds(self) -> list[Term]:
-        """Return the margin h that each row should reach: 1, or in a regression ±y - epsilon."""
+        """Return the printed terms of the margin constraints' right-hand side.
+
+        It is 1, or in a regression ±y - epsilon.
+        """
         for epsilon, width in self._parameter("epsilon"):
             targets = self.form.y * np.tile(self._y, self.sides)
             if np.array_equal(self.form.h, targets - width):
@@ -126,7 +135,7 @@ class Notation:
         return self.as_terms(self.form.h, "h")
 
     def intercepts(self) -> list[Intercept]:
-        """Return each intercept that the statement names, with its coefficients."""
+        """Return the symbol and printed coefficients of each of the SVM's intercepts, such as b."""
         svm = self.svm
         e = self.form.e @ svm.basis
         q = self.form.q @ svm.basis
@@ -140,14 +149,21 @@ class Notation:
         return found
 
     def times_variable(self, term: Term, name: str, index: str = "i") -> Formula:
-        """Return a term's entry times a variable on each side: ``y_i (alpha_i - alpha*_i)``."""
+        """Return the formula for a term's entry, such as ``y_i``, times the variable `name`.
+
+        That is ``y_i alpha_i``, or with a regression's two multipliers ``y_i (alpha_i -
+        alpha*_i)``.
+        """
         first_sign = next(filter(None, term.signs))
         sides = zip(term.signs, self.per_side(name, index), strict=True)
         variables = sum((number(sign * first_sign) * side for sign, side in sides if sign), ZERO)
         return number(first_sign) * term.entry * variables
 
     def inner_product(self, terms: list[Term], name: str) -> list[Formula]:
-        """Return the inner product of a vector with the variable `name`, as one sum per term."""
+        """Return formulas such as ``sum_i y_i alpha_i``, one for each of a vector's `terms`.
+
+        They add up to the inner product of that vector with the variable `name`.
+        """
         return [term.factor * summed(self.times_variable(term, name)) for term in terms]
 
     def _y_symbol(self) -> Formula:
@@ -163,7 +179,10 @@ class Notation:
         return y.defined(phrase(*signs))
 
     def _weight_as_quotient(self, weights: Floats) -> tuple[Formula, Formula]:
-        """Return a divisor and a numerator that give the form's weights, such as nu S and s_i."""
+        """Return the formulas (divisor, numerator) of a quotient that equals the slacks' `weights`.
+
+        An example is the sample weight s_i over nu S, where S is the total sample weight.
+        """
         s = symbol("s").sub("i")
         for divisor, value in [(ONE, 1.0), *self._total_weights()]:
             if np.allclose(weights * value, self._s, rtol=_ROUNDING, atol=0):
@@ -171,7 +190,10 @@ class Notation:
         return ONE, _with_range(s, weights)
 
     def _named_number(self, value: float) -> Formula:
-        """Return a number as ±nu, ±S or ±nu S if it equals one of them, and else in digits."""
+        """Return a number's formula: ±nu, ±S or ±nu S if it equals one of them, and else digits.
+
+        S is the total sample weight.
+        """
         for name, known in [(ONE, 1.0), *self._parameter("nu"), *self._total_weights()]:
             if math.isclose(abs(value), known, rel_tol=_ROUNDING):
                 return name if value > 0 else -name
@@ -191,19 +213,22 @@ class Notation:
         return [*with_nu, (total, value)]
 
     def _parameter(self, name: str) -> list[tuple[Formula, float]]:
-        """Return the symbol and value of a numeric parameter as one item, or no item if unset."""
+        """Return ``[(symbol, value)]`` for the SVM's hyperparameter `name`, or [] if unset."""
         value = getattr(self.svm, name, None)
         return [(constant(name, float(value)), float(value))] if isinstance(value, Real) else []
 
     def _per_sample(self, name: str, default: float) -> Floats:
-        """Return the statement's numeric vector of that name, or `default` for every sample."""
+        """Return the SVM's per-sample attribute `name`, or if it has none a vector of `default`."""
         values = np.asarray(getattr(self.svm, name, ()))
         is_vector = values.shape == (self.n,) and values.dtype.kind in "if"
         return values if is_vector else np.full(self.n, default)
 
 
 def on_side(terms: list[Term], side: int, factor: Formula = ONE) -> list[Formula]:
-    """Return the terms of a vector's entry for one side of a sample, each times `factor`."""
+    """Return the formulas of the `terms` in one of a sample's margin constraints, times `factor`.
+
+    `side` is 0, or 1 for the second constraint of a regression's tube. Zero terms are left out.
+    """
     return [number(t.signs[side]) * t.factor * t.entry * factor for t in terms if t.signs[side]]
 
 
@@ -213,7 +238,10 @@ def half(square: Formula, factor: Formula = ONE) -> Formula:
 
 
 def _is_regression(svm: Statement) -> bool:
-    """Return whether each sample has two rows of opposite signs and equal costs, as in a tube."""
+    """Return whether each sample has two margin constraints of opposite signs and equal costs.
+
+    These are the two sides of a regression's tube.
+    """
     form, n = svm.form, len(svm.samples)
     return (
         np.array_equal(form.index, np.tile(np.arange(n), 2))

@@ -118,7 +118,10 @@ def zero_one(notation: Notation, bound: float) -> ProblemLayout:
 
 
 def _margin_constraints(notation: Notation, slacks: list[Formula]) -> list[Formula]:
-    """Return ``y_i (w'x_i + b) >= 1 - xi_i``, or its counterpart, for each side of a sample."""
+    """Return the formulas of the margin constraints, such as ``y_i (w'x_i + b) >= 1 - xi_i``.
+
+    A regression has two, one for each side of its tube. `slacks` holds the slack's symbol for each.
+    """
     # An intercept with the row's own sign joins the score. Any other, such as rho, joins the bound.
     in_score = [b for b in notation.intercepts() if b.column == [notation.sign]]
     in_bound = [b for b in notation.intercepts() if b.column != [notation.sign]]
@@ -159,7 +162,10 @@ def _conjugate_loss(notation: Notation) -> tuple[Formula, Formula]:
 
 
 def _double_sum(notation: Notation) -> Formula:
-    """Return ``sum_ij alpha_i alpha_j y_i y_j k(x_i, x_j)``, or its counterpart."""
+    """Return the formula of the dual's term ``sum_ij alpha_i alpha_j y_i y_j k(x_i, x_j)``.
+
+    A regression has ``alpha_i - alpha*_i`` in the place of ``alpha_i y_i``.
+    """
     without_label = notation.sign._replace(entry=ONE)
     alpha_i = notation.times_variable(without_label, "alpha", "i")
     alpha_j = notation.times_variable(without_label, "alpha", "j")
@@ -196,7 +202,11 @@ class _Added(NamedTuple):
 
 
 def _added_to_dual(notation: Notation, affine: Affine, multipliers: list[cp.Variable]) -> _Added:
-    """Return the formulas for the constraints ``G w + g b >= r``, in their stacked multipliers."""
+    """Return the formulas that added primal constraints ``G w + g b >= r`` bring into the dual.
+
+    They are the terms in the objective, in w and in each intercept's equality, and the sign
+    constraints, all written in one vector lambda that stacks the `multipliers`.
+    """
     G, g, h = affine.entries
     r = symbol("r")
     names = [symbol(variable.name()) for variable in multipliers[:_MOST_MULTIPLIERS]]

@@ -54,7 +54,7 @@ class KernelEstimator(BaseEstimator):
 
     @property
     def coef_(self) -> Floats:
-        """The w of each machine, shape (machines, d). Only the linear kernel has it."""
+        """The w of each binary SVM or regression, one in each row. It needs the linear kernel."""
         check_is_fitted(self)
         if self._coef is None:
             raise AttributeError('coef_ exists only after a fit with kernel="linear".')
@@ -63,7 +63,8 @@ class KernelEstimator(BaseEstimator):
     def save(self, path: FilePath, format: str = "svmopt") -> None:
         """Write a model file for `svmopt.load` or, with ``format="libsvm"``, for svm-predict.
 
-        It replaces `path` whole or not at all, and has the limits of `Solution.save`.
+        The file at `path` is replaced whole or not at all. `Solution.save` lists the models that
+        each format cannot hold.
         """
         if is_libsvm(format):
             save_libsvm(self._machines(), path, self._libsvm_type)
@@ -91,7 +92,7 @@ class KernelEstimator(BaseEstimator):
         super().__setstate__(state)
 
     def _record_machines(self, machines: Machines, X: Matrix) -> None:
-        """Set the fitted attributes from the machines that were trained on X."""
+        """Set `support_`, `dual_coef_`, `intercept_` and the like from the SVMs trained on X."""
         self.support_ = machines.support.astype(np.int32)
         if isinstance(machines.kernel, Precomputed):
             self.support_vectors_: Matrix = np.empty((0, 0))
@@ -105,7 +106,7 @@ class KernelEstimator(BaseEstimator):
         self._constants = machines.constants
 
     def _machines(self) -> Machines:
-        """Return the machines that the fitted attributes describe."""
+        """Return the fitted kernel, support vectors, coefficients and intercepts as `Machines`."""
         check_is_fitted(self)
         is_precomputed = isinstance(self._kernel, Precomputed)
         return Machines(
@@ -122,11 +123,14 @@ class KernelEstimator(BaseEstimator):
         )
 
     def _class_fields(self) -> dict[str, Any]:
-        """Return the arguments of `Machines` that describe the classes, and how they vote."""
+        """Return by name the classes, each support vector's class and the multiclass voting rule.
+
+        A subclass implements this. The result is passed to `Machines` as keyword arguments.
+        """
         raise NotImplementedError
 
     def _answer_fields(self) -> dict[str, Any]:
-        """Return the arguments of `Model` that the machines do not show: 1 / |w| and the solver."""
+        """Return ``1 / |w|`` and the solver's name, where known, as named arguments of `Model`."""
         raise NotImplementedError
 
     def _model(self) -> Model:
@@ -162,9 +166,10 @@ class KernelEstimator(BaseEstimator):
         return features, labels, as_sample_weights(sample_weight, len(labels))
 
     def _check_X(self, X: ArrayLike | Matrix, *, reset: bool) -> Matrix:
-        """Return X as a checked matrix, or as the samples of a kernel function if it is no table.
+        """Return X as a checked matrix, or as objects such as strings for a kernel function.
 
-        With `reset`, record its width and its column names. Otherwise compare them with those.
+        With `reset`, record the number and names of its columns. Otherwise check them against those
+        recorded in training.
         """
         if callable(self.kernel):
             samples = as_samples(X)
@@ -214,7 +219,7 @@ def _is_finite_array(value: object, ndim: int) -> bool:
 
 
 def _refusal_of_X(error: Exception) -> Exception:
-    """Return an error from scikit-learn's check of X, made printable and given a way out.
+    """Return an error from scikit-learn's check of X, made printable and with a remedy added.
 
     The original words stay, because scikit-learn's estimator checks look for them.
     """
@@ -234,7 +239,7 @@ def as_sample_weights(weights: ArrayLike | None, n: int) -> Floats:
 
 
 def as_choice(value: object, name: str, choices: tuple[str, ...]) -> str:
-    """Return the argument `name`, or raise ValueError if its `value` is none of the `choices`."""
+    """Return `value` if it is one of `choices`, or raise ValueError about the argument `name`."""
     if not (isinstance(value, str) and value in choices):
         raise ValueError(f"{name} must be one of {listing(choices)}, not {shown(value)}.")
     return value

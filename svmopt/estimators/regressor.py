@@ -118,7 +118,7 @@ class SVMRegressor(RegressorMixin, KernelEstimator):
         return self._machines().predictions(self._check_X(X, reset=False))
 
     def _class_fields(self) -> dict[str, Any]:
-        """Return the arguments of `Machines` that say that a regression has no classes."""
+        """Return a dict of ``classes=None`` and, for each support vector, the class number 1."""
         return {"classes": None, "support_classes": np.ones(len(self.support_), np.intp)}
 
     def _answer_fields(self) -> dict[str, Any]:

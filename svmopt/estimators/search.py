@@ -115,7 +115,7 @@ class SVMClassifierCV(VotingClassifier):
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Score the grid, fit all the rows at its best point, and return self.
+        """Cross-validate each C and gamma, fit all the rows at the best pair, and return self.
 
         Rows with the same entry in `groups` are never on both sides of a fold.
         """
@@ -185,7 +185,10 @@ def _cv_results(Cs: Floats, gammas: Floats | None, scores: Floats) -> dict[str, 
 
 
 def _splitter(cv: int | _Splits | None, groups: Indices | None) -> _Splits:
-    """Return the splitter that `cv` means. A count gives stratified folds that keep `groups`."""
+    """Return the cross-validation splitter for `cv`. A splitter or list is returned as it is.
+
+    A count gives stratified folds, which never split rows that share an entry in `groups`.
+    """
     if is_splitter_or_list(cv):
         return cv
     if cv is not None and not (is_whole(cv) and cv >= 2):

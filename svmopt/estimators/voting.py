@@ -56,7 +56,7 @@ class VotingClassifier(ClassifierMixin, KernelEstimator):
 
     @property
     def reports_(self) -> tuple[Report, ...]:
-        """The KKT check of each binary problem. `fit` checks; the rows are listed on first use."""
+        """The KKT report of each binary SVM. `fit` does the check, and first use builds these."""
         check_is_fitted(self)
         reports = tuple(report() if callable(report) else report for report in self._reports)
         self._reports = reports
@@ -144,7 +144,10 @@ class VotingClassifier(ClassifierMixin, KernelEstimator):
             warnings.warn(text, AccuracyWarning, stacklevel=4)
 
     def _check_decision_shape(self, scheme: MulticlassScheme) -> str:
-        """Return `decision_function_shape`, or raise ValueError if other arguments forbid it."""
+        """Return the estimator's `decision_function_shape`, "ovr" or "ovo", after checking it.
+
+        Raises ValueError for "ovo" with `break_ties`, or with a one-against-the-rest `scheme`.
+        """
         shape = as_choice(self.decision_function_shape, "decision_function_shape", ("ovr", "ovo"))
         if inputs.as_flag(self.break_ties, "break_ties") and shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
@@ -155,7 +158,7 @@ class VotingClassifier(ClassifierMixin, KernelEstimator):
         return shape
 
     def _class_fields(self) -> dict[str, Any]:
-        """Return the arguments of `Machines` that describe the classes, and how they vote."""
+        """Return a dict of the classes, each support vector's class and the voting rule."""
         size = len(self.classes_)
         return {
             "classes": self.classes_,

@@ -37,11 +37,11 @@ class _Style(NamedTuple):
 
 
 def backends(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
-    """Draw each row's relative gap against its time, on logarithmic axes: lower left is better.
+    """Draw each solver run's relative duality gap against its time, on logarithmic axes.
 
     A dual is hollow, and an answer that fails `verify` is ringed. A gap is drawn at no less than
-    1e-16 and no more than 1e4. Rows with no answer, or with an infinite gap, are named under the
-    plot. Each of several problems adds its own points.
+    1e-16 and no more than 1e4. Runs with no answer, or with an infinite gap, are named under the
+    plot. Each of several problems adds its own points. Lower left is better. Returns the axes.
 
     Parameters
     ----------
@@ -108,7 +108,7 @@ def _solver_styles(comparison: Comparison) -> dict[str, _Style]:
 
 
 def _solver_label(solver: str, form: str = "both") -> str:
-    """Return a legend entry such as "osqp dual". The form "both" is left out."""
+    """Return a legend entry such as "osqp dual", or just the solver if `form` is "both"."""
     name = clipped(solver, _MAX_LABEL_LENGTH)
     return name if form == "both" else f"{name} {form}"
 

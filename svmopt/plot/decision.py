@@ -107,7 +107,10 @@ def boundary(solution: Candidate | Hyperplane, *, ax: Axes | None = None) -> Axe
 
 
 def _describe_solution(solution: Solution) -> tuple[Solution, str, dict[str, Indices]]:
-    """Return an SVM's solution, its plot title, and its support vectors by legend entry."""
+    """Return `solution` itself, a plot title, and the support vectors' indices by legend entry.
+
+    The entries are "on the margin" and "outliers".
+    """
     report = verify(solution)
     highlights = {"on the margin": report.on_margin, "outliers": report.outliers}
     return solution, canvas.solution_title(solution, report), highlights
@@ -253,5 +256,5 @@ def _scores_on_grid(solution: Solution, corners: Floats) -> tuple[Floats, Floats
 
 
 def _varies(f: Floats) -> bool:
-    """Return whether the scores f differ by more than rounding, so that contours mean something."""
+    """Return whether the decision values f differ by more than rounding, and so have contours."""
     return bool(np.ptp(f) > 1e-12 * abs(f).max())

@@ -41,9 +41,10 @@ _UNOPPOSED_SCORE = 1e150
 
 
 class FoldSettings(NamedTuple):
-    """How folds are solved.
+    """The solver and tolerance for the folds of a cross-validation.
 
-    Unless `needs_values` is true, a solve may stop once the signs of its held-out scores are known.
+    Unless `needs_values` is true, a solve may stop once the sign of f(x) is known on each held-out
+    row.
     """
 
     needs_values: bool
@@ -52,7 +53,7 @@ class FoldSettings(NamedTuple):
 
 
 class _Fit(NamedTuple):
-    """The scores and multipliers of one solve, and the solver state to warm-start the next from."""
+    """One solve's f(x) and alpha for each row, and the solver state to warm-start the next from."""
 
     scores: Floats
     alpha: Floats
@@ -73,7 +74,7 @@ class FoldPath:
     svm : SVM or SVR
     y, weights : ndarray, shape (n,)
         The labels and sample weights. They replace those of `svm`, so that the binary problems of
-        a multiclass problem can share one statement.
+        a multiclass problem can share one `SVM` object.
     gram : GramMatrix or None
         The kernel matrix of all the rows, if SMO may use it.
     folds : list of (number, Fold)
@@ -136,7 +137,11 @@ class FoldPath:
     def _fit_next(
         self, C: float, weights: Floats, test: Indices | None, where: str, clock: Clock
     ) -> _Fit:
-        """Return the fit at C with these sample weights, warm-started from the previous C."""
+        """Train at C with these sample weights, warm-started from the last C, and return the fit.
+
+        Training may stop once f(x) has a known sign on the rows `test`. `where` names the fold in
+        messages.
+        """
         svm = self._svm
         weights = weights[self._rows]
         constant = self._fit_if_one_class(weights)
@@ -156,9 +161,11 @@ class FoldPath:
     def _scores_without(
         self, full: _Fit, is_stable: bool, C: float, number: int, fold: Fold, clock: Clock
     ) -> Floats:
-        """Return the held-out scores of a fold that leaves few rows out.
+        """Return f(x) at C on the held-out rows of a fold that leaves few rows out.
 
-        `full` is the fit on all the rows. Its scores are reused where a refit cannot change them.
+        `full` is the fit on all the rows, whose f(x) is reused where a refit cannot change the
+        result. `is_stable` says that removing rows with alpha = 0 keeps that optimum. `number`
+        names the fold in messages.
         """
         test = self._positions(fold.test)
         removed = self._positions(fold.changed[self._all_weights[fold.changed] > 0])
@@ -200,9 +207,11 @@ class FoldPath:
         where: str,
         clock: Clock,
     ) -> _Fit:
-        """Return the fit at C from `smo`, or from `solve` if there is no `smo` or it falls short.
+        """Train at C with these sample weights, and return each row's f(x) and alpha as a `_Fit`.
 
-        `solve` is warm-started from the fit `nearby`. `where` names the fold in messages.
+        The SMO solver `smo` runs first, and may stop once f(x) has a known sign on the rows `test`.
+        If it is None or misses the tolerance, the general solver runs, warm-started from the fit
+        `nearby`. `where` names the fold in messages.
         """
         needs_values, solver, tol = self.settings
         if smo is not None:
@@ -220,14 +229,20 @@ class FoldPath:
 
     @cached_property
     def _full_problem(self) -> SVM | SVR:
-        """The statement with this path's labels and weights, which only `solve` needs."""
+        """The SVM problem on all the rows, with the labels and weights being cross-validated.
+
+        It is built on first use, since SMO on the Gram matrix does not need it.
+        """
         if self._all_y is self._svm.y:
             return self._svm
         assert isinstance(self._svm, SVM)
         return self._svm.with_labels(self._all_y, self._all_weights)
 
     def _training_problem(self, C: float, weights: Floats) -> tuple[SVM | SVR, Indices | slice]:
-        """Return the statement at this C and these weights, and where the used rows are in it."""
+        """Return the SVM problem at this C and these sample weights, and an index into its rows.
+
+        The index selects the rows that `weights` refers to: those that are trained on or held out.
+        """
         svm = self._full_problem
         rows = self._rows
         if isinstance(svm.samples.kernel, Precomputed) or callable(svm.kernel):
@@ -255,5 +270,5 @@ class FoldPath:
         return _Fit(np.full(len(weights), score), np.zeros(len(weights)), None)
 
     def _positions(self, rows: Indices) -> Indices:
-        """Return the positions of these rows of X among the used rows."""
+        """Return the positions of these rows of X among those that are trained on or held out."""
         return rows if len(self._rows) == len(self._all_y) else self._rows.searchsorted(rows)

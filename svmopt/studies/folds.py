@@ -76,7 +76,7 @@ def with_balanced_weights(
 
 
 def as_groups(groups: ArrayLike | None, n: int) -> Indices | None:
-    """Return the index of each of the n rows' groups, or None if `groups` is None."""
+    """Return the n rows' group labels as integer codes, or None if `groups` is None."""
     if groups is None:
         return None
     import pandas as pd
@@ -97,8 +97,10 @@ def require_groups(groups: Indices, folds: int) -> None:
 def make_folds(
     svm: SVM | SVR, folds: int | Splits, seed: int, groups: ArrayLike | None = None
 ) -> list[Fold]:
-    """Return the folds that the arguments `folds`, `seed` and `groups` of `cross_validate` ask for.
+    """Return the cross-validation folds of the rows of `svm`.
 
+    `folds` is a count, a scikit-learn splitter or a list of (train, test) pairs. With a count,
+    `seed` shuffles the rows. Rows with the same entry in `groups` stay on one side of a fold.
     Raises ValueError if a fold of a classifier trains on only one class.
     """
     if not (is_whole(seed) and 0 <= seed < 2**32):
@@ -138,7 +140,7 @@ def require_both_classes(
 
 
 def is_splitter_or_list(folds: object) -> TypeGuard[Splits]:
-    """Return whether `folds` is a splitter or a collection, and not a count or a stray value."""
+    """Return whether `folds` is a cross-validation splitter or a collection, such as of splits."""
     return not isinstance(folds, str | bytes) and (hasattr(folds, "split") or np.iterable(folds))
 
 

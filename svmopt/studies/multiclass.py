@@ -46,7 +46,10 @@ _MAX_TASKS = 16
 
 
 class BinaryFit(NamedTuple):
-    """The answer to one binary problem, in the row numbers of the whole data."""
+    """One trained binary SVM of a multiclass problem, with its KKT report and any warning.
+
+    Its row numbers are those of the whole training set.
+    """
 
     machine: Machine
     report: Callable[[], Report]  # called on demand, since listing a report's rows takes time
@@ -55,7 +58,7 @@ class BinaryFit(NamedTuple):
 
 
 class MulticlassFit(NamedTuple):
-    """The machines that were trained for `problem`, and the check of each."""
+    """The trained binary SVMs of a multiclass problem, with the KKT report of each."""
 
     problem: MulticlassProblem
     machines: Machines
@@ -64,7 +67,10 @@ class MulticlassFit(NamedTuple):
     variables: dict[str, Floats]  # the rho of each machine, for a ν-SVM
 
     def to_model(self, feature_names: tuple[str, ...] | None, unscaled: Matrix | None) -> Model:
-        """Return the model of a fit of more than two classes. `unscaled` is X before scaling."""
+        """Return this fit of more than two classes as a `Model`, which can predict and be saved.
+
+        `unscaled` is the training X before any feature scaling.
+        """
         problem = self.problem
         return Model(
             Parameters(problem.kind, problem.kernel, problem.parameters),
@@ -77,7 +83,7 @@ class MulticlassFit(NamedTuple):
 def fit_multiclass(
     problem: MulticlassProblem, solver: str | None, tol: float, workers: Workers
 ) -> MulticlassFit:
-    """Solve and check every binary problem, and merge the answers into one set of machines."""
+    """Train and verify each binary SVM of a multiclass problem. Return them with their reports."""
     variables = {}
     if problem.nu is None:
         fits = fit_binary_problems(problem, solver, tol, workers)
@@ -102,7 +108,10 @@ def fit_multiclass(
 def fit_binary_problems(
     problem: MulticlassProblem, solver: str | None, tol: float, workers: Workers
 ) -> list[BinaryFit]:
-    """Return the answer to each binary problem of a C-SVM, in the order of its scheme."""
+    """Train and verify each binary C-SVM of a multiclass problem, and return the fits.
+
+    They are in the order of ``problem.scheme``, which lists the classes that each one separates.
+    """
     count = len(problem.scheme)
     fits: dict[int, BinaryFit] = {}
     with progress("fit") as advance:
@@ -126,7 +135,10 @@ def fit_binary_problems(
 
 
 def _checked_fit(solution: Solution, tol: float, rows: Indices, warning: str) -> BinaryFit:
-    """Check the solution of a binary problem on `rows`, and return it as a `BinaryFit`."""
+    """Check a binary SVM's KKT conditions at `tol`, and return its coefficients and the report.
+
+    `rows` are its rows' numbers in the multiclass data. `warning` is stored with the result.
+    """
     rho = getattr(solution, "rho", None)
     solution, report = trimmed(solution, tol)
     beta = solution.svm.y * solution.alpha
@@ -137,10 +149,10 @@ def _checked_fit(solution: Solution, tol: float, rows: Indices, warning: str) ->
 def _fit_on_gram_matrices(
     problem: MulticlassProblem, tol: float, workers: Workers, on_finished: Callable[[int], None]
 ) -> dict[int, BinaryFit]:
-    """Solve the small binary problems by SMO, and return the answers that pass, by number.
+    """Train the small binary SVMs of a multiclass problem by SMO, and return the fits by index.
 
-    They share one Gram matrix if that pays, and otherwise each has its own. `on_finished` is told
-    how many each task has solved.
+    A fit that fails the KKT check at `tol` is left out. The SVMs share one Gram matrix if that is
+    faster, and otherwise each has its own. `on_finished` is told how many each task has solved.
     """
     if not isinstance(problem.kernel, RBF | Polynomial | None):
         return {}  # `solve` tests a user's kernel for semidefiniteness in each binary problem
@@ -169,7 +181,10 @@ def _fit_on_gram_matrices(
 def _fit_on_own_gram_matrix(
     problem: MulticlassProblem, k: int, tol: float, clock: Clock
 ) -> dict[int, BinaryFit]:
-    """Solve binary problem k on the Gram matrix of its rows. Return ``{k: fit}`` if it passes."""
+    """Train binary SVM k of a multiclass problem by SMO, on the Gram matrix of its rows alone.
+
+    Returns ``{k: fit}``, or ``{}`` if the fit fails the KKT check at `tol` or no time is left.
+    """
     if clock.expired:
         return {}
     classes = sorted(problem.scheme.class_pairs[k])
@@ -190,7 +205,10 @@ class _SharedGram:
         self.weights = problem.weights[self.rows]
 
     def fit(self, numbers: Sequence[int], tol: float, clock: Clock) -> dict[int, BinaryFit]:
-        """Solve the binary problems of these numbers, and return the answers that pass a check."""
+        """Train by SMO the binary SVMs with the indices `numbers`, and return the fits by index.
+
+        A fit that fails the KKT check at `tol` is left out.
+        """
         problem = self.problem
         runs = [self._run_smo(k, tol, clock) for k in numbers]
 
@@ -225,13 +243,16 @@ class _SharedGram:
 
 
 def _report_of_batch(check: BatchCheck, place: int, tol: float, rows: Indices) -> Report:
-    """Return the report of one answer in a batch check, with its rows renumbered as `rows`."""
+    """Return the KKT report of the solution at index `place` among several checked together.
+
+    In the report, that solution's row i gets the number ``rows[i]``.
+    """
     return check.report(place, tol).renumbered(rows)
 
 
 @dataclass(frozen=True, eq=False)
 class _BinaryTask:
-    """A binary problem for `solve`, and its best answer so far. `Workers.finish` runs it."""
+    """The resumable training of one binary SVM of a multiclass problem, with its fit so far."""
 
     problem: MulticlassProblem
     number: int
@@ -241,7 +262,7 @@ class _BinaryTask:
     is_done: bool = False
 
     def resumed(self, clock: Clock) -> _BinaryTask:
-        """Solve on from the best answer until `clock` expires, and return the updated task."""
+        """Train this binary SVM further, until solved or out of time. Return the updated task."""
         rows, svm = self.problem.binary_problem(self.number)
         start = None
         if self.fit is not None:
@@ -264,7 +285,10 @@ class _BinaryTask:
 def _fit_nu_problems(
     problem: MulticlassProblem, solver: str | None, tol: float, clock: Clock
 ) -> list[BinaryFit]:
-    """Solve each binary ν-SVM in turn, each with an equal share of the time that is left."""
+    """Train each binary ν-SVM of a multiclass problem in turn, and return the fits.
+
+    Each gets an equal part of the time that is left on `clock`.
+    """
     _require_feasible_nu(problem)
     count = len(problem.scheme)
     fits = []

@@ -91,7 +91,7 @@ def located_answer(
     location: str,
     clock: Clock,
 ) -> tuple[Solution, str]:
-    """Solve one problem of a study, and return the solution and its accuracy warning, or "".
+    """Solve `svm`, and return the solution and a warning if it misses `tol`, or else "".
 
     The warning, and any SolverError, begins with `location`, such as "At C=10". Only the native
     solver uses `warm_start`.

@@ -104,7 +104,7 @@ class Scorer:
             ) from error
 
     def _stub(self, X: Matrix, predictions: Predictions) -> "_StubEstimator":
-        """Return a stub estimator that gives these predictions for X."""
+        """Return a stub estimator that gives a scikit-learn scorer these predictions for X."""
         kind = _StubRegressor if self.labels is None else _StubClassifier
         return kind(X, predictions, self.labels)
 

@@ -51,12 +51,12 @@ FoldFeatures = Callable[[Fold], Matrix]
 
 
 class SearchResult(NamedTuple):
-    """The held-out scores of a grid search, and its best point.
+    """The held-out scores of a grid search over C and gamma, and the best pair.
 
-    The first six fields are those of `CrossValidation`. `best_kernel` is the kernel at
-    `best_gamma`, and `best_score` is the mean over the folds at the best point. There, `correct`
-    counts the held-out rows of each class that were predicted correctly. The caller should issue
-    the `warnings`.
+    `scores` has shape (Cs, folds) or (gammas, Cs, folds), and `scoring` names the scorer.
+    `best_kernel` is the kernel at `best_gamma`. At the best pair, `best_score` is the mean over the
+    folds, and `correct` counts each class's held-out rows that were predicted correctly. The caller
+    should issue the `warnings`.
     """
 
     Cs: Floats
@@ -71,7 +71,7 @@ class SearchResult(NamedTuple):
     warnings: list[str]
 
     def public_fields(self) -> dict[str, Any]:
-        """Return by name the fields that `CrossValidation` and ``fit --cv --json`` show."""
+        """Return a dict of the grid, the scores, the scorer's name and the best C and gamma."""
         names = ("Cs", "scores", "scoring", "best_C", "gammas", "best_gamma")
         return {name: getattr(self, name) for name in names}
 
@@ -89,14 +89,14 @@ def grid_search(
     break_ties: bool = False,
     features: FoldFeatures | None = None,
 ) -> SearchResult:
-    """Score every fold at every C and gamma, and find the point with the best mean score.
+    """Score every fold at every C and gamma, and return the scores with the best pair.
 
-    The problem is not solved at that point. Scores that the time limit cuts off are NaN.
+    The problem is not refitted on all the rows. Scores that the time limit cuts off are NaN.
 
     Parameters
     ----------
     Cs, gammas : ndarray
-        From `as_Cs` and `as_gammas`, in any order and with any repeats. With ``gammas=None`` the
+        The values to try, checked already, in any order and with repeats. With ``gammas=None`` the
         problem keeps its kernel.
     break_ties : bool
         Whether decision values break a tied vote in a multiclass problem.
@@ -186,9 +186,10 @@ def _require_separable(
 def _run_tasks(
     grid: _Grid, folds: Sequence[Fold], workers: Workers, advance: Callable[[float, str], None]
 ) -> list[_Task]:
-    """Solve every fold on the grid, and return the tasks as they stand when done or out of time.
+    """Train every fold at every C and kernel, and return the tasks, which hold the predictions.
 
-    `advance` updates the progress bar.
+    A task covers some folds under one kernel, and lacks its last Cs if the time ran out. `advance`
+    updates the progress bar.
     """
     n = len(grid.svm.y)
     small_folds = []
@@ -226,9 +227,9 @@ def _run_tasks(
 
 
 def _collect_warnings(grid: _Grid, tasks: Sequence[_Task]) -> list[str]:
-    """Return the tasks' accuracy warnings, and one more if the time limit cut the search short.
+    """Return a grid search's accuracy warnings, and one more if the time limit cut it short.
 
-    Raises SolverError if no point of the grid was solved in every fold.
+    Raises SolverError if no pair of C and kernel was solved in every fold.
     """
     warnings = []
     solved_Cs = [len(grid.Cs)] * len(grid.kernels)  # in every fold, for each kernel
@@ -251,9 +252,10 @@ def _collect_warnings(grid: _Grid, tasks: Sequence[_Task]) -> list[str]:
 def _score_tasks(
     grid: _Grid, tasks: Sequence[_Task], n_folds: int, scorer: Scorer
 ) -> tuple[Floats, Indices]:
-    """Return the scores of the tasks' held-out predictions, and the counts of correct ones.
+    """Return a grid search's held-out scores, and its counts of correct predictions by class.
 
-    The shapes are (kernels, Cs, folds) and (kernels, Cs, classes). An unsolved fold scores NaN.
+    `tasks` hold the predictions. The shapes are (kernels, Cs, folds) and (kernels, Cs, classes). An
+    unsolved fold scores NaN.
     """
     shape = (len(grid.kernels), len(grid.Cs))
     n_classes = 0 if scorer.labels is None else len(scorer.labels)
@@ -271,9 +273,10 @@ def _score_tasks(
 
 
 def _best_point(scores: Floats, scoring: str) -> tuple[int, int]:
-    """Return the indices (kernel, C) of the highest mean over the folds.
+    """Return the indices (kernel, C) of the highest mean of `scores`, shape (kernels, Cs, folds).
 
-    A tie goes to the first C, and then to the first kernel.
+    A tie goes to the first C, and then to the first kernel. If every mean is NaN, it raises a
+    ValueError that names the scorer `scoring`.
     """
     means = scores.mean(axis=2)
     if np.isnan(means).all():
@@ -295,10 +298,11 @@ class _Voting(NamedTuple):
 
 
 class _Grid:
-    """What the tasks of one search share: the problem, the grid, and a cached Gram matrix.
+    """The problem, kernels and Cs of one grid search, with a Gram matrix that its folds share.
 
-    The `Cs` are increasing. With `voting`, its binary problems replace the labels of `svm`.
-    The cache is not pickled, so a worker in another process computes its own matrix.
+    The `Cs` are increasing. For a multiclass problem, `voting` gives the labels of each binary SVM,
+    which replace those of `svm`. The cached matrix is not pickled, so a worker in another process
+    computes its own.
     """
 
     def __init__(
@@ -331,14 +335,17 @@ class _Grid:
         return _Grid, (self.svm, self.kernels, self.Cs, self.settings, self.voting, self.features)
 
     def clear_cache(self) -> None:
-        """Free the cached matrices."""
+        """Free the cached Gram matrix and inner products of the grid search."""
         # Keeping the inner products for the next gamma takes room for three matrices.
         has_room = 3 * 8 * len(self.svm.y) ** 2 <= gram.MAX_GRAM_BYTES
         self._family = GramFamily(self.svm.samples.X, len(self.kernels) > 1 and has_room)
         self._cached: dict[int, tuple[SVM | SVR, GramMatrix | None]] = {}
 
     def fold_paths(self, kernel: int, folds: Sequence[tuple[int, Fold]]) -> list[FoldPath]:
-        """Return a `FoldPath` over these folds for each binary problem, at one kernel's index."""
+        """Return for each binary SVM a `FoldPath`, which trains it on `folds` at increasing C.
+
+        `kernel` is an index into the grid's kernels, and each fold comes with its number.
+        """
         if self.features is None:
             with self._lock:
                 if kernel not in self._cached:
@@ -401,7 +408,7 @@ class _Task:
 
     @property
     def is_done(self) -> bool:
-        """Whether every C has been solved."""
+        """Whether this task's folds have been solved at every C of the grid."""
         return len(self.predictions) == len(self.grid.Cs)
 
     def resumed(self, clock: Clock) -> _Task:

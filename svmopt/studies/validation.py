@@ -66,7 +66,7 @@ class CrossValidation(Immutable, Tabular):
         self._fill(Cs=self.Cs, scores=self.scores, gammas=self.gammas)
 
     def table(self) -> Table:
-        """Return the mean scores as a table for printing."""
+        """Return a printable table of the mean held-out score at each C and gamma."""
         return score_table(self, self.solution.svm.summary())
 
 
@@ -96,7 +96,10 @@ def score_table(result: CrossValidation | SearchResult, summary: str) -> Table:
 
 
 def _edge_of_grid_notes(name: str, values: Floats, best: float | None, means: Floats) -> list[str]:
-    """Return a note if the best value of a parameter is the largest or smallest that was tried."""
+    """Return a list of one note if a parameter's `best` value is at an end of its grid, else [].
+
+    The smallest of the `values` gets no note if the mean scores `means` are all equal.
+    """
     if best == values.max() < math.inf and np.ptp(values) > 0:
         return [f"The best {name} is the largest tried, so a larger one may be better still."]
     if 0 < values.min() == best < values.max() and np.nanmin(means) < np.nanmax(means):

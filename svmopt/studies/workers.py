@@ -50,7 +50,7 @@ class Workers:
         self.clock = clock
 
     def count(self, single_threaded: bool) -> int:
-        """Return how many tasks run at once."""
+        """Return how many tasks run at once, given whether each task uses only one thread."""
         if self._n_jobs is None:
             return thread_count() if single_threaded else 1
         return effective_n_jobs(self._n_jobs)
@@ -121,7 +121,7 @@ class Workers:
         return tasks
 
     def _guarded(self, work: Callable[[], _Result]) -> _Result:
-        """Return ``work()``, run with one BLAS thread. If it raises, the clock expires."""
+        """Return ``work()``, run with one BLAS thread. An error in it stops the other tasks too."""
         # With one BLAS thread, the order of a sum does not depend on what else is running.
         return self.clock.guard(partial(with_serial_blas, work))
 

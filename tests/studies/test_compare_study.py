@@ -156,7 +156,7 @@ def spoiled(svm):
         (lambda svm: solve(primal.subject_to(primal.b == 1)), "differs in its edits"),
         (lambda svm: setattr(svm, "C", 2), "immutable"),
         (lambda svm: svm.y.fill(1), "read-only"),
-        (overwrite, "changed X of its statement"),
+        (overwrite, "changed X of its problem"),
         (lambda svm: vars(svm).update(C=0.0), "changed C"),
     ],
 )

@@ -100,7 +100,7 @@ class AuditedModel:
 
     @property
     def point(self) -> Point:
-        """The (w, b) that the model predicts with."""
+        """The weights and intercept (w, b) that the audited model predicts with, as a `Point`."""
         point = self.candidate.point
         return Point(point.form, -point.w, -point.b).at_best_width() if self.is_reversed else point
 
@@ -126,7 +126,10 @@ def candidate_from_coefficients(
 
 
 def checked_parameters(given: dict[str, float], taken: Iterable[str]) -> dict[str, float]:
-    """Return the given C, nu or epsilon as floats. Raises ValueError for one not in `taken`."""
+    """Return the C, nu or epsilon that the user gave, as floats by name.
+
+    Raises ValueError for one that is not in `taken`, the parameters of the model's problem.
+    """
     unused = sorted(given.keys() - taken)
     if unused:
         raise ValueError(f"This model's problem has no {unused[0]}. Omit it.")
@@ -157,12 +160,15 @@ def numeric_labels(y: ArrayLike | None, n: int) -> NDArray[Any] | None:
 
 
 def wrong_data_error(evidence: str) -> ValueError:
-    """Return the error which says that the model was not trained on this data, and why not."""
+    """Return the error that a model was not trained on the given data, citing `evidence`."""
     return not_trained_on(evidence, Remedy.TRAINING_DATA)
 
 
 def intercept_bounds(solution: Solution) -> tuple[Floats, Floats]:
-    """Return the lower and upper bound that the KKT conditions put on each intercept, at p = 1."""
+    """Return the lower and upper bounds that the KKT conditions put on b, for the hinge loss.
+
+    Each is an array with an entry for each intercept. A nu-SVM has two, whose mean is b.
+    """
     form = solution.form
     alpha = solution.multipliers[:, None]
     on_margin = solution.point.b + form.e * solution.point.shortfalls[:, None]
@@ -192,7 +198,10 @@ def kkt_violation(solution: Solution) -> tuple[float, float]:
 
 
 def kernel_rounding_error(solution: Solution, precision: float = FLOAT32_ERROR) -> Floats:
-    """Return a bound on how far each score moves when LIBSVM rounds the kernel, shape (n,)."""
+    """Return a bound on how far each sample's f(x) moves when LIBSVM rounds the kernel values.
+
+    `precision` is the relative error of one kernel value. The result has shape (n,).
+    """
     svm = solution.svm
     if isinstance(svm.kernel, RBF):  # it expands |x - z|², which cancels far from the origin
         precision += 16 * EPSILON * svm.kernel.gamma * squared_norms(svm.X).max()

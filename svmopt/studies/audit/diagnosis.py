@@ -67,7 +67,7 @@ def _iteration_limit_cause(model: AuditedModel) -> str:
 
 
 def _why_rounding_matters(svm: Statement) -> str:
-    """Return a clause on why this problem is sensitive to a rounded kernel, and the remedy."""
+    """Return a clause on why rounded kernel values change this SVM's solution, and the remedy."""
     otherwise = "the margin is small beside the kernel. Raise nu, or use svmopt.solve."
     if "C" in svm.parameters:
         otherwise = "C times the kernel is large. Lower C, or use svmopt.solve."

@@ -68,7 +68,10 @@ class _Match(NamedTuple):
 
 
 def from_libsvm_file(model: ModelFile, request: Request) -> Iterator[AuditedModel]:
-    """Yield each requested machine of a LIBSVM model file, as a candidate for its problem."""
+    """Yield each SVM of a LIBSVM model file that `request` selects, as an `AuditedModel`.
+
+    Each holds the file's coefficients as a solution of the training problem on the request's data.
+    """
     kind, names = FORMULATIONS[model.formulation]
     given = checked_parameters(request.given, names)
     if "C" in names and "C" not in given:
@@ -155,7 +158,10 @@ def _kernel_and_serials(X: Matrix) -> tuple[Matrix, Floats]:
 
 
 def _best_match(model: ModelFile, points: Matrix, codes: Indices) -> _Match:
-    """Match a file's support vectors to the rows `points`, leaving the fewest unmatched."""
+    """Return the matching of a model file's support vectors to training rows that misses fewest.
+
+    `points` are the training rows, and `codes` their class indices.
+    """
     matches = []
     for match in _possible_matches(model, sparse.csr_array(points), codes):
         if not match.unmatched.size:
@@ -168,7 +174,11 @@ def _best_match(model: ModelFile, points: Matrix, codes: Indices) -> _Match:
 
 
 def _possible_matches(model: ModelFile, points: Matrix, codes: Indices) -> Iterator[_Match]:
-    """Yield a match for each way to read the file: indices from 1 or 0, float64 or float32."""
+    """Yield matchings of a model file's support vectors to the training rows `points`.
+
+    There is one for each way that training may have read the rows: with feature indices from 1 or
+    0, and in float64 or float32. `codes` are the rows' class indices.
+    """
     n, d = points.shape
     stored = model.vectors
     tags = np.r_[codes, model.owners].astype(float)
@@ -187,7 +197,7 @@ def _possible_matches(model: ModelFile, points: Matrix, codes: Indices) -> Itera
 
 @np.errstate(over="ignore")
 def _as_printed(X: Matrix, precision: type) -> Matrix:
-    """Return sparse X rounded to `precision`, and then to the eight digits that a file keeps."""
+    """Return sparse X rounded to the dtype `precision`, then to a LIBSVM model file's 8 digits."""
     values, places = np.unique(X.data.astype(precision), return_inverse=True)
     rounded = np.array([float(f"{value:.8g}") for value in values.tolist()])
     printed = sparse.csr_array((rounded[places], X.indices, X.indptr), X.shape, copy=True)
@@ -196,10 +206,11 @@ def _as_printed(X: Matrix, precision: type) -> Matrix:
 
 
 def _assign_rows(row_groups: Indices, ranks: Floats, groups: Indices, alpha: Floats) -> Indices:
-    """Return a distinct training row from the same group for each support vector, or -1.
+    """Return a distinct training row that equals each support vector, or -1 if none is left.
 
-    Within a group, the largest alpha takes the row of highest rank, and the most negative alpha
-    takes that of lowest rank.
+    Equal vectors share a number, in `row_groups` for the rows and `groups` for the support vectors.
+    Among equal rows, the largest alpha takes the one highest in `ranks` (the sample weights or
+    regression targets), and the most negative alpha takes the lowest.
     """
     free: dict[int, list[int]] = {}
     for row in np.argsort(ranks, kind="stable").tolist():
@@ -227,7 +238,10 @@ def _unmatched_error(model: ModelFile, k: int) -> ValueError:
 
 
 def _require_same_costs(candidate: Solution) -> None:
-    """Raise ValueError if alpha shows that training had another C, or other weights."""
+    """Raise ValueError if a model's alphas show that it was trained with another C or weights.
+
+    `candidate` holds those alphas, and the problem with the C and sample weights the user gave.
+    """
     svm = candidate.svm
     form = candidate.form
     alpha = candidate.multipliers
@@ -251,7 +265,10 @@ def _require_same_costs(candidate: Solution) -> None:
 
 
 def from_liblinear_file(model: LinearFile, request: Request) -> Iterator[AuditedModel]:
-    """Yield each requested machine of a LIBLINEAR model file, as a candidate for its problem."""
+    """Yield each SVM of a LIBLINEAR model file that `request` selects, as an `AuditedModel`.
+
+    Each holds the file's (w, b) as a solution of the training problem on the request's data.
+    """
     kind, names = FORMULATIONS[model.formulation]
     given = checked_parameters(request.given, names)
     missing = [name for name in names if name not in given]
@@ -287,7 +304,11 @@ def linear_candidate(
     b: float,
     constant_feature: float,
 ) -> Solution:
-    """Return LIBLINEAR's hyperplane (w, b) as a `Solution` of the machine's problem."""
+    """Return LIBLINEAR's hyperplane (w, b) as a `Solution` of an SVM problem on X, with alpha = 0.
+
+    `objective` gives the loss and penalty, `machine` the labels or targets, and `given` C, nu or
+    epsilon. The problem has an intercept if `constant_feature`, LIBLINEAR's bias, is positive.
+    """
     kind, _ = FORMULATIONS[objective.formulation]
     if kind is OneClassSVM:  # its rho is free, and its alphas sum to nu sum(s) where ours sum to 1
         svm = machine.statement(kind, X, weights, **given)

@@ -38,7 +38,7 @@ class Pair:
 
     @property
     def rows(self) -> Mask:
-        """Which rows belong to one of the two classes."""
+        """A mask of the training rows that belong to either class of this pair."""
         return np.isin(self.codes, (self.negative, self.positive))
 
     @property
@@ -49,7 +49,10 @@ class Pair:
 
     @property
     def sign(self) -> int:
-        """The factor, +1 or -1, from LIBSVM's score, positive for the earlier class, to ours."""
+        """The factor, +1 or -1, that makes LIBSVM's decision value positive for the larger label.
+
+        LIBSVM's own is positive for whichever of the two classes the model lists first.
+        """
         return 1 if self.positive < self.negative else -1
 
     def coefficients(self, table: Floats, vector_classes: Indices) -> Floats:
@@ -66,7 +69,10 @@ class Pair:
     def statement(
         self, kind: Callable[..., Statement], X: Matrix, weights: Floats, **options: object
     ) -> Statement:
-        """Return this pair's problem, of class `kind`. Rows of other classes get zero weight."""
+        """Return the training problem ``kind(X, y, ...)`` of this pair of classes.
+
+        `kind` is a problem class such as `SVM`. Rows of other classes get zero sample weight.
+        """
         y = self.labels[np.where(self.codes == self.positive, self.positive, self.negative)]
         return kind(X, y, sample_weight=weights * self.rows, **options)
 
@@ -93,13 +99,16 @@ class AgainstRest:
     def statement(
         self, kind: Callable[..., Statement], X: Matrix, weights: Floats, **options: object
     ) -> Statement:
-        """Return the problem, of class `kind`, of the one class against the rest."""
+        """Return the training problem ``kind(X, y, ...)`` of the positive class against the rest.
+
+        `kind` is a problem class such as `SVM`, and `weights` are the sample weights.
+        """
         return kind(X, self.codes == self.index, sample_weight=weights, **options)
 
 
 @dataclass(frozen=True, eq=False)
 class SingleMachine:
-    """The only SVM of a regression or a one-class model. It has the same interface as `Pair`."""
+    """The only SVM of a regression or a one-class model, with the targets of a regression."""
 
     codes: Indices  # all 0
     targets: Floats | None
@@ -119,7 +128,10 @@ class SingleMachine:
     def statement(
         self, kind: Callable[..., Statement], X: Matrix, weights: Floats, **options: object
     ) -> Statement:
-        """Return the regression or one-class problem, of class `kind`."""
+        """Return the regression or one-class training problem on X, with these sample weights.
+
+        `kind` is the problem class, such as `SVR`, and `options` are its other arguments.
+        """
         data = [X] if self.targets is None else [X, self.targets]
         return kind(*data, sample_weight=weights, **options)
 
@@ -136,11 +148,11 @@ def choose_machines(
     *,
     against_rest: bool = False,
 ) -> list[Machine]:
-    """Return the machines of a model that the argument `classes` of `audit` selects.
+    """Return the SVMs of a trained model that the user's `classes` selects for an audit.
 
-    `labels` are the model's classes, or None for a regression or a one-class model. `y` holds the
-    labels of its n training rows. With `against_rest`, a model of more than two classes has one
-    machine for each class. Otherwise it has one for each pair.
+    `kind` is the model's problem class. `labels` are its classes, or None for a regression or a
+    one-class model. `y` holds the labels of its n training rows. With `against_rest`, a model of
+    more than two classes has one SVM for each class. Otherwise it has one for each pair.
     """
     takes_y = kind is not OneClassSVM
     if y is None and takes_y:
@@ -174,7 +186,11 @@ def _class_indices(index_of: dict[Any, int], y: NDArray[Any]) -> Indices:
 
 
 def _chosen_pairs(labels: list[Hashable], classes: object) -> list[tuple[Hashable, Hashable]]:
-    """Return the pairs of `labels` that the argument `classes` selects, or raise ValueError."""
+    """Return the pairs of class labels whose one-against-one SVMs are to be audited.
+
+    `classes` is two of the `labels`, `EVERY` for all pairs, or None if there is only one pair.
+    Anything else raises ValueError.
+    """
     if classes is EVERY or (classes is None and len(labels) == 2):
         return list(combinations(labels, 2))
     known = listing(labels)
@@ -189,7 +205,10 @@ def _chosen_pairs(labels: list[Hashable], classes: object) -> list[tuple[Hashabl
 
 
 def _chosen_classes(labels: list[Hashable], classes: object) -> list[Hashable]:
-    """Return the labels of the one-against-the-rest SVMs that the argument `classes` selects."""
+    """Return the class labels whose one-against-the-rest SVMs are to be audited.
+
+    `classes` is one of the `labels`, or `EVERY` for all. Anything else raises ValueError.
+    """
     chosen = labels if classes is EVERY else _labels_named(labels, classes, 1)
     if not chosen:
         raise ValueError(

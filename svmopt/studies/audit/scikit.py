@@ -54,7 +54,11 @@ _SAME_FIT = "Pass the X, y and sample_weight that it was fitted with, and change
 
 @short_refusals()
 def from_estimator(model: BaseEstimator, request: Request) -> AuditedModel:
-    """Return a fitted SVM, or a pipeline or search that ends in one, as a candidate solution."""
+    """Return a fitted scikit-learn SVM as an `AuditedModel`: a solution of its training problem.
+
+    `model` may be a pipeline or search that ends in the SVM. `request` holds the training data, and
+    selects one binary SVM of a multiclass model.
+    """
     transformers, model = _unwrap(model)
     kind, names = FORMULATIONS[_FORMULATION_OF[_sklearn_class_name(model)]]
     parameters = {name: getattr(model, name) for name in names}
@@ -103,20 +107,26 @@ def _sklearn_class_name(model: BaseEstimator) -> str:
 
 
 def _is_onedal(model: BaseEstimator) -> bool:
-    """Return whether oneDAL trained the model. It leaves a precomputed kernel to LIBSVM."""
+    """Return whether oneDAL, the library behind scikit-learn-intelex, trained the model.
+
+    With a precomputed kernel, scikit-learn-intelex uses LIBSVM instead.
+    """
     packages = {c.__module__.partition(".")[0] for c in type(model).__mro__}
     return "sklearnex" in packages and model.kernel != "precomputed"
 
 
 def _uses_class_weight(model: BaseEstimator) -> bool:
-    """Return whether `class_weight` counts. In LIBSVM it scales C, which a NuSVC does not have."""
+    """Return whether the estimator's `class_weight` affected its training.
+
+    In LIBSVM class weights scale C, which a NuSVC does not have.
+    """
     return _sklearn_class_name(model) == "SVC" or (
         _sklearn_class_name(model) == "NuSVC" and _is_onedal(model)
     )
 
 
 def _unwrap(model: BaseEstimator) -> tuple[list[BaseEstimator], BaseEstimator]:
-    """Return the transformers that the data passes through, and the fitted SVM at the end."""
+    """Return the transformers of a pipeline, a search or a bare SVM, and the final fitted SVM."""
     if _sklearn_class_name(model):
         check_is_fitted(model, msg="This %(name)s is not fitted. Call fit before audit.")
         return [], model
@@ -164,7 +174,11 @@ def _checked_matrix(model: BaseEstimator, X: Matrix) -> Matrix:
 def _from_liblinear(
     model: BaseEstimator, X: Matrix, machine: Machine, weights: Floats, parameters: dict[str, float]
 ) -> AuditedModel:
-    """Return one machine of a fitted ``LinearSVC`` or ``LinearSVR`` as a candidate solution."""
+    """Return one SVM of a fitted ``LinearSVC`` or ``LinearSVR`` as a solution of its problem on X.
+
+    `machine` selects the SVM, `weights` are the sample weights, and `parameters` are C and any
+    epsilon.
+    """
     name = _sklearn_class_name(model)
     p = 2 if model.loss.startswith("squared") else 1
     objective = Objective(_FORMULATION_OF[name], p, getattr(model, "penalty", "l2") == "l1")
@@ -186,7 +200,10 @@ def _from_liblinear(
 
 
 def _class_weights(model: BaseEstimator, machine: Pair | AgainstRest, weights: Floats) -> Floats:
-    """Recompute the weight that a ``LinearSVC`` gave each class in one of its machines."""
+    """Return the weight that a ``LinearSVC`` gave each class in the binary SVM `machine`.
+
+    `weights` are the sample weights, which ``class_weight="balanced"`` may count.
+    """
     # They count sample weights from version 1.7 on.
     counts_weights = "sample_weight" in inspect.signature(compute_class_weight).parameters
     by_class = compute_class_weight(
@@ -219,10 +236,11 @@ def _from_libsvm(
     weights: Floats,
     allowed_drift: float,
 ) -> AuditedModel:
-    """Return one machine of an estimator that LIBSVM or oneDAL fitted, as a solution of `svm`.
+    """Return one SVM of an estimator that LIBSVM or oneDAL fitted, as a solution of problem `svm`.
 
-    Raises ValueError if the model cannot have been trained on `svm`. `allowed_drift` is how far
-    a stored support vector may be from its row, relative to the largest entry.
+    `machine` selects the SVM. Raises ValueError if the model cannot have been trained on `svm`.
+    `allowed_drift` is how far a stored support vector may be from its row of X, relative to the
+    largest entry.
     """
     name = _sklearn_class_name(model)
     table = dense(model.dual_coef_).astype(float)
@@ -313,7 +331,11 @@ def _support_rows(
 def _require_same_scores(
     model: BaseEstimator, candidate: Solution, unit: float, machine: Machine, noise: Floats
 ) -> None:
-    """Raise ValueError unless the candidate scores a sample of rows as the model does."""
+    """Raise ValueError unless an estimator and the solution read from it agree on f(x).
+
+    Up to 64 training rows of the SVM `machine` are compared. The estimator's values are divided by
+    `unit`, LIBSVM's scale factor, and may differ from `candidate`'s by the rounding bound `noise`.
+    """
     svm = candidate.svm
     model = copy.copy(model)
     rows = np.flatnonzero(machine.rows)
@@ -340,7 +362,10 @@ def _require_same_scores(
 
 
 def _require_alpha_in_bounds(candidate: Solution, precision: float) -> None:
-    """Raise ValueError if some alpha, stored to this precision, is above its bound."""
+    """Raise ValueError if an alpha exceeds its upper bound by more than its rounding explains.
+
+    `precision` is the machine epsilon of the type in which the model stored its alphas.
+    """
     form = candidate.form
     alpha = candidate.multipliers
     costs = form.loss.costs

@@ -90,7 +90,7 @@ class Audit(Immutable, Tabular):
         return svm.classes.tolist() if isinstance(svm, BinaryClassification) else []
 
     def table(self) -> Table:
-        """Return the audit as a table for printing."""
+        """Return a printable table of how far the audited model is from the optimum."""
         model = self._model
         svm = self.optimum.svm
         changed = f"{len(self.changed):,} of {np.count_nonzero(model.rows):,}"
@@ -132,7 +132,10 @@ def machine_name(classes: list[Hashable]) -> str:
 
 
 def excess_text(excess: float) -> str:
-    """Format a relative excess as a percentage, or with an exponent if it is tiny or huge."""
+    """Format an objective's relative excess over the optimum, as a percentage unless extreme.
+
+    A tiny or huge excess is written with an exponent.
+    """
     return f"{excess:.2%}" if 1e-3 <= excess < 10 else f"{excess:.1e}"
 
 
@@ -193,7 +196,11 @@ def read_foreign(path: FilePath) -> ModelFile | LinearFile:
 def audits(
     model: BaseEstimator | ModelFile | LinearFile, request: Request, tol: float = 1e-3
 ) -> Iterator[Audit]:
-    """Return an iterator over the audits of each requested binary SVM or regression of a model."""
+    """Return an iterator of `Audit`s: how far each SVM of a trained model is from its optimum.
+
+    `request` holds the training data and selects the SVMs. `tol` is the largest relative excess of
+    the objective that passes.
+    """
     tol = inputs.as_positive(tol, "tol")
     if isinstance(model, ModelFile):
         machines = from_libsvm_file(model, request)
@@ -225,7 +232,10 @@ def _audit_one(trained: AuditedModel, tol: float) -> Audit:
 
 
 def _changed_predictions(point: Point, optimum: Solution) -> Mask:
-    """Return a mask of the samples for which `point` and the optimum predict differently."""
+    """Return a mask of the samples that the (w, b) in `point` and the optimum predict differently.
+
+    In a regression, the difference must exceed 1% of the targets' standard deviation.
+    """
     svm = optimum.svm
     theirs = point.scores
     ours = optimum.point.scores

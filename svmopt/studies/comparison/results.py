@@ -83,7 +83,7 @@ class Row:
         return None if self.solution is None or self.report is None else len(self.report.support)
 
     def record(self) -> dict[str, object]:
-        """Return the row and the main figures of its report, as plain values by column name."""
+        """Return this solver run's status, times, objectives and gap, as plain values by name."""
         report = self.report
         return {
             "solver": self.solver,
@@ -102,7 +102,7 @@ class Row:
         }
 
     def cells(self) -> dict[str, str]:
-        """Return this line of the printed table, as text by column heading."""
+        """Return this solver run's line of the printed comparison, as text by column heading."""
         report = self.report
         return {
             "problem": "" if self.problem is None else short_label(self.problem),
@@ -128,7 +128,7 @@ def short_label(label: Hashable) -> str:
 
 
 class SolverSummary(NamedTuple):
-    """How one solver did on one form over all the problems: a line of `Comparison.summary`."""
+    """One solver's success rate and mean time over all the compared problems, primal or dual."""
 
     solver: str
     form: str
@@ -138,7 +138,7 @@ class SolverSummary(NamedTuple):
     mean_seconds: float
 
     def cells(self) -> dict[str, str]:
-        """Return this line of the printed table, as text by column heading."""
+        """Return this solver's line of the printed summary, as text by column heading."""
         return {
             "solver": short_label(self.solver),
             "form": self.form,
@@ -150,9 +150,9 @@ class SolverSummary(NamedTuple):
 
 
 def solver_summaries(rows: Sequence[Row], failure: float) -> list[SolverSummary]:
-    """Return a summary for each solver and form in `rows`.
+    """Return each solver's success rate and mean time over the runs `rows`, primal and dual apart.
 
-    In the mean time, a problem with no verified answer counts as `failure` seconds.
+    In the mean, a problem with no verified answer counts as `failure` seconds.
     """
     summaries = []
     for (solver, form), seconds in _verified_seconds(rows).items():
@@ -179,9 +179,10 @@ def failure_seconds(rows: Sequence[Row], time_limit: float | None) -> float:
 
 
 def performance_ratios(rows: Sequence[Row]) -> dict[tuple[str, str], Floats]:
-    """Return, by (solver, form), each problem's time divided by the fastest verified time on it.
+    """Return each solver's time on each problem, divided by the fastest verified time on it.
 
-    The ratio is infinite where the solver has no verified answer.
+    `rows` are the runs. The keys are (solver, form), where form is "primal", "dual" or "both". The
+    ratio is infinite where the solver has no verified answer.
     """
     seconds = _verified_seconds(rows)
     fastest = np.min(list(seconds.values()), axis=0)
@@ -190,7 +191,10 @@ def performance_ratios(rows: Sequence[Row]) -> dict[tuple[str, str], Floats]:
 
 
 def _verified_seconds(rows: Sequence[Row]) -> dict[tuple[str, str], Floats]:
-    """Return, by (solver, form), the time to a verified answer for each problem, or infinity."""
+    """Return each solver's time to a verified answer on each problem, or infinity if it has none.
+
+    `rows` are the runs. The keys are (solver, form), where form is "primal", "dual" or "both".
+    """
     problems = dict.fromkeys(row.problem for row in rows)
     index = {name: k for k, name in enumerate(problems)}
     keys = dict.fromkeys((row.solver, row.form) for row in rows)
@@ -202,7 +206,7 @@ def _verified_seconds(rows: Sequence[Row]) -> dict[tuple[str, str], Floats]:
 
 
 def percent(share: float) -> str:
-    """Format a share as a whole percentage. Only exactly 0 and 1 are shown as 0% and 100%."""
+    """Format a fraction as a whole percentage. Only exactly 0 and 1 are shown as 0% and 100%."""
     if 0 < share < 1:
         share = min(max(share, 0.01), 0.99)
     return f"{share:.0%}"
@@ -216,9 +220,10 @@ def _shifted_geometric_mean(seconds: Floats) -> float:
 @public
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Tabular, Sequence[Row]):
-    """The rows of `compare`, as a sequence, with the `svm` and the `tol` they were judged by.
+    """The results of a comparison of solvers: a sequence with one `Row` for each run.
 
-    If the problems have names, `svm` is the dict of them. A long study prints as its `summary`.
+    `svm` is the problem, or the dict of named problems, and `tol` the tolerance at which the
+    answers were verified. A long comparison prints as its `summary`.
     """
 
     svm: Problem | Mapping[Hashable, Problem]
@@ -237,7 +242,7 @@ class Comparison(Tabular, Sequence[Row]):
         return len(self.rows)
 
     def to_pandas(self) -> pd.DataFrame:
-        """Return a data frame with one line for each run, including its report's main figures."""
+        """Return a data frame of each solver run's status, times, objectives and duality gap."""
         return with_plain_text(data_frame(self.records()))
 
     def summary(self) -> pd.DataFrame:
@@ -259,7 +264,7 @@ class Comparison(Tabular, Sequence[Row]):
         return with_plain_text(data_frame(solver_summaries(self, self._failure_seconds)))
 
     def records(self) -> list[dict[str, object]]:
-        """Return each row as a dict of plain values."""
+        """Return a dict for each solver run, of its status, times, objectives and duality gap."""
         return [row.record() for row in self]
 
     @property
@@ -293,7 +298,7 @@ class Comparison(Tabular, Sequence[Row]):
 
     @property
     def _failure_seconds(self) -> float:
-        """The seconds that a failed run counts as in this study's mean times."""
+        """The seconds that a failed run counts as in each solver's mean time."""
         return failure_seconds(self, self.time_limit)
 
     def _errors(self) -> list[str]:

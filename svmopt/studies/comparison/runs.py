@@ -43,9 +43,11 @@ FORMS = {"primal": Primal, "dual": Dual}
 
 
 def backend_row(svm: Problem, spec: SolverSpec, form: str, tol: float, limit: float) -> Row:
-    """Run a cvxpy backend once on the unscaled primal or dual, and return the verified row.
+    """Run a cvxpy solver once on the unscaled problem, and return its status, time and KKT check.
 
-    `limit` is the time limit in seconds.
+    `spec` names the solver and its options, and `form` is "primal" or "dual". `tol` is the
+    tolerance of the check, and `limit` the time limit in seconds. A failure is recorded, not
+    raised.
     """
     backend = backends.find(str(spec.solver))
     row = partial(Row, spec.label, form)
@@ -77,7 +79,9 @@ def backend_row(svm: Problem, spec: SolverSpec, form: str, tol: float, limit: fl
         count = run.stats.num_iters
         iterations = None if count is None or count < 0 else int(count)
         if not run.has_point:
-            raise SolverError(f"reports the {form} {status}")
+            raise SolverError(
+                f"The solver reports the {form} {status}, with no solution. Try another."
+            )
         solution = problem.solution_of(run) if isinstance(problem, Program) else None
         if solution is None:
             assert snapshot is not None
@@ -94,10 +98,13 @@ def backend_row(svm: Problem, spec: SolverSpec, form: str, tol: float, limit: fl
 
 
 def native_row(svm: Problem, spec: SolverSpec, tol: float, limit: float) -> Row:
-    """Run the native solver for at most `limit` seconds, verify its answer, and return the row."""
+    """Run svmopt's own solver on `svm`, and return its status, time and KKT check at `tol`.
+
+    `spec` gives the solver's label and options, and `limit` is the time limit in seconds.
+    """
     row = partial(Row, spec.label, BOTH)
     if not has_standard_form(svm):
-        why = "takes statements, with affine constraints on w and b at most"
+        why = "This solver takes SVMs with affine constraints on w and b at most. Use a backend."
         return row("unsupported", 0.0, error=why)
     start = time.perf_counter()
     clock = Clock(limit, tol)
@@ -127,10 +134,10 @@ def _status_of(error: BaseException) -> str:
 
 
 class UserSolver:
-    """A user's function from a statement to a `Solution`, to be timed and verified as a solver.
+    """A user's function from an SVM problem to a `Solution`, to be timed and verified as a solver.
 
-    Python cannot stop it. If it has a parameter ``time_limit``, it is passed the limit and left to
-    keep to it, as a backend is. Otherwise an answer that comes late is not counted.
+    The function cannot be interrupted. If it has a parameter ``time_limit``, it is passed the time
+    limit and trusted to keep to it. Otherwise an answer that comes late is not counted.
     """
 
     def __init__(
@@ -146,13 +153,13 @@ class UserSolver:
             signature.bind("svm", **options)
         except TypeError as error:
             raise ValueError(
-                f"The function {shown(label)} is called with a statement, and its options as "
+                f"The function {shown(label)} is called with a problem, and its options as "
                 f"keywords: {shortened(error)}. Change its parameters or its options."
             ) from None
         self.call = partial(function, **options)
 
     def row(self, problem: Problem, tol: float) -> Row:
-        """Call the function on a copy of the problem, verify its answer, and return the row.
+        """Run the user's solver on a copy of `problem`, and return its status, time and KKT check.
 
         Returning a `Solution` with no `AccuracyWarning` counts as the status "optimal".
         """
@@ -160,7 +167,8 @@ class UserSolver:
         if not isinstance(problem, Statement) and (
             not has_standard_form(problem) or problem.affine
         ):
-            return row("unsupported", 0.0, error="takes statements, which hold no edits")
+            why = "A solver function takes only unmodified SVM problems. Use a backend."
+            return row("unsupported", 0.0, error=why)
         svm = problem if isinstance(problem, Statement) else problem.svm
         copy = svm.with_own_arrays()  # compiled code can write to a read-only array
         start = time.perf_counter()
@@ -172,7 +180,7 @@ class UserSolver:
         seconds = time.perf_counter() - start
         is_late = seconds > self.limit
         if is_late and not self.takes_time_limit:
-            late = "answered after the time limit. With a parameter time_limit it is told the limit"
+            late = "The solver answered after the time limit. Give it a parameter time_limit."
             return row("user_limit", seconds, error=late)
         try:
             solution = _checked_solution(svm, copy, answer, self.label)
@@ -188,7 +196,7 @@ class UserSolver:
         return row(status, seconds, 0.0, solution, report)
 
     def _call(self, svm: Statement) -> tuple[object, bool]:
-        """Call the function, and return its result and whether it issued an `AccuracyWarning`."""
+        """Return a user's solver's result on `svm`, and whether it issued an `AccuracyWarning`."""
         has_warned = False
         show = warnings.showwarning
 
@@ -222,16 +230,23 @@ def _checked_solution(svm: Statement, copy: Statement, answer: object, solver: s
     """
     change = svm.difference(copy)
     if change:
-        raise ValueError(f"changed {change} of its statement. Work on a copy.")
+        raise ValueError(f"The solver changed {change} of its problem. Make it work on a copy.")
     if hasattr(answer, "to_solution"):  # an exact answer, or a solved primal or dual
         answer = answer.to_solution()
     if not isinstance(answer, Solution):
-        raise TypeError(f"returned {shown(answer)}. Return Solution(svm, alpha=..., b=...).")
+        raise TypeError(
+            f"The solver returned {shown(answer)}. Return Solution(svm, alpha=..., b=...)."
+        )
     change = "its edits" if answer.is_edited else svm.difference(answer.svm)
     if change:
-        raise ValueError(f"returned a Solution of another problem, which differs in {change}.")
+        raise ValueError(
+            f"The solver returned a Solution of another problem, which differs in {change}. "
+            "Solve the one given."
+        )
     point = answer.point
     w, b, alpha = (frozen(part.copy()) for part in (point.w, point.b, answer.multipliers))
     if not all(np.isfinite(part).all() for part in (w, b, alpha)):
-        raise ValueError("returned a Solution that is not finite.")
+        raise ValueError(
+            "The solver returned a Solution that is not finite. Check its w, b and alpha."
+        )
     return Solution.of(svm, Point(svm.form, w, b, alpha), solver)

@@ -27,7 +27,10 @@ class SolverSpec(NamedTuple):
 def solver_specs(
     solvers: Iterable[str] | Mapping[str, SolverArgument], options: Mapping[str, Options] | None
 ) -> list[SolverSpec]:
-    """Check the `solvers` and `options` of `compare`, and return a spec for each solver."""
+    """Check the solvers to compare, and return each one's label, name or function, and options.
+
+    `solvers` is a list of names or a dict by label. `options` maps labels to further options.
+    """
     if isinstance(solvers, Mapping) and solvers:
         specs = [_spec(label, given) for label, given in solvers.items()]
     else:
@@ -55,7 +58,10 @@ def as_names(names: Iterable[str], argument: str, hint: str = "") -> list[str]:
 
 
 def _spec(label: str, given: object) -> SolverSpec:
-    """Check one key and value of the dict `solvers`, and return them as a spec."""
+    """Check one solver to compare, and return its label, name or function, and options.
+
+    `given` is a name, a function, either in a pair with options, or the options of solver `label`.
+    """
     if not (isinstance(label, str) and label.strip()):
         raise ValueError(f"A solver's label must be some text, not {shown(label)}.")
     match given:
@@ -79,7 +85,10 @@ def _spec(label: str, given: object) -> SolverSpec:
 def _options_by_label(
     options: Mapping[str, Options] | None, labels: list[str]
 ) -> dict[str, Options]:
-    """Check the argument `options`, and return it with each key spelt as one of the `labels`."""
+    """Check a dict of each solver's options, and return it keyed by the solvers' `labels`.
+
+    A key that is not a label is tried in lower case.
+    """
     compared = listing(labels, str, most=len(backends.installed()) + 1)
     rule = f"options maps a solver that is being compared ({compared}) to its own options"
     if not isinstance(options, Mapping | None):
@@ -98,7 +107,7 @@ def _options_by_label(
 
 
 def _with_options(spec: SolverSpec, options: Options) -> SolverSpec:
-    """Return `spec` with more options. Raises ValueError if it has another value for one."""
+    """Return the solver `spec` with `options` added to its own. Raises ValueError on a conflict."""
     clashes = [
         name for name, value in options.items() if spec.options.get(name, value) is not value
     ]

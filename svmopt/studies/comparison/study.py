@@ -52,7 +52,7 @@ def compare(
     Parameters
     ----------
     problems : a problem, or a dict from names to problems
-        Each is a statement, a Primal with any edits, or a continuous DCP cvxpy.Problem. A
+        Each is an SVM problem, a Primal, modified or not, or a continuous DCP cvxpy.Problem. A
         problem's variables keep their values.
     solvers : names, or a dict from labels to solvers, optional
         By default every installed backend, and "native" if it takes a problem. The case of a name
@@ -130,11 +130,14 @@ def _checked_problem(problem: Problem) -> Problem:
 
 
 def _checked_forms(forms: Iterable[str], problems: Iterable[Problem]) -> list[str]:
-    """Check the argument `forms`, and return it as a list, less the primal if all have kernels."""
+    """Check that `forms` names "primal", "dual" or both, and return those to run as a list.
+
+    The primal is left out if every problem has a kernel.
+    """
     wanted = as_names(forms, "forms")
     unknown = set(wanted) - FORMS.keys()
     if unknown:
-        raise ValueError(f'forms are "primal" and "dual", not {listing(sorted(unknown))}.')
+        raise ValueError(f'forms must be "primal" or "dual", not {listing(sorted(unknown))}.')
     if not all(isinstance(svm, Statement) and svm.kernel is not None for svm in problems):
         return wanted
     if "dual" not in wanted:
@@ -145,9 +148,10 @@ def _checked_forms(forms: Iterable[str], problems: Iterable[Problem]) -> list[st
 def _runs(
     spec: SolverSpec, forms: list[str], tol: float, limit: float
 ) -> list[tuple[str, Callable[[Problem], Row]]]:
-    """Return a solver's runs, each as a title and a function from a problem to its row.
+    """Return a solver's runs, each as a title and a function that times and verifies a problem.
 
-    A cvxpy backend has one run for each form. Any other solver has one run.
+    A cvxpy backend has one run for each of `forms` ("primal", "dual"), and any other solver has
+    one. `tol` is the tolerance of verification, and `limit` the time limit in seconds.
     """
     label, solver, options = spec
     if callable(solver):

@@ -89,7 +89,10 @@ class Remedy(Enum):
 
     @classmethod
     def _missing_(cls, value: object) -> "Remedy | None":
-        """Return the remedy that an old pickle names by a text that has since been reworded."""
+        """Return the member whose advice an earlier release worded as `value`, or None.
+
+        Old pickles name a member by that text.
+        """
         return cls.__members__.get(OLD_REMEDIES.get(str(value), ""))
 
 

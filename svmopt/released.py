@@ -137,7 +137,10 @@ def _old_class(module: str, name: str) -> type:
 
 
 class _OldNamesLoader(SourceFileLoader):
-    """Loads a module that also answers to its `OLD_NAMES`. It is empty if it has no file."""
+    """An import loader that adds to a module the class names that old pickles look up in it.
+
+    A module that no longer has a file is created empty, apart from those names.
+    """
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         """Return a new module that looks up missing names among the classes of old releases."""
@@ -152,7 +155,7 @@ class _OldNamesLoader(SourceFileLoader):
 
 
 class _OldNamesFinder:
-    """The import hook that gives each module in `OLD_NAMES` to `_OldNamesLoader`."""
+    """The import hook for the modules that old pickles name, which supplies their old classes."""
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -178,7 +181,10 @@ sys.meta_path.insert(0, _OldNamesFinder())
 
 
 def _svm(state: State) -> State:
-    """Migrate an `SVM`. The first release kept its caches and its feature names in private keys."""
+    """Return the pickled state of an `SVM` of any release in the current layout.
+
+    The first release kept its caches and its feature names in private keys.
+    """
     if "_feature_names" not in state:
         return state
     arguments = {name: value for name, value in state.items() if not name.startswith("_")}
@@ -186,7 +192,11 @@ def _svm(state: State) -> State:
 
 
 def _solution(state: State) -> State:
-    """Migrate a `Solution`. The second release kept an edit in a named tuple and a text."""
+    """Return the pickled state of a `Solution` of any release in the current layout.
+
+    The second release described the constraints and terms that a user added by a named tuple and a
+    text. They become one dictionary.
+    """
     if "multipliers" not in state:
         state = _first_solution(state)
     text = state.pop("unstated", None)
@@ -207,7 +217,7 @@ def _solution(state: State) -> State:
 
 
 def _first_solution(old: State) -> State:
-    """Convert a `Solution` of the first release to the state of the second.
+    """Convert the pickled state of a first-release `Solution` to that of the second release.
 
     Its ``_added`` is None, the text of a constraint that is not affine, or the affine constraints
     ``g = G @ w + h * b + e <= 0`` (``== 0`` where ``is_equality``) with their multipliers.
@@ -238,7 +248,11 @@ def _first_solution(old: State) -> State:
 
 
 def _report(state: State) -> State:
-    """Migrate a `Report`. The second release kept its figures for each row in a named tuple."""
+    """Return the pickled state of a `Report` of any release in the current layout.
+
+    The second release kept the margins, multipliers and other figures of the constraints in a named
+    tuple, which becomes a dictionary.
+    """
     ledger = state.pop("ledger", None)
     if ledger is None:
         return state
@@ -260,7 +274,10 @@ def _report(state: State) -> State:
 
 
 def _certificate(state: State) -> State:
-    """Migrate a `Certificate`. Its enclosure of the optimal scores is dropped, and proved again."""
+    """Return the pickled state of a `Certificate` of any release in the current layout.
+
+    An old state's bounds on the optimal scores are dropped, to be proved again.
+    """
     if "_candidate" not in state:
         return state
     candidate = state["_candidate"]
@@ -269,20 +286,30 @@ def _certificate(state: State) -> State:
 
 
 def _audit(state: State) -> State:
-    """Migrate an `Audit`, which kept the audited model in an object."""
+    """Return the pickled state of an `Audit` of any release in the current layout.
+
+    An old state kept the audited model in an object, which becomes a dictionary.
+    """
     if "_model" in state:
         state["model"] = vars(state.pop("_model"))
     return state
 
 
 def _comparison(state: State) -> State:
-    """Migrate a `Comparison`, which kept each row in an object."""
+    """Return the pickled state of a `Comparison` of any release in the current layout.
+
+    An old state kept each row of the table of results in an object, which becomes a dictionary.
+    """
     rows = [row if isinstance(row, dict) else vars(row) for row in state["rows"]]
     return state | {"rows": rows}
 
 
 def _encoding(state: State) -> State:
-    """Migrate an `Encoding`, which kept the rule for each column in an object."""
+    """Return the pickled state of an `Encoding` of any release in the current layout.
+
+    An old state kept each column's numeric or one-hot coding in an object, which becomes a
+    dictionary.
+    """
     rules = []
     for rule in state["rules"]:
         if not isinstance(rule, dict):
@@ -292,15 +319,18 @@ def _encoding(state: State) -> State:
 
 
 def _training(old: Any) -> State:
-    """Convert the record of a model's training data, to which the second release added a field."""
+    """Return an old pickle's record of a model's training data as a dictionary.
+
+    The field ``dropped``, which the first release lacked, is empty by default.
+    """
     return {"dropped": ()} | vars(old)
 
 
 def _model(state: State) -> State:
-    """Migrate a `Model`, or the second release's separate class for more than two classes.
+    """Return the pickled state of a `Model` of any release in the current layout.
 
-    The first release knew only the plain SVM. The second kept the parameters in ``outline``, which
-    was a statement on two dummy rows.
+    The first release knew only the plain SVM. The second had a separate class for more than two
+    classes, and kept the parameters in ``outline``, a problem on two dummy samples.
     """
     import numpy as np
 
@@ -334,7 +364,10 @@ def _model(state: State) -> State:
 
 
 def _single_machine(old: State) -> State:
-    """Return the state of `Machines` from that of an old model of one machine."""
+    """Return the pickled state of `Machines` from that of an old model with one decision function.
+
+    `Machines` holds a model's kernel, support vectors, coefficients and intercepts.
+    """
     import numpy as np
 
     predictor = old["_predictor"]
@@ -357,7 +390,10 @@ def _single_machine(old: State) -> State:
 
 
 def _voting_machines(old: State) -> State:
-    """Return the state of `Machines` from that of an old model of more than two classes."""
+    """Return the pickled state of `Machines` from that of an old model of more than two classes.
+
+    `Machines` holds the kernel, support vectors, coefficients and intercepts of the binary SVMs.
+    """
     import numpy as np
 
     committee = old["committee"]
@@ -379,7 +415,10 @@ def _voting_machines(old: State) -> State:
 
 
 def _classifier(state: State) -> State:
-    """Migrate an `SVMClassifier` or an `SVMClassifierCV`."""
+    """Return the pickled state of an `SVMClassifier` or `SVMClassifierCV` in the current layout.
+
+    The state may come from any release.
+    """
     if "_against_rest" in state:
         return state
     if "_tournament" in state:  # the second release
@@ -401,7 +440,10 @@ def _classifier(state: State) -> State:
 
 
 def _regressor(state: State) -> State:
-    """Migrate an `SVMRegressor`, which kept its score function and its model as objects."""
+    """Return the pickled state of an `SVMRegressor` of any release in the current layout.
+
+    An old state kept the score function and the model as objects, which become plain attributes.
+    """
     if "_predictor" not in state:
         return state
     predictor = state.pop("_predictor")

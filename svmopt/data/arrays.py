@@ -150,7 +150,10 @@ def distant_centre(X: Matrix, rows: Indices) -> Floats:
 
 
 def distant_centre_of_ranges(low: Floats, high: Floats) -> Floats:
-    """Return the midpoint of each range [low, high] that is far from zero, and 0 for the rest."""
+    """Return the midpoint of each range [low, high] that is far from zero, and 0 for the rest.
+
+    A range is far from zero if both its ends exceed sixteen times its width in absolute value.
+    """
     is_far = 16 * (high - low) < np.minimum(abs(low), abs(high))
     return np.where(is_far, low + (high - low) / 2, 0)
 

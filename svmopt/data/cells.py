@@ -166,7 +166,11 @@ def name_key(cell: str) -> str:
 
 
 def unpadded(cell: str) -> str:
-    """Return a cell without the zero that `spell` adds to a number such as 1.234."""
+    """Return a number's text without a final zero in the fourth decimal place: 1.234 for 1.2340.
+
+    `spell` adds that zero so that the point cannot be taken for a thousands separator. Any other
+    cell is returned unchanged.
+    """
     return cell[:-1] if cell.endswith("0") and re.fullmatch(r"-?\d+\.\d{4}", cell) else cell
 
 

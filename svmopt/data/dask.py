@@ -165,7 +165,10 @@ class Chunked:
     def __getitem__(self, index: Indices | Mask | list[int] | slice) -> Matrix:
         """Return rows, chosen by indices, a slice or a mask. Only their chunks are read."""
         if isinstance(index, tuple) or np.isscalar(index):
-            raise TypeError("Dask data gives whole rows, as in X[[5]] or X[:5]. See X.source.")
+            raise TypeError(
+                "Dask data gives whole rows, as in X[[5]] or X[:5]. For any other index, use "
+                "X.source, the Dask array or frame itself."
+            )
         rows = np.asarray(index)
         if rows.dtype.kind != "i" or np.any((rows < 0) | (rows >= len(self))):
             rows = np.arange(len(self))[index]
@@ -207,8 +210,9 @@ class Chunked:
         return self._run(self._tasks(function, vectors, shared))
 
     def sum(self, function: Callable[..., Any], *vectors: Any, **shared: Any) -> Any:
-        """Return the sum over the chunks of ``function(chunk, *parts, **shared)``, as in `map`.
+        """Return the sum over the chunks of ``function(chunk, *parts, **shared)``.
 
+        Each of the `vectors` has an entry for every row, and the `parts` are those of the chunk.
         The workers add the terms in a fixed order.
         """
         from dask import delayed
@@ -325,8 +329,9 @@ def chunk_stats(chunk: Any) -> ChunkStats | RowError | None:
 class ChunkTask:
     """The call ``function(chunk, *parts, **shared)`` that a worker makes on one chunk.
 
-    The chunk begins at row `start`. This is a plain class, since Dask would search a tuple or a
-    data class for tasks.
+    `parts` are the chunk's slices of vectors over the rows. The chunk begins at row `start`, must
+    have the checksum `fingerprint`, and first passes through the functions `steps`. This is a plain
+    class, since Dask would search a tuple or a data class for tasks.
     """
 
     def __init__(
@@ -346,7 +351,11 @@ class ChunkTask:
         self.shared = shared
 
     def run(self, chunk: Any) -> Any:
-        """Check that the chunk is unchanged, apply the steps, and return the function's result."""
+        """Return the result of this task's function on a chunk of rows of a Dask matrix.
+
+        Pending transformations, such as centring, are applied to the chunk first. Raises ValueError
+        if the chunk has changed since it was first read.
+        """
         try:
             X = inputs.as_numbers(chunk, copy=False)
         except RowError:
@@ -407,7 +416,7 @@ def by_rows(function: Callable[[Any], Any], X: Any) -> Any:
 
 
 def _lazy_array(steps: Sequence[Step], X: Any) -> Any:
-    """Return the Dask array that results from applying the steps to each chunk of X."""
+    """Return the Dask array that results from applying the functions `steps` to each chunk of X."""
     import dask.array as da
     from dask import delayed
 
@@ -435,9 +444,10 @@ def _empty_frame(frame: Any) -> Any:
 
 
 def _apply_to_chunk(steps: Sequence[Step], empty: Any, chunk: Any, k: int, start: float) -> Any:
-    """Apply the steps to chunk k, which begins at row `start`. An empty chunk gives `empty`.
+    """Return chunk k of Dask data after the functions `steps`, or `empty` if it has no rows.
 
-    An error in a row is raised with the row's number in the whole data, if `start` is known.
+    The chunk begins at row `start`. An error in a row is raised with the row's number in the whole
+    data, unless `start` is NaN.
     """
     try:
         return _apply_steps(steps, chunk) if chunk.shape[0] else empty

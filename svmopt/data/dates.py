@@ -51,7 +51,10 @@ def is_compact_date(cell: str) -> bool:
 
 
 def possible_formats(cell: str) -> list[str] | None:
-    """Return the formats under which the cell is a valid date, or None if it needs no format.
+    """Return the formats under which a cell such as 01/02/2024 is a valid date.
+
+    The result is None if the cell is not shaped like a date, or if its shape fixes the order of
+    day, month and year.
 
     >>> possible_formats("01/02/2024"), possible_formats("13.02.2024")
     (['d/m/y', 'm/d/y'], ['d.m.y'])
@@ -72,11 +75,11 @@ def order_of(date_format: str) -> str:
 
 
 def fitting_formats(cells: Iterable[str], preferred: str | None = None) -> list[str]:
-    """Return one format for each order under which all the cells are valid dates.
+    """Return the formats, such as ``d/m/y``, under which all the cells are valid dates.
 
-    If `preferred` is among them, only that is returned. Cells that need no format, and those that
-    are valid under none, play no part. The list is empty if no cell needs a format, or if the cells
-    contradict one another.
+    There is one for each order of day, month and year. If `preferred` is among them, only that is
+    returned. Cells whose shape fixes the order, and those that are valid under no format, play no
+    part. The list is empty if no other cell remains, or if the cells contradict one another.
     """
     fitting: list[str] | None = None
     for formats in filter(None, map(possible_formats, cells)):

@@ -50,8 +50,9 @@ _MAX_DOUBLE_EXPONENT = 2.0**12
 class KernelMatrix:
     """The kernel matrix ``k(X, Z)`` as a function of X, for fixed support vectors Z.
 
-    Z is as `kernels.support_vectors` returns it. With ``single=True`` an RBF kernel is evaluated in
-    single precision, if the data allows it. `width` is the number of columns of a tile.
+    It is computed in tiles, which are cache-sized submatrices of `width` columns. For a precomputed
+    kernel, Z holds the support vectors' indices. With ``single=True`` an RBF kernel is evaluated in
+    single precision, if the data allows it.
     """
 
     def __init__(
@@ -97,7 +98,7 @@ class KernelMatrix:
             self.transposes = [Z[panel].T.astype(self.dtype, order="C") for panel in self.panels]
 
     def times(self, X: Matrix, v: Floats) -> Floats:
-        """Return ``k(X, Z) @ v`` for v of shape (len(Z),) or (len(Z), k)."""
+        """Return ``k(X, Z) @ v`` for support vectors Z, and v of shape (len(Z),) or (len(Z), k)."""
         result = np.zeros((X.shape[0], *v.shape[1:]))
         v = v.astype(self.dtype, copy=False)
 
@@ -110,7 +111,7 @@ class KernelMatrix:
         return result
 
     def block(self, X: Matrix) -> Floats:
-        """Return ``k(X, Z)``, shape (len(X), len(Z))."""
+        """Return the kernel matrix of X and the support vectors Z, shape (len(X), len(Z))."""
         result = np.empty((X.shape[0], self.Z.shape[0]), self.dtype)
 
         def store(rows: slice, columns: slice, tile: Floats) -> None:
@@ -121,8 +122,9 @@ class KernelMatrix:
         return result
 
     def visit(self, X: Matrix, use: Callable[[slice, slice, Floats], None]) -> None:
-        """Call ``use(rows, columns, tile)`` on every tile of ``k(X, Z)``.
+        """Call ``use(rows, columns, tile)`` on every tile of the kernel matrix ``k(X, Z)``.
 
+        Z is the support vectors, and a tile is the submatrix at the slices `rows` and `columns`.
         One thread sees all the tiles of the same rows, left to right. `use` may overwrite them.
         """
         if not self.panels:
@@ -147,7 +149,8 @@ class KernelMatrix:
     def visit_panels(self, X: Matrix, use: Callable[[slice, slice, Floats], None]) -> None:
         """Call ``use(rows, columns, tile)`` on every tile of ``k(X, Z)``, for an X of few rows.
 
-        One thread sees all the tiles of the same columns.
+        Z is the support vectors, and a tile is the kernel submatrix at the slices `rows` and
+        `columns`. One thread sees all the tiles of the same columns.
         """
         band = self._bands(X)
         bands = [(rows, band(rows)) for rows in slices(X.shape[0], _BAND_HEIGHT)]
@@ -160,9 +163,10 @@ class KernelMatrix:
         self.map(visit_panel, range(len(self.panels)))
 
     def finish(self, tile: Floats, half_norms: Floats, columns: slice) -> None:
-        """Turn a tile of inner products into kernel values, in place.
+        """Turn `tile`, a block of inner products ``x @ z``, into kernel values in place.
 
-        `half_norms` is ``|x|² / 2`` for the tile's rows, and `columns` is its slice of Z.
+        `half_norms` is ``|x|² / 2`` for its rows, and `columns` is its slice of the support
+        vectors.
         """
         kernel = self.kernel
         if isinstance(kernel, RBF):
@@ -171,7 +175,10 @@ class KernelMatrix:
             _core.polynomial(tile, kernel.gamma, kernel.coef0, kernel.degree)
 
     def _bands(self, X: Matrix) -> _Bands:
-        """Return a function f such that ``f(rows)(k)`` is the tile ``k(X[rows], Z[panels[k]])``."""
+        """Return a function f such that ``f(rows)(j)`` computes one block of the kernel matrix.
+
+        The block is between ``X[rows]`` and the j-th slice of the support vectors.
+        """
         kernel = self.kernel
         if isinstance(kernel, Precomputed):
             X = dense(X)
@@ -329,7 +336,7 @@ class GramFamily:
         self._inner: Floats | None = None
 
     def matrix(self, kernel: Kernel) -> Floats:
-        """Return ``k(X, X)``."""
+        """Return the kernel matrix ``k(X, X)`` of the stored samples X under this kernel."""
         K = KernelMatrix(kernel, self.X)
         n = self.X.shape[0]
         if not self.keeps_products or K.by_differences:

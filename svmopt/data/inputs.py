@@ -33,7 +33,10 @@ _SHUFFLES = re.compile("(disk|task|p2p)shuffle|hashjoin")
 
 
 def as_number(value: object, name: str) -> float:
-    """Return the argument `name` as a float, which may be infinite. Raise if it is NaN."""
+    """Return `value` as a float, which may be infinite.
+
+    Raises an error that calls the argument `name` if the value is NaN or not a number.
+    """
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
     if not isinstance(value, Real | Decimal) or isinstance(value, bool):
@@ -50,7 +53,7 @@ def as_number(value: object, name: str) -> float:
 
 
 def as_positive(value: object, name: str) -> float:
-    """Return `value` as a finite float above zero."""
+    """Return `value` as a finite float above zero, or raise an error that calls it `name`."""
     number = as_number(value, name)
     if not 0 < number < math.inf:
         raise ValueError(f"{name} must be a finite number above 0, not {number:g}.")
@@ -58,7 +61,7 @@ def as_positive(value: object, name: str) -> float:
 
 
 def as_share(value: object, name: str) -> float:
-    """Return `value` as a float above 0 and at most 1."""
+    """Return `value` as a float above 0 and at most 1, or raise an error that calls it `name`."""
     number = as_number(value, name)
     if not 0 < number <= 1:
         raise ValueError(f"{name} must be above 0 and at most 1, not {number:g}.")
@@ -66,7 +69,7 @@ def as_share(value: object, name: str) -> float:
 
 
 def as_flag(value: object, name: str) -> bool:
-    """Return `value`, which must be True or False."""
+    """Return `value` if it is True or False, or raise a TypeError that calls it `name`."""
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, not {shown(value)}.")
     return bool(value)
@@ -246,7 +249,10 @@ def as_column(values: Any, name: str, length: int, counted: str) -> NDArray[Any]
 
 
 def as_vector(values: Any, name: str, length: int, counted: str = "rows") -> Floats:
-    """Return a finite float64 copy of the argument `name`, or raise unless it has this length."""
+    """Return `values` as a new, finite float64 vector of this length, or raise ValueError.
+
+    For the message, `name` is the argument's name and `counted` is "rows" or "columns" of X.
+    """
     array = as_column(values, name, length, counted)
     if array.dtype.kind not in "biuf":
         for row, value in enumerate(array):
@@ -292,7 +298,7 @@ def as_labels(y: Any, n: int) -> tuple[NDArray[Any], Floats]:
 
 
 def as_weights(sample_weight: Any, n: int) -> Floats:
-    """Return n weights >= 0, all 1 if none are given."""
+    """Check `sample_weight` and return it as n weights >= 0, which are all 1 if it is None."""
     if sample_weight is None:
         return np.ones(n)
     weights = as_vector(sample_weight, "sample_weight", n)

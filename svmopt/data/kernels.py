@@ -33,7 +33,7 @@ _FUNCTION_USAGE = (
 
 
 def as_samples(X: Any) -> Matrix:
-    """Return a copy of the X of a kernel function, as an array with one sample along axis 0.
+    """Return a copy of the data for a user's kernel function, with one sample along axis 0.
 
     A table of numbers becomes float64 if that holds them, and stays sparse if it is. Any other
     array or data frame keeps its values, and any other collection becomes an array of its items.
@@ -57,10 +57,11 @@ def as_samples(X: Any) -> Matrix:
 
 
 def require_matrix_valued(function: Function, X: Matrix) -> None:
-    """Raise ValueError unless the function maps two arrays of samples of X to their matrix.
+    """Raise ValueError unless a user's kernel function returns a matrix of kernel values.
 
-    The arrays differ in length, since on a square X a function of two vectors such as ``np.dot``
-    returns a matrix of the right shape with the wrong values.
+    It is tried on two arrays of samples from X. The arrays differ in length, since on a square X a
+    function of two vectors such as ``np.dot`` returns a matrix of the right shape with the wrong
+    values.
     """
     one = X[[0]]
     two = X[[0, X.shape[0] - 1]]
@@ -76,7 +77,7 @@ def require_matrix_valued(function: Function, X: Matrix) -> None:
 
 
 def evaluate(function: Function, A: Matrix, B: Matrix) -> Floats:
-    """Return ``function(A, B)`` as a new, finite float64 matrix."""
+    """Return a user's kernel matrix ``function(A, B)`` as a new, finite float64 array."""
     return _checked_matrix(function(A, B), (A.shape[0], B.shape[0]))
 
 

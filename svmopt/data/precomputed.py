@@ -168,7 +168,7 @@ class NumberFormat(NamedTuple):
     error: float  # the typical relative error of a value that was rounded to it
 
     def holds(self, values: Floats, digits: int) -> Mask:
-        """Return whether each value has at most this many significant digits in `base`."""
+        """Return whether each value has at most `digits` significant digits in this base."""
         if self.base == 2:
             return np.ldexp(np.frexp(values)[0], digits) % 1 == 0
         return np.array([float(f"{value:.{digits}g}") for value in values]) == values
@@ -230,7 +230,10 @@ def _null_vectors(K: Floats) -> Floats:
 
 
 def _cancels_exactly(K: Floats, v: Floats, format: NumberFormat) -> bool:
-    """Return whether ``v @ K @ v`` is far closer to 0 than rounded entries would leave it."""
+    """Return whether ``v @ K @ v`` is far closer to 0 than rounding K to `format` would leave it.
+
+    If so, v is a null vector of K, and K's entries are taken to be exact.
+    """
     rows = np.flatnonzero(v)
     entries = K[np.ix_(rows, rows)].ravel()
     terms = np.outer(v[rows], v[rows]).ravel() * entries

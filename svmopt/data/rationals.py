@@ -92,7 +92,8 @@ def digits(integer: int) -> float:
 def require_short(rank: int, entry_digits: float) -> None:
     """Raise ValueError if an exact solve could need fractions of more than `MAX_DIGITS` digits.
 
-    By Cramer's rule the answer is made of minors, which have up to ``rank * entry_digits`` digits.
+    `rank` is that of the kernel matrix, and `entry_digits` the length of its entries. By Cramer's
+    rule the answer is made of minors, which have up to ``rank * entry_digits`` digits.
     """
     count = rank * entry_digits
     if count > MAX_DIGITS:
@@ -221,7 +222,10 @@ def _by_congruence(K: Integers) -> bool | None:
 
 
 def _diagonaliser(K: Integers) -> Integers:
-    """Return a lower triangular T, with no zero on its diagonal, that nearly diagonalises K."""
+    """Return a lower triangular integer matrix T for which ``T K T'`` is nearly diagonal.
+
+    T has no zero on its diagonal.
+    """
     bits = abs(K).max(initial=0).bit_length() + _GUARD_BITS
     A = K << bits
     T = np.eye(len(K), dtype=object) << bits

@@ -55,28 +55,31 @@ class DesignMatrix:
             )
 
     def take(self, rows: Indices) -> DesignMatrix:
-        """Return ``A[rows]``, which shares X."""
+        """Return the design matrix of only these rows, without copying the data X."""
         return DesignMatrix(self.X, self.index[rows], self.border[rows], self._flat)
 
     def samples(self, rows: Indices) -> Matrix:
-        """Return a copy of these rows of A, without the intercept columns."""
+        """Return a copy of these rows of the design matrix, without the intercept columns."""
         return self.X[self.index[rows]]
 
     def times(self, v: Floats) -> Floats:
-        """Return ``A @ v``."""
+        """Return ``A @ v`` for this design matrix A, whose last columns are the intercepts'."""
         out = np.empty(len(self.index))
         self.loops.multiply(v, out, 0)
         return out
 
     def combine(self, rows: Indices, v: Floats) -> Floats:
-        """Return ``v @ A[rows]``."""
+        """Return ``v @ A[rows]``, a weighted sum of rows of this design matrix A."""
         out = np.empty(self.X.shape[1] + self.border.shape[1])
         self.loops.combine(rows, v, out)
         return out
 
 
 class _ThreadedProducts(_core.RowProducts):
-    """`RowProducts` that splits each large product among threads."""
+    """Products with a design matrix ``A = [X[index], border]``, split among threads if large.
+
+    `border` holds the columns for the intercepts.
+    """
 
     def __init__(
         self, X: FlatMatrix, index: Indices, border: Floats, length: float, cost: float
@@ -86,13 +89,13 @@ class _ThreadedProducts(_core.RowProducts):
         self.cost = cost
 
     def multiply(self, v: Floats, out: Floats, start: int) -> None:
-        """Fill `out` with the entries of ``A @ v`` from `start` on."""
+        """Fill `out` with the entries of ``A @ v`` from `start` on, for the design matrix A."""
         multiply = super().multiply
         pieces = _pieces(len(out), self.length / _PIECE)
         parallel_map(lambda at: multiply(v, out[at], start + at.start), pieces)
 
     def combine(self, rows: Indices, v: Floats, out: Floats) -> None:
-        """Set ``out = v @ A[rows]``."""
+        """Set ``out = v @ A[rows]``, a weighted sum of rows of the design matrix A."""
         combine = super().combine
         pieces = _pieces(len(rows), self.length / _PIECE)
         jobs = [(rows[at], v[at], np.empty(len(out))) for at in pieces]
@@ -100,7 +103,10 @@ class _ThreadedProducts(_core.RowProducts):
         np.sum([job[2] for job in jobs], axis=0, out=np.asarray(out))
 
     def add_gram(self, rows: Indices, weights: Floats, gram: Floats) -> None:
-        """Add ``A[rows].T @ diag(weights) @ A[rows]`` to the upper triangle of `gram`."""
+        """Add ``A[rows].T @ diag(weights) @ A[rows]`` to the upper triangle of `gram`.
+
+        A is the design matrix: the samples, with a column for each intercept.
+        """
         add_gram = super().add_gram
         gram = np.asarray(gram)
         work_per_row = self.length**2 * self.cost
@@ -128,7 +134,10 @@ def _pieces(m: int, work_per_row: float, most: int = _MANY_PIECES) -> list[slice
 
 
 def flat_rows(X: Matrix, dtype: DTypeLike = np.float64) -> FlatMatrix:
-    """Return X in the flat layout that the compiled loops read, with no copy if possible."""
+    """Return X for the compiled loops: row offsets, column indices, flat values and width.
+
+    A dense X has None for the column indices. The values are not copied if that can be avoided.
+    """
     n, d = X.shape
     if not sparse.issparse(X):
         return FlatMatrix(d * np.arange(n + 1), None, np.ascontiguousarray(X, dtype).ravel(), d)
@@ -140,7 +149,10 @@ def flat_rows(X: Matrix, dtype: DTypeLike = np.float64) -> FlatMatrix:
 
 
 def first_duplicates(X: Matrix, tags: Floats) -> Indices:
-    """Return, for each row, the number of the first row with the same entries and the same tag."""
+    """Return, for each row of X, the index of the first row with equal entries and an equal tag.
+
+    `tags` holds a number for each row, such as its label.
+    """
     return _core.first_duplicates(flat_rows(X), np.ascontiguousarray(tags, float))
 
 

@@ -59,7 +59,7 @@ class Samples(Immutable, ABC):
 
     @cached_property
     def diagonal(self) -> Floats:
-        """``k(x_i, x_i)``, shape (n,)."""
+        """The kernel value ``k(x_i, x_i)`` of each training sample with itself, shape (n,)."""
         return frozen(diagonal(self.kernel, self.X))
 
     @cached_property
@@ -69,23 +69,32 @@ class Samples(Immutable, ABC):
 
     @abstractmethod
     def combine(self, v: Floats) -> Floats:
-        """Return the coefficients of ``sum_i v_i x_i``."""
+        """Return the weight vector ``sum_i v_i x_i`` over the training samples x_i.
+
+        That is its d entries for the linear kernel, and otherwise its n coefficients v.
+        """
 
     @abstractmethod
     def times(self, w: Floats) -> Floats:
-        """Return ``x_i @ w`` for each point, shape (n,)."""
+        """Return the inner product of w with each sample in feature space, shape (n,).
+
+        With a kernel, w is given by its coefficients over the samples.
+        """
 
     @abstractmethod
     def squared_norm(self, w: Floats, products: Floats) -> float:
-        """Return ``|w|²``, given ``products = times(w)``."""
+        """Return ``|w|²`` in feature space. `products` holds ``w @ x_i`` for each sample."""
 
     @abstractmethod
     def squared_norms(self, w: Floats, products: Floats, v: Floats) -> tuple[float, float]:
-        """Return ``|w - v|²`` and ``|v|²``, given ``products = times(w)``."""
+        """Return ``|w - v|²`` and ``|v|²`` for two weight vectors in feature space.
+
+        `products` holds ``w @ x_i`` for each sample.
+        """
 
     @abstractmethod
     def factor(self) -> Matrix:
-        """Return coordinates of the points: a Z with ``Z @ Z.T = gram()``."""
+        """Return coordinates of the samples: a Z for which ``Z @ Z.T`` is the kernel matrix."""
 
     @abstractmethod
     def take(self, rows: Indices) -> Samples:
@@ -109,7 +118,10 @@ class Samples(Immutable, ABC):
         return 0.0
 
     def support_vectors(self, rows: Indices) -> Matrix:
-        """Return these points in the form that the kernel takes as its second argument."""
+        """Return the samples `rows` as the second argument Z of a kernel matrix ``k(X, Z)``.
+
+        That is ``X[rows]``, or for a precomputed kernel the indices themselves.
+        """
         return support_vectors(self.kernel, self.X, rows)
 
     def centre_score(self, w: Floats, b: float) -> float:
@@ -117,9 +129,10 @@ class Samples(Immutable, ABC):
         return float(w @ self.centre) + b
 
     def centred_on(self, rows: Indices) -> Self:
-        """Return the points with a centre near `rows`, if those are far from the origin.
+        """Return all the samples, shifted so that those indexed by `rows` lie near the origin.
 
-        That keeps the terms of their scores from cancelling.
+        That keeps the terms of their scores from cancelling. Only the linear kernel shifts them,
+        and only if they are far from the origin.
         """
         return self
 
@@ -145,7 +158,7 @@ class LinearSamples(Samples):
         return float(w @ w)
 
     def squared_norms(self, w: Floats, products: Floats, v: Floats) -> tuple[float, float]:
-        """Return ``|w - v|²`` and ``|v|²``."""
+        """Return ``|w - v|²`` and ``|v|²``. `products` is not needed for the linear kernel."""
         return float((w - v) @ (w - v)), float(v @ v)
 
     def factor(self) -> Matrix:
@@ -157,7 +170,11 @@ class LinearSamples(Samples):
         return arrays.score_at(self.centre, w, b)
 
     def centred_on(self, rows: Indices) -> Self:
-        """Return the points with each column centred that is far from zero on `rows`."""
+        """Return the samples with each column centred whose values on `rows` are far from zero.
+
+        Far means relative to their range. The midpoint of those values is subtracted from the whole
+        column.
+        """
         return self._with_centre(arrays.distant_centre(self.X, rows))
 
     def _with_centre(self, centre: Floats) -> Self:
@@ -169,7 +186,11 @@ class LinearSamples(Samples):
         return LinearSamples(arrays.take_rows(self.X, rows), self.centre)
 
     def extended(self, G: Matrix, share: Floats) -> LinearSamples:
-        """Return these points followed by the sparse rows ``G[r] - share[r] * centre``."""
+        """Return these samples followed by a vector for each added constraint ``G @ w + g b >= h``.
+
+        `share` holds each constraint's coefficient g of the intercept. The vector is ``G[r] -
+        share[r] * centre``, which states the constraint for the centred samples.
+        """
         G = G - sparse.csr_array(share[:, None]) @ sparse.csr_array(self.centre[None])
         return LinearSamples(arrays.stacked(self.X, G), self.centre)
 
@@ -185,7 +206,10 @@ class ChunkedSamples(LinearSamples):
         return frozen(np.concatenate(self.X.map(arrays.squared_norms)))
 
     def centred_on(self, rows: Indices) -> Self:
-        """Return the points with each column centred that is far from zero on all the rows."""
+        """Return the samples with each column centred that is far from zero for its range.
+
+        `rows` is ignored, since only the ranges over all the rows are known without a pass.
+        """
         return self._with_centre(arrays.distant_centre_of_ranges(*self.X.ends))
 
 
@@ -213,16 +237,19 @@ class KernelSamples(Samples):
         return v
 
     def times(self, w: Floats) -> Floats:
-        """Return each point's inner product with the vector of coefficients w, shape (n,)."""
+        """Return ``K @ w``: each sample's inner product with ``sum_i w_i x_i``, shape (n,)."""
         # The last term is 0 if w sums to 0. It makes these the scores of the uncentred kernel.
         return self._matrix_times(w) + w.sum() * self.centre
 
     def squared_norm(self, w: Floats, products: Floats) -> float:
-        """Return ``|w|² = w @ K @ w``, given ``products = times(w)``."""
+        """Return the squared norm ``w @ K @ w`` in feature space, given ``products = K @ w``."""
         return max(float(w @ products), 0.0)
 
     def squared_norms(self, w: Floats, products: Floats, v: Floats) -> tuple[float, float]:
-        """Return ``|w - v|²`` and ``|v|²`` in feature space, given ``products = times(w)``."""
+        """Return ``|w - v|²`` and ``|v|²`` in feature space, given ``products = K @ w``.
+
+        Both weight vectors are given by their coefficients over the samples.
+        """
         delta = w - v
         norm = float(w @ products)
         # The triangle inequality settles a difference at rounding level without the kernel.
@@ -239,7 +266,10 @@ class KernelSamples(Samples):
         return bool(self.ridge.any())
 
     def rounding_error(self, w: Floats) -> float:
-        """Return the amount that the ridge would add to ``|w|²``."""
+        """Return an estimate of the error in ``|w|² = w @ K @ w`` that a rounded K causes.
+
+        It is ``ridge @ w**2``, where the ridge is what K's diagonal needs to make K semidefinite.
+        """
         return float(self.ridge @ (w * w))
 
     def factor(self) -> Matrix:
@@ -349,9 +379,10 @@ def as_training_data(X: Any, kernel: Kernel) -> Matrix:
 
 
 def samples_of(X: Matrix, kernel: Kernel) -> Samples:
-    """Return the `Samples` for a kernel and an X that `as_training_data` returned.
+    """Return the training data X as points in the kernel's feature space.
 
-    Raises ValueError if the kernel overflows or is not positive semidefinite.
+    X must have been checked by `as_training_data`. Raises ValueError if the kernel overflows or is
+    not positive semidefinite.
     """
     if callable(kernel):
         return _function_samples(kernel, X)
@@ -373,9 +404,10 @@ def samples_of(X: Matrix, kernel: Kernel) -> Samples:
 
 
 def _function_samples(function: Function, X: Matrix) -> Samples:
-    """Return the points that a kernel function maps X to.
+    """Return the samples X as points in the feature space of a user's kernel function.
 
-    Raises ValueError if the tested matrix is not symmetric and positive semidefinite.
+    Raises ValueError if the kernel matrix is not symmetric and positive semidefinite. For a large
+    X, only the matrix of a subset of the samples is tested.
     """
     require_matrix_valued(function, X)
     n = X.shape[0]

@@ -34,7 +34,7 @@ class BinaryClassification(Statement):
         self._fill(classes=classes, y=signs)
 
     def with_labels(self, y: Floats, sample_weight: Floats) -> Self:
-        """Return ``replace(y=y, sample_weight=sample_weight)``, without checking X again.
+        """Return this problem with other labels and sample weights, without checking X again.
 
         The binary problems of a multiclass problem share their samples in this way.
         """
@@ -153,7 +153,7 @@ class SVM(BinaryClassification):
 
     @cached_property
     def form(self) -> Form:
-        """The standard form, with a row ``y f(x) >= 1 - xi`` for each sample."""
+        """The problem in standard form, with a constraint ``y f(x) >= 1 - xi`` for each sample."""
         n = len(self.y)
         y = self.y
         loss = loss_of(self.C, self.sample_weight, self.p)
@@ -180,7 +180,10 @@ class SVM(BinaryClassification):
         return f"{super().model_summary()}, {loss_summary(self.C, self.p)}{options}"
 
     def _arguments(self) -> dict[str, Any]:
-        """Return the data and parameters that `difference` compares; p is 1 under a hard margin."""
+        """Return the data and parameters by name, for comparing two problems.
+
+        Under a hard margin p has no effect, and is given as 1.
+        """
         return super()._arguments() | {"p": self.form.loss.p}  # a hard margin ignores p
 
     def _set_parameters(  # type: ignore[override]
@@ -254,12 +257,19 @@ class NuSVM(BinaryClassification):
 
     @property
     def intercepts(self) -> dict[str, tuple[float, ...]]:
-        """The variables b and rho, each with its coefficients in the form's two intercepts."""
+        """The variables b and rho by name, each with its coefficients in the two intercepts.
+
+        The solvers use the intercept b - rho for the positive class, and b + rho for the negative.
+        """
         return {"b": (1, 1), "rho": (-1, 1)}
 
     @cached_property
     def form(self) -> Form:
-        """The standard form: rows ``y (w @ x + b_y) >= -xi``, where ``b_y = b - y rho``."""
+        """The problem in standard form, with a margin constraint for each sample.
+
+        It is ``y (w @ x + b_y) >= -xi``, where each class has its own intercept ``b_y = b - y
+        rho``.
+        """
         y = self.y
         loss = loss_of(1.0, self.sample_weight / math.fsum(self.sample_weight), 1)
         e = np.c_[np.maximum(y, 0), np.minimum(y, 0)]
@@ -325,12 +335,12 @@ class OneClassSVM(Statement):
 
     @property
     def intercepts(self) -> dict[str, tuple[float, ...]]:
-        """The variable rho, with its coefficient -1 in the form's one intercept."""
+        """The variable rho by name, with its coefficient -1 in the intercept ``b = -rho``."""
         return {"rho": (-1,)}
 
     @cached_property
     def form(self) -> Form:
-        """The standard form, with a row ``w @ x + b >= -xi`` for each sample, where b is -rho."""
+        """The problem in standard form: ``w @ x + b >= -xi`` for each sample, where b is -rho."""
         y = np.ones(len(self.samples))
         s = self.sample_weight
         loss = loss_of(1.0, s / (self.nu * math.fsum(s)), 1)

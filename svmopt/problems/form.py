@@ -24,7 +24,7 @@ from svmopt.problems.penalty import Penalty, SquaredNorm
 # median. That distance is the quantile below.
 _MOST_USUAL_DISTANCES = 8
 _USUAL_QUANTILE = 0.9
-# A target this many times the median distance distances is left out of that quantile, so that fill
+# A target this many times the median distance away is left out of that quantile, so that fill
 # values cannot set the scale unless they are the majority.
 _FILL_VALUE = 1e4
 # The cached properties of a form that do not depend on C or p.
@@ -91,12 +91,15 @@ class Form:
 
     @property
     def data_rows(self) -> slice:
-        """The slice of the rows that come from training samples, and not from added constraints."""
+        """The slice of the margin constraints that come from training samples.
+
+        The affine constraints that a user added come after them.
+        """
         return slice(len(self) - (len(self.added.h) if self.added else 0))
 
     @property
     def sample_count(self) -> int:
-        """The number n of training samples. The samples after them belong to added constraints."""
+        """The number n of training samples, without the vectors stored for added constraints."""
         return len(self.samples) - (len(self.added.h) if self.added else 0)
 
     @property
@@ -115,9 +118,9 @@ class Form:
 
     @cached_property
     def scale(self) -> float:
-        """Half the range of the target scores ``y h``, which is 1 for an `SVM`.
+        """Half the range of the scores that the samples should reach: labels ±1, or targets.
 
-        A few far targets of a regression, such as fill values, do not count.
+        It is 1 for an `SVM`. A few far targets of a regression, such as fill values, do not count.
         """
         targets = (self.y * self.h)[self.data_rows]
         if not np.ptp(self.h[self.data_rows]):
@@ -135,7 +138,7 @@ class Form:
 
     @cached_property
     def first_duplicates(self) -> Indices:
-        """For each row, the index of the first row that it duplicates, or its own index.
+        """For each margin constraint, the index of the first that it duplicates, or its own.
 
         Duplicates have equal samples, signs, thresholds and intercepts, and positive, finite
         weights. The solver merges them.
@@ -154,31 +157,42 @@ class Form:
     @cached_property
     @np.errstate(invalid="ignore")
     def duplicate_shares(self) -> Floats:
-        """Each row's fraction of the total weight of itself and its duplicates, shape (m,).
+        """Each margin constraint's fraction of the total weight of itself and its duplicates.
 
-        It is NaN for a row of weight 0.
+        The shape is (m,). The fraction is NaN for a constraint of weight 0.
         """
         weights = np.where(self.loss.weights < math.inf, self.loss.weights, 1.0)
         return frozen(weights / np.bincount(self.first_duplicates, weights)[self.first_duplicates])
 
     def by_row(self, values: np.ndarray) -> np.ndarray:
-        """Expand a vector over the samples, shape (n,), to one over the rows, shape (m,)."""
+        """Expand a vector over the n samples to one over the m margin constraints.
+
+        Each constraint gets the value of its sample. A regression has two for each sample.
+        """
         return values if len(self) == len(self.samples) else values[self.index]
 
     def by_sample(self, values: Floats) -> Floats:
-        """Sum a vector over the rows, shape (m,), into one over the samples, shape (n,)."""
+        """Sum a vector over the m margin constraints into one over the n samples.
+
+        Each sample gets the sum over its constraints, of which a regression has two.
+        """
         n = len(self.samples)
         return values if len(self) == n else np.asarray(np.bincount(self.index, values, n), float)
 
     def combine(self, alpha: Floats) -> Floats:
-        """Return ``v = sum_r alpha_r y_r x_r``; with a kernel, its coefficients."""
+        """Return ``v = sum_r alpha_r y_r x_r``, the weight vector that the multipliers give.
+
+        The sum is over the margin constraints r. With a kernel, the result is the coefficient of
+        each sample in v.
+        """
         return self.samples.combine(self.by_sample(alpha * self.y))
 
     def shortfalls(self, products: Floats, b: Floats) -> Floats:
-        """Return each row's threshold less its margin, ``u = h - t``, shape (m,).
+        """Return by how much each margin falls short of its threshold h: ``1 - y f(x)`` in an SVM.
 
-        `products` is ``samples.times(w)``, and b holds the intercepts for the centred samples.
-        Where w is tiny, b nearly cancels h. Taking it off first keeps every digit of the products.
+        The result has an entry for each margin constraint. `products` holds ``w @ x`` for each
+        centred sample, and b the intercepts for those samples. Where w is tiny, b nearly cancels h,
+        so b is subtracted first to keep every digit of the products.
         """
         u = self.h - self.e.dot(b)
         u -= self.y * self.by_row(products)
@@ -187,7 +201,9 @@ class Form:
     def repaired(self, alpha: Floats) -> Floats:
         """Return a dual feasible copy of alpha: within its bounds, and with ``alpha @ e = q``.
 
-        Only the data rows are moved to meet the equalities, which may be impossible.
+        The equalities are the dual's, one for each intercept: ``alpha @ y = 0`` in an SVM. The
+        multipliers of constraints that a user added are not moved to meet them, and meeting them
+        may be impossible.
         """
         alpha_max = self.loss.alpha_max
         rows = self.data_rows
@@ -198,14 +214,20 @@ class Form:
         return alpha
 
     def with_loss(self, loss: Loss) -> Form:
-        """Return this form with a loss of another C or p, keeping the caches that still hold."""
+        """Return this standard-form problem with a loss of another C or p.
+
+        Cached values that depend on neither are kept.
+        """
         other = replace(self, loss=loss)
         for name in vars(self).keys() & _INDEPENDENT_OF_C:
             vars(other)[name] = vars(self)[name]
         return other
 
     def constrained(self, added: Constraints) -> Form:
-        """Return this form with each `added` constraint as one more row, of infinite cost."""
+        """Return this standard-form problem with the affine constraints `added` on w and b.
+
+        Each becomes one more margin constraint, of infinite cost so that it allows no slack.
+        """
         assert isinstance(self.samples, LinearSamples)
         ones = np.ones(len(added.h))
         n = len(self.samples)
@@ -221,7 +243,7 @@ class Form:
         )
 
     def unconstrained(self) -> Form:
-        """Return this form without its added constraints."""
+        """Return this standard-form problem without the affine constraints that a user added."""
         rows = self.data_rows
         samples = self.samples.take(np.arange(self.index[rows].max() + 1))
         loss = self.loss.take(rows)

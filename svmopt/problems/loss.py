@@ -17,9 +17,10 @@ from svmopt.problems.roots import zero_of
 
 
 class Loss(Immutable, ABC):
-    """The loss of m rows at the costs ``c = C * weights``. Every array has shape (m,).
+    """The loss ``c * xi**p`` on the slacks xi of m rows, at the costs ``c = C * weights``.
 
-    A weight of 0 removes its row and an infinite one makes it a constraint, whatever C is.
+    A row is one margin constraint, and every array has shape (m,). A weight of 0 removes its row
+    and an infinite one forbids it any slack, whatever C is.
     """
 
     #: Whether alpha is a function of the slack. If not, a row on the margin leaves it open.
@@ -38,17 +39,17 @@ class Loss(Immutable, ABC):
 
     @cached_property
     def weighted_rows(self) -> Indices:
-        """The indices of the rows whose weight is positive."""
+        """The indices of the margin constraints whose sample weight is positive."""
         return frozen(np.flatnonzero(self.weights != 0))
 
     @cached_property
     def hard(self) -> Indices:
-        """The indices of the hard rows: those of infinite cost, which may have no slack."""
+        """The indices of the margin constraints of infinite cost, which allow no slack."""
         return frozen(np.flatnonzero(self.costs == math.inf))
 
     @cached_property
     def finite_costs(self) -> Floats:
-        """The cost of each row, with 0 in the place of an infinite one."""
+        """The cost ``C * weight`` of each margin constraint's slack, or 0 if it is infinite."""
         if not self.hard.size:
             return self.costs
         return frozen(np.where(self.costs < math.inf, self.costs, 0.0))
@@ -56,35 +57,39 @@ class Loss(Immutable, ABC):
     @property
     @abstractmethod
     def alpha_max(self) -> Floats:
-        """Each row's upper bound on alpha: its cost at p = 1, and infinity at p > 1.
+        """The upper bound on each multiplier: its cost ``C * weight`` at p = 1, else infinity.
 
-        It is 0 for a row of cost 0.
+        It is 0 where the cost is 0.
         """
 
     @abstractmethod
     def value(self, xi: Floats) -> Floats:
-        """Return each row's loss ``c * xi**p``. It is 0 if the cost is 0 or infinite."""
+        """Return the loss ``c * xi**p`` of each slack, or 0 where its cost c is 0 or infinite."""
 
     @abstractmethod
     def slope(self, xi: Floats) -> Floats:
-        """Return each row's right derivative ``p * c * xi**(p - 1)``; infinity for a hard row."""
+        """Return the loss's right derivative ``p * c * xi**(p - 1)`` at each slack xi of cost c.
+
+        It is infinite where the cost is infinite.
+        """
 
     @abstractmethod
     def conjugate(self, alpha: Floats) -> Floats:
-        """Return each row's convex conjugate ``phi(alpha) = max(alpha * xi - c * xi**p)``.
+        """Return the loss's conjugate ``max_xi (alpha * xi - c * xi**p)`` at each multiplier.
 
-        Alpha must be within its bounds.
+        c is the cost of the slack xi. Alpha must be within its bounds.
         """
 
     @abstractmethod
     def slack(self, alpha: Floats) -> Floats:
-        """Return ``phi'(alpha)``: the least slack at which the loss has the slope alpha."""
+        """Return, for each multiplier alpha, the least slack at which the loss has that slope."""
 
     def nearest_best_shift(self, u: Floats, e: Floats, q: float) -> float:
         """Return the shift s of an intercept, nearest to 0, that minimises ``q s + loss(u - e s)``.
 
-        u holds the rows' shortfalls, and e their coefficients of the intercept. Only the hinge loss
-        computes the shift, since it takes just a sort there. A smooth loss returns 0.
+        u holds how far each margin falls short of its threshold, as in ``1 - y f(x)``, e the
+        intercept's coefficient in each margin, and q its coefficient in the objective. Only the
+        hinge loss computes the shift, since it takes just a sort there. A smooth loss returns 0.
         """
         return 0.0
 
@@ -92,15 +97,18 @@ class Loss(Immutable, ABC):
     def best_shifts(self, u: Floats, e: Floats, q: float) -> tuple[float, float]:
         """Return the ends of the interval of intercept shifts s minimising ``q s + loss(u - e s)``.
 
-        u holds the rows' shortfalls, and e their coefficients of the intercept. Hard rows are
-        ignored. An unbounded interval is cut at the last kink of the loss.
+        u holds how far each margin falls short of its threshold, as in ``1 - y f(x)``, e the
+        intercept's coefficient in each margin, and q its coefficient in the objective. Constraints
+        of infinite cost are ignored. An unbounded interval is cut at the last kink of the loss.
         """
 
     def middle_shift(self, u: Floats, e: Floats, q: float) -> float:
-        """Return the middle of the optimal shifts of an intercept that the hard rows allow.
+        """Return the middle of the intercept shifts s that minimise ``q s + loss(u - e s)``.
 
-        The arguments are those of `best_shifts`. If the hard rows allow no shift, the result is the
-        one that violates them least.
+        u holds how far each margin falls short of its threshold, as in ``1 - y f(x)``, e the
+        intercept's coefficient in each margin, and q its coefficient in the objective. Constraints
+        of infinite cost restrict s. If they allow no shift, the result is the one that violates
+        them least.
         """
         low, high = _shifts_without_slack(u[self.hard], e[self.hard])
         if low <= high and e @ (e * self.finite_costs) > 0:
@@ -108,52 +116,60 @@ class Loss(Immutable, ABC):
         return middle(low, high)
 
     def is_free(self, alpha: Floats) -> Mask:
-        """Return a mask of the rows whose alpha is strictly between its bounds."""
+        """Return a mask of the multipliers alpha that are strictly between their bounds."""
         return (alpha > 0) & (alpha < self.alpha_max)
 
     def reweighted(self, weights: Floats) -> Loss:
-        """Return the loss with the same C and p, for rows of other weights."""
+        """Return the loss with the same C and p, and these weights of the margin constraints."""
         return type(self)(self.C, weights, self.p)
 
     def take(self, rows: Indices | slice) -> Loss:
-        """Return the loss restricted to these rows."""
+        """Return the loss on the slacks of only those margin constraints that `rows` selects."""
         m = len(self.weights)
         is_all = isinstance(rows, slice) and rows.indices(m) == (0, m, 1)
         return self if is_all else self.reweighted(self.weights[rows])
 
 
 class Hinge(Loss):
-    """The hinge loss ``c * xi``, whose conjugate is 0 on ``alpha <= c``."""
+    """The hinge loss ``c * xi`` on slacks xi of cost c. Its conjugate is 0 on ``alpha <= c``."""
 
     is_smooth = False
 
     @property
     def alpha_max(self) -> Floats:
-        """Each row's upper bound on alpha, which for the hinge loss is its cost."""
+        """The upper bound on each multiplier, which for the hinge loss is ``C * weight``."""
         return self.costs
 
     def value(self, xi: Floats) -> Floats:
-        """Return each row's loss ``c * xi``, or 0 for a hard row."""
+        """Return the loss ``c * xi`` of each slack, or 0 where its cost c is infinite."""
         return self.finite_costs * xi
 
     def slope(self, xi: Floats) -> Floats:
-        """Return each row's right derivative of the loss, which is its cost at any slack."""
+        """Return the hinge loss's right derivative at each slack: its cost ``C * weight``."""
         return self.costs
 
     def conjugate(self, alpha: Floats) -> Floats:
-        """Return each row's convex conjugate at a feasible alpha, which is 0."""
+        """Return the hinge loss's convex conjugate at each feasible multiplier, which is 0."""
         return np.zeros(alpha.shape)  # whose pages cost no memory until they are written
 
     def slack(self, alpha: Floats) -> Floats:
-        """Return the least slack at which each row's loss has the subgradient alpha, which is 0."""
+        """Return the least slack at which the hinge loss has each subgradient alpha: all zeros."""
         return np.zeros_like(alpha)
 
     def nearest_best_shift(self, u: Floats, e: Floats, q: float) -> float:
-        """Return the intercept shift s nearest to 0 that minimises ``q s + loss(u - e s)``."""
+        """Return the intercept shift s nearest to 0 that minimises ``q s + loss(u - e s)``.
+
+        u holds how far each margin falls short of its threshold, as in ``1 - y f(x)``, e the
+        intercept's coefficient in each margin, and q its coefficient in the objective.
+        """
         return float(np.clip(0.0, *self.best_shifts(u, e, q)))
 
     def best_shifts(self, u: Floats, e: Floats, q: float) -> tuple[float, float]:
-        """Return the least and greatest intercept shift s minimising ``q s + loss(u - e s)``."""
+        """Return the least and greatest intercept shift s minimising ``q s + loss(u - e s)``.
+
+        u holds how far each margin falls short of its threshold, as in ``1 - y f(x)``, e the
+        intercept's coefficient in each margin, and q its coefficient in the objective.
+        """
         rows = np.flatnonzero((e != 0) & (self.finite_costs > 0))
         if not rows.size:
             return 0.0, 0.0
@@ -169,7 +185,7 @@ class Hinge(Loss):
 
 
 class Power(Loss):
-    """The smooth loss ``c * xi**p`` for p > 1.
+    """The smooth loss ``c * xi**p`` on slacks xi of cost c, for p > 1.
 
     Its conjugate is ``(p - 1) c (alpha / (p c))**q``, where ``q = p / (p - 1)``.
     """
@@ -178,33 +194,43 @@ class Power(Loss):
 
     @cached_property
     def alpha_max(self) -> Floats:
-        """Each row's upper bound on alpha: infinity, or 0 for a row of cost 0."""
+        """The upper bound on each multiplier: infinity, or 0 where ``C * weight`` is 0."""
         return frozen(np.where(self.costs > 0, math.inf, 0.0))
 
     @np.errstate(over="ignore")
     def value(self, xi: Floats) -> Floats:
-        """Return each row's loss ``c * xi**p``, or 0 for a hard row."""
+        """Return the loss ``c * xi**p`` of each slack, or 0 where its cost c is infinite."""
         return self.finite_costs * self._power(xi, self.p)
 
     @np.errstate(over="ignore")
     def slope(self, xi: Floats) -> Floats:
-        """Return each row's derivative ``p * c * xi**(p - 1)``, or infinity for a hard row."""
+        """Return the loss's derivative ``p * c * xi**(p - 1)`` at each slack xi of cost c.
+
+        It is infinite where the cost is infinite.
+        """
         slope = self.p * self.finite_costs * self._power(xi, self.p - 1)
         slope[self.hard] = math.inf
         return slope
 
     @np.errstate(over="ignore")
     def conjugate(self, alpha: Floats) -> Floats:
-        """Return each row's convex conjugate at alpha, ``(1 - 1/p) * alpha * slack(alpha)``."""
+        """Return the loss's convex conjugate at each multiplier, ``(1 - 1/p) * alpha * xi``.
+
+        Here xi is the slack at which the loss has the derivative alpha.
+        """
         return (1 - 1 / self.p) * alpha * self.slack(alpha)
 
     @np.errstate(all="ignore")
     def slack(self, alpha: Floats) -> Floats:
-        """Return the slack at which each row's loss has the derivative alpha."""
+        """Return, for each multiplier alpha, the slack at which the loss has that derivative."""
         return self._power(alpha / (self.p * self.costs), 1 / (self.p - 1))
 
     def best_shifts(self, u: Floats, e: Floats, q: float) -> tuple[float, float]:
-        """Return the least and greatest intercept shift s minimising ``q s + loss(u - e s)``."""
+        """Return the least and greatest intercept shift s minimising ``q s + loss(u - e s)``.
+
+        u holds how far each margin falls short of its threshold, as in ``1 - y f(x)``, e the
+        intercept's coefficient in each margin, and q its coefficient in the objective.
+        """
         rows = np.flatnonzero((e != 0) & (self.finite_costs > 0))
         u = u[rows]
         e = e[rows]
@@ -225,7 +251,10 @@ class Power(Loss):
         return best, best
 
     def _power(self, base: Floats, exponent: float) -> Floats:
-        """Return ``base**exponent`` where the base and the finite cost are positive, and else 0."""
+        """Return ``base**exponent`` by entry, for a vector over the margin constraints.
+
+        An entry is 0 unless its base is positive and its slack has a positive, finite cost.
+        """
         rows = np.flatnonzero((base > 0) & (self.finite_costs > 0))
         result = np.zeros_like(base)
         result[rows] = base[rows] ** exponent
@@ -233,9 +262,11 @@ class Power(Loss):
 
 
 def _shifts_without_slack(u: Floats, e: Floats) -> tuple[float, float]:
-    """Return the least and the greatest intercept shift s at which no row needs slack.
+    """Return the least and the greatest intercept shift s at which no margin needs slack.
 
-    These are the s with ``u <= e s``. If there is none, the first result exceeds the second.
+    These are the s with ``u <= e s``, where u holds how far each margin falls short of its
+    threshold, and e the intercept's coefficient in it. If there is no such s, the first result
+    exceeds the second.
     """
     rising = e > 0
     falling = e < 0

@@ -44,7 +44,10 @@ class MulticlassScheme:
 
     @cached_property
     def class_pairs(self) -> list[tuple[int, int]]:
-        """The positive and the negative class of each binary problem. The latter may be `REST`."""
+        """The numbers of the positive and the negative class of each binary problem.
+
+        The negative one is `REST` if it stands for all the other classes.
+        """
         if self.size == 2:
             return [(1, 0)]
         if self.against_rest:
@@ -104,7 +107,12 @@ class MulticlassScheme:
         return self._votes(scores).argmax(axis=1)
 
     def winners_of_decisions(self, decisions: Floats, break_ties: bool) -> Indices:
-        """Return the same class numbers as `winners`, from the result of `decisions`."""
+        """Return each sample's predicted class number, from its decision value for each class.
+
+        Under one-against-one a value is the class's votes plus a fraction from its scores, which
+        settles a tie only with `break_ties`. Two classes have one score, which is positive for
+        class 1.
+        """
         if self.size == 2:
             return (decisions > 0).astype(np.intp)
         if self.against_rest or break_ties:
@@ -112,11 +120,19 @@ class MulticlassScheme:
         return np.rint(decisions).argmax(axis=1)  # rounding leaves the votes alone
 
     def _votes(self, scores: Floats) -> Floats:
-        """Count the pairs that each class wins. A score of 0 votes for the first of its pair."""
+        """Return the votes for each class, shape (m, classes), from one-against-one scores.
+
+        `scores` has a column for each pair of classes. A score of 0 votes for the first of its
+        pair.
+        """
         return self._sum_by_class(scores >= 0, scores < 0)
 
     def _sum_by_class(self, for_first: Floats | Mask, for_second: Floats | Mask) -> Floats:
-        """Sum what each pair gives to its two classes: from shape (m, pairs) to (m, classes)."""
+        """Return each class's total over the one-against-one pairs, shape (m, classes).
+
+        `for_first` and `for_second`, shape (m, pairs), hold what each pair adds to its first and to
+        its second class for each of m samples.
+        """
         totals = np.zeros((len(for_first), self.size))
         start = 0
         for i in range(self.size - 1):
@@ -132,7 +148,8 @@ class MulticlassProblem:
     """A classification problem that `scheme` splits into binary SVMs. Its fields are not checked.
 
     ``labels[codes]`` are the classes of the rows of X. A row of code -1 has no class and no weight.
-    If `nu` is given, the binary problems are ν-SVMs, and the four fields before it are unused.
+    If `nu` is given, the binary problems are ν-SVMs, and C, p, `penalty` and `intercept` are
+    unused.
     """
 
     X: Matrix
@@ -149,7 +166,7 @@ class MulticlassProblem:
 
     @property
     def kind(self) -> type[SVM | NuSVM]:
-        """The class of the binary problems."""
+        """The Python class of the binary problems: `NuSVM` if nu is given, and otherwise `SVM`."""
         return SVM if self.nu is None else NuSVM
 
     @property
@@ -186,7 +203,7 @@ class MulticlassProblem:
         return f"Between labels {listing(self.labels[sorted((positive, negative))].tolist())}"
 
     def _features(self, rows: Indices) -> Matrix:
-        """Return X on these rows. A precomputed kernel loses the other columns too."""
+        """Return ``X[rows]``, or for a precomputed kernel ``X[rows][:, rows]``."""
         if isinstance(self.kernel, Precomputed):
             return self.X[np.ix_(rows, rows)]
         return take_rows(self.X, rows)

@@ -27,7 +27,7 @@ class SquaredNorm:
     l2: ClassVar[float] = 1.0
 
     def value(self, samples: Samples, w: Floats, products: Floats) -> float:
-        """Return ``|w|² / 2``."""
+        """Return ``|w|² / 2`` in the feature space of `samples`, given ``products = X @ w``."""
         return samples.squared_norm(w, products) / 2
 
     def minimiser(self, v: Floats) -> Floats:
@@ -35,15 +35,19 @@ class SquaredNorm:
         return v
 
     def feasible_share(self, v: Floats) -> float:
-        """Return the factor that makes v dual feasible: always 1 for the squared norm."""
+        """Return the factor that scales ``v = sum_i alpha_i y_i x_i`` to be dual feasible.
+
+        It is always 1, since the squared norm does not restrict v.
+        """
         return 1.0
 
     def dual_terms(
         self, samples: Samples, w: Floats, products: Floats, v: Floats
     ) -> tuple[float, float]:
-        """Return the penalty's conjugate at v, and its part of the duality gap.
+        """Return the penalty's conjugate ``|v|²/2`` and its part ``|w - v|²/2`` of the duality gap.
 
-        That part is ``value(w) + conjugate(v) - v @ w``, computed without cancellation.
+        v is ``sum_i alpha_i y_i x_i``, and `products` holds ``w @ x`` for each of the `samples`.
+        The part of the gap is computed without cancellation.
         """
         distance, norm = samples.squared_norms(w, products, v)
         return norm / 2, distance / 2
@@ -81,7 +85,7 @@ class ElasticNet:
         return f"ElasticNet(l1={self.l1:g}, l2={self.l2:g})"
 
     def value(self, samples: Samples, w: Floats, products: Floats) -> float:
-        """Return ``l1 |w|_1 + l2 |w|² / 2``."""
+        """Return ``l1 |w|_1 + l2 |w|² / 2``. `samples` and `products` are not used."""
         return float(self.l1 * abs(w).sum() + self.l2 * (w @ w) / 2)
 
     def minimiser(self, v: Floats) -> Floats:
@@ -94,7 +98,7 @@ class ElasticNet:
     def feasible_share(self, v: Floats) -> float:
         """Return the largest factor, at most 1, that scales v to be dual feasible.
 
-        Only pure L1 restricts v, by ``|v_j| <= l1``.
+        v is ``sum_i alpha_i y_i x_i``. Only pure L1 restricts v, by ``|v_j| <= l1``.
         """
         return 1.0 if self.l2 else self.l1 / max(float(abs(v).max()), self.l1)
 
@@ -103,7 +107,8 @@ class ElasticNet:
     ) -> tuple[float, float]:
         """Return the penalty's conjugate at v, and its part of the duality gap.
 
-        That part is ``value(w) + conjugate(v) - v @ w``, computed without cancellation.
+        v is ``sum_i alpha_i y_i x_i``. The part of the gap is ``penalty(w) + conjugate(v) - v @
+        w``, computed without cancellation. `samples` and `products` are not used.
         """
         best = self.minimiser(v)
         l1_gap = abs(w) @ (self.l1 - np.sign(w) * np.clip(v, -self.l1, self.l1))

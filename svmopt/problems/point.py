@@ -18,7 +18,7 @@ RESOLUTION = 1e-10
 
 @dataclass(frozen=True, eq=False)
 class Point:
-    """A value for the primal and dual variables of a form. It need not be feasible or optimal.
+    """A primal-dual point (w, b, alpha) of an SVM problem. It need not be feasible or optimal.
 
     Solvers yield points, and checks judge them. The products ``X @ w`` take a pass over the data,
     so they and all that follows from them are computed once, when they are first read.
@@ -26,12 +26,13 @@ class Point:
     Attributes
     ----------
     form : Form
+        The problem, in standard form.
     w : ndarray
         The weights, shape (d,). With a kernel, the coefficients of w over the samples, shape (n,).
     b : ndarray, shape (k,)
         The intercepts, for the samples as the user gave them and not for the centred ones.
     alpha : ndarray, shape (m,)
-        The multiplier of each row. It is empty in a point that has primal variables only.
+        The multiplier of each margin constraint. It is empty if there are primal variables only.
     """
 
     form: Form
@@ -41,24 +42,33 @@ class Point:
 
     @staticmethod
     def about_centre(form: Form, w: Floats, centred_b: Floats) -> Point:
-        """Return the primal point (w, b), given the intercepts for the form's centred samples."""
+        """Return the primal point (w, b) of the problem `form`, from intercepts for centred data.
+
+        `centred_b` goes with the samples less their centre, so ``b = centred_b - w @ centre``.
+        """
         return Point(form, w, np.array([form.samples.centre_score(-w, b) for b in centred_b]))
 
     def with_alpha(self, alpha: Floats) -> Point:
-        """Return a copy with these multipliers. Both points share one computation of ``X @ w``."""
+        """Return a primal-dual point with the same w and b, and with the multipliers `alpha`.
+
+        Both points share one computation of ``X @ w``.
+        """
         other = replace(self)
         vars(other).update(vars(self), products=self.products, alpha=alpha)
         return other
 
     def with_products(self, products: Floats) -> Point:
-        """Return a copy that has ``products = X @ w`` cached, to save a pass over the data."""
+        """Return a copy of this point (w, b, alpha) with ``products = X @ w`` already cached.
+
+        That saves a pass over the data.
+        """
         other = replace(self)
         vars(other)["products"] = frozen(products)
         return other
 
     @np.errstate(over="ignore", invalid="ignore")
     def at_best_intercepts(self) -> Point:
-        """Return a copy whose intercepts minimise the primal objective for this w.
+        """Return a copy of (w, b, alpha) whose b minimises the primal objective for this w.
 
         If a whole interval is optimal, its middle is taken. If the scores overflow, the point is
         returned unchanged.
@@ -74,10 +84,11 @@ class Point:
         return replace(self, b=Point.about_centre(form, self.w, b).b)
 
     def at_best_width(self) -> Point:
-        """Return a copy with the optimal rho or epsilon of a nu problem, for this w and b.
+        """Return a copy of (w, b, alpha) with the best rho of a nu-SVM, or epsilon of a nu-SVR.
 
-        That variable is half the difference of the form's two intercepts, whose mean is kept. A
-        point with fewer than two intercepts is returned unchanged.
+        These problems are stored with two intercepts, b ± rho or b ± epsilon. Their half difference
+        is optimised, while w and their mean b are kept. A point with fewer than two intercepts is
+        returned unchanged.
         """
         form = self.form
         if len(self.b) < 2:
@@ -88,12 +99,15 @@ class Point:
 
     @property
     def intercept(self) -> float:
-        """The b of the score ``f(x) = w @ x + b``: the mean of the intercepts, or 0 if none."""
+        """The b of the score ``f(x) = w @ x + b``, or 0 for a problem with no intercept.
+
+        A nu-SVM or nu-SVR stores two intercepts, b ± rho or b ± epsilon, and b is their mean.
+        """
         return float(self.b.mean()) if self.b.size else 0.0
 
     @cached_property
     def centred_b(self) -> Floats:
-        """The intercepts for the centred samples, which go with `products`, shape (k,)."""
+        """The k intercepts for the samples less their centre: ``b + w @ centre``, shape (k,)."""
         return frozen(np.array([self.form.samples.centre_score(self.w, b) for b in self.b]))
 
     @cached_property
@@ -103,13 +117,19 @@ class Point:
 
     @cached_property
     def margins(self) -> Floats:
-        """The margin ``t = z @ w + e @ b`` of each row, shape (m,): ``y f(x)`` in a classifier."""
+        """The left side of each margin constraint, shape (m,): ``y f(x)`` in a classifier.
+
+        In general it is ``y w @ x + e @ b``, where e holds the coefficients of the intercepts.
+        """
         form = self.form
         return frozen(form.y * form.by_row(self.products) + form.e.dot(self.centred_b))
 
     @cached_property
     def shortfalls(self) -> Floats:
-        """Each row's threshold less its margin, ``u = h - t``. The least slack is ``max(u, 0)``."""
+        """How far each margin falls short of its threshold, shape (m,): ``1 - y f(x)`` in an SVM.
+
+        The least feasible slack is the positive part of that.
+        """
         return frozen(self.form.shortfalls(self.products, self.centred_b))
 
     @cached_property
@@ -130,15 +150,18 @@ class Point:
 
     @property
     def scale(self) -> float:
-        """The typical size of a margin: the form's `scale`, or else the largest ``|b|``, or 1."""
+        """The typical size of a margin: 1 in an SVM, about half the targets' range in a regression.
+
+        Where the problem gives no such size, it is the largest ``|b|``, or 1 if that is 0.
+        """
         return self.form.scale or float(abs(self.b).max(initial=0)) or 1.0
 
     @cached_property
     def margin_unit(self) -> float:
         """The size against which errors in the margins are measured.
 
-        It is `scale`, unless the scores cannot vary by that much, as at a tiny C. It is then the
-        range that they can have.
+        It is the typical size of a margin (1 in an SVM), unless the scores cannot vary by that
+        much, as at a tiny C. It is then the range that they can have.
         """
         form = self.form
         score_range = float(np.ptp(self.products))
@@ -163,13 +186,14 @@ class Point:
 
     @property
     def least_shortfall(self) -> float:
-        """The distance from its threshold within which a row counts as exactly on the margin."""
+        """The tolerance within which a margin ``y f(x)`` counts as equal to its threshold."""
         return RESOLUTION * self.margin_unit + self.rounding
 
     def slacks(self, u: Floats) -> Floats:
-        """Return the slacks ``max(u, 0)``, with 0 wherever the shortfall u is only rounding error.
+        """Return the slacks ``max(u, 0)``, with 0 wherever u is only rounding error.
 
-        No floating-point w and b may be able to meet such a margin, and a large C would magnify its
+        u holds how far each margin falls short of its threshold: ``1 - y f(x)`` in an SVM. No
+        floating-point w and b may be able to meet a margin exactly, and a large C would magnify its
         last digit.
         """
         return np.where(u <= self.rounding, 0.0, u)

@@ -33,7 +33,9 @@ _WAY_OUT = "Use solve, and certify for proved bounds."
 
 @dataclass(frozen=True, eq=False)
 class RationalForm:
-    """A two-class SVM of m rows with all its data in exact fractions, with or without intercept.
+    """A two-class SVM with all its data in exact fractions, with or without intercept.
+
+    It has m rows, which are the margin constraints of the samples whose cost is positive.
 
     Attributes
     ----------
@@ -64,7 +66,10 @@ class RationalForm:
 
 
 def rational_form(statement: Statement) -> RationalForm:
-    """Convert a statement to exact fractions, or raise an error if `solve_exact` cannot take it."""
+    """Return an SVM problem with its data, kernel matrix and costs as exact fractions.
+
+    Raises TypeError or ValueError if `solve_exact` cannot take the problem.
+    """
     svm = _require_supported(statement)
     index, costs = _costs(svm)
     y, X = svm.y[index].astype(int).astype(object), _as_given(svm, "X")[index]
@@ -137,7 +142,8 @@ def _costs(svm: SVM) -> tuple[Indices, Rationals | None]:
 def _polynomial_matrix(X: Rationals, kernel: Polynomial, extra_digits: float) -> Rationals:
     """Return the exact matrix of a polynomial kernel on X.
 
-    Raises ValueError if the answer could be too long, with `extra_digits` more in each entry.
+    Raises ValueError if the SVM's exact solution could need fractions of too many digits. That
+    estimate adds `extra_digits` to the length of each entry.
     """
     m, d = X.numerators.shape
     degree = kernel.degree
@@ -156,7 +162,8 @@ def _polynomial_matrix(X: Rationals, kernel: Polynomial, extra_digits: float) ->
 def _precomputed_matrix(K: Rationals, extra_digits: float) -> Rationals:
     """Return the symmetric part of an exact kernel matrix K.
 
-    Raises ValueError if it is not positive semidefinite, or if the answer could be too long.
+    Raises ValueError if it is not positive semidefinite, or if the SVM's exact solution could need
+    fractions of too many digits. That estimate adds `extra_digits` to the length of each entry.
     """
     require_short(len(K.numerators), K.digits() + extra_digits)
     K = Rationals(K.numerators + K.numerators.T, 2 * K.denominator)

@@ -84,14 +84,21 @@ class SVR(Statement):
 
     @property
     def intercepts(self) -> dict[str, tuple[float, ...]]:
-        """The variable b, and epsilon if nu is given, with their coefficients in the form's b."""
+        """The scalar variables by name, each with its coefficients in the solvers' intercepts.
+
+        With nu there are two intercepts, b + epsilon and b - epsilon. Otherwise there is b alone,
+        or none.
+        """
         if self.nu is None:
             return {"b": (1,)} if self.intercept else {}
         return {"b": (1, 1), "epsilon": (1, -1)}
 
     @cached_property
     def form(self) -> Form:
-        """The standard form, with the rows ``±(f(x) - y) >= -epsilon - xi``: all +, then all -."""
+        """The problem in standard form, with two margin constraints for each sample.
+
+        They are ``±(f(x) - y) >= -epsilon - xi``: first all those with +, then all those with -.
+        """
         n = len(self.y)
         samples = self.samples
         index = np.tile(np.arange(n), 2)
@@ -108,19 +115,30 @@ class SVR(Statement):
         return Form(samples, index, signs, e, h, q, loss, penalty or SquaredNorm())
 
     def q_per_C(self) -> Floats:
-        """Return the derivative of the form's q with respect to C: 0 unless nu is given."""
+        """Return the derivative in C of q, the intercepts' coefficients in the objective.
+
+        It has an entry for each intercept, and is 0 unless nu is given.
+        """
         if self.nu is None:
             return np.zeros(int(self.intercept))
         return self.nu * math.fsum(self.sample_weight) / 2 * np.array([1.0, -1.0])
 
     def by_sample(self, values: Vector, *, signed: bool = False) -> Vector:
-        """Add each sample's two entries of a vector over the rows, or subtract if `signed`."""
+        """Reduce a vector over the 2n margin constraints to one over the n samples.
+
+        A sample has a constraint for each side of the tube. Its two entries are added, or the
+        second is subtracted from the first if `signed`.
+        """
         above = values[: len(self.y)]
         below = values[len(self.y) :]
         return above - below if signed else above + below
 
     def multipliers_of(self, alpha: Floats) -> Floats:
-        """Split a signed alpha, shape (n,), into the non-negative multipliers of the 2n rows."""
+        """Split a signed alpha, shape (n,), into the multipliers >= 0 of the 2n constraints.
+
+        A sample has a constraint for each side of the tube. The positive parts of alpha come first,
+        and then the negative parts.
+        """
         both = np.r_[np.maximum(alpha, 0), np.maximum(-alpha, 0)]
         # At epsilon = 0 both rows of a sample can have a multiplier, which a signed alpha does not
         # show. What nu-SVR's equalities then lack is shared among the rows with room.

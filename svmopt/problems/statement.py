@@ -28,9 +28,10 @@ Vector = TypeVar("Vector", bound=Any)
 
 
 class Statement(Immutable, Tabular, ABC):
-    """An immutable problem as its user stated it: the data and the parameters.
+    """An immutable SVM problem as its user stated it: the data and the parameters.
 
-    A subclass checks its arguments and defines `form`, which is all that solvers and checks read.
+    A subclass checks its arguments and defines `form`, the problem in a standard form of margin
+    constraints, which is all that solvers and checks read.
     """
 
     #: The names of the constructor's arguments besides the data. Each is also an attribute.
@@ -67,20 +68,28 @@ class Statement(Immutable, Tabular, ABC):
     @property
     @abstractmethod
     def form(self) -> Form:
-        """The problem in standard form, which builders, checks and solvers read."""
+        """The problem in the standard form that all kinds of SVM share, as a `Form`.
+
+        That is a penalty on w, a loss on the slacks and a list of margin constraints. Builders,
+        checks and solvers read it.
+        """
 
     @property
     def intercepts(self) -> dict[str, tuple[float, ...]]:
-        """The textbook's scalar variables (b, rho, epsilon) by name.
+        """The problem's scalar variables (b, rho, epsilon) by name, each with k coefficients.
 
-        Each maps to its coefficients in the k intercepts of the standard form.
+        The solvers work with k intercepts that are linear in these variables, such as b - rho and b
+        + rho in a nu-SVM. A variable's tuple holds its coefficient in each intercept.
         """
         k = len(self.form.q)
         return {"b" if k == 1 else f"b{j}": tuple(row) for j, row in enumerate(np.eye(k))}
 
     @property
     def basis(self) -> Floats:
-        """The matrix, shape (k, k), that maps the textbook's scalar variables to the form's b."""
+        """The matrix, shape (k, k), from the variables b, rho or epsilon to the k intercepts.
+
+        The solvers work with those intercepts, which in a nu-SVM are b - rho and b + rho.
+        """
         return np.array(list(self.intercepts.values()), float).reshape(2 * self.form.q.shape).T
 
     @property
@@ -91,18 +100,26 @@ class Statement(Immutable, Tabular, ABC):
         return Remedy.SMALLER_L1 if self.form.penalty.l1 else self.remedy_if_constant
 
     def q_per_C(self) -> Floats:
-        """Return the derivative of the form's q with respect to C. It is 0 except for nu-SVR."""
+        """Return the derivative in C of q, the intercepts' coefficients in the objective.
+
+        It has an entry for each intercept, and is 0 except for nu-SVR.
+        """
         return np.zeros(len(self.form.q))
 
     def by_sample(self, values: Vector, *, signed: bool = False) -> Vector:
-        """Convert a vector over the form's data rows to one over the samples.
+        """Convert a vector over the samples' margin constraints to one over the samples.
 
-        Only a regression has two rows for a sample. It adds them, or subtracts them if `signed`.
+        A regression has two constraints for a sample, whose entries are added, or subtracted if
+        `signed`. Any other problem has one, and returns `values` unchanged.
         """
         return values
 
     def multipliers_of(self, alpha: Floats) -> Floats:
-        """Convert a user's alpha, over the samples, to one over the form's data rows."""
+        """Convert an alpha with an entry for each sample to a multiplier for each constraint.
+
+        A regression splits its signed alpha between a sample's two margin constraints. Any other
+        problem has one constraint for a sample, and returns `alpha` unchanged.
+        """
         return alpha
 
     def misclassified(self, scores: Floats) -> Indices:
@@ -136,9 +153,10 @@ class Statement(Immutable, Tabular, ABC):
         return other.under_edit() if self.lacks_edit else other
 
     def under_edit(self) -> Self:
-        """Return a copy marked as the `svm` of an edited solution.
+        """Return a copy of this problem, marked as lacking constraints or terms that a user added.
 
-        `solve` and other calls refuse such a copy, because they would silently drop the edit.
+        It serves as the `svm` of a solution found with such additions. `solve` and other calls
+        refuse the copy, because they would silently solve the problem without them.
         """
         other = self._copy()
         other._fill(lacks_edit=True, form=self.form)
@@ -176,7 +194,8 @@ class Statement(Immutable, Tabular, ABC):
     def loaded(self, subject: str) -> Self:
         """Return this problem with Dask data loaded into memory.
 
-        `subject` names what needs that, for the error raised if the data is too large.
+        `subject` names the caller that needs the data in memory, for the error raised if the data
+        is too large.
         """
         is_chunked = isinstance(self.X, Chunked)
         return self._copy(X=self.X.loaded(subject)) if is_chunked else self
@@ -236,9 +255,10 @@ class Statement(Immutable, Tabular, ABC):
         self._fill(**parameters)
 
     def _keep_exact(self, earlier: Mapping[str, NDArray[Any]], /, **arguments: object) -> None:
-        """Store in `given` the exact values of those `arguments` that float64 rounds.
+        """Store in ``self.given`` the exact values of those `arguments` that float64 rounds.
 
-        Entries of `earlier` are kept for the arguments that are not passed.
+        `earlier` holds the exact values stored before, by name. They are kept for the arguments
+        that are not passed.
         """
         new = {name: arguments[name] for name in self.exact_arguments if name in arguments}
         if "X" in new and (callable(self.kernel) or isinstance(self.X, Chunked)):
@@ -263,7 +283,8 @@ class Statement(Immutable, Tabular, ABC):
         if self.samples.centre.any():
             raise ValueError(
                 "This kernel is positive semidefinite only once it is centred, and this "
-                "problem depends on the origin. Use a kernel such as exp(-gamma * D)."
+                "problem depends on the origin. Use a kernel such as exp(-gamma * D), where D "
+                "is a matrix of distances."
             )
 
     def _arguments(self) -> dict[str, Any]:
@@ -285,9 +306,10 @@ def _are_equal(X: Matrix, Z: Matrix) -> bool:
 
 
 def require_statement(svm: object, caller: str) -> None:
-    """Raise an error that names `caller`, unless `svm` is a statement such as an `SVM`.
+    """Raise an error that names `caller`, unless `svm` is a problem such as an `SVM` or an `SVR`.
 
-    The statement of an edited solution is refused too, since it lacks the edit.
+    The ``.svm`` of a solution found with added constraints or objective terms is refused too, since
+    it lacks them.
     """
     if isinstance(svm, Statement) and svm.lacks_edit:
         raise ValueError(

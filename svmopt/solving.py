@@ -113,10 +113,11 @@ def best_answer(
     options: Mapping[str, object] | None = None,
     clock: Clock | None = None,
 ) -> tuple[Solution, str]:
-    """Solve as `solve` does, but return the text of its warning beside the solution ("" if none).
+    """Solve an SVM, and return the solution and the text of its accuracy warning ("" if none).
 
-    Warning filters belong to the whole process, so code that runs in threads cannot rely on them.
-    A caller that wants the count of steps brings its own `clock`, in the place of `time_limit`.
+    The arguments are those of `solve`, which issues that warning instead. Warning filters belong to
+    the whole process, so code that runs in threads cannot rely on them. A caller that wants the
+    count of steps brings its own `clock`, in the place of `time_limit`.
     """
     primal = _as_primal(svm)
     statement = cast(Statement, svm) if primal is None else primal.svm
@@ -207,9 +208,10 @@ def _needs_fallback(search: Search[Point], svm: Statement) -> bool:
 def _by_backend(
     form: Form, name: str, programs: list[str], search: Search[Point], options: dict[str, object]
 ) -> Iterator[Point | str]:
-    """Yield the point that a cvxpy backend finds in each attempt, or the reason why it found none.
+    """Yield the (w, b, alpha) that the cvxpy solver `name` finds in each attempt, or why it failed.
 
-    `programs` says which of "primal" and "dual" to give it. `search` has the tolerance and clock.
+    `programs` says which of "primal" and "dual" to give it, for the SVM problem `form`. `search`
+    has the tolerance and the deadline.
     """
     from svmopt.builders import backends, running, scaled  # loads cvxpy
 
@@ -233,7 +235,10 @@ def _by_backend(
 
 
 def _polish(search: Search[Point]) -> None:
-    """If the best point misses the tolerance, solve the KKT equations on its active set too."""
+    """If the best answer in `search` misses the tolerance, try to improve on it.
+
+    The KKT equations are solved on its active set, and `search` keeps the result if it is better.
+    """
     best = search.best
     if best is not None and not search.is_done and not search.clock.expired:
         search.run(polished(best.answer, best.report), best.solver)
@@ -242,7 +247,10 @@ def _polish(search: Search[Point]) -> None:
 def _solve_edited(
     primal: Primal, name: str, tol: float, clock: Clock, options: dict[str, object]
 ) -> Checked[Solution]:
-    """Return a cvxpy backend's best solution of a primal with edits beyond affine constraints."""
+    """Solve a cvxpy primal that the user changed by more than affine constraints on w and b.
+
+    Returns the best solution from the cvxpy solver `name`, with the report of its optimality check.
+    """
     from svmopt.builders import backends, edited, running
 
     backend = backends.find(name)
@@ -298,7 +306,11 @@ def _warning(solution: Solution, report: Report, is_late: bool) -> str:
 
 
 def _conic_solver(edit: str, solver: str | None, form: str | None) -> str:
-    """Return the backend for a primal with a non-affine `edit`, or refuse an unsuitable choice."""
+    """Return the cvxpy solver's name for a primal that the user changed beyond affine constraints.
+
+    It is `solver`, or by default "clarabel". Raises ValueError for the native solver or for
+    ``form="dual"``, with `edit`, the description of the change, in the message.
+    """
     if solver == NATIVE:
         raise ValueError(
             f"The native solver takes affine constraints on w and b, and not {edit}. "
@@ -336,7 +348,10 @@ def _check_costs(form: Form) -> None:
 
 
 def _check_start(svm: Statement, start: Solution | None, uses_cvxpy: bool) -> None:
-    """Raise if a warm start is given that is of the wrong type or shape, or is for cvxpy."""
+    """Raise if the warm start is not a `Solution` on an X of the same shape, or if `uses_cvxpy`.
+
+    cvxpy backends cannot use a warm start. A `start` of None always passes.
+    """
     if start is None:
         return
     if not isinstance(start, Solution):

@@ -22,11 +22,13 @@ def ascent_pass(
     wb: Floats,
     imbalance: Floats,
 ) -> Floats:
-    """Run one pass of dual coordinate ascent, over the rows in `order`.
+    """Run one pass of dual coordinate ascent for a linear SVM, over the samples in `order`.
 
-    Returns the change of each visited alpha, in absolute value and divided by its step size sigma.
-    alpha, the stacked vector ``wb = (w, b)`` and ``imbalance = eᵀ alpha - q`` change in place.
-    b moves by rho times the imbalance at the start, and then by rho times each change of it.
+    `rows` is the design matrix, h holds the margin thresholds, and the loss is ``c xi**p``. Returns
+    the change of each visited alpha, in absolute value and divided by its step size sigma. alpha,
+    the stacked vector ``wb = (w, b)`` and `imbalance`, the residual of the dual's equalities,
+    change in place. b moves by rho times the imbalance at the start, and then by rho times each
+    change of it.
     """
     d = rows.d
     z = np.empty(len(wb))

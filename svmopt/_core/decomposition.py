@@ -127,9 +127,10 @@ class Decomposition:
 
     @np.errstate(all="ignore")
     def run_block(self, K: Reals, goal: float) -> Floats:
-        """Optimise the current working set, given its kernel block K. Return the change of beta.
+        """Optimise the current working set, given its kernel block K; return the change of y alpha.
 
-        The caller must update the products for that change.
+        `goal` is the final KKT violation to aim at. The caller must add the change's effect to the
+        stored products of the whole kernel matrix with y alpha.
         """
         dual, W, before = self.dual, self.W, self.iterate[0][self.W]
         beta, v, y, c, low, high = (
@@ -166,7 +167,10 @@ class Decomposition:
         return beta - before
 
     def _choose(self, goal: float) -> None:
-        """Choose SMO or pivots for the next round, and set the working set W and `is_over`."""
+        """Choose the next working set W, and whether SMO or the active-set method optimises it.
+
+        Sets `is_over` if the KKT violation is within `goal`, or progress has stalled.
+        """
         is_free = self.is_free(slice(None))
         rising, falling = self._measure(goal)
         is_near = self.zigzags or (self.may_finish and self.violation <= _ROUGH)
@@ -189,7 +193,8 @@ class Decomposition:
     def _measure(self, goal: float) -> tuple[Floats, Floats]:
         """Compute the dual gradient v, the intercepts and the largest KKT violation.
 
-        Returns v twice: with -inf where beta cannot rise, and with inf where it cannot fall.
+        Returns v twice: with -inf where ``y alpha`` cannot rise, and with inf where it cannot fall.
+        `goal` is the violation aimed at, which sets how far SMO may raise the margins' targets.
         """
         _, y, h, c, p, diagonal, groups, _ = self.dual
         beta, products = self.iterate

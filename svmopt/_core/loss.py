@@ -17,8 +17,8 @@ def slack(alpha: Floats, c: Floats, p: float) -> Floats:
 def prox(z: Floats, sigma: Floats, c: Floats, p: float) -> tuple[Floats, Floats]:
     """Return the proximal point a of the conjugate loss phi at z, and ``sigma * da/dz``.
 
-    For each row, a >= 0 minimises ``phi(a) + (a - z)² / (2 sigma)``. At p = 1 it is z clipped to
-    [0, c].
+    phi is the convex conjugate of ``c xi**p``. For each row, a >= 0 minimises
+    ``phi(a) + (a - z)² / (2 sigma)``. At p = 1 it is z clipped to [0, c].
     """
     a = np.clip(z, 0, c)
     weights = sigma * ((z > 0) & (z < c))

@@ -47,10 +47,11 @@ class Subproblem:
         self._update_multipliers()
 
     def descend(self, z: Floats, covector: Floats) -> tuple[float, float]:
-        """Move the point along -z by a line search.
+        """Move (w, b) along -z by a line search on the augmented Lagrangian.
 
         Returns the initial rate of descent, and the largest change of a margin per unit step. Both
-        are 0 if -z is not a descent direction. `covector` is z, or ``(K dw, db)`` with a kernel.
+        are 0 if -z is not a descent direction. `covector` is ``z = (dw, db)`` itself, or
+        ``(K dw, db)`` with a kernel matrix K.
         """
         from scipy.optimize import brentq
 
@@ -85,11 +86,18 @@ class Subproblem:
         return decrement, abs(du).max(initial=0)
 
     def distance(self) -> float:
-        """Return ``sum (a - alpha)² / sigma``."""
+        """Return ``sum (a - alpha)² / sigma``: how far the multipliers a have moved from alpha.
+
+        alpha holds those at the start of this outer iteration, and sigma the penalty parameters.
+        """
         return float((self.a - self.alpha) @ ((self.a - self.alpha) / self.sigma))
 
     def _update_multipliers(self) -> None:
-        """Recompute a, the active rows and their weights from u, and update the gradient."""
+        """Recompute the multipliers ``a = prox(alpha + sigma u)`` and the gradient in (w, b).
+
+        u holds the shortfalls ``1 - y f(x)``. The rows where da/du is not 0, and its values there,
+        are stored as `active` and `weights`.
+        """
         before = self.a
         self.a, weights = self._prox(self.u)
         moved = np.flatnonzero(self.a != before)
@@ -103,11 +111,12 @@ class Subproblem:
 def shrink(
     y: Floats, h: Floats, c: Floats, p: float, alpha: Floats, u: Floats, before: Floats
 ) -> tuple[Indices, float, float]:
-    """Apply the shrinking heuristic, given the shortfalls u and their previous values `before`.
+    """Apply the shrinking heuristic, to choose the samples whose alpha may still change.
 
-    Returns the rows to keep, the largest KKT violation at a bound, and the range of the scores. A
-    row at a bound is kept if it violates KKT, or if u is nearer to 0 than half its last change or
-    than the mean change.
+    u holds the shortfalls ``h - y f(x)``, `before` their previous values, and the loss is
+    ``c xi**p``. Returns the rows to keep, the largest KKT violation at a bound, and the range of
+    the scores. A row at a bound is kept if it violates KKT, or if u is nearer to 0 than half its
+    last change or than the mean change.
     """
     is_at_zero = alpha == 0
     is_at_cost = (alpha == c) & (p == 1)

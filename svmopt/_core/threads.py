@@ -110,7 +110,7 @@ def _serve(jobs: SimpleQueue[Callable[[], None]]) -> None:
 
 
 def _update_blas() -> None:
-    """Limit BLAS to one thread if any call in `_holders` is running, and otherwise restore it.
+    """Limit BLAS to one thread while any `with_serial_blas` call runs, and otherwise restore it.
 
     If Ctrl-C interrupts this function, calling it again completes the change.
     """

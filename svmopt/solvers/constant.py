@@ -33,9 +33,10 @@ _FLAT_ENOUGH = 0.1
 
 
 def constant_optimum(problem: Presolved, A: DesignMatrix, clock: Clock) -> Iterate | None:
-    """Return the optimal iterate if a quick test shows that the optimum has w = 0, and else None.
+    """Return the optimal (alpha, b, w) if a quick test shows that w = 0 is optimal, or else None.
 
-    None also means that the test does not apply, or could not tell.
+    None also means that the test does not apply, or could not tell. `A` is the problem's design
+    matrix, with a column for the intercept.
     """
     y = problem.y
     loss = problem.loss

@@ -37,7 +37,8 @@ def ascend(
 ) -> tuple[Iterate, bool]:
     """Run dual coordinate ascent from `start` until it converges, stalls or runs out of time.
 
-    Returns the last iterate, and whether its estimated relative gap is within `tol`.
+    `A` is the design matrix of the linear SVM `problem`. Returns the last iterate (alpha, b, w),
+    and whether its estimated relative duality gap is within `tol`.
     """
     y = problem.y
     loss = problem.loss

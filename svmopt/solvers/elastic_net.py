@@ -59,7 +59,10 @@ _MOST_RELAXED = 256
 
 
 def proposals(form: Form, start: Point | None, tol: float, clock: Clock) -> Iterator[Point]:
-    """Yield ever better points of a linear form with an elastic-net or L1 penalty."""
+    """Yield ever better points (w, b, alpha) of a linear SVM with an elastic-net or L1 penalty.
+
+    `start` is an optional warm start. The caller checks each point, and stops when one will do.
+    """
     if not form.penalty.l1:
         yield from _ridge(form, tol, clock)
         return
@@ -96,7 +99,10 @@ def proposals(form: Form, start: Point | None, tol: float, clock: Clock) -> Iter
 
 
 def _ridge(form: Form, tol: float, clock: Clock) -> Iterator[Point]:
-    """Yield points for the penalty ``l2 |w|² / 2``, by solving the problem divided by l2."""
+    """Yield ever better points (w, b, alpha) of a linear SVM with the penalty ``l2 |w|² / 2``.
+
+    Dividing the objective by l2 gives an ordinary SVM, which Newton's method solves.
+    """
     l2 = form.penalty.l2
     loss = form.loss
     loss = loss_of(loss.C / l2, loss.weights, loss.p)
@@ -108,10 +114,11 @@ def _ridge(form: Form, tol: float, clock: Clock) -> Iterator[Point]:
 def _rounds(
     form: Form, iterate: Iterate, working: Mask, is_warm: bool, clock: Clock
 ) -> Iterator[Iterate]:
-    """Run column generation with Newton's method, from `iterate` and the `working` set of parts.
+    """Solve an L1 or elastic-net SVM by column generation and Newton's method, from `iterate`.
 
-    Yields the last iterate. Under pure L1 it also yields the iterate after each proximal step that
-    leaves no dual constraint violated.
+    `working`, shape (2, d), marks the entries of w that may be positive, and negative, at first.
+    `is_warm` says that `iterate` is near the optimum. Yields the last iterate (alpha, b, w), and
+    under pure L1 also that after each proximal step that leaves no dual constraint violated.
     """
     l1 = form.penalty.l1
     l2 = form.penalty.l2
@@ -139,10 +146,11 @@ def _rounds(
 def _by_interior_point(
     form: Form, iterate: Iterate, working: Mask, clock: Clock
 ) -> tuple[Iterate, Mask, bool]:
-    """Run column generation with the interior-point method, while its matrices are small enough.
+    """Solve an L1 or elastic-net SVM by column generation and the interior-point method.
 
-    Returns the iterate, the working set for Newton's method, and whether the iterate is nearly
-    optimal.
+    It stops early if its matrices grow too large. `working`, shape (2, d), marks the entries of w
+    that may be positive, and negative. Returns the new iterate (alpha, b, w), the new such mask for
+    Newton's method to continue with, and whether the iterate is nearly optimal.
     """
     d = working.shape[1]
     in_use = working.any(axis=0) | np.full_like(
@@ -168,10 +176,11 @@ def _by_interior_point(
 def _by_newton(
     form: Form, iterate: Iterate, is_warm: bool, working: Mask, units: Floats, clock: Clock
 ) -> Iterate:
-    """Minimise over the `working` parts of w by Newton's method, and return the new iterate.
+    """Solve an L1 or elastic-net SVM on some columns by Newton's method; return (alpha, b, w).
 
-    Each part is measured in its column's entry of `units`, in which the quadratic term is ``|u|² /
-    2``.
+    `working`, shape (2, d), marks the entries of w that may be positive, and negative. The
+    variables are ``u = |w| / units``, in which the quadratic term is ``|u|² / 2``. Under pure L1
+    that is a proximal term about `iterate`. If `is_warm`, the method also starts there.
     """
     assert iterate.w is not None
     m = len(form)
@@ -214,10 +223,11 @@ def _nonzero_parts(iterate: Iterate) -> Mask:
 
 
 def _violated_parts(v: Floats, working: Mask, l1: float) -> Mask:
-    """Return a mask, shape (2, d), of the parts of w to add to the working set.
+    """Return a mask, shape (2, d), of the entries of w to let become positive, and negative.
 
-    They are the parts outside it that most violate the dual constraints ``v_j <= l1`` and ``-v_j <=
-    l1``.
+    This is the pricing step of column generation for an L1 penalty, with ``v = sum alpha y x``. It
+    picks those outside the mask `working` that most violate the dual constraints ``v_j <= l1`` and
+    ``-v_j <= l1``.
     """
     signed_v = np.where(working, -np.inf, [v, -v])
     worst = np.argsort(-signed_v, axis=None, kind="stable")[: max(_FEWEST_NEW, working.sum())]
@@ -227,9 +237,10 @@ def _violated_parts(v: Floats, working: Mask, l1: float) -> Mask:
 
 
 def _proximal_units(form: Form) -> Floats:
-    """Return the scale of each entry of w in the first proximal term, shape (d,).
+    """Return the scales s, shape (d,), of the proximal term ``|(w - w_last) / s|² / 2``.
 
-    The scales also even out the sizes of the columns.
+    The proximal point method adds that term to an SVM with a pure L1 penalty, to make it strongly
+    convex in w. These scales are for its first step. They also even out the sizes of the columns.
     """
     loss = form.loss
     margin = form.scale or 1.0
@@ -247,7 +258,7 @@ def _column_sizes(form: Form) -> Floats:
 
 
 def _substituted(form: Form, S: sparse.sparray) -> Form:
-    """Return the form rewritten in new variables u, where ``w = S @ u``."""
+    """Return the linear SVM problem `form` in new variables u, where ``w = S @ u``."""
     samples = LinearSamples(inputs.as_matrix(form.samples.X @ S, copy=False))
     added = form.added and form.added._replace(G=form.added.G @ S)
     return replace(form, samples=samples, added=added)

@@ -44,9 +44,9 @@ class DivergenceWatch:
         self.searched_at = 0.0
 
     def suspects(self, alpha: Floats, u: Floats) -> bool:
-        """Return whether alpha seems to diverge, so that `refute` is worth calling now.
+        """Return whether alpha seems to diverge, so that a test of separability is now worthwhile.
 
-        alpha and the shortfalls u may cover only some of the rows.
+        u holds the shortfalls ``1 - y f(x)``. alpha and u may cover only some of the samples.
         """
         if not self.form.is_hard_margin or alpha.sum() <= _REGROWTH * self.searched_at:
             return False
@@ -75,9 +75,10 @@ def refute_by_duplicates(form: Form) -> None:
 def refute_by_hulls(form: Form, clock: Clock, hint: Floats | None = None) -> None:
     """Raise NotSeparableError if a point is found in the convex hulls of both classes.
 
-    Returning proves nothing. By Farkas's lemma, the weights of such a point solve ``M v = (0, ...,
-    0, 2)`` with v >= 0, where column r of M holds ``(z_r, e_r, h_r)``. A diverging alpha is close
-    to a multiple of them, and may be given as the `hint`.
+    Returning proves nothing. By Farkas's lemma, the weights of such a point solve
+    ``M v = (0, ..., 0, 2)`` with v >= 0. Column r of M holds sample r's ``y x``, intercept
+    coefficients and margin threshold. A diverging alpha is close to a multiple of those weights,
+    and may be given as the `hint`.
     """
     if form.added:
         hint = None if hint is None else hint[form.data_rows]
@@ -154,7 +155,11 @@ def _refined(M: Matrix, v: Floats, residual: Floats) -> Floats:
 
 
 def _witness_equations(form: Form, rows: Indices) -> Matrix:
-    """Return the matrix whose columns are ``(y x, e, h)`` for `rows`, with its rows scaled to 1."""
+    """Return the matrix M of the Farkas system ``M v = (0, ..., 0, 2)`` for overlapping classes.
+
+    It has a column ``(y x, e, h)`` for each margin constraint in `rows`, where e holds the
+    intercept coefficients and h is the margin threshold. The rows of M are scaled to about 1.
+    """
     points, places = np.unique(form.index[rows], return_inverse=True)
     X = arrays.without_empty_columns(form.samples.take(points).factor()[places])
     if form.samples.kernel is not None:
@@ -173,7 +178,7 @@ def _is_cheap(M: Matrix) -> bool:
 
 
 def refute_constraints(form: Form, clock: Clock) -> None:
-    """Raise InfeasibleError if the added constraints are shown to be infeasible.
+    """Raise InfeasibleError if the user's affine constraints on w and b are proved infeasible.
 
     They are tried alone, and then together with a hard margin. Returning proves nothing.
     """
@@ -190,7 +195,10 @@ def refute_constraints(form: Form, clock: Clock) -> None:
 
 
 def _are_infeasible(form: Form, rows: Indices, clock: Clock) -> bool:
-    """Return whether a Farkas certificate is found that these hard rows cannot all hold."""
+    """Return whether a Farkas certificate is found that the constraints `rows` cannot all hold.
+
+    `rows` indexes constraints of `form` that allow no slack: hard margins, or those a user added.
+    """
     if form.h[rows].max() <= 0:  # w = 0 and b = 0 meet them all
         return False
     Z = scale_rows(form.samples.X[form.index[rows]], form.y[rows])

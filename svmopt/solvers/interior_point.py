@@ -72,11 +72,11 @@ def approach(problem: Presolved, clock: Clock) -> tuple[Iterate, bool]:
 
 
 class _PrimalDual:
-    """The state of the interior-point method, and its Newton steps.
+    """The state of the interior-point method for an L1-penalised SVM, and its Newton steps.
 
-    The variables are ``wb = (w, b)``, the surpluses and slacks ``x = (s, xi) > 0``, and their
-    multipliers ``z = (alpha, beta) > 0``. The problem's m rows come first, and then one for each of
-    the d columns.
+    The variables are ``wb = (w, b)``, the constraints' surpluses and slacks ``x = (s, xi) > 0``,
+    and their multipliers ``z = (alpha, beta) > 0``. The m margin constraints come first. One for
+    each of the d entries of w follows, which writes its L1 penalty as a hinge loss.
     """
 
     def __init__(self, problem: Presolved) -> None:
@@ -118,14 +118,20 @@ class _PrimalDual:
         self.system: Floats | RowSystem = self._by_columns() if d <= m else self._by_rows()
 
     def direction(self, products: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return the Newton steps in (w, b), x and z that aim at ``x z = products``."""
+        """Return the Newton steps in (w, b), in the slack variables x and in their multipliers z.
+
+        `products` is the target for the complementarity products ``x * z``.
+        """
         aims = products / self.z
         step, dalpha = self._solve(self.u + self._by_row(aims, -1))
         dz = np.concatenate([dalpha, -dalpha[self.soft]])
         return step, aims - self.x - self.ratios * dz, dz
 
     def advance(self, step: Floats, dx: Floats, dz: Floats) -> float:
-        """Take as much of a step as keeps x and z positive, and return the fraction taken."""
+        """Move (w, b), the slack variables x and their multipliers z along `step`, `dx` and `dz`.
+
+        The move is shortened to keep x and z positive. Returns the fraction that was taken.
+        """
         primal = _TO_BOUNDARY * _longest_step(self.x, dx)
         dual = _TO_BOUNDARY * _longest_step(self.z, dz)
         if self.problem.form.penalty.l2:  # w then enters the dual's equations too
@@ -146,7 +152,7 @@ class _PrimalDual:
     def rounded(self, vanishes: Mask) -> Iterate:
         """Return the iterate rounded to exact complementarity, with true zeros in w and alpha.
 
-        An entry of x counts as 0 where `vanishes` is set. Elsewhere its multiplier in z does.
+        A slack variable counts as 0 where `vanishes` is set. Elsewhere its multiplier does.
         """
         m = self.m
         d = self.d
@@ -170,7 +176,7 @@ class _PrimalDual:
             ridge *= _RIDGE_GROWTH
 
     def _by_rows(self) -> RowSystem:
-        """Return the factorised Newton equations over the rows, for data with more columns."""
+        """Return the Newton equations factorised over the samples, for data with more features."""
         X = self.A.samples(self.rows)
         K = np.ascontiguousarray(dense(X @ sparse.diags_array(1 / self.curvature) @ X.T))
         return RowSystem(K, Intercepts(self.problem.border), self.rows, self.weights[: self.m])
@@ -178,8 +184,8 @@ class _PrimalDual:
     def _solve(self, wanted: Floats) -> tuple[Floats, Floats]:
         """Solve the factorised Newton equations, and return the steps in (w, b) and in alpha.
 
-        These are related by ``dalpha = weights (wanted - dt)``, where dt is the change in the
-        margins.
+        `wanted` is the target change of each constraint's margin. The step in alpha is
+        ``weights (wanted - dt)``, with the barrier's weights and the actual change dt.
         """
         m = self.m
         d = self.d
@@ -198,25 +204,35 @@ class _PrimalDual:
         return np.r_[dw, db], np.r_[-y * s, weights[m:] * (wanted[m:] - dw)]
 
     def _shortfalls(self) -> Floats:
-        """Return threshold less margin at the current (w, b), for all m + d rows."""
+        """Return how far each constraint is from holding without slack, at the current (w, b).
+
+        That is ``h - y f(x)`` for the m margins with thresholds h, and then -w for the L1 penalty.
+        """
         u = -self._margins(self.wb)
         u[: self.m] += self.problem.h
         return u
 
     def _margins(self, wb: Floats) -> Floats:
-        """Return the margins at ``wb = (w, b)``: those of the m rows, and then the entries of w."""
+        """Return the margins ``y f(x)`` at ``wb = (w, b)``, followed by the entries of w.
+
+        The L1 penalty is written as a hinge loss on each entry of w, so those count as margins too.
+        """
         return np.concatenate([self.problem.y * self.A.times(wb), wb[: self.d]])
 
     def _combine(self, alpha: Floats) -> Floats:
-        """Return the alpha-weighted sum of all m + d rows, as a vector over (w, b)."""
+        """Return the alpha-weighted sum of the constraints' gradients, as a vector over (w, b).
+
+        alpha has an entry for each of the m margin constraints, and then for each entry of w.
+        """
         v = self.A.combine(self.rows, self.problem.y * alpha[: self.m])
         v[: self.d] += alpha[self.m :]
         return v
 
     def _by_row(self, pairs: Floats, sign: int) -> Floats:
-        """Reduce a vector that is laid out like x to one entry for each row.
+        """Return each constraint's surplus entry of `pairs`, plus `sign` times its slack entry.
 
-        That is the entry for the row's surplus, plus `sign` times the entry for its slack.
+        `pairs` has an entry for the surplus of every constraint, and then one for the slack of
+        every soft constraint.
         """
         total = pairs[: self.m + self.d].copy()
         total[self.soft] += sign * pairs[self.m + self.d :]

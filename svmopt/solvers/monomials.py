@@ -26,9 +26,10 @@ _STIFF = 1e8
 
 
 def on_monomials(form: Form, capacity: int) -> Form | None:
-    """Return the equivalent linear form on the monomials of a stiff polynomial kernel.
+    """Return an ill-conditioned polynomial-kernel SVM as a linear SVM on its explicit features.
 
-    Returns None for any other kernel, or if the monomials are many or exceed `capacity` bytes.
+    Returns None for any other or well-conditioned kernel, or if those features (the monomials) are
+    many or exceed `capacity` bytes.
     """
     source = form.samples.source or form.samples
     kernel = source.kernel

@@ -32,7 +32,7 @@ _ROUNDING = 16 * EPSILON  # of a sum, relative to its terms
 
 @np.errstate(all="ignore")  # a point that overflows is simply not used as the start
 def best_multipliers(point: Point) -> Floats:
-    """Return the feasible alpha that gives the least duality gap with a linear point's (w, b)."""
+    """Return the feasible alpha that gives the least duality gap with a linear SVM's (w, b)."""
     form = point.form
     best = form.repaired(np.zeros(len(form)))
     lower = -math.inf

@@ -60,10 +60,10 @@ def is_native(solver: object) -> bool:
 
 
 def best_point(form: Form, settings: Settings) -> Point:
-    """Solve `form` natively. Return the first point that passes the KKT check, or else the best.
+    """Solve the SVM problem `form` with the built-in solver, and return a point (w, b, alpha).
 
-    Raises SolverError if there is no usable point, and InfeasibleError or NotSeparableError if the
-    problem is shown to have none.
+    It is the first that passes the KKT check, or else the best. Raises SolverError if there is no
+    usable point, and InfeasibleError or NotSeparableError if the problem is shown to have none.
     """
     search = search_for(form, settings.tol, settings.clock)
     search.run(proposals(form, None, settings), NATIVE)
@@ -71,10 +71,10 @@ def best_point(form: Form, settings: Settings) -> Point:
 
 
 def proposals(form: Form, start: Point | None, settings: Settings) -> Iterator[Point | str]:
-    """Yield points of `form`, each meant to be better than the last, for the caller to check.
+    """Yield the built-in solver's points (w, b, alpha) for the SVM problem `form`, unchecked.
 
-    `start` is a point of a similar form to warm-start from. If the iterates overflow, the last item
-    is a string that says so.
+    Each is meant to be better than the last. `start` is a point of a similar problem to warm-start
+    from. If the iterates overflow, the last item is a string that says so.
     """
     if has_zero_optimum(form):
         yield zero_point(form)
@@ -102,7 +102,11 @@ def proposals(form: Form, start: Point | None, settings: Settings) -> Iterator[P
 
 
 def refined(answers: Iterable[Point | str], settings: Settings) -> Iterator[Point | str]:
-    """Yield each of another solver's answers, preceded by one native solve that starts from it."""
+    """Yield each of another solver's answers, after the built-in solver's refinement of it.
+
+    An answer is a point (w, b, alpha), which serves as a warm start, or a string that explains a
+    failure. Strings, and points with no finite objective, are passed on unrefined.
+    """
     for answer in answers:
         if isinstance(answer, Point) and math.isfinite(answer.objective):
             yield from islice(proposals(answer.form, answer, settings), 1)
@@ -121,7 +125,10 @@ def zero_point(form: Form) -> Point:
 
 
 def _solve_aggregated(form: Form, settings: Settings) -> Point:
-    """Solve a small form that stands in for Dask data, and add its steps to the caller's count."""
+    """Return the optimal (w, b, alpha) of `form`, a small in-memory subproblem of Dask data.
+
+    The solver's steps are added to the count in ``settings.clock``.
+    """
     clock = settings.clock.part()
     point = best_point(form, Settings(min(settings.tol, rounds.TARGET_GAP), clock))
     settings.clock.steps += clock.steps
@@ -129,7 +136,10 @@ def _solve_aggregated(form: Form, settings: Settings) -> Point:
 
 
 def _proposals_in_memory(form: Form, start: Point | None, settings: Settings) -> Iterator[Point]:
-    """Yield ever better points of a form whose samples are in memory and whose C is positive."""
+    """Yield ever better points (w, b, alpha) of an SVM with its samples in memory and C > 0.
+
+    The penalty and the kernel decide the method. `start` is an optional warm start.
+    """
     if form.penalty != SquaredNorm():
         yield from elastic_net.proposals(form, start, settings.tol, settings.clock)
         return
@@ -156,9 +166,10 @@ def _proposals_in_memory(form: Form, start: Point | None, settings: Settings) ->
 def _warm_then_cold(
     problem: Presolved, start: Point | None, settings: Settings, *, retry_cold: bool
 ) -> Iterator[Point]:
-    """Yield the points found from the warm `start`, and then, if `retry_cold`, from a cold start.
+    """Yield ever better points (w, b, alpha) of `problem`, solved from the warm `start`.
 
-    If there is no usable warm start, only the cold start is made.
+    If `retry_cold`, those of a second solve from a cold start follow. If there is no usable warm
+    start, only the cold start is made.
     """
     tol = settings.tol
     clock = settings.clock

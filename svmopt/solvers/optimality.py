@@ -13,9 +13,9 @@ _HUGE = 1e300
 
 
 def violations(loss: Loss, alpha: Floats, u: Floats) -> Floats:
-    """Return each row's KKT violation, given its alpha and its shortfall u from the margin.
+    """Return each sample's KKT violation, given its alpha and its shortfall ``u = 1 - y f(x)``.
 
-    It is negative for a row that is rightly at a bound. A row strictly between its bounds gets
+    It is negative for an alpha that is rightly at a bound. One strictly between its bounds gets
     infinity, so that it comes first into any working set.
     """
     return np.where(loss.is_free(alpha), np.inf, u * (2.0 * (alpha == 0) - 1))
@@ -36,7 +36,10 @@ def has_free_row(loss: Loss, alpha: Floats) -> bool:
 
 
 def estimated_gap(problem: Presolved, alpha: Floats, u: Floats) -> float:
-    """Estimate an iterate's relative duality gap, including the cost of making it feasible."""
+    """Estimate an iterate's relative duality gap, including the cost of making it feasible.
+
+    The iterate is given by its multipliers alpha and its shortfalls ``u = 1 - y f(x)``.
+    """
     loss = problem.loss
     xi = np.maximum(u, 0)
     value = loss.value(xi).sum()
@@ -51,10 +54,10 @@ def estimated_gap(problem: Presolved, alpha: Floats, u: Floats) -> float:
 def snapped(loss: Loss, e: Floats, q: Floats, alpha: Floats, u: Floats) -> tuple[Floats, Floats]:
     """Round alphas that are within rounding error of a bound onto it, and centre the intercepts.
 
-    Returns the new alpha, and the shift to add to the intercepts. An intercept with no free support
-    vector is optimal on an interval, and the shift leads to its middle. If an interval is
-    unbounded, all intercepts go to the end where ``q @ b`` is largest, which gives the least
-    margin.
+    The dual's equalities are ``alpha @ e = q``, and u holds the shortfalls ``1 - y f(x)``. Returns
+    the new alpha, and the shift to add to the intercepts. An intercept with no free support vector
+    is optimal on an interval, and the shift leads to its middle. If an interval is unbounded, all
+    intercepts go to the end where ``q @ b`` is largest, which gives the least margin.
     """
     shift = np.zeros(len(q))
     ends = np.zeros((len(q), 2))

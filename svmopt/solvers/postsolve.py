@@ -24,13 +24,13 @@ _LEAST_KERNEL_GAIN = 1e-9
 
 
 def assemble(form: Form, alpha: Floats, b: Floats, w: Floats | None) -> Point:
-    """Return a solver's alpha, b and w as a point of `form`, with alpha made feasible.
+    """Return a solver's alpha, b and w as a `Point` of the problem `form`, with alpha feasible.
 
-    `b` holds the intercepts for the form's centred samples. If w is None, alpha gives it.
+    `b` holds the intercepts for the centred samples. If w is None, it is computed from alpha.
 
-    A row that belongs on the margin and falls short by 1e-16 costs that times C, or breaks a hard
-    margin. Where this matters, (w, b) is scaled up by a factor of 1 + s, which adds only 2 s to the
-    relative objective.
+    A sample that belongs on the margin and falls short by 1e-16 costs that times C, or breaks a
+    hard margin. Where this matters, (w, b) is scaled up by a factor of 1 + s, which adds only 2 s
+    to the relative objective.
     """
     loss = form.loss
     feasible = form.repaired(alpha)
@@ -74,7 +74,10 @@ def assemble(form: Form, alpha: Floats, b: Floats, w: Floats | None) -> Point:
 
 
 def _scaled_point(form: Form, alpha: Floats, b: Floats, w: Floats | None, factor: float) -> Point:
-    """Return the point with w and the centred b times `factor`. If w is None, alpha gives it."""
+    """Return the primal-dual point (w, b, alpha) of `form`, with w and b multiplied by `factor`.
+
+    b is the intercept for centred samples. If w is None, alpha is scaled, and w computed from it.
+    """
     if w is None:
         alpha = factor * alpha
         scaled_w = form.penalty.minimiser(form.combine(alpha))

@@ -115,17 +115,18 @@ class Presolved:
         self.index = index
 
     def shortfalls(self, products: Floats, b: Floats) -> Floats:
-        """Return each row's threshold less its margin, given ``products = x @ w`` and b.
+        """Return each margin's shortfall from its threshold, ``h - y (products + b)``.
 
-        The order of the operations keeps every digit of tiny products.
+        `products` holds ``x @ w``. The order of the operations keeps every digit of tiny products.
         """
         return (self.h - self.e.dot(b)) - self.y * products
 
     def finer_unit(self, point: Point) -> float | None:
-        """Return a smaller margin unit if the margins at `point` are far below this one, or None.
+        """Return a smaller scale to divide the margins by, if those at `point` are far below it.
 
-        Only a problem whose thresholds are all 0, such as a nu-SVM, has to guess its unit. At an
-        optimum ``|w|²`` is the alpha-weighted sum of the products.
+        Returns None if the presolve's current scale will do. Only a problem whose margin thresholds
+        are all 0, such as a nu-SVM, has to guess the scale. At an optimum ``|w|²`` is the
+        alpha-weighted sum of ``y x @ w``, which gives the estimate.
         """
         total_alpha = point.alpha.sum()
         if self.form.h[self.form.data_rows].any() or not total_alpha:
@@ -134,15 +135,18 @@ class Presolved:
         return float(power_of_two(unit)) if unit < self._unit / _CANCELLING else None
 
     def kernel_iterate(self, point: Point) -> Iterate:
-        """Convert a point of the kernel form to an iterate that has the point's exact products."""
+        """Convert a point of the original kernel SVM to an iterate of the presolved problem.
+
+        The iterate has alpha, b and the point's own ``x @ w``, free of any rounding from updates.
+        """
         products = point.products[self.form.index[self._rows]] / self._unit
         b = point.centred_b / self._unit
         return Iterate(self._merge(point.alpha), b, None, products)
 
     def warm_start(self, start: Point) -> Iterate | None:
-        """Convert a point of a similar form, such as at another C, to a starting iterate.
+        """Convert a solution of a similar problem, such as at another C, to a starting iterate.
 
-        Returns None if the point is too far off to help.
+        Returns None if `start` is too far off to help.
         """
         form = self.form
         old = start.form
@@ -173,9 +177,9 @@ class Presolved:
         return self.reduced(Iterate(alpha, b, start.w))
 
     def expand_alpha(self, alpha: Floats) -> Floats:
-        """Return the presolved problem's alpha as multipliers of the original form's rows.
+        """Return the presolved problem's alpha as multipliers of the original problem.
 
-        Duplicates share a merged row's alpha in proportion to their weights.
+        Duplicate samples that were merged divide their alpha in proportion to their weights.
         """
         form = self.form
         whole = np.zeros(len(self.form))
@@ -186,14 +190,17 @@ class Presolved:
         return np.fmin(whole[form.first_duplicates] * form.duplicate_shares, form.loss.alpha_max)
 
     def reduced(self, iterate: Iterate) -> Iterate:
-        """Convert an iterate of the original form, with centred b, to one of this problem."""
+        """Convert an iterate (alpha, b, w) of the original problem to one of the presolved problem.
+
+        Its b must be the intercept for centred samples.
+        """
         w = None if iterate.w is None else iterate.w[self._columns] / self._unit
         return Iterate(self._merge(iterate.alpha), iterate.b / self._unit, w)
 
     def restored(self, iterate: Iterate) -> Iterate:
-        """Convert an iterate of this problem to one of the original form, with centred b.
+        """Convert an iterate (alpha, b, w) of the presolved problem to one of the original problem.
 
-        Raises FloatingPointError if it is not finite.
+        Its b is the intercept for centred samples. Raises FloatingPointError if it is not finite.
         """
         if not all(
             np.isfinite(x).all() for x in (iterate.alpha, iterate.b, iterate.w) if x is not None
@@ -206,12 +213,12 @@ class Presolved:
         return Iterate(self.expand_alpha(iterate.alpha), self._unit * iterate.b, w)
 
     def postsolve(self, iterate: Iterate) -> Point:
-        """Convert an iterate of this problem to a feasible `Point` of the original form."""
+        """Undo the presolve on an iterate, and return it as a feasible point (w, b, alpha)."""
         whole = self.restored(iterate)
         return assemble(self.form, whole.alpha, whole.b, whole.w)
 
     def _merge(self, alpha: Floats) -> Floats:
-        """Return the form's alpha summed over duplicates and scaled, for the presolved rows.
+        """Presolve the original problem's alpha: return it summed over duplicates, and scaled.
 
         An entry within rounding of its upper bound is set to that bound.
         """
@@ -233,9 +240,9 @@ def _margin_unit(form: Form) -> float:
 
 
 def _row_sizes(form: Form) -> Floats:
-    """Return the length of each added constraint relative to a typical sample, shape (m,).
+    """Return the divisor, shape (m,), that scales each constraint to a typical sample's length.
 
-    Each is rounded to a power of two, and data rows get 1.
+    It is a power of two for a constraint that the user added, and 1 for a sample's margin.
     """
     squares = form.by_row(form.samples.diagonal)
     sizes = np.maximum(

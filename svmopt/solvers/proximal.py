@@ -115,7 +115,11 @@ class ProximalIterate:
         return ProximalIterate(point, self._prox(z)[0], s, _GROWTH * sigma, self.squares), is_solved
 
     def moves(self, alpha: Floats, s: Floats) -> Floats:
-        """Return the change from this state's multipliers to alpha and s, as one scaled vector."""
+        """Return the change from this state's multipliers to alpha and s, as one vector.
+
+        s holds the L1 penalty's multipliers. Their changes are divided by the lengths of X's
+        columns.
+        """
         return np.r_[alpha - self.alpha, (s - self.s) / np.sqrt(self.squares)]
 
     def _prox(self, z: Floats) -> tuple[Floats, Floats]:
@@ -130,8 +134,9 @@ def linearised(
 ) -> tuple[Floats, Callable[[Floats, Floats], Floats]]:
     """Return ``sum alpha y x``, and a function that solves the Newton equations with `weights`.
 
-    The function takes the `ridge` and `g` of `newton_step`. Dask data is read once for both
-    results.
+    The function maps `ridge` and `g` to the x with
+    ``(diag(ridge) + A.T @ diag(weights) @ A) x = g``, where A holds the margins' gradients in (w,
+    b). Dask data is read once for both results.
     """
     X = form.samples.X
     if not isinstance(X, Chunked):
@@ -151,10 +156,11 @@ def _moments(X: Matrix, weights: Floats, *vectors: Floats) -> Floats:
 
 
 def newton_step(form: Form, weights: Floats, ridge: Floats, g: Floats) -> Floats:
-    """Solve ``(diag(ridge) + sum_r weights_r a_r a_r.T) x = g``, for the rows ``a = (z, e)``.
+    """Return the Newton step x with ``(diag(ridge) + A.T @ diag(weights) @ A) x = g``.
 
-    It works over the columns or over the rows of positive weight, whichever are fewer, and by
-    conjugate gradients if both are many.
+    Each row of A is the gradient in (w, b) of one margin of the linear SVM `form`. It works over
+    the columns or over the rows of positive weight, whichever are fewer, and by conjugate gradients
+    if both are many.
     """
     rows = np.flatnonzero(weights)
     root = np.sqrt(weights[rows])

@@ -106,9 +106,10 @@ class Search(Generic[Answer]):
 
 
 def search_for(form: Form, tol: float, clock: Clock) -> Search[Point]:
-    """Return a new search for a point of `form` that passes the KKT check at `tol`.
+    """Return a `Search` that checks solutions of the SVM problem `form`, and keeps the best.
 
-    Raises InfeasibleError at once if the form's added constraints are shown to be infeasible.
+    It is done once one passes the KKT check at `tol`. Raises InfeasibleError at once if the
+    constraints that the user added are shown to be infeasible.
     """
     if form.added:
         refute_constraints(form, clock)
@@ -122,8 +123,9 @@ def search_for(form: Form, tol: float, clock: Clock) -> Search[Point]:
 def polished(point: Point, report: Report) -> Iterator[Point]:
     """Yield the solution of the KKT equations on the active set of a nearly optimal point.
 
-    Nothing is yielded unless the dual objective in the point's `report` is right to the tolerance.
-    A conic solver then knows alpha to the root of that, which can be too little for the margins.
+    The result is one point (w, b, alpha). Nothing is yielded unless its objective agrees with the
+    dual objective in the KKT `report` on `point`, to the tolerance. A conic solver then knows alpha
+    to the square root of the tolerance, which can be too little for the margins.
     """
     if not report.residual < _NEARLY_OPTIMAL:
         return

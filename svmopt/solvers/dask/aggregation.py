@@ -33,9 +33,9 @@ _WEIGHTLESS = 5
 
 
 class Reduced(NamedTuple):
-    """The optimum of an aggregated problem, as (w, b) and alpha of the full one.
+    """The optimum of an SVM with groups of samples averaged, as (w, b) and alpha of the full SVM.
 
-    `lower` is the aggregated problem's objective, which is a lower bound on the full optimum.
+    `lower` is the smaller problem's objective, which is a lower bound on the full optimum.
     """
 
     point: Point
@@ -44,9 +44,10 @@ class Reduced(NamedTuple):
 
 
 def sampled(form: Form, size: int, solve: Solver) -> Point:
-    """Solve the problem on a random sample of about `size` rows, and return its (w, b).
+    """Solve the SVM on about `size` randomly drawn training rows, and return its (w, b).
 
-    The sample is reweighted so that each sign of y keeps its total weight.
+    The rows are reweighted so that each sign of y keeps its total weight. `solve` finds the optimum
+    of that smaller problem.
     """
     random = np.random.default_rng(0)
     parts = [
@@ -101,7 +102,11 @@ class WorkingSet:
         self.points = stack_blocks([points for points, _ in found])
 
     def solved(self, solve: Solver) -> Reduced:
-        """Solve the problem on the held rows and the groups' means, with no pass over the data."""
+        """Solve the SVM on the rows in memory and the mean of each group of the other rows.
+
+        `solve` finds that optimum, with no pass over the Dask data. Returns it as (w, b) and alpha
+        of the full problem, with its objective, which is a lower bound on the full optimum.
+        """
         form = self.form
         held = self.held
         weights = self.form.loss.weights
@@ -127,11 +132,12 @@ class WorkingSet:
         return _solved(form, small, solve, expand)
 
     def sweep(self, point: Point, spare: int) -> tuple[Point, Indices, Matrix | None]:
-        """Score every row at `point` in one pass, and find those on the wrong side of the margin.
+        """Score all training rows at the (w, b) of `point` in one pass, and find misgrouped ones.
 
-        Returns the point with its products cached, the aggregated rows whose side of the margin is
-        not their group's, and the samples of those rows. The samples are None if some chunk has
-        more than its share of `spare` such rows.
+        Rows that are not in memory are averaged in groups, by their side of the margin. Returns
+        `point` with ``X @ w`` cached, the indices of the rows that are now on the other side, and
+        their feature vectors. Memory has room for `spare` more rows: the vectors are None if some
+        chunk has more than its proportion of that.
         """
         form = self.form
         offsets = [form.e[np.argmax(form.y == sign)] @ point.centred_b for sign in (-1, 1)]
@@ -147,9 +153,9 @@ class WorkingSet:
         )
 
     def hold(self, rows: Indices, points: Matrix | None) -> None:
-        """Move rows from their groups into memory.
+        """Take these training rows out of their groups' sums, and keep them in memory instead.
 
-        If their samples `points` are None, fetch them.
+        `points` holds their feature vectors. If it is None, they are read from the Dask data.
         """
         form = self.form
         points = self.X[form.index[rows]] if points is None else points
@@ -161,7 +167,10 @@ class WorkingSet:
         self.points = stack_blocks([self.points, points])
 
     def _group_summary(self, code: int) -> tuple[float, float, float]:
-        """Return the first row, the total weight and the mean threshold h of the group `code`."""
+        """Return the first row's index, the total weight and the mean margin threshold of a group.
+
+        `code` names one of the four groups of averaged rows, by sign and by side of the margin.
+        """
         is_member = self.codes == code
         h = self.form.h[is_member]
         weights = self.form.loss.weights[is_member]
@@ -171,21 +180,32 @@ class WorkingSet:
         return first, total, self.form.h[first] + h @ weights / total
 
     def _by_sample(self, *vectors: np.ndarray) -> list[np.ndarray]:
-        """Reshape each vector over the rows to shape (n, 1), or to (n, 2) in a regression."""
+        """Reshape vectors with an entry for each margin constraint to have a row for each sample.
+
+        The shape is (n, 1), or (n, 2) in a regression, which has two constraints for each sample.
+        """
         return [vector.reshape(-1, len(self.X)).T for vector in vectors]
 
     def _in_order(self, rows: Indices) -> Indices:
-        """Return `rows` sorted by their samples, the order in which a pass meets them."""
+        """Return these indices of margin constraints, sorted by their samples' positions in X."""
         return rows[np.argsort(self.form.index[rows], kind="stable")]
 
 
 def _gather_chunk(X: Matrix, codes: NDArray[np.int8], weights: Floats) -> tuple[Matrix, Matrix]:
-    """Return one chunk's samples that are to be held in memory, and its four group sums."""
+    """Return one chunk's samples that are to be held in memory, and weighted sums of the rest.
+
+    `codes` marks each sample as held, as weightless, or as in one of four groups, by its sign and
+    its side of the margin. There is one sum for each group.
+    """
     return X[np.nonzero(codes == _HELD)[0]], _group_sums(X, codes, weights)
 
 
 def _group_sums(X: Matrix, codes: NDArray[np.int8], weights: Floats) -> Matrix:
-    """Return the weighted sum of the samples of X in each of the four groups, shape (4, d)."""
+    """Return the weighted sum of the samples of X in each of the four groups, shape (4, d).
+
+    `codes` gives each sample's group, 0 to 3, by its sign and its side of the margin. Samples with
+    a larger code are left out.
+    """
     at = np.nonzero(codes < _GROUPS)
     return sparse.csr_array((weights[at], (codes[at], at[0])), (_GROUPS, len(codes))) @ X
 
@@ -193,10 +213,11 @@ def _group_sums(X: Matrix, codes: NDArray[np.int8], weights: Floats) -> Matrix:
 def _sweep_chunk(
     X: Matrix, codes: NDArray[np.int8], h: Floats, w: Floats, offsets: Floats, share: float
 ) -> tuple[Floats, Mask, Matrix | None]:
-    """Return one chunk's ``X @ w``, a mask of its rows that are in the wrong group, and their X.
+    """Return one chunk's ``X @ w``, a mask of its misgrouped rows, and their feature vectors.
 
-    The last is None if more than the fraction `share` of the rows are wrong. `offsets` holds the
-    intercept's part of the margin for each sign.
+    `codes` gives each row's group: its sign and its assumed side of the margin threshold h. A row
+    is misgrouped if w puts it on the other side. The vectors are None if more than the fraction
+    `share` of the rows are. `offsets` holds the intercept's part of the margin for each sign.
     """
     products = X @ w
     is_positive = codes // 2 == 1
@@ -207,9 +228,9 @@ def _sweep_chunk(
 
 
 def _small_form(form: Form, X: Matrix, rows: Indices, h: Floats, weights: Floats) -> Form:
-    """Return a form like `form` on the samples X in memory, with thresholds h and these weights.
+    """Return an SVM problem like `form` on the samples X, with margin thresholds h and `weights`.
 
-    Each new row takes its sign and its intercept from the matching entry of `rows`.
+    Sample i takes its sign and its intercept from the margin constraint ``rows[i]`` of `form`.
     """
     loss = form.loss.reweighted(weights)
     return Form(
@@ -225,9 +246,10 @@ def _small_form(form: Form, X: Matrix, rows: Indices, h: Floats, weights: Floats
 
 
 def _solved(form: Form, small: Form, solve: Solver, expand: Callable[[Floats], Floats]) -> Reduced:
-    """Solve the `small` form, and return its optimum in the terms of the full `form`.
+    """Solve `small`, a sampled or averaged version of the SVM problem `form`, with `solve`.
 
-    `expand` maps the small form's multipliers to those of the full one.
+    Returns its optimal (w, b), its alpha as multipliers of `form`, and its objective. `expand` does
+    that mapping of alpha.
     """
     try:
         found = solve(small)

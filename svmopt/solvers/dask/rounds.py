@@ -57,8 +57,9 @@ def row_budget(form: Form, cache_bytes: int) -> int:
         cause = f"With {X.shape[1]:,} columns, at least {needed:,} rows must be held"
     if max_rows < needed:
         raise ValueError(
-            f"{cause}. That takes a cache_size of {math.ceil(needed * row_bytes / 2**20):,} MiB: "
-            "raise it in options, or use fewer columns."
+            f"{cause} in memory to solve on Dask data. That takes a cache_size of "
+            f"{math.ceil(needed * row_bytes / 2**20):,} MiB: raise it in options, or use fewer "
+            "columns."
         )
     return max_rows
 
@@ -66,9 +67,10 @@ def row_budget(form: Form, cache_bytes: int) -> int:
 def proposals(
     form: Form, start: Point | None, tol: float, clock: Clock, max_rows: int, solve: Solver
 ) -> Iterator[Point]:
-    """Yield ever better points of a form on Dask data, with at most `max_rows` rows in memory.
+    """Yield ever better primal-dual points (w, b, alpha) of a linear SVM on Dask data.
 
-    `solve` finds the optimum of each small problem in memory.
+    At most `max_rows` training rows are held in memory, and `solve` finds the optimum of each
+    subproblem on them. `start` is an optional warm start.
     """
     return _Rounds(form, min(tol, TARGET_GAP), clock, max_rows, solve).proposals(start)
 
@@ -92,7 +94,12 @@ class _Rounds:
         self.holds_all = m <= max_rows and (m <= _FEW * self.size or self.X.shape[1] > MAX_COLUMNS)
 
     def proposals(self, start: Point | None) -> Iterator[Point]:
-        """Yield ever better points: by row aggregation if it fits, and else by proximal steps."""
+        """Yield ever better primal-dual points (w, b, alpha) of an SVM on Dask data.
+
+        Rows near the margin are held in memory, and the others are averaged in groups. If too many
+        are near it, the proximal point method runs over the chunks instead. `start` is an optional
+        warm start.
+        """
         form = self.form
         self._report()
         if self.holds_all:
@@ -120,7 +127,10 @@ class _Rounds:
         yield proposal
 
     def _warm_start(self, start: Point | None) -> Point | None:
-        """Return the (w, b) of `start` as a point of this form, or None if it does not fit."""
+        """Return the (w, b) of the earlier solution `start` as a starting point for this problem.
+
+        Returns None if `start` is None, has a kernel, or has another number of intercepts.
+        """
         if (
             start is None
             or start.form.samples.kernel is not None
@@ -130,7 +140,10 @@ class _Rounds:
         return Point(self.form, start.w, start.b)
 
     def _working_set_near(self, point: Point) -> WorkingSet | None:
-        """Return a working set of the rows near the margin of `point`, or None if too many are."""
+        """Load the rows near the margin of the hyperplane `point`, and sum the others in groups.
+
+        Returns that working set, or None if too many rows are near the margin to fit in memory.
+        """
         form = self.form
         loss = self.form.loss
         size = self.size
@@ -153,10 +166,11 @@ class _Rounds:
         return WorkingSet(form, _smallest(distances, size), is_inside)
 
     def _by_aggregation(self, point: Point) -> Generator[Point, None, bool]:
-        """Yield points from aggregated problems, adding wrongly grouped rows after each pass.
+        """Yield (w, b, alpha) from SVMs in which rows far from the margin are averaged in groups.
 
-        The generator returns True if it reached the optimum or the deadline, and False if the rows
-        that matter did not fit.
+        The first groups come from the hyperplane `point`. After each pass, rows on the wrong side
+        of the margin for their group are held in memory instead. The generator returns True at the
+        optimum or the deadline, and False if the rows that matter did not fit in memory.
         """
         working_set = self._working_set_near(point)
         first = replace(point)  # without its cached products
@@ -191,7 +205,9 @@ class _Rounds:
     ) -> WorkingSet | None:
         """Return a new working set for a hard margin: the support vectors and the worst violators.
 
-        Returns None for a soft margin, or if the support vectors leave no room.
+        The support vectors are the `held` rows with positive alpha. The violators are the `wrong`
+        rows with the most slack at `point`. Returns None for a soft margin, or if the support
+        vectors leave no room in memory.
         """
         kept = held[alpha[held] > 0]
         if not self.form.is_hard_margin or len(kept) >= self.max_rows - 1:

@@ -156,7 +156,7 @@ class ActiveSet:
         return (lower is None or lower * unit <= x) and (upper is None or x <= upper * unit)
 
     def _move(self, step: Fraction, dx: Integers, dg: Integers) -> None:
-        """Add ``step * dx`` to x and ``step * dg`` to g."""
+        """Add ``step * dx`` to the current point x, and ``step * dg`` to its gradient g."""
         top, bottom = step.as_integer_ratio()
         self.x = self.x * bottom + top * dx
         self.g = self.g * bottom + top * dg
@@ -164,7 +164,7 @@ class ActiveSet:
         self._reduce_fractions()
 
     def _reduce_fractions(self) -> None:
-        """Divide x, g and their denominator `unit` by their greatest common divisor."""
+        """Cancel the common factor of the point x, the gradient g and their denominator `unit`."""
         common = math.gcd(self.unit, *self.x, *self.g)
         self.x = self.x // common
         self.g = self.g // common

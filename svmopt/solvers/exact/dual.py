@@ -18,7 +18,11 @@ _GUESS_BITS = 64  # the bits that are kept of the largest entry of a guess
 
 
 class IntegerDual:
-    """The SVM dual as an `IntegerQP`, in the variables x of ``alpha = unit * weights * x``."""
+    """The dual of an SVM with rational data, scaled to a quadratic program with integer data.
+
+    `program` is that `IntegerQP`. Its variables x give ``alpha = unit * weights * x``, where the
+    fraction `unit` and the integers `weights` are chosen to clear the denominators.
+    """
 
     def __init__(self, form: RationalForm) -> None:
         A, scale = form.A

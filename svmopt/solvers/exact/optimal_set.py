@@ -18,9 +18,10 @@ from svmopt.solvers.exact.active_set import ActiveSet, IntegerQP
 def intercepts(
     form: RationalForm, alpha: Rationals, products: Rationals, sides: list[int]
 ) -> tuple[Fraction, Fraction]:
-    """Return the least and the greatest optimal b, given ``products = A @ alpha``.
+    """Return the least and the greatest optimal intercept b of an SVM, given an optimal alpha.
 
-    `sides` is -1 where alpha is 0, +1 where it is at its upper bound, and 0 between.
+    `products` holds each sample's ``y x @ w``. `sides` is -1 where alpha is 0, +1 where it is at
+    its upper bound, and 0 between.
     """
     if not form.has_intercept:
         return Fraction(0), Fraction(0)
@@ -41,9 +42,10 @@ def intercepts(
 def other_optimum(optimum: ActiveSet) -> Rationals | None:
     """Return a second minimiser of a solved quadratic program, or None if the first is unique.
 
-    It would differ by a d with ``Q d = 0`` and ``e @ d = 0``, on the variables of zero gradient,
-    which moves those at a bound inwards. The other variables are independent, so some at a bound
-    must move. Such a d is an unbounded ray of the program that rewards their moves.
+    A second one differs by a d with ``Q d = 0`` and ``e @ d = 0``, for the Hessian Q and the
+    equality's coefficients e. d moves only variables of zero gradient, and those at a bound only
+    inwards. The free variables are independent, so some at a bound must move. Such a d is found as
+    an unbounded ray of the program that rewards those moves.
     """
     program = optimum.program
     rows = np.flatnonzero(optimum.g == 0).tolist()

@@ -31,7 +31,7 @@ class KernelSpace:
         self._system: RowSystem | None = None
 
     def covector(self, z: Floats) -> Floats:
-        """Return z with its w part multiplied by K, for inner products in the feature space."""
+        """Return ``(K @ w, b)`` for ``z = (w, b)``, to take inner products in the feature space."""
         return np.concatenate([self.K.dot(z[: self.d]), z[self.d :]])
 
     def solve(self, rows: Indices, weights: Floats, g: Floats) -> Floats:
@@ -44,11 +44,12 @@ class KernelSpace:
 
 
 class RowSystem:
-    """The Newton equations written over the active `rows`, with a Cholesky factor to update.
+    """An SVM's Newton equations over the active samples `rows`, with a Cholesky factor to update.
 
-    They are ``(K + 1/weights) s - border db = K g_w`` and ``s @ border = g_b``.
+    They are ``(K + 1/weights) s - border db = K g_w`` and ``s @ border = g_b``, for the kernel
+    matrix K, the gradient (g_w, g_b) and the intercepts' coefficients `border`.
 
-    Then ``dw = g_w - sum s_r x_r`` solves the Newton equations. The factor has spare slots, so that
+    Then db and ``dw = g_w - sum s_r x_r`` are the Newton step. The factor has spare slots, so that
     a row can enter or leave for the cost of a solve.
 
     Attributes
@@ -108,16 +109,17 @@ class RowSystem:
         return True
 
     def solve(self, Kg: Floats, g_b: Floats) -> tuple[Floats, Floats]:
-        """Solve the equations for ``Kg = K g_w`` and g_b, and return s and db.
+        """Solve the factorised Newton equations for the gradient (g_w, g_b), and return s and db.
 
-        Both s and `Kg` have an entry for every row of K.
+        `Kg` is the kernel matrix times g_w. db is the step in b, and ``g_w - sum s_r x_r`` that in
+        w. Both s and `Kg` have an entry for every row of the kernel matrix.
         """
         s = _core.cholesky_solve(self.R, Kg[self.rows] * (self.weights > 0))
         db = _core.cholesky_solve(self._schur, g_b - s.dot(self._border))
         return np.asarray(np.bincount(self.rows, s + db.dot(self._per_b), len(self.K)), float), db
 
     def _eliminate(self) -> None:
-        """Compute and factorise the Schur complement: the equations for db once s is eliminated."""
+        """Compute and factorise the Newton equations' Schur complement for the step in b."""
         is_in = self.weights > 0
         self._border = border = self.intercepts.border[self.rows] * is_in[:, None]
         self._per_b = np.reshape(

@@ -82,7 +82,11 @@ class LinearSpace:
         return self._last[2](g)
 
     def _cheaper(self, m: int) -> Callable[[Indices, Floats], Solver] | None:
-        """Return the cheapest method for m active rows, or None if it is the normal equations."""
+        """Return the cheapest method to solve the Newton equations of m active samples.
+
+        That is `_by_cg` (conjugate gradients) or `_by_rows` (a factor over the samples), or None if
+        the normal equations are cheapest.
+        """
         d = self.d
         length = self.A.length
         cost = self.A.cost

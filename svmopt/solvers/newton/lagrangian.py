@@ -59,11 +59,12 @@ _PATIENCE = 12
 def first_sigma(
     loss: Loss, diagonal: Floats | float, warm_start: Floats | None, products: Floats
 ) -> Floats:
-    """Return each row's initial penalty sigma, which is larger if there is a `warm_start` alpha.
+    """Return the augmented Lagrangian method's initial penalty sigma for each margin constraint.
 
-    ``sigma = c`` rounds off the hinge over one unit of margin, and a warm start whose `products`
-    span less is rounded off over less. A huge C starts as a moderate one would, and the growth of
-    sigma continues from there. A hard row starts as the costliest soft one.
+    `diagonal` is ``k(x, x)``. A sigma equal to the cost c rounds off the hinge over one unit of
+    margin. It is larger if there is a `warm_start` alpha, and more so if that start's `products`
+    ``x @ w`` span less than 1. A huge C starts as a moderate one would, and the growth of sigma
+    continues from there. A hard constraint starts as the costliest soft one.
     """
     c = np.minimum(loss.costs, loss.finite_costs.max() or np.inf)
     shares = c / c.mean() if c[0] < np.inf else 1
@@ -78,9 +79,10 @@ def first_sigma(
 
 @dataclass
 class SigmaSchedule:
-    """The rule by which the penalties sigma grow from round to round, and the count of stalls.
+    """The rule by which the augmented Lagrangian's penalties sigma grow after each outer iteration.
 
-    `size` is a typical ``k(x, x)``, and `max_sigma` an upper limit on sigma.
+    It also counts the iterations that stall. `size` is a typical ``k(x, x)``, and `max_sigma` an
+    upper limit on sigma.
     """
 
     size: float
@@ -89,9 +91,10 @@ class SigmaSchedule:
     stalls: int = 0
 
     def growth(self, s: State, error: float, steps: int) -> float:
-        """Record a round's KKT `error` and Newton `steps`, and return the factor for sigma.
+        """Return the factor by which the augmented Lagrangian's penalties sigma should grow.
 
-        The factor is larger after a round of few steps.
+        It records the KKT `error` of the outer iteration that led to the state s. The factor is
+        larger if that took few Newton `steps`.
         """
         least = self.least_error
         self.least_error = min(least, error)
@@ -111,7 +114,7 @@ class SigmaSchedule:
 
     @property
     def has_stalled(self) -> bool:
-        """Whether too many rounds in a row have neither raised sigma nor halved the error."""
+        """Whether too many iterations in a row neither raised the penalty nor halved the error."""
         return self.stalls > (_PATIENCE if self.least_error >= _ACCURATE else _PATIENCE_IF_ACCURATE)
 
 
@@ -125,8 +128,9 @@ def rounds(
 ) -> Iterator[float]:
     """Run the augmented Lagrangian method on the state s, in place, until it converges.
 
-    After each round it yields the largest relative KKT violation. `working` are the rows that may
-    move in the first round, and `active` those that were free in the one before, if that is known.
+    After each outer iteration it yields the largest relative KKT violation. `space` solves the
+    Newton equations, and `schedule` raises the penalties. `working` are the samples whose alpha may
+    move in the first iteration, and `active` those that were free before it, if that is known.
     """
     n = len(s.y)
     spread = 1.0
@@ -183,9 +187,11 @@ def _rounds_on_pool(
     working: Indices,
     active: Active,
 ) -> Iterator[float]:
-    """Run `rounds` on only the rows nearest the margin, and then bring all of s up to date.
+    """Run the augmented Lagrangian method on only the samples nearest the margin, in place.
 
-    The other rows will probably not move again.
+    Those include the `working` set; the other alphas will probably not move again. Yields the
+    largest relative KKT violation after each outer iteration, and finally updates the whole state
+    s. `active` are the samples that were free in the iteration before.
     """
     priority = violations(s.loss, s.alpha, s.u)
     size = int(_POOL * len(s.y))
@@ -201,12 +207,15 @@ def _rounds_on_pool(
 
 
 def _shrink(s: State, before: Floats, active: Active, size: float) -> tuple[Indices, float, float]:
-    """Return the next working set, the worst KKT violation at a bound, and the unit for it.
+    """Apply the shrinking heuristic after an outer iteration of the augmented Lagrangian method.
 
-    `before` holds the shortfalls before the last round. The unit is the range of the scores, which
-    is tiny if C is, but no less than the rounding of alpha can resolve. Nor is it less than the
-    least shortfall of an active row: under a smooth loss, alpha depends only on the leading digits
-    of the slacks.
+    `before` holds the shortfalls ``1 - y f(x)`` before that iteration, `active` the free support
+    vectors, and `size` a typical ``k(x, x)``. Returns the samples to keep optimising, the worst KKT
+    violation at a bound, and the scale, up to 1, to divide violations by.
+
+    The scale is the range of the scores, which is tiny if C is, but no less than the rounding of
+    alpha can resolve. Nor is it less than the least shortfall of an active sample: under a smooth
+    loss, alpha depends only on the leading digits of the slacks.
     """
     rows, worst, spread = _core.shrink(s.y, s.h, s.loss.costs, s.loss.p, s.alpha, s.u, before)
     if spread < 1:
@@ -216,9 +225,10 @@ def _shrink(s: State, before: Floats, active: Active, size: float) -> tuple[Indi
 
 
 def _catch_up(space: LinearSpace, s: State, wb: Floats, rows: Indices, part: State) -> None:
-    """Update the shortfalls and alpha of s after a round on the state `part` of some `rows`.
+    """Update alpha and the shortfalls ``1 - y f(x)`` in s, after only `rows` were optimised.
 
-    `wb` is (w, b) as it was before that round.
+    s is the solver's state on all samples, and `part` its state on `rows`. `wb` is (w, b) as it was
+    before they were optimised.
     """
     s.u -= s.y * space.A.times(s.wb - wb)
     s.u[rows] = part.u

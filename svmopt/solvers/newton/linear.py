@@ -35,7 +35,10 @@ _W_ERROR = 1e-10
 def proposals(
     problem: Presolved, start: Iterate | None, tol: float, clock: Clock
 ) -> Iterator[Point]:
-    """Yield ever more accurate points of a presolved linear problem, from `start` or from 0."""
+    """Yield ever more accurate points (w, b, alpha) of a linear SVM, from `start` or from 0.
+
+    They are points of the original problem, with the presolve undone.
+    """
     loss = problem.loss
     m = len(problem.y)
     d = problem.X.shape[1]
@@ -95,7 +98,8 @@ def _state(
 ) -> State:
     """Return the state of the augmented Lagrangian method at `iterate`, with fresh residuals.
 
-    With `is_exact`, the gradient is summed in extra precision.
+    `A` is the design matrix. With `is_warm`, the penalties sigma start larger. With `is_exact`, the
+    gradient is summed in extra precision.
     """
     assert iterate.w is not None
     signed = iterate.alpha * problem.y

@@ -44,10 +44,10 @@ class Space(Protocol):
 
 @dataclass
 class State:
-    """The state of the augmented Lagrangian method on some rows, which changes in place.
+    """The state of the augmented Lagrangian method for an SVM, which changes in place.
 
-    It holds the rows' signs y, thresholds h, loss and penalties sigma; their multipliers alpha and
-    shortfalls u; and the primal variables with their gradient.
+    For each margin constraint it holds the sign y, threshold h, loss, penalty sigma, multiplier
+    alpha and shortfall ``u = h - margin``. `wb` is (w, b), and g the gradient there.
     """
 
     y: Floats
@@ -74,9 +74,10 @@ class State:
 
 
 class Active(NamedTuple):
-    """The active rows of a Newton step: those at which the proximal map is not flat.
+    """The samples that enter a semismooth Newton step: those where the proximal map is not flat.
 
-    `weights` holds their derivatives da/du, and `residuals` their ``u - xi(a)``.
+    That map gives a sample's multiplier a from its shortfall ``u = 1 - y f(x)``. `rows` holds their
+    indices, `weights` their da/du, and `residuals` their u less the slack that a implies.
     """
 
     rows: Indices
@@ -87,11 +88,11 @@ class Active(NamedTuple):
 def minimise(
     space: Space, s: State, known: Active, negligible: float, is_last: bool, clock: Clock
 ) -> tuple[Active, int, float]:
-    """Minimise one round's augmented Lagrangian by Newton's method, and update s in place.
+    """Minimise the augmented Lagrangian over (w, b) by Newton's method, and update the state s.
 
-    Returns the active rows, the number of steps, and the last step's size in u. `known` are the
-    active rows of the round before, and `negligible` is a step size at which to stop. Only the last
-    round is solved to full accuracy.
+    Returns the active samples (those in the Newton matrix), the number of steps, and the last
+    step's largest change of a margin. `known` are the active samples of the outer iteration before,
+    and `negligible` is a step size at which to stop. The accuracy is full only if `is_last`.
     """
     # A larger sigma throws most active rows onto a flat piece of the prox, although they will be
     # back. So the first step assumes that the active set has not changed.

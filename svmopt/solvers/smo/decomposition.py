@@ -27,8 +27,9 @@ def improve(
 
     It also stops at the deadline, or after `max_steps`.
 
-    Products are only ever updated. If they start exact, single precision in K disturbs just the
-    change that is made here, so a second call corrects the first.
+    The solver `smo` only ever updates its products ``K @ (y alpha)``. If they start exact, single
+    precision in the kernel matrix K disturbs just the change that is made here, so a second call
+    corrects the first.
     """
     first = smo.steps
     beta, products = smo.iterate

@@ -63,9 +63,10 @@ class _Turn(Enum):
 def proposals(
     problem: Presolved, start: Iterate | None, tol: float, clock: Clock, capacity: int
 ) -> Iterator[Point]:
-    """Yield ever better points of a presolved kernel problem, from `start` or from a cold start.
+    """Yield ever better points (w, b, alpha) of a kernel SVM, from `start` or from a cold start.
 
-    At most `capacity` bytes of the kernel matrix are held.
+    They are points of the original problem, with the presolve undone. At most `capacity` bytes of
+    the kernel matrix are held.
     """
     loss = problem.loss
     watch = DivergenceWatch(problem.form, clock)
@@ -159,7 +160,7 @@ def _best_multiple(problem: Presolved, iterate: Iterate) -> Iterate:
 
 
 def _spread(problem: Presolved, iterate: Iterate) -> float:
-    """Return the unit in which KKT violations are measured: the range of the scores, up to 1.
+    """Return the scale that KKT violations are divided by: the range of the scores, up to 1.
 
     At a small C all the scores are close together.
     """
@@ -194,10 +195,10 @@ def _is_limited_by_rounding(problem: Presolved, iterate: Iterate, gap: float) ->
 def _decomposition(
     problem: Presolved, K: CachedKernel | StoredKernel, iterate: Iterate, max_block: int
 ) -> _core.Decomposition:
-    """Return the compiled SMO state that starts at `iterate`, and updates its products in place.
+    """Return a compiled SMO solver that starts at `iterate`, and updates its ``x @ w`` in place.
 
-    The state's b is a shift to add to the iterate's. `max_block` limits the working set and the
-    pivoting basis.
+    The solver's b is a shift to add to the iterate's. `max_block` limits the rows in a working set,
+    and in the basis of the active-set method.
     """
     assert iterate.products is not None
     y = problem.y
@@ -220,9 +221,9 @@ def _decomposition(
 
 
 def _may_raise_margins(problem: Presolved) -> bool:
-    """Return whether SMO may aim slightly above each threshold, to allow for rounding.
+    """Return whether SMO may aim for margins slightly above those required, to allow for rounding.
 
-    It may not in a regression, where a sample's two rows would conflict.
+    It may not in a regression, where a sample's two constraints would conflict.
     """
     return len(problem.form) == len(problem.form.samples)
 
@@ -238,7 +239,9 @@ def _run_smo(
 ) -> tuple[float, _Turn]:
     """Run SMO, with active-set pivots if they are cheaper, until the active set is known.
 
-    Returns the KKT violation that was aimed at, and the method to run next.
+    `goal` is the first KKT violation to aim at, and `tol` the final relative duality gap. Newton's
+    method can take over on at most `max_block` rows. Returns the last KKT violation that was aimed
+    at, and the method to run next.
     """
     may_pivot = problem.loss.p in (1, 2) and not K.is_single
     smo.may_finish = may_pivot
@@ -288,7 +291,8 @@ def _run_newton(
 ) -> Iterate:
     """Optimise the alphas of the rows W by Newton's method, with the other alphas fixed.
 
-    `block` is the kernel matrix of those rows, and is overwritten. Returns the new iterate.
+    `block` is the kernel matrix of those rows, and is overwritten. `is_warm` says that `start` is
+    near the optimum, and `watch` detects an infeasible hard margin. Returns the new alpha and b.
     """
     assert start.products is not None
     y = problem.y[W]

@@ -87,8 +87,9 @@ class StoredKernel:
 class CachedKernel:
     """A kernel matrix behind a least-recently-used cache of rows, of at most `capacity` bytes.
 
-    Rows of one sample share their values. While `is_single` is set, `block` and `combine` may work
-    in single precision. No row counts as stored, so every working set goes through those two.
+    A regression's two constraints on one sample share a cached row. While `is_single` is set,
+    `block` and `combine` may work in single precision. SMO never reads the cache directly, so every
+    working set goes through those two methods.
     """
 
     working_set: ClassVar[int] = 512  # rows: enough for BLAS to compute them at full speed

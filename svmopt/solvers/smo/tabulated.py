@@ -43,7 +43,10 @@ _ALONE = np.zeros(1, np.intp)
 
 
 def suits(C: float, p: float, penalty: object) -> bool:
-    """Return whether `GramSMO` can solve an `SVM` with these parameters."""
+    """Return whether SMO on a shared Gram matrix (`GramSMO`) can solve an SVM with these values.
+
+    It needs a finite C > 0, a loss exponent p of 1 or 2, and the default penalty, None.
+    """
     return 0 < C < math.inf and p in (1, 2) and penalty is None
 
 
@@ -79,7 +82,7 @@ class GramSMO:
     def solve(self, goal: float, clock: Clock) -> None:
         """Run SMO until the KKT violation is under `goal`, or it stalls or runs out of time.
 
-        The results are left in `beta`, `products` and `b`.
+        The results are left in the attributes `beta` (y alpha), `products` (``K @ beta``) and `b`.
         """
         smo = self._decomposition()
         self._improve(smo, goal, clock)
@@ -113,7 +116,7 @@ class GramSMO:
         return self.is_exact and self._passes(tol)
 
     def with_loss(self, loss: Loss) -> GramSMO:
-        """Return the solver for the same rows at a larger C, warm-started from this one's beta."""
+        """Return a warm-started solver for the same samples under `loss`, whose C is larger."""
         ratio = loss.C / self.loss.C
         alpha = abs(self.beta)
         if loss.is_smooth or alpha.sum() < _SOME_OUTLIERS * (self.beta @ self.products):
@@ -124,7 +127,7 @@ class GramSMO:
     def without(self, rows: Indices) -> GramSMO:
         """Return the solver for this problem with `rows` left out, warm-started from this one.
 
-        Their beta goes to the most similar rows that have room for it.
+        Their dual coefficients go to the most similar samples whose bounds leave room for them.
         """
         K = self.table.K
         beta = self.beta.copy()
@@ -148,7 +151,7 @@ class GramSMO:
         return self._restarted(loss, beta, products)
 
     def _decomposition(self) -> _core.Decomposition:
-        """Return the compiled SMO state, which updates `beta` and `products` in place."""
+        """Return a compiled SMO solver that updates y alpha and ``K @ (y alpha)`` in place."""
         table = self.table
         loss = self.loss
         m = len(self.y)
@@ -169,7 +172,7 @@ class GramSMO:
         return is_met
 
     def _conclude(self, smo: _core.Decomposition) -> None:
-        """Centre b, and recompute the products to remove the rounding of SMO's updates."""
+        """Centre b in its optimal interval, and recompute ``K @ beta`` to remove SMO's rounding."""
         self._centre_b(smo)
         self.products = self.table.products(self.index, self.beta, self.index)
 
@@ -188,10 +191,13 @@ class GramSMO:
         return bool(self._projected().passes(tol, self.table.lengths[self.index])[0])
 
     def _projected(self) -> BatchCheck:
-        """Return the quick KKT check of the current iterate, which needs only its products."""
+        """Return a quick KKT check of the current iterate, from its stored ``K @ (y alpha)``."""
         b = np.array([self.b]) if self.has_intercept else None
         return BatchCheck(self.y, self.loss, self.y * self.beta, self.products, b, _ALONE)
 
     def _restarted(self, loss: Loss, beta: Floats, products: Floats) -> GramSMO:
-        """Return a solver for the same rows with this loss, from `beta` and its `products`."""
+        """Return a solver for the same samples with this loss, started at ``beta = y alpha``.
+
+        `products` is ``K @ beta``.
+        """
         return GramSMO(self.table, self.index, self.y, loss, self.has_intercept, (beta, products))

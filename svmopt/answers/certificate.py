@@ -110,7 +110,7 @@ class Certificate(Tabular):
         return Table(f"Certificate ({svm.summary()})", rows, notes=notes)
 
     def _optimal_scores(self) -> OptimalScores:
-        """Return the enclosure of the optimal scores. An unpickled certificate proves it again."""
+        """Return rigorous bounds on the optimal decision function, recomputed after unpickling."""
         optimal = self._optimal or _proof(self._candidate, self._multipliers).optimal_scores
         vars(self)["_optimal"] = optimal
         return optimal

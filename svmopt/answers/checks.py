@@ -27,7 +27,7 @@ _CANCELLED = 1e-3
 
 
 class Solved(Protocol):
-    """A solved `Primal` or `Dual`."""
+    """The protocol of a solved primal or dual SVM problem, whose values make a `Solution`."""
 
     def to_solution(self) -> Solution:
         """Return the values that the solver found, as a `Solution`."""
@@ -40,8 +40,8 @@ Candidate: TypeAlias = Solution | Solved
 def verdict_on(solution: Solution, tol: float, seconds: float = math.inf) -> Report:
     """Return the KKT report on a solution, without the sets of support vectors and outliers.
 
-    A solution that is edited beyond affine constraints is checked against a dual point, and
-    `seconds` limits the search for that point.
+    If the user added more than affine constraints on w and b, the solution is checked against a
+    dual point of the conic form, and `seconds` limits the search for that point.
     """
     if solution.edit.is_conic:
         return confirm(solution.edit.evidence(seconds=seconds), tol)
@@ -70,9 +70,10 @@ def full_report(solution: Solution, tol: float, multipliers: Floats | None = Non
 
 
 def with_edited_roles(report: Report, solution: Solution) -> Report:
-    """Add the support vectors, outliers and misclassified rows to the report on an edited solution.
+    """Return `report` with the solution's support vectors, outliers and misclassified samples.
 
-    This is for an edit beyond affine constraints, whose report comes from the conic check.
+    This is for an SVM to which the user added more than affine constraints on w and b. Its report
+    comes from a check in conic form, which does not list them.
     """
     report = verdict.with_edited_rows(report, solution.completed_point, solution.edit.slacks)
     return _with_misclassified(report, solution)

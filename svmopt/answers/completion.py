@@ -29,10 +29,10 @@ DUAL_COEF = (
 def point_from(
     svm: Statement, form: Form, alpha: Vector | None, b: float | None, w: Vector | None
 ) -> Point:
-    """Check a user's alpha, b and w for `svm`, and return them as a point of `form`.
+    """Validate a user's alpha, b and w for `svm`, and return them as a primal-dual point.
 
-    `form` is ``svm.form``, or that with constraints added. A missing w is computed from alpha, and
-    a missing b is the best one for w. A missing alpha stays missing: see `with_best_alpha`.
+    `form` is the standard form of `svm`, with any added constraints. A missing w is computed from
+    alpha, and a missing b is the best one for w. A missing alpha is left as an empty array.
     """
     if w is not None and svm.kernel is not None:
         way_out = "Give alpha instead." if alpha is None else "Omit w."
@@ -57,7 +57,10 @@ def with_best_alpha(point: Point) -> Point:
 
 
 def _as_multipliers(svm: Statement, alpha: Vector) -> Floats:
-    """Check a user's alpha, with one entry for each sample, and return one for each form row."""
+    """Validate a user's alpha, one for each sample, and return one for each margin constraint.
+
+    A regression has two constraints for each sample, between which its signed alpha is split.
+    """
     alpha = _densified(alpha)
     n = svm.form.sample_count
     shape: tuple[int, ...] = getattr(alpha, "shape", ())

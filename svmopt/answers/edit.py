@@ -11,14 +11,21 @@ from svmopt.pickling import State
 
 
 class Checkable(Protocol):
-    """An edited problem with values for its variables, as `duality.check.Candidate` holds them."""
+    """The protocol of a user-modified SVM problem with values for its variables.
+
+    It gives the objective at those values, and their duality gap and constraint violations.
+    """
 
     @property
     def objective(self) -> float:
-        """The edited problem's objective at these values."""
+        """The objective, with any terms that the user added, at the variables' stored values."""
 
     def evidence(self, scale: float = 0.0, seconds: float = math.inf) -> Evidence:
-        """Find a dual point within `seconds`, and return the gap and violations against it."""
+        """Return the duality gap and the constraint violations of the variables' stored values.
+
+        The search for a dual point takes up to `seconds`. `scale` is the least magnitude of the
+        objective against which the gap is measured.
+        """
 
 
 class Edit(NamedTuple):
@@ -52,12 +59,15 @@ class Edit(NamedTuple):
 
     @property
     def is_conic(self) -> bool:
-        """Whether the edit goes beyond affine constraints on w and b."""
+        """Whether the user added more to the SVM than affine constraints on w and b."""
         return self.text is not None
 
     @property
     def objective(self) -> float | None:
-        """The edited objective at the answer, if the edit is judged in conic form."""
+        """The solution's objective, with the terms that the user added to the SVM.
+
+        It is None if only affine constraints on w and b were added, or if the problem has no dual.
+        """
         source = self.candidate or self.stored
         return None if source is None else source.objective
 
@@ -71,12 +81,16 @@ class Edit(NamedTuple):
             return self.candidate.evidence(scale, seconds)
         if self.stored is None:
             raise ValueError(
-                f"This solution keeps too little of {self.text} to judge it. Verify the primal."
+                f"This solution cannot be checked: the problem with {self.text} has no dual. "
+                "Relax any integer variables, keep the problem convex, and solve it again."
             )
         return self.stored._replace(size=max(self.stored.size, scale))
 
     def to_state(self) -> State:
-        """Return this edit as plain data for a pickle, with its evidence but not its problem."""
+        """Return what the user's additions contribute to a solution, as plain data for a pickle.
+
+        It holds their multipliers, variables and measured duality gap, but not the cvxpy problem.
+        """
         evidence = self.stored if self.candidate is None else self.candidate.evidence()
         return {
             "multipliers": self.multipliers,
@@ -88,7 +102,7 @@ class Edit(NamedTuple):
 
     @staticmethod
     def from_state(state: State) -> Edit:
-        """Return the edit that `to_state` described."""
+        """Rebuild the multipliers and variables of a user's additions from a pickle's data."""
         stored = None if state["evidence"] is None else Evidence(**state["evidence"])
         return Edit(
             state["multipliers"], state["variables"], state["slacks"], stored, state["text"]

@@ -31,7 +31,10 @@ from svmopt.storage import files
 
 
 class Primal(Protocol):
-    """A problem from `build_primal`, which knows how to complete an answer to its edits."""
+    """The protocol of an SVM's primal cvxpy problem, to which a user may have added terms.
+
+    It turns values for its variables into a `Solution`, with any added constraints taken in.
+    """
 
     def answer_at(
         self,
@@ -40,7 +43,10 @@ class Primal(Protocol):
         w: Vector | None,
         values: Mapping[str, ArrayLike],
     ) -> Solution:
-        """Return a user's values for the variables as a solution of this problem."""
+        """Return a user's values for the variables as a solution of this problem.
+
+        `values` gives by name each variable that the user added to the SVM, and optionally xi.
+        """
 
 
 @public
@@ -111,7 +117,10 @@ class Solution(Immutable, Tabular):
 
     @classmethod
     def of(cls, svm: Statement, point: Point, solver: str | None) -> Solution:
-        """Return a point of ``svm.form`` as a solution of `svm`, without checking its numbers."""
+        """Wrap a primal-dual point (w, b, alpha) as a solution of `svm`, without validating it.
+
+        `solver` names the solver that found the point, if one did.
+        """
         self = object.__new__(cls)
         self._fill(svm=svm, point=point, solver=solver)
         return self
@@ -123,30 +132,39 @@ class Solution(Immutable, Tabular):
         return other
 
     def with_point(self, point: Point) -> Solution:
-        """Return a copy of this solution at another point, with the same edit and solver."""
+        """Return a copy of this solution with the (w, b, alpha) of `point`.
+
+        The copy keeps the solver's name, and the record of what the user added to the problem.
+        """
         other = Solution.of(self.svm, point, self.solver)
         other._fill(edit=self.edit)
         return other
 
     def with_edit(self, svm: Statement, edit: Edit) -> Solution:
-        """Return this point as a solution of the problem that `svm` and `edit` state together."""
+        """Return this (w, b, alpha) as a solution of `svm` with added constraints or terms.
+
+        `edit` holds the multipliers and the variables of those additions.
+        """
         other = Solution.of(svm.under_edit(), self.completed_point, self.solver)
         other._fill(edit=edit)
         return other
 
     @cached_property
     def completed_point(self) -> Point:
-        """`point` with its multipliers. If the user gave none, they are found on first use."""
+        """The primal-dual point (w, b, alpha). A missing alpha is computed on first use."""
         return with_best_alpha(self.point)
 
     @property
     def multipliers(self) -> Floats:
-        """Alpha for each row of the standard form, shape (m,)."""
+        """The multiplier of each constraint of the standard form, shape (m,).
+
+        There is one for each sample, or two in a regression, and then any for added constraints.
+        """
         return frozen(self.completed_point.alpha)
 
     @property
     def form(self) -> Form:
-        """The standard form of the problem, with any constraints that were added."""
+        """The problem as arrays for the solvers and checks, with any added affine constraints."""
         return self.point.form
 
     @property
@@ -160,7 +178,7 @@ class Solution(Immutable, Tabular):
         return self.edit.multipliers
 
     def value_of(self, name: str) -> Floats:
-        """Return the value of a variable that an edit brought in, by its name."""
+        """Return the value of a cvxpy variable that the user added to the primal, by its name."""
         found = [value for known, value in self.edit.variables if known == name]
         if len(found) != 1:
             names = listing(known for known, _ in self.edit.variables) or "none"
@@ -229,7 +247,10 @@ class Solution(Immutable, Tabular):
 
     @property
     def margin(self) -> float:
-        """``1 / |w|``, the distance from the boundary to the margin; or ``rho / |w|``."""
+        """The distance from the boundary to the margin: ``1 / |w|``.
+
+        It is ``rho / |w|`` for a `NuSVM` or a `OneClassSVM`.
+        """
         return margin_of(self._inverse_norm, self._rho_and_epsilon.get("rho", 1.0))
 
     @property
@@ -348,13 +369,20 @@ class Solution(Immutable, Tabular):
     def _of_machine(
         cls, svm: Statement, machine: Machine, alpha: Floats, intercepts: Floats, solver: str | None
     ) -> Solution:
-        """Return a stored machine as a solution of `svm`, given its intercepts in ``svm.form``."""
+        """Return one decision function of a saved model, `machine`, as a solution of `svm`.
+
+        `alpha` has an entry for each training sample. `intercepts` holds b, with any rho or
+        epsilon, in the coordinates of the standard form. `solver` names the solver that found it.
+        """
         given = cls(svm, alpha=alpha, b=machine.b, w=machine.w)
         w = np.zeros_like(given.point.w) if machine.is_constant else given.point.w
         return cls.of(svm, Point(svm.form, w, intercepts, given.multipliers), solver)
 
     def to_model(self, unscaled: Matrix | None = None) -> Model:
-        """Return what a model file holds. `unscaled` is X before scaling, if it was scaled."""
+        """Return the `Model` that a file stores: the decision function and how it was trained.
+
+        `unscaled` is the training X before its features were scaled, if they were.
+        """
         require_storable(self.svm.kernel)
         return Model(
             Parameters.of(self.svm),
@@ -373,12 +401,12 @@ class Solution(Immutable, Tabular):
         return self._machines_on(rows, w[rows])
 
     def machines_with_support(self) -> Machines:
-        """Return the score function together with every row whose alpha is not 0."""
+        """Return the decision function, with its support vectors listed even if it is linear."""
         rows = np.flatnonzero(self.alpha)
         return self._machines_on(rows, self.form.y[rows] * self.alpha[rows])
 
     def _machines_on(self, rows: Indices, beta: Floats) -> Machines:
-        """Return the score function with the support vectors `rows` and their ``y * alpha``."""
+        """Return the decision function with support vectors `rows` and ``beta = y * alpha``."""
         svm = self.svm
         is_linear = svm.kernel is None
         return Machines(

@@ -41,10 +41,11 @@ _SUM_ROUNDING = 64 * EPSILON
 
 
 def refinements(point: Point, alpha: Floats, gap: float) -> Iterator[tuple[Point, Floats]]:
-    """Yield a point and multipliers after each solve of the KKT equations on the undecided rows.
+    """Yield a primal point (w, b) and its alpha after each active-set step towards the optimum.
 
-    The given pair is feasible, and has that `gap`. The caller stops once a pair is exact. The
-    sequence ends early if the equations are too large to solve quickly.
+    The given `point` and `alpha` are feasible, and have the duality gap `gap`. A step solves the
+    KKT equations of the rows that this gap leaves free to cross their margin. The caller stops once
+    a pair is exact. The sequence ends early if the equations are too large to solve quickly.
     """
     form, loss = point.form, point.form.loss
     exact = _by_primal_newton(point) if _suits_primal_newton(point) else None
@@ -89,7 +90,7 @@ def refinements(point: Point, alpha: Floats, gap: float) -> Iterator[tuple[Point
 
 
 def sum_rounding(form: Form, alpha: Floats) -> Floats:
-    """Return how far each margin is uncertain if w is computed as the sum w(alpha), shape (m,)."""
+    """Return each margin's rounding error if w is computed as ``sum alpha y x``, shape (m,)."""
     lengths = np.sqrt(form.by_row(form.samples.diagonal))
     terms = float(alpha @ lengths)
     # The intercept takes on the rounding of a typical support vector's score.
@@ -134,7 +135,11 @@ def _by_primal_newton(point: Point) -> Point | None:
 
 
 def _with_curvature(point: Point) -> tuple[ElasticNet, Floats | float]:
-    """Return a strictly convex penalty, and what to add to v so that it has the same optimum."""
+    """Return a strictly convex penalty on w, and a shift to add to ``v = sum alpha y x``.
+
+    A penalty with an L2 term is kept, and its shift is 0. Pure L1 gets a proximal term about the
+    point's w, which leaves an optimal w optimal.
+    """
     penalty = point.form.penalty
     if penalty.l2:
         return ElasticNet(penalty.l1, penalty.l2), 0.0
@@ -159,9 +164,12 @@ class _Program:
     negligible: Floats
 
     def solve(self, bounds: Floats, most_work: float) -> tuple[Floats, Floats, float] | None:
-        """Return the new alpha, the step of b and the work done; or None if that is over the limit.
+        """Solve this box-constrained quadratic program by an active-set method.
 
         `bounds` guesses the active set: the value of each alpha that is at a bound, and else NaN.
+        Returns the new alpha, the step of b and the work, which is the sum of the cubed orders of
+        the linear systems solved. Returns None if the work exceeds `most_work`, or the method
+        fails.
         """
         is_free = np.isnan(bounds)
         alpha = np.where(is_free, self.alpha, bounds)
@@ -197,7 +205,7 @@ class _Program:
         return None
 
     def _newton_step(self, alpha: Floats, free: Indices) -> tuple[Floats, Floats]:
-        """Return the step of the free rows that meets their KKT equations, and that of b."""
+        """Return the steps of ``alpha[free]`` and of b that solve the free rows' KKT equations."""
         change = alpha - self.alpha
         imbalance = self.imbalance - change @ self.e
         imbalance[abs(imbalance) <= _SUM_ROUNDING * (alpha @ abs(self.e))] = 0
@@ -211,7 +219,11 @@ class _Program:
 
 
 def _reduced_program(point: Point, alpha: Floats, rows: Indices, penalty: ElasticNet) -> _Program:
-    """Return the dual on these rows, to second order about alpha. The point's w is w(alpha)."""
+    """Return the SVM dual as a quadratic program in the step of ``alpha[rows]``.
+
+    It is the second-order expansion about alpha. The point's w must be the one that minimises the
+    Lagrangian at alpha under the strictly convex `penalty`.
+    """
     form, loss = point.form, point.form.loss.take(rows)
     Q = _gram(form, rows, point.w != 0 if penalty.l1 else None) / penalty.l2
     diagonal = Q.diagonal().copy()
@@ -225,7 +237,10 @@ def _reduced_program(point: Point, alpha: Floats, rows: Indices, penalty: Elasti
 
 
 def _gram(form: Form, rows: Indices, columns: Mask | None) -> Floats:
-    """Return ``z_r @ z_s`` for these rows; over some `columns` alone, if they are given."""
+    """Return the Gram matrix ``y_r y_s k(x_r, x_s)`` of these margin constraints.
+
+    With the linear kernel, `columns` may restrict the products to some features.
+    """
     points, places = np.unique(form.index[rows], return_inverse=True)
     samples = form.samples.take(points)
     if samples.kernel is None:
@@ -236,10 +251,11 @@ def _gram(form: Form, rows: Indices, columns: Mask | None) -> Floats:
 
 
 def _curvature(loss: Loss, alpha: Floats, u: Floats) -> Floats | float:
-    """Return the second derivative of the loss's conjugate, for a row that has alpha and u.
+    """Return the second derivative of the loss's conjugate at each row's alpha.
 
-    It is the secant between the slack that alpha stands for and the one that u gives, since at
-    alpha = 0 the derivative itself is 0 or infinite.
+    `u` holds the shortfalls ``1 - y f(x)``. The result is the secant between the slack at which the
+    loss has the slope alpha and the slack that u gives, since at alpha = 0 the derivative itself is
+    0 or infinite. It is 0 for the hinge loss.
     """
     if not loss.is_smooth:
         return 0.0
@@ -251,7 +267,11 @@ def _curvature(loss: Loss, alpha: Floats, u: Floats) -> Floats | float:
 
 
 def _initial_bounds(program: _Program, u: Floats) -> Floats:
-    """Guess the active set from where one projected gradient step would take each alpha."""
+    """Guess the active set from where one projected gradient step would take each alpha.
+
+    The step is along the shortfalls ``u = 1 - y f(x)``. Returns the bound that each alpha would
+    reach, or NaN where it would stay free.
+    """
     if np.isinf(program.alpha_max).all():
         u = np.minimum(u, 0)
     moved = program.alpha + u / program.Q.diagonal()

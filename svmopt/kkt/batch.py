@@ -64,10 +64,11 @@ class BatchCheck:
 
     @np.errstate(all="ignore")
     def passes(self, tol: float, lengths: Floats) -> Mask:
-        """Return which answers are sure to pass `verify`, and are not constant.
+        """Return a mask of the batch's answers that have w != 0 and are sure to pass `verify`.
 
-        `lengths` are those of the rows' samples. `verify` computes the products anew, so each row
-        is judged at the worse end of what rounding can make of its margin.
+        `tol` is the tolerance of that KKT check, and `lengths` holds the norm of each row's sample.
+        `verify` computes ``w @ x`` anew, so each row is judged at the worse end of what rounding
+        can make of its margin.
         """
         terms = lengths * self._by_row(self._sums(self.alpha * lengths))
         if self.b is not None:
@@ -85,14 +86,15 @@ class BatchCheck:
 
     @np.errstate(all="ignore")
     def sign_uncertainty(self, scores: Floats, diameter: float) -> float:
-        """Return the error bound of `scores` over the least of them, for a batch of one problem.
+        """Return a bound on the error of the decision values `scores`, over the least ``|score|``.
 
-        If this is under 1, every optimum gives these scores the same signs.
+        The batch must hold one problem. If the result is under 1, every optimum gives these scores
+        the same signs.
 
-        A gap G puts w within √G of the optimum. That moves a score by at most √G times the
-        `diameter` of the samples, beside each of theirs. So if the loss of w rises on both sides
-        of an interval of b, it and that move together bound every optimal score. The result
-        is 1 if that interval is too wide.
+        A duality gap G puts w within √G of the optimum. That moves a score, relative to any
+        training sample's, by at most √G times the `diameter` of the samples. So if the loss of w
+        rises on both sides of an interval of b, that interval and that move together bound every
+        optimal score. The result is 1 if the interval is too wide.
         """
         rounding = SUM_ERROR * self.P[0] + EPSILON * (self.alpha_sums[0] * diameter) ** 2
         move = math.sqrt(self.gaps[0] + rounding) * diameter
@@ -107,7 +109,7 @@ class BatchCheck:
         return move / least
 
     def report(self, k: int, tol: float) -> Report:
-        """Return `verify`'s report on an answer that `passes`."""
+        """Return the KKT report at `tol` on the batch's answer k, for which `passes` is true."""
         rows = slice(self._starts[k], self._starts[k] + self._counts[k])
         loss = self.loss.take(rows)
         norm = math.sqrt(self.squared_norms[k])
@@ -131,9 +133,9 @@ class BatchCheck:
         return (1 - self.y * b) - self.y * self.products
 
     def _sums(self, values: Floats | Mask) -> Floats:
-        """Return the sum of the rows' values for each problem."""
+        """Return the sum of `values`, which has one entry a row, over each problem of the batch."""
         return np.add.reduceat(values, self._starts, dtype=float)
 
     def _by_row(self, values: Floats | float) -> Floats | float:
-        """Repeat each problem's value for all of its rows."""
+        """Expand one value for each problem of the batch to one for each of the problem's rows."""
         return values if np.size(values) == 1 else np.repeat(values, self._counts)

@@ -25,13 +25,13 @@ _NEAR = 1e-3
 
 
 def with_boundary_inside(point: Point) -> Point:
-    """Return a one-class point with rho lowered until its boundary rows have positive scores.
+    """Return a one-class SVM's (w, rho), with rho lowered until boundary samples score above 0.
 
-    The rows that are still flagged then hold at most the share nu of the weight, however their
-    scores are rounded. The objective changes by no more than rho does.
+    The samples that are still flagged as outliers then hold at most the fraction nu of the weight,
+    however their scores are rounded. The objective changes by no more than rho does.
 
-    Any other point is returned as it is. So is one with w = 0, which has no boundary, and one
-    with an added constraint that involves rho.
+    A point of any other kind of SVM is returned as it is. So is one with w = 0, which has no
+    boundary, and one with an added constraint that involves rho.
     """
     form = point.form
     if not form.is_one_class or point.is_constant:

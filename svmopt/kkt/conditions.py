@@ -34,10 +34,10 @@ may_overflow = np.errstate(over="ignore", invalid="ignore")
 
 
 def gap_shares(loss: Loss, alpha: Floats, phi: Floats, u: Floats, rounding: float = 0.0) -> Floats:
-    """Return each row's share of the duality gap, shape (m,).
+    """Return each margin constraint's term of the duality gap, shape (m,).
 
-    `phi` is the conjugate of the loss at alpha, and `u` holds the shortfalls. A violated hard
-    constraint adds ``alpha u``, and so does a shortfall of at most `rounding`.
+    `phi` is the conjugate of the loss at alpha, and `u` holds the shortfalls ``1 - y f(x)``. A
+    violated hard constraint adds ``alpha u``, and so does a shortfall of at most `rounding`.
     """
 
     def shares(at: slice) -> Floats:
@@ -55,17 +55,17 @@ class Conditions:
     Parameters
     ----------
     point : Point
-        Its multipliers need not be feasible.
+        The primal-dual point (w, b, alpha), which need not be feasible.
     least_unit : float
         What to measure the gap against if the optimum is known to be 0.
 
     Attributes
     ----------
     alpha, u, shares, violations : ndarray, shape (m,)
-        Each row's feasible multiplier, its shortfall, its share of the gap, and by how much it
-        breaks its constraint if it has no slack.
+        For each margin constraint: its feasible multiplier, its shortfall ``1 - y f(x)``, its term
+        of the duality gap, and its relative violation if it allows no slack.
     P, D, mismatch, gap : float
-        The two objectives, the first term of the identity, and its whole right side.
+        The primal and dual objectives, the gap's term ``|w - sum alpha y x|² / 2``, and the gap.
     unit : float
         The size of the objective, by which the gap is divided.
     """
@@ -124,11 +124,14 @@ class Conditions:
 
     @property
     def gap_in_w(self) -> float:
-        """The part of the gap that bears on w, which is within ``sqrt(2 gap)`` of the optimum."""
+        """The part G of the duality gap that bounds the error of w: ``|w - w*| <= sqrt(2 G)``."""
         return self.w_gap * self.w_unit if self.w_unit < self.unit else self.gap
 
     def distance_from_sum(self) -> float:
-        """Return ``|w - w(alpha)|``, or 0 under pure L1, where alpha does not determine w."""
+        """Return the distance from w to the w that minimises the Lagrangian at alpha.
+
+        It is 0 under pure L1, where alpha does not determine w.
+        """
         penalty = self.form.penalty
         if not penalty.l1:
             return math.sqrt(2 * self.mismatch / penalty.l2)
@@ -156,11 +159,11 @@ class Conditions:
 
     @may_overflow
     def kernel_rounding(self) -> float:
-        """Return how much of the objective rests on the rounding of the kernel's values.
+        """Return the fraction of the objective that the rounding of kernel values could change.
 
-        A matrix that was given defines the problem as it is, so the share that rests on its
-        rounding only has to be within the root of the tolerance, and is squared here. The rounding
-        of values that svmopt computes is an error in the objective, and counts in full.
+        A precomputed matrix defines the problem as it is, so its fraction only has to be within the
+        root of the tolerance, and is returned squared. The rounding of values that svmopt computes
+        is an error in the objective, and counts in full.
         """
         samples = self.form.samples
         if samples.kernel is None:
@@ -177,9 +180,10 @@ class Conditions:
         return share if share > SUM_ERROR else 0.0
 
     def _gap(self) -> float:
-        """Return the duality gap: the sum of its parts, or P - D if that is clearly larger.
+        """Return the duality gap, summed from its stationarity and complementarity terms.
 
-        The two differ only where an indefinite kernel breaks the identity.
+        The primal less the dual objective is returned instead if it is clearly larger, which
+        happens only with an indefinite kernel.
         """
         P = self.P
         D = self.D

@@ -14,14 +14,17 @@ from svmopt.data.arrays import Floats, Indices
 
 
 class Block(NamedTuple):
-    """Consecutive cones of one kind and size in a conic form, and the rows of each."""
+    """A group of cones of one kind and dimension in a conic program's ``b - A x in K``.
+
+    `rows` holds each cone's row indices in A, and `weights` the exponents of power cones.
+    """
 
     kind: Literal["zero", "nonnegative", "second-order", "semidefinite", "exponential", "power"]
     rows: Indices  # shape (cones, size)
     weights: Floats = np.zeros(0)  # of power cones, shape (cones, size - 1)
 
     def into_primal(self, s: Floats) -> Floats:
-        """Return a point of these cones near each row of s."""
+        """Return s, which has one row for each cone, with each row moved into its cone."""
         match self.kind:
             case "zero":
                 return np.zeros_like(s)
@@ -75,9 +78,10 @@ def into_power(points: Floats, weights: Floats) -> Floats:
 
 
 def triangle(size: int) -> tuple[Indices, Floats]:
-    """Return where each entry of a symmetric matrix is among `size` rows, and its factor there.
+    """Return the index and the scale factor of each entry of a symmetric matrix, once packed.
 
-    The rows hold the upper triangle by columns, with the entries off the diagonal times sqrt(2).
+    The packed vector has `size` entries. It holds the upper triangle by columns, with the entries
+    off the diagonal times sqrt(2).
     """
     order = math.isqrt(2 * size)
     i, j = np.sort(np.indices((order, order)), axis=0)

@@ -24,7 +24,11 @@ _NEEDS_SCALE = (
 
 
 class Evidence(NamedTuple):
-    """A point of any convex problem, measured against a dual point of its conic form."""
+    """The figures by which a candidate solution of any convex problem is judged.
+
+    They are its objective, a dual bound from the problem's conic form with that bound's error and
+    multipliers, and the candidate's largest relative constraint violation.
+    """
 
     objective: float
     bound: float  # the dual objective
@@ -91,7 +95,10 @@ class ConicReport(Report):
 
 
 def confirm(evidence: Evidence, tol: float) -> ConicReport:
-    """Return the report at `tol` on a point whose gap and violations have been measured."""
+    """Return a report on whether a convex problem's candidate solution is optimal within `tol`.
+
+    `evidence` holds its objective, a dual bound and its largest constraint violation.
+    """
     # An objective on the wrong side of the bound counts too: it shows an infeasible point.
     distance = np.maximum(abs(evidence.objective - evidence.bound) - evidence.rounding, 0)
     gap = float(np.fmin(distance + evidence.bound_error, math.inf))

@@ -45,7 +45,10 @@ class Scales(NamedTuple):
 
 
 class Bound(NamedTuple):
-    """A lower bound on the optimum from a dual point: its value, its error and the point."""
+    """A lower bound on a conic program's optimum, from the dual point `z`.
+
+    `value` is the Lagrangian, and `error` estimates how far the dual residual may have raised it.
+    """
 
     value: float  # the Lagrangian
     error: float  # by how much the gradient r may have raised it above the optimum
@@ -96,7 +99,10 @@ class ConicForm:
         return replace(self, q=q, d=self.objective(centre), b=b)
 
     def rescaled(self, scales: Scales) -> ConicForm:
-        """Return the problem, less its constant, with each variable and row divided by its size."""
+        """Return this conic program, less its constant term, rescaled to magnitudes near 1.
+
+        The objective, each variable and each constraint row is divided by its entry of `scales`.
+        """
         columns = sparse.diags_array(scales.variables)
         per_row = np.divide(1, scales.rows, out=np.zeros(len(self.b)), where=scales.rows > 0)
         P = columns @ self.P @ columns / scales.objective
@@ -112,11 +118,12 @@ class ConicForm:
         return z
 
     def scales(self, objective: float) -> Scales:
-        """Return the natural sizes near x = 0, for an objective of the given size.
+        """Return typical magnitudes, near x = 0, of this program's variables and constraint rows.
 
-        A variable in the objective has the size at which it makes up its share of it. A row has
-        the size of its largest term, and a nonlinear cone at least that of its present value. Any
-        other variable takes its size from the rows that it shares with those.
+        `objective` is the magnitude of the objective. A variable in the objective gets the
+        magnitude at which it makes up an equal part of that. A row gets that of its largest term,
+        and a nonlinear cone at least that of its present value. Any other variable gets its
+        magnitude from the rows in which it occurs with those.
         """
         curvature = abs(self.P.diagonal())
         share = objective / max(int(self._is_in_objective.sum()), 1)
@@ -136,7 +143,11 @@ class ConicForm:
             variables[is_new] = counts[is_new] / sensitivity[is_new]
 
     def bound(self, x: Floats, z: Floats, scales: Scales) -> Bound:
-        """Return the lower bound on the optimum that any primal point x and dual point z give."""
+        """Return the lower bound on the optimum that any primal point x and dual point z give.
+
+        The bound is the Lagrangian, with an error that is estimated from the dual residual and the
+        typical magnitudes in `scales`.
+        """
         P = self.P
         diagonal = P.diagonal()
         z = self.into_dual(np.where(scales.rows > 0, z, 0.0))
@@ -154,10 +165,11 @@ class ConicForm:
         return Bound(value, error if self.is_convex else math.inf, z)
 
     def constraint_units(self, x: Floats, scales: Scales) -> Floats:
-        """Return the size by which to divide each row's violation, given the `scales` about x.
+        """Return the divisor that makes each constraint row's violation at x a relative one.
 
-        It is the least of the row's natural size, its constant, its terms if any of them matters,
-        and the width of the interval that it makes with an opposite row.
+        `scales` holds the typical magnitudes near x. The divisor is the least of the row's typical
+        magnitude, its constant, the sum of its terms unless all are negligible, and the width of
+        the interval that it makes with an opposite inequality.
         """
         sizes = np.where(scales.variables > 0, scales.variables, self._unlinked_sizes(x))
         units = np.where(scales.rows > 0, scales.rows, self.by_cone(self._largest_terms(sizes)))
@@ -193,7 +205,7 @@ class ConicForm:
         return mask
 
     def by_cone(self, values: Floats) -> Floats:
-        """Return for each row the largest of the values in its cone."""
+        """Return, for each constraint row, the largest of `values` over the rows of its cone."""
         largest = np.empty_like(values)
         for block in self.blocks:
             largest[block.rows] = values[block.rows].max(axis=1, keepdims=True)
@@ -221,10 +233,12 @@ class ConicForm:
         return _largest_products(self._magnitudes, sizes)
 
     def _unlinked_sizes(self, x: Floats) -> Floats:
-        """Return a size for each variable from the point alone, for those that have no other.
+        """Return a typical magnitude for each variable from x alone, without the objective.
 
-        It is the room that the rows leave the variable or one that shares a row with it. A loose
-        bound does not count. With no room, it is a small share of the value, as that may be large.
+        It serves for variables that no constraints link to the objective. It is how far the
+        constraints' slacks let the variable move, or one that shares a constraint with it. A loose
+        bound does not count. With no slack, it is a small fraction of the variable's value, as that
+        may be large.
         """
         inverses = self._magnitudes.T.tocsr()
         inverses.data = 1 / inverses.data

@@ -16,11 +16,12 @@ _CLEAR = 1e-10
 
 
 def row_units(point: Point, largest_w: float) -> Floats:
-    """Return the natural size of each row's margin, shape (m,).
+    """Return the divisor that makes each constraint's violation at `point` relative, shape (m,).
 
-    That of an added constraint is the sum of its terms, about the origin or about the middle of
-    the samples, whichever is less. An entry of w that is near 0 counts as the one that would move
-    a score by a whole margin, or as `largest_w` if that is less.
+    For a sample's margin constraint it is the typical size of a margin, which is 1 for a C-SVM. For
+    a constraint that the user added it is the sum of its terms' magnitudes, about the origin or
+    about the middle of the samples, whichever is less. There an entry of w that is near 0 counts as
+    the one that would move a score by a whole margin, or as `largest_w` if that is less.
     """
     form = point.form
     units = np.broadcast_to(point.scale, form.data_rows.stop)

@@ -21,7 +21,8 @@ def failed_conditions(
 ) -> list[str]:
     """Return the names of the KKT conditions that an exact answer violates: none if it is optimal.
 
-    Alpha has an entry for each row of the form, and w is None with a kernel.
+    Alpha has an entry for each margin constraint of `form`, and w is None with a kernel.
+    `objective` is the claimed optimal value, which is checked too.
     """
     multipliers = Rationals.of(alpha)
     a, a_unit = multipliers
@@ -52,9 +53,9 @@ def failed_conditions(
 
 
 def is_witness(form: RationalForm, v: Integers) -> bool:
-    """Return whether the row weights v prove that no hard margin exists.
+    """Return whether the sample weights v are a Farkas certificate that no hard margin exists.
 
-    If ``sum v_r z_r = 0`` and ``v @ y = 0``, the margins of any (w, b) have the weighted mean 0.
+    If ``sum v y x = 0`` and ``v @ y = 0``, the margins of any (w, b) have the weighted mean 0.
     """
     is_balanced = not form.has_intercept or form.y @ v == 0
     return all(v >= 0) and any(v) and is_balanced and not any(form.A.numerators @ v)
@@ -63,7 +64,10 @@ def is_witness(form: RationalForm, v: Integers) -> bool:
 def _scores(
     form: RationalForm, alpha: Rationals, w: Sequence[Fraction] | None
 ) -> tuple[Rationals, Fraction, bool]:
-    """Return each ``z_r @ w``, ``|w|²``, and whether ``w = sum alpha_r z_r``."""
+    """Return each sample's ``y x @ w``, then ``|w|²``, and whether ``w = sum alpha y x``.
+
+    All are exact. With a kernel, w is None and stands for that sum.
+    """
     a, a_unit = alpha
     if form.Z is None:
         products = Rationals(form.A.numerators @ a, form.A.denominator * a_unit)

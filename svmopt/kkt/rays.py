@@ -73,7 +73,10 @@ def _shares(sums: Floats, terms: Floats) -> Floats:
 
 
 def _outside_cones(form: ConicForm, b: Floats, x: Floats) -> Mask:
-    """Return the mask of the rows whose cone ``b - A @ x`` misses, beyond a relative error."""
+    """Return the mask of the rows at which ``b - A @ x`` is outside the cones of `form`.
+
+    A small error, relative to each row's terms, is allowed.
+    """
     is_outside = np.zeros(len(b), bool)
     rotation = _rotation(form)
     A = rotation @ form.A

@@ -38,7 +38,7 @@ class Report(Tabular):
     Attributes
     ----------
     primal_objective, dual_objective : float
-        P and D after repair, and so an upper and a lower bound on the optimum.
+        P and D once the candidate is made feasible: an upper and a lower bound on the optimum.
     gap, relative_gap : float
         ``P - D``, summed from its non-negative parts, and ``(P - D) / P``.
     stationarity : float
@@ -84,7 +84,7 @@ class Report(Tabular):
 
     @property
     def failed(self) -> tuple[str, ...]:
-        """The names of the attributes that exceed `tol`."""
+        """The names of the KKT residuals, such as "relative_gap", that exceed `tol`."""
         return tuple(name for name in _MEANINGS if not getattr(self, name) <= self.tol)
 
     @property
@@ -159,7 +159,7 @@ class Report(Tabular):
         return Table(title, rows, notes=self.notes, lead="" if self else self._finding())
 
     def _finding(self) -> str:
-        """Return one sentence on the most serious failure, and how much it matters."""
+        """Return one sentence on the most serious failed KKT condition, and how much it matters."""
         failed = self.failed
         if "primal_feasibility" in failed:
             if self.primal_objective == math.inf and self.primal_feasibility >= 1:

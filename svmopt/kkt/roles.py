@@ -28,7 +28,7 @@ _ALPHA_ROUNDING = 1024 * EPSILON  # of the largest multiplier
 
 
 class Roles(NamedTuple):
-    """Masks of the rows that are on the margin and that are outliers: the support vectors."""
+    """Two masks that split the support vectors: those on the margin, and outliers, with slack."""
 
     on_margin: Mask
     outliers: Mask
@@ -37,8 +37,8 @@ class Roles(NamedTuple):
 def optimal_roles(conditions: Conditions) -> Roles:
     """Return which rows are on the margin and which are outliers at the exact optimum.
 
-    `conditions` are those of an answer that passes. If the KKT equations are too large to solve,
-    the roles are read from that answer as it is.
+    `conditions` holds the KKT residuals of an answer that is optimal within the tolerance. If the
+    KKT equations are too large to solve, the two masks are read from that answer as it is.
     """
     point = conditions.point
     alpha = conditions.alpha
@@ -61,7 +61,10 @@ def optimal_roles(conditions: Conditions) -> Roles:
 
 @np.errstate(all="ignore")
 def nearest_optimum(point: Point, alpha: Floats, gap: float) -> tuple[Point, Floats] | None:
-    """Return the exact optimum near a feasible answer, or None if it is not found quickly."""
+    """Return the exact optimum, as (w, b) and alpha, or None if it is not found quickly.
+
+    The search starts from the feasible `point` and `alpha`, whose duality gap is `gap`.
+    """
     for refined, multipliers in refinements(point, alpha, gap):
         if _Complementarity(refined, multipliers, refined.shortfalls, is_summed=True).is_exact:
             return refined, multipliers
@@ -69,7 +72,10 @@ def nearest_optimum(point: Point, alpha: Floats, gap: float) -> tuple[Point, Flo
 
 
 def _error_of_alpha(conditions: Conditions) -> float:
-    """Return the relative distance from w to w(alpha), or 0 if rounding explains it."""
+    """Return the relative distance from w to ``sum alpha y x``, if that distance is tiny.
+
+    A larger distance gives 0 if rounding explains it, and else infinity.
+    """
     point = conditions.point
     form = conditions.form
     distance = conditions.distance_from_sum()
@@ -82,15 +88,20 @@ def _error_of_alpha(conditions: Conditions) -> float:
 
 
 def roles_as_given(point: Point, alpha: Floats, u: Floats) -> Roles:
-    """Return which rows are on the margin or outliers, from any alpha and shortfalls u."""
+    """Return masks of the support vectors on the margin and of the outliers, at this point.
+
+    They are read from alpha and the shortfalls ``u = 1 - y f(x)``, which need not be optimal.
+    """
     return _Complementarity(point, alpha, u).roles()
 
 
 def edited_roles(point: Point, alpha: Floats, slacks: tuple[Floats, Floats] | None) -> Roles:
-    """Return the roles after an edit that may constrain the slacks, given as xi and beta.
+    """Return masks of the support vectors on the margin and of the outliers, in an edited SVM.
 
-    The multipliers of all constraints that push a slack up sum to the loss's slope less beta. Where
-    that exceeds alpha, an added constraint is the one that makes the row a support vector.
+    The user's added constraints may involve the slacks. `slacks` then holds the solver's xi, and
+    the multipliers beta of ``xi >= 0``. The multipliers of all constraints that push a slack up sum
+    to the loss's slope less beta. Where that exceeds alpha, an added constraint is the one that
+    makes the row a support vector.
     """
     form = point.form
     u = point.shortfalls
@@ -105,10 +116,11 @@ def edited_roles(point: Point, alpha: Floats, slacks: tuple[Floats, Floats] | No
 
 
 class _Complementarity:
-    """Complementary slackness of each row, with alpha and the shortfall u scaled by their noise.
+    """A test of complementary slackness between each alpha and its shortfall ``u = 1 - y f(x)``.
 
-    If `is_summed`, the point's w is the sum w(alpha), as with a kernel it always is. Its margins
-    then carry the rounding of that sum.
+    Each is divided by the least value that can be told from 0. If `is_summed`, the point's w was
+    computed as ``sum alpha y x``, as with a kernel it always is. Its margins then carry the
+    rounding of that sum.
     """
 
     def __init__(self, point: Point, alpha: Floats, u: Floats, *, is_summed: bool = False) -> None:
@@ -143,9 +155,10 @@ class _Complementarity:
         return _SAFETY * self.residual <= 1
 
     def roles(self, least_alpha: float = 0.0) -> Roles:
-        """Return which rows are on the margin or outliers, with the answer's error taken as 0.
+        """Return masks of the support vectors on the margin and of the outliers.
 
-        Any alpha under the share `least_alpha` of its usual size is taken as 0 too.
+        An alpha or a slack within the answer's own error is taken as 0. So is any alpha under the
+        fraction `least_alpha` of a typical one.
         """
         zero = max(min(_SAFETY * self.residual, self.widest), 1.0)
         is_soft = np.isfinite(self.loss.C)
@@ -164,7 +177,10 @@ class _Complementarity:
 
     @np.errstate(all="ignore")
     def _scaled(self, at: slice) -> tuple[Floats, Floats, Floats]:
-        """Return alpha, its distance from its upper bound, and u, for a block of rows."""
+        """Return alpha, its distance from its upper bound, and ``1 - y f(x)``, for the rows `at`.
+
+        Each is divided by the least value that can be told from 0.
+        """
         alpha = self.alpha[at]
         alpha_max = self.loss.alpha_max[at]
         least = np.fmin(self.least_term / self.lengths[at], RESOLUTION * self.loss.costs[at])

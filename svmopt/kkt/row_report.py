@@ -14,7 +14,7 @@ from svmopt.problems.point import Point
 
 
 class RowReport(NamedTuple):
-    """The KKT check's figures for each sample, from which `Report.to_pandas` makes its table."""
+    """Each sample's margin, slack, multipliers and term of the duality gap, from a KKT check."""
 
     rows: Indices | range
     loss: Loss
@@ -41,7 +41,7 @@ class RowReport(NamedTuple):
         return found | {"gap_share": self.shares}
 
     def to_state(self) -> State:
-        """Return these figures as plain data for a pickle."""
+        """Return these per-sample KKT figures as a dict of plain data, for a pickle."""
         return {
             "rows": self.rows,
             "C": self.loss.C,
@@ -58,7 +58,7 @@ class RowReport(NamedTuple):
 
     @staticmethod
     def from_state(state: State) -> RowReport:
-        """Return the figures that `to_state` described."""
+        """Rebuild the per-sample KKT figures from the dict of plain data in a pickle."""
         return RowReport(
             state["rows"],
             loss_of(state["C"], state["weights"], state["p"]),
@@ -79,9 +79,11 @@ def row_report_of(
     mismatch: float,
     slacks: tuple[Floats, Floats] | None = None,
 ) -> RowReport:
-    """Return the figures of each sample, from the multipliers and gap shares of a form's rows.
+    """Return each sample's margin, slack, multipliers and term of the duality gap at `point`.
 
-    `mismatch` is the part of the gap that comes from w.
+    `alpha` and the gap's terms `shares` have an entry for each constraint, of which a regression
+    has two for each sample. `mismatch` is the gap's stationarity term. `slacks` holds the solver's
+    xi and the multipliers of ``xi >= 0``, if added constraints may involve the slacks.
     """
     form = point.form
     n = form.sample_count

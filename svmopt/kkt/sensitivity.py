@@ -33,7 +33,11 @@ _VANISHED_IN_A_KERNEL = 1e-8
 
 
 class NormBound(NamedTuple):
-    """An upper bound U on the norm of w at the given multipliers, and what follows from it."""
+    """The upper bound ``U = sum alpha |x - mean|`` on the norm of w.
+
+    `norm` is U, and `squared` is U² in the objective's units. `margins` holds how far a change of w
+    by U can move each constraint's margin.
+    """
 
     norm: float  # U
     squared: float  # U², in the objective's units
@@ -43,7 +47,8 @@ class NormBound(NamedTuple):
 def small_norm_bound(point: Point, alpha: Floats, unit: float) -> NormBound | None:
     """Return the bound ``U = sum alpha |x - mean|`` on |w| if U² < `unit`, and else None.
 
-    `unit` is the size of the objective. A smaller U² means that it is nearly all constant loss.
+    `unit` is the magnitude of the objective. A smaller U² means that the objective is nearly all
+    loss that w cannot change, as at a tiny C.
     """
     form = point.form
     alpha_sum = float(alpha.sum())
@@ -77,8 +82,8 @@ def small_norm_bound(point: Point, alpha: Floats, unit: float) -> NormBound | No
 def without_far_loss(point: Point) -> tuple[float, float] | None:
     """Return a regression's objective with its slacks capped, and the cap.
 
-    Under the hinge loss, a far target has the same multiplier as one that is just outside the
-    tube, so moving it nearer leaves the optimum as it is. Returns None unless that halves the
+    Under the hinge loss, a far target has the same multiplier as one that is just outside the tube,
+    so moving it nearer leaves the optimum as it is. Returns None unless the cap at least halves the
     objective.
     """
     form = point.form
@@ -94,7 +99,8 @@ def without_far_loss(point: Point) -> tuple[float, float] | None:
 def gap_unit_at_zero(form: Form, alpha: Floats) -> float:
     """Return the denominator of the relative gap for a point with w = 0 and objective 0.
 
-    The gap is then ``|w(alpha)|² / 2``, which has to vanish as far as the data lets it.
+    The gap is then ``|sum alpha y x|² / 2``. The denominator is a tiny fraction of ``(sum alpha
+    |x|)²``, so the terms of the sum must cancel almost to rounding.
     """
     share = _VANISHED if form.samples.kernel is None else _VANISHED_IN_A_KERNEL
     return share * _uncancelled(form, alpha) ** 2
@@ -103,8 +109,8 @@ def gap_unit_at_zero(form: Form, alpha: Floats) -> float:
 def gap_unit_near_zero(form: Form, alpha: Floats) -> float:
     """Return the denominator of the relative gap if the optimum is known to be 0, at w = 0.
 
-    It is the penalty of the size that w can have: that of w(alpha) if nothing cancelled, or that
-    which moves a score by its natural unit.
+    It is ``l2 |w|²`` for the larger of two norms: that of ``sum alpha y x`` if no terms cancelled,
+    and that which moves a score by a typical amount.
     """
     longest = float(form.samples.diagonal.max())
     l2 = form.penalty.l2
@@ -113,12 +119,12 @@ def gap_unit_near_zero(form: Form, alpha: Floats) -> float:
 
 
 def _uncancelled(form: Form, alpha: Floats) -> np.float64:
-    """Return ``sum |alpha| |x|``, the norm that w(alpha) would have if no terms cancelled."""
+    """Return ``sum |alpha| |x|``, the norm of ``sum alpha y x`` if no terms cancelled."""
     return abs(alpha) @ np.sqrt(form.by_row(form.samples.diagonal))
 
 
 def shortfalls_at_best_b(point: Point) -> Floats:
-    """Return each row's shortfall, after b is moved towards its best value within its rounding.
+    """Return each shortfall ``1 - y f(x)``, with b moved towards its optimum within its rounding.
 
     Where the scores spread by less than the last digit of b, no float can place the margin among
     them, and that is no fault of w.
@@ -139,16 +145,20 @@ def shortfalls_at_best_b(point: Point) -> Floats:
 def gap_in_w(bound: NormBound, mismatch: float, shares: Floats, u: Floats) -> float:
     """Return the duality gap divided by U², where U is the `bound` on the norm of w.
 
-    `mismatch` is the gap's term in w, and `shares` are the rows' terms. Each of those is an error
-    of alpha times the row's shortfall u. That error moves w no more if u is large, so u is capped
-    at what a change of w by U can do to a margin.
+    `mismatch` is the gap's stationarity term, and `shares` are its complementarity terms. Each of
+    those is an error of alpha times the row's shortfall ``u = 1 - y f(x)``. That error moves w no
+    more if u is large, so u is capped at what a change of w by U can do to a margin.
     """
     within = np.divide(bound.margins, abs(u), out=np.ones_like(u), where=abs(u) > bound.margins)
     return ratio(mismatch + float(shares @ within), bound.squared)
 
 
 def _distances(form: Form, shares: Floats, weights: Floats) -> Floats:
-    """Return ``|x_r - share_r mean|`` for each row, where the mean is ``sum weights_r x_r``."""
+    """Return ``|x_r - shares_r mean|`` in feature space, for the sample x_r of each constraint.
+
+    The mean is ``sum weights_r x_r``. `shares` is 1 where an intercept absorbs a shift of the
+    samples, and 0 where there is no intercept.
+    """
     samples = form.samples
     mean = form.combine(weights * form.y)
     products = samples.times(mean)

@@ -19,7 +19,8 @@ _ROUNDING = 128 * EPSILON
 def check_witness(form: Form, weights: Floats) -> None:
     """Raise NotSeparableError if `weights` average both classes to one point; else do nothing.
 
-    Weights v >= 0 with ``v @ e = 0`` and ``v @ h = 2`` bound every margin by ``|sum v z| / 2``.
+    `weights` has an entry for each margin constraint. Once they sum to 1 in each class, no margin
+    can exceed half the distance between the two weighted means.
     """
     if form.added:  # a witness speaks of the classes alone
         weights = weights[form.data_rows]

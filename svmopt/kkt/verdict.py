@@ -30,15 +30,19 @@ _SAME_GAP = 16 * EPSILON
 
 
 def verdict(point: Point, tol: float) -> Report:
-    """Return the KKT report on a point, without the sets of rows, which a solver does not need."""
+    """Return the report on whether a point (w, b, alpha) meets the KKT conditions within `tol`.
+
+    It does not list the support vectors or the outliers, which a solver does not need.
+    """
     return judge(point, tol)[1]
 
 
 def judge(point: Point, tol: float) -> tuple[Conditions, Report]:
-    """Measure the KKT conditions at a point, and return them with the report on them.
+    """Return the KKT residuals of a point (w, b, alpha), and the report on them at `tol`.
 
-    Beside an optimum of 0 every error is large, and no backend's answer would pass. So where the
-    answer shows that w = 0 attains 0, its gap is measured against the size that w can have.
+    Relative to an optimal objective of 0 every error is large, and no solver's answer would pass.
+    So where the answer shows that w = 0 attains 0, its gap is measured against the penalty of a w
+    of typical norm.
     """
     form = point.form
     conditions = Conditions(point)
@@ -54,9 +58,10 @@ def judge(point: Point, tol: float) -> tuple[Conditions, Report]:
 
 @may_overflow
 def with_rows(report: Report, conditions: Conditions, *, refine: bool = True) -> Report:
-    """Add the support vectors, the outliers and the worst rows to a report from `judge`.
+    """Return a KKT report with its support vectors, outliers and worst violators filled in.
 
-    Without `refine`, the roles are those at the point as it is, and not those at the optimum.
+    `conditions` holds the residuals behind the report. With `refine`, a report that passes lists
+    the support vectors of the exact optimum nearby. Otherwise they are those of the point as it is.
     """
     point = conditions.point
     alpha = conditions.alpha
@@ -79,9 +84,10 @@ def with_rows(report: Report, conditions: Conditions, *, refine: bool = True) ->
 
 
 def with_edited_rows(report: Report, point: Point, slacks: tuple[Floats, Floats] | None) -> Report:
-    """Add the support vectors and the outliers to the report on an edit beyond affine constraints.
+    """Return `report` with the support vectors and the outliers at `point` filled in.
 
-    `slacks` are the solver's xi and beta, if the edit may constrain them.
+    This is for an SVM to which the user added more than affine constraints on w and b. `slacks`
+    holds the solver's xi and the multipliers of ``xi >= 0``, if the additions may involve xi.
     """
     alpha = np.maximum(point.alpha, 0)
     roles = edited_roles(point, alpha, slacks)
@@ -90,9 +96,10 @@ def with_edited_rows(report: Report, point: Point, slacks: tuple[Floats, Floats]
 
 
 def exactly_constant(point: Point, report: Report) -> tuple[Point, Report] | None:
-    """Return the point with w = 0 and its report, if that passes and its gap is no larger.
+    """Return a copy of `point` with w = 0 and its KKT report, or None if that copy is worse.
 
-    A solver leaves rounding or its tolerance in a w that should be 0, and with it a margin of 1e16.
+    The copy must pass the check, with a gap no larger than in `report`, which is that on `point`. A
+    solver leaves rounding or its tolerance in a w that should be 0, and with it a margin of 1e16.
     """
     form = point.form
     uncertainty = report.gap + _NORM_ERROR * abs(point.objective)
@@ -109,7 +116,10 @@ def exactly_constant(point: Point, report: Report) -> tuple[Point, Report] | Non
 
 
 def _constant_near(point: Point, gap: float) -> Point | None:
-    """Return the point with w = 0 and the nearest best b, unless that costs more than the gap."""
+    """Return a copy of `point` with w = 0 and the nearest b that is optimal for w = 0.
+
+    Returns None if that raises the objective by more than the duality gap `gap`.
+    """
     form = point.form
     b = point.centred_b.copy()
     for _ in range(2):  # the second move takes out the rounding of the first
@@ -125,7 +135,7 @@ def _constant_near(point: Point, gap: float) -> Point | None:
 
 @may_overflow
 def _report(conditions: Conditions, tol: float) -> Report:
-    """Return the relative KKT residuals as a report, with empty sets of rows."""
+    """Return the relative KKT residuals as a report, with no support vectors or outliers listed."""
     unit = conditions.unit
     return Report(
         primal_objective=conditions.P,
@@ -160,13 +170,19 @@ def _with_roles(report: Report, form: Form, roles: Roles) -> Report:
 
 
 def _samples(form: Form, rows: Mask) -> Indices:
-    """Return the numbers of the samples that have a row in this mask over the form's rows."""
+    """Return the indices of the samples that have a margin constraint in the mask `rows`.
+
+    A regression has two such constraints for each sample.
+    """
     found = np.flatnonzero(rows)
     return frozen(found if len(form) == len(form.samples) else np.unique(form.index[found]))
 
 
 def _worst_rows(form: Form, residuals: Floats) -> Indices:
-    """Return the user's numbers of up to five rows with the largest residuals, worst first."""
+    """Return the sample indices of up to five constraints with the largest `residuals`.
+
+    The worst comes first.
+    """
     rows = np.argsort(-residuals[form.data_rows], kind="stable")[:_MOST_NAMED]
     is_worth_naming = residuals[rows] > _NEGLIGIBLE * min(residuals.max(), 1e300)
     return frozen(form.index[rows[is_worth_naming]])

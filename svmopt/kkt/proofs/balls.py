@@ -90,7 +90,7 @@ class Ball:
         return Ball(np.bincount(groups, self.middle).astype(float), radius)
 
     def sum(self) -> Ball:
-        """Return the sum of a vector, added in pairs so that a term is rounded log2(n) times."""
+        """Return a ball around this vector's sum, added in pairs for log2(n) roundings a term."""
         n = len(self.middle)
         depth = max(n - 1, 0).bit_length()
         partial = np.zeros(2**depth)

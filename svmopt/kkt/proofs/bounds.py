@@ -34,7 +34,8 @@ def duality_bounds(
 ) -> Bounds:
     """Return rigorous bounds on the optimal objective, and on the distance to the optimal w.
 
-    The upper bound comes from the space's primal point, and the lower from the feasible alpha.
+    The upper bound comes from the primal point (w, b) that `space` holds, and the lower from the
+    dual feasible alpha. `computed` encloses w, ``sum alpha y x`` and each sample's ``x @ w``.
     """
     loss = problem.loss
     penalty = problem.penalty
@@ -73,7 +74,7 @@ def _primal_scale(
 
     A shortfall is a row's threshold minus its margin. A hard margin needs every margin scaled up to
     its threshold. So does a huge C on separable data, where a slack of one rounding error would
-    cost more than the scaling.
+    cost more than the scaling. `space` holds b, and `computed` encloses w and each ``x @ w``.
     """
     loss = problem.loss
     h = problem.h
@@ -103,9 +104,9 @@ def _row_gap_above(
 ) -> float:
     """Return an upper bound on the complementary-slackness part of the duality gap.
 
-    `low` and `high` bound the shortfalls, `losses` the loss and `phi` its conjugate. The sum is
-    taken row by row, so errors in the scores of outliers cancel. A row's term is convex in its
-    shortfall, and therefore largest at one end.
+    `low` and `high` bound the shortfalls ``1 - y f(x)``, `losses` the loss and `phi` its conjugate.
+    The sum is taken row by row, so errors in the scores of outliers cancel. A row's term is convex
+    in its shortfall, and therefore largest at one end.
     """
     rows = np.flatnonzero((alpha.high > 0) | (high > 0))  # the others add nothing to the gap
     least, most = alpha.low[rows], alpha.high[rows]
@@ -128,8 +129,10 @@ def _linear_part(problem: Problem, alpha: AlphaBounds) -> Ball:
 def _l1_lower_bound(problem: Problem, space: Space, dual: Ball, v: Vector) -> float:
     """Return a lower bound on the optimum under pure L1, where the dual needs ``|v|_inf <= l1``.
 
-    If alpha violates that, it is moved towards an anchor that meets it strictly, and which is 0 if
-    q is. The norm is convex and the dual concave, so the values at the two ends suffice.
+    `v` is ``sum alpha y x``, and `dual` encloses the dual objective at that alpha. If v is too
+    large, alpha is moved towards a strictly feasible one, which is 0 unless the primal is linear in
+    an intercept, as for one class. The norm is convex and the dual concave, so the values at the
+    two ends suffice.
     """
     l1 = problem.penalty.l1
     size = v.coefficients.size.max()
@@ -161,14 +164,18 @@ def minimiser(penalty: Penalty, v: Vector) -> Vector:
 
 
 def penalty_conjugate_above(penalty: Penalty, w_alpha: Vector) -> float:
-    """Return an upper bound on the penalty's conjugate at v, given ``w_alpha = minimiser(v)``."""
+    """Return an upper bound on the convex conjugate of the penalty at a vector v.
+
+    `w_alpha` is the w that minimises ``penalty(w) - v @ w``, and the conjugate is ``l2 |w|² / 2``.
+    """
     return _l2_term(penalty, w_alpha).high
 
 
 def l1_gap_above(penalty: Penalty, w: Vector, v: Vector) -> float:
     """Return an upper bound on the part of the duality gap that the L1 term causes.
 
-    It is ``penalty(w) + conjugate(v) - v @ w - l2 |w - w(alpha)|² / 2``.
+    It is ``penalty(w) + conjugate(v) - v @ w - l2 |w - w(alpha)|² / 2``, where v is ``sum alpha y
+    x`` and w(alpha) minimises ``penalty(w) - v @ w``.
     """
     if not penalty.l1:
         return 0.0

@@ -21,7 +21,11 @@ from svmopt.problems.point import Point
 
 
 class Proof(NamedTuple):
-    """The results that a `Certificate` shows, and the enclosure of the optimal scores."""
+    """Rigorous bounds on an SVM's optimal objective, w, b and decision function.
+
+    It also lists the samples that are proved to be no support vectors, on the margin or outliers,
+    and those that are undecided.
+    """
 
     lower: float
     upper: float
@@ -36,10 +40,11 @@ class Proof(NamedTuple):
 
 @np.errstate(all="ignore")  # what overflows becomes an infinite bound
 def prove(candidate: Point, X: Matrix, kernel: Kernel) -> Proof:
-    """Return rigorous bounds on the optimal objective, w and b, and each row's proved role.
+    """Return rigorous bounds on the optimal objective, w and b, and on the support vectors.
 
-    They come from the candidate's w, b and alpha, which need not be feasible. X and the kernel are
-    those that the user gave, since the form's samples may be rounded by centring.
+    Each sample is proved to be no support vector, on the margin or an outlier, or is undecided. The
+    proof starts from the candidate's w, b and alpha, which need not be feasible. X and the kernel
+    are those that the user gave, since centring may have rounded the candidate's copy of X.
     """
     problem = Problem(candidate.form)
     loss = problem.loss

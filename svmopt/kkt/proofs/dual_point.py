@@ -39,8 +39,8 @@ class AlphaBounds(NamedTuple):
 def feasible_alpha(problem: Problem, given: Floats) -> AlphaBounds:
     """Return bounds on an exactly dual feasible alpha that is near the `given` one.
 
-    It lies within its box, and ``alpha @ e = q`` holds exactly. If none is found, the upper bounds
-    are infinite, and so prove nothing.
+    It lies within its box, and meets the dual's equalities, such as ``y @ alpha = 0``, exactly. If
+    none is found, the upper bounds are infinite, and so prove nothing.
     """
     alpha = np.clip(given, 0, problem.loss.alpha_max_low)
     constrains_b = ~problem.is_data_row & problem.e.any(axis=1)
@@ -52,10 +52,11 @@ def feasible_alpha(problem: Problem, given: Floats) -> AlphaBounds:
 
 
 def _balanced(problem: Problem, alpha: Floats) -> AlphaBounds | None:
-    """Return bounds on alpha adjusted to meet ``alpha @ e = q`` exactly, or None on failure.
+    """Return bounds on alpha adjusted to meet the dual's equalities exactly, or None on failure.
 
-    For each intercept, the class with the larger sum is scaled down, and if that is not enough the
-    other is increased. Rounding may hide which class is which, so the bounds hold either way.
+    Each intercept has one equality, such as ``y @ alpha = 0``. The class with the larger sum is
+    scaled down, and if that is not enough the other is increased. Rounding may hide which class is
+    which, so the bounds hold either way.
     """
     low = alpha.copy()
     high = alpha.copy()

@@ -45,7 +45,12 @@ def optimal_intercepts(problem: Problem, products: Ball, alpha: AlphaBounds, gap
 
 
 def _upper_bound(loss: Loss, rows: Indices, breakpoints: Floats, positive: Mask, q: Ball) -> float:
-    """Return an upper bound on an optimal intercept, from upper bounds on the rows' breakpoints."""
+    """Return an upper bound on an optimal intercept, from upper bounds on the rows' breakpoints.
+
+    A row's breakpoint is the intercept that puts it exactly on its margin. `positive` marks the
+    `rows` whose margin grows with the intercept, and q is the intercept's coefficient in the
+    objective.
+    """
     hard = loss.is_hard[rows]
     soft = breakpoints[~hard], positive[~hard], loss.weights[rows[~hard]]
     if hard.all() or (loss.is_smooth and q.middle):
@@ -59,9 +64,11 @@ def _upper_bound(loss: Loss, rows: Indices, breakpoints: Floats, positive: Mask,
 
 
 def _hinge_upper_bound(breakpoints: Floats, positive: Mask, weights: Floats, q: float) -> float:
-    """Return an upper bound on the optimal intercept for rows of finite cost at p = 1.
+    """Return an upper bound on the optimal intercept under the weighted hinge loss.
 
-    It is the first breakpoint past which the objective must rise. q is a lower bound on q / C.
+    A row's breakpoint is the intercept that puts it exactly on its margin, and `positive` marks the
+    positive class. The bound is the first breakpoint past which the objective must rise. q is a
+    lower bound on the intercept's coefficient in the objective, divided by C.
     """
     # Each breakpoint that the intercept passes moves its row's weight to the negative side.
     order = np.argsort(breakpoints)
@@ -73,9 +80,11 @@ def _hinge_upper_bound(breakpoints: Floats, positive: Mask, weights: Floats, q: 
 
 
 def _smooth_upper_bound(breakpoints: Floats, positive: Mask, weights: Floats, p: float) -> float:
-    """Return an upper bound on the optimal intercept for rows of finite cost, p > 1 and q = 0.
+    """Return an upper bound on the optimal intercept under the loss ``weight * xi**p``, p > 1.
 
-    Each alpha is then proportional to ``weight * xi**(p - 1)``.
+    A row's breakpoint is the intercept that puts it exactly on its margin, and `positive` marks the
+    positive class. Past the bound, the negative rows' alphas must outweigh the positive rows'. The
+    objective must have no linear term in the intercept.
     """
     from scipy.optimize import brentq
 
@@ -115,11 +124,12 @@ def _smooth_upper_bound(breakpoints: Floats, positive: Mask, weights: Floats, p:
 def _upper_bound_from_gap(
     loss: Loss, rows: Indices, breakpoints: Floats, positive: Mask, alpha: AlphaBounds, gap: float
 ) -> float:
-    """Return an upper bound on an intercept that a constraint ties to the other intercept.
+    """Return an upper bound on one of two optimal intercepts that an added constraint links.
 
-    No row's part of the duality gap between an optimum and alpha exceeds the whole `gap`. Past the
-    row's breakpoint, that part grows at the rate alpha for a positive row, and at p = 1 at the rate
-    ``c - alpha`` for a negative one.
+    A row's breakpoint is the intercept that puts it exactly on its margin. No row's part of the
+    duality gap between an optimum and alpha exceeds the whole `gap`. Past the breakpoint, that part
+    grows at the rate alpha for a `positive` row, and under the hinge loss at the rate ``C - alpha``
+    for a negative one.
     """
     room = 0.0 if loss.is_smooth else below(loss.cost_low[rows] - alpha.high[rows], 1)
     rates = np.where(positive, alpha.low[rows], room)

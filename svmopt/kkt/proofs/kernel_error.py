@@ -96,7 +96,10 @@ def polynomial_lengths(kernel: Polynomial, X: Matrix) -> Floats:
 
 
 def _errors(matrix: KernelMatrix, X: Matrix) -> tuple[_Errors, _Errors]:
-    """Return the error terms of a computed kernel matrix, for its rows X and for its columns."""
+    """Return bounds on the rounding of a kernel matrix: terms for its rows X, and its columns.
+
+    Entry (i, j) is off by at most ``|K_ij| (relative_i + relative_j) + absolute_i absolute_j``.
+    """
     kernel = matrix.kernel
     Z = matrix.Z
 
@@ -122,7 +125,8 @@ def _errors(matrix: KernelMatrix, X: Matrix) -> tuple[_Errors, _Errors]:
 def _gaussian_error(matrix: KernelMatrix, kernel: RBF, points: Matrix, terms: int) -> Floats:
     """Return each point's term in the bound on the relative error of computed RBF values.
 
-    The bound does not cover values that are negligibly small.
+    The bound for a value is the sum of its two points' terms. `terms` is the most summands in a
+    squared distance. The bound does not cover values that are negligibly small.
     """
     if matrix.by_differences:
         # The exponent has a small relative error, which the two sides share.

@@ -100,9 +100,10 @@ def _distinct_constraints(problem: Problem, space: InputSpace, added: Indices) -
 
 
 def _coefficient_bounds(gram: Ball, useful: Floats) -> Floats:
-    """Return bounds h with ``|d_i| <= h_i sqrt(d @ M @ d)`` for the symmetric M in `gram`.
+    """Return h with ``|d_i| <= h_i sqrt(d @ M @ d)`` for all d and the symmetric M in `gram`.
 
-    They are infinite if M is not proved positive definite, or if none would be below `useful`.
+    All of h is infinite if M is not proved positive definite, or if no entry would be below its
+    entry of `useful`, the largest value that the caller can use.
     """
     m = len(useful)
     unknown = np.full(m, math.inf)

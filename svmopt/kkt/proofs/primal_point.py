@@ -86,7 +86,11 @@ class _Simplex:
         self.x[j] = Fraction(self.x[j]) + step
 
     def pivot(self, r: int, row: _Linear, slack: Fraction) -> bool:
-        """Do a simplex pivot that brings row r's slack to 0. Return False if the rows conflict."""
+        """Do a simplex pivot that brings row r's slack to 0. Return False if the rows conflict.
+
+        `row` gives constraint r as a linear function of the nonbasic variables, and `slack` is its
+        present, negative slack.
+        """
         d = len(self.x)
         rates: _Linear = {}
         for j, a in row.items():
@@ -120,5 +124,5 @@ class _Simplex:
                 total[j] = value
 
     def _count_work(self, operations: int, typical: Fraction) -> None:
-        """Add to `bits` the cost of this many operations on fractions the size of `typical`."""
+        """Add to the work counter `bits` the cost of `operations` on fractions like `typical`."""
         self.bits += operations * (_OVERHEAD_BITS + typical.denominator.bit_length())

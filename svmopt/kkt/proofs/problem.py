@@ -19,8 +19,8 @@ COST_ROUNDINGS = 4
 class Loss:
     """Rigorous bounds on the loss ``c * xi**p``, on its conjugate and on its slope.
 
-    They hold for the statement's exact costs c. Every array has one entry for each of the `rows`,
-    which are those with a non-zero cost.
+    They hold for the exact costs c, each C times a sample's weight, before any rounding. Every
+    array has one entry for each of the `rows`, which are the constraints with a non-zero cost.
     """
 
     def __init__(self, loss: RoundedLoss) -> None:
@@ -84,9 +84,11 @@ Q_ROUNDINGS = 16
 
 
 class Problem:
-    """The data of a `Form` for a proof: its rows of non-zero cost, with balls around h and q.
+    """An SVM's constraints ``y x @ w + e @ b >= h - xi``, with their data enclosed for a proof.
 
-    The rows of added constraints are exact. `is_data_row` is False for them.
+    It keeps the constraints of non-zero cost, with balls around the thresholds h and around q, the
+    coefficients of b in the objective. Constraints that the user added are exact, and `is_data_row`
+    is False for them.
     """
 
     def __init__(self, form: Form) -> None:
@@ -105,7 +107,10 @@ class Problem:
         self.can_scale = not form.q.any() and bool(np.where(self.is_data_row, h > 0, h >= 0).all())
 
     def margins(self, products: Ball, b: Ball) -> Ball:
-        """Return a ball around each row's margin ``z @ w + e @ b``, given all ``x @ w``."""
+        """Return a ball around each constraint's margin, from every sample's ``x @ w`` and b.
+
+        The margin is ``y x @ w + e @ b``, where e holds the coefficients of the intercepts b.
+        """
         margins = products[self.index].signed(self.y)
         for j, e in enumerate(self.e.T):
             term = Ball(e) * b[j]  # an unbounded intercept must affect only its own rows

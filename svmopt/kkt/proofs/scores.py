@@ -12,9 +12,10 @@ from svmopt.kkt.proofs.spaces import FeatureSpace, Space
 
 
 def optimal_products(products: Ball, lengths: Floats | float, bounds: Bounds) -> Ball:
-    """Return a ball around points' products with the optimal w, from those with the candidate's.
+    """Return a ball around ``x @ w`` at the optimal w, from the candidate's `products` ``x @ w``.
 
-    By Cauchy-Schwarz, an error in w moves a product by at most its norm times the point's length.
+    `lengths` bounds each ``|x|``, and `bounds` the distance to the optimal w. By Cauchy-Schwarz, an
+    error in w moves a product by at most its norm times ``|x|``.
     """
     return products * Ball(bounds.scale) + Ball(0.0, up(bounds.radius * lengths))
 

@@ -64,7 +64,7 @@ class Vector(NamedTuple):
 
 
 class Products(NamedTuple):
-    """Enclosures of the candidate w, of the dual's vector v, and of each sample's ``x @ w``."""
+    """Enclosures of each sample's ``x @ w``, of the candidate w, and of ``v = sum alpha y x``."""
 
     products: Ball  # of every sample with w
     w: Vector  # the candidate
@@ -114,7 +114,10 @@ class InputSpace:
         self.b = Ball(scores, Ball(scores).radius_after(1))
 
     def training_products(self, v: Ball, support: Indices) -> Products:
-        """Return enclosures of w, of ``points @ w``, and of ``v @ points[support]``."""
+        """Return enclosures of each training sample's ``x @ w``, of w, and of ``sum_j v_j x_j``.
+
+        The sum is over the samples `support`. All samples are taken less their centre.
+        """
         # Points are centred only if q sums to 0, and then the centre drops out of v.
         v = product(self.points[support].T, v, len(support))
         products = product(self.points, self.w, max_row_terms(self.points))
@@ -126,11 +129,17 @@ class InputSpace:
         return product(X, self.w, max_row_terms(X))
 
     def lengths(self, X: Matrix | None = None) -> Floats:
-        """Return an upper bound on each row's distance from the centre. X defaults to `points`."""
+        """Return an upper bound on each row's distance from the centre of the training samples.
+
+        The rows are those of X, or by default the training samples and any added constraints.
+        """
         return root_above(squared_lengths(self.points if X is None else shifted(X, self.centre)))
 
     def origin(self) -> tuple[Ball, float]:
-        """Return a ball around ``w @ (0 - centre)``, and an upper bound on ``|centre|``."""
+        """Return a ball around ``w @ (0 - centre)``, and an upper bound on ``|centre|``.
+
+        The centre is the point that was subtracted from every sample.
+        """
         origin = np.zeros((1, len(self.centre)))
         return self.products(origin)[0], self.lengths(origin)[0]
 
@@ -142,7 +151,7 @@ class InputSpace:
         return Ball(dense(Z @ Z.T), above(gamma(max_row_terms(Z) + 2) * sizes, 1))
 
     def where_w_exceeds(self, size: float) -> InputSpace:
-        """Return a copy whose points keep only the columns in which ``|w| > size`` is certain."""
+        """Return a copy whose samples keep only the features j with a proved ``|w_j| > size``."""
         other = copy.copy(self)
         other.points = self.points[:, self._columns_above(size)]
         return other
@@ -160,14 +169,15 @@ class InputSpace:
 
 
 class ChunkedSpace(InputSpace):
-    """An `InputSpace` for Dask data, which computes all its products in a single pass."""
+    """Rigorous products and norms for the linear kernel on Dask data, computed in one pass."""
 
     _lengths: Floats | None = None
 
     def training_products(self, v: Ball, support: Indices) -> Products:
-        """Return enclosures of w, of ``points @ w``, and of ``v @ points[support]``.
+        """Return enclosures of each training sample's ``x @ w``, of w, and of ``sum_j v_j x_j``.
 
-        The same pass caches the lengths of the points.
+        The sum is over the samples `support`. All samples are taken less their centre. The same
+        pass over the Dask chunks caches their norms.
         """
         middle, radius = np.zeros((2, len(self.points)))
         middle[support] = v.middle
@@ -179,11 +189,14 @@ class ChunkedSpace(InputSpace):
         return Products(Ball(*products), Vector(self.w, self.w), Vector(v, v))
 
     def lengths(self, X: Matrix | None = None) -> Floats:
-        """Return an upper bound on each row's distance from the centre. X defaults to `points`."""
+        """Return an upper bound on each row's distance from the centre of the training samples.
+
+        The rows are those of X, or by default the training samples, whose result is cached.
+        """
         return self._lengths if X is None and self._lengths is not None else super().lengths(X)
 
     def where_w_exceeds(self, size: float) -> InputSpace:
-        """Return a copy whose points keep only the columns in which ``|w| > size`` is certain."""
+        """Return a copy whose samples keep only the features j with a proved ``|w_j| > size``."""
         other = copy.copy(self)
         other.points = self.points.mapped(itemgetter((slice(None), self._columns_above(size))))
         return other
@@ -216,9 +229,10 @@ def _feasible_primal(problem: Problem, rows: Indices, candidate: Point, X: Matri
 
 
 class FeatureSpace:
-    """Rigorous products and norms in a kernel's feature space, with the candidate's (w, b).
+    """Rigorous bounds on inner products and norms in a kernel's feature space.
 
-    The centre is the origin. The attributes are those of `InputSpace`.
+    It holds the training samples X, and a candidate's intercepts b and `coefficients` of w on those
+    samples. The samples are not centred, and the candidate is not moved.
     """
 
     moved = 0.0
@@ -282,7 +296,10 @@ class FeatureSpace:
         return root_above(diagonal(kernel, X))
 
     def origin(self) -> tuple[Ball, float]:
-        """Return the origin's product with w and its distance from the centre, which are both 0."""
+        """Return a ball around ``w @ 0``, and the distance from the origin to the samples' centre.
+
+        Both are 0, since samples are not centred in a kernel's feature space.
+        """
         return Ball(0.0), 0.0
 
     def gram(self, rows: Indices) -> Ball:
@@ -336,7 +353,10 @@ Space: TypeAlias = InputSpace | FeatureSpace
 
 
 def space_of(candidate: Point, X: Matrix, kernel: Kernel, problem: Problem) -> Space:
-    """Return the `InputSpace` or `FeatureSpace` that suits the candidate's kernel and data."""
+    """Return the object that bounds inner products and norms for a proof about `candidate`.
+
+    It is an `InputSpace` for the linear kernel, and a `FeatureSpace` for any other.
+    """
     if kernel is None:
         is_chunked = isinstance(X, Chunked)
         return (ChunkedSpace if is_chunked else InputSpace)(candidate, X, problem)

@@ -20,7 +20,11 @@ from svmopt.studies.audit.verdict import Audit, audits, excess_text, machine_nam
 
 
 def audit_file(args: Namespace) -> Outcome:
-    """Audit another library's model on ``args.data``. It is ok if each binary model passes."""
+    """Compare a LIBSVM or LIBLINEAR model file with the optimum on its data, ``args.data``.
+
+    Returns the tables and JSON to print. The outcome is ok if the objective of each binary model is
+    within the tolerance of the optimum.
+    """
     refuse(args, "--zero-based", "to another library's model, whose indices are those of its data.")
     model = read_foreign(args.model)
     if isinstance(model, LinearFile) and len(model.W) > 1:
@@ -55,20 +59,26 @@ def _pair(args: Namespace) -> list[int] | None:
 
 
 def _as_trained(model: ModelFile | LinearFile, path: str, data: Dataset) -> Dataset:
-    """Return the data, with its serial numbers checked if the model's kernel is precomputed."""
+    """Return the training data of a LIBSVM or LIBLINEAR model, which was read from `path`.
+
+    With a precomputed kernel, the serial number that starts each row (LIBSVM's ``0:i``) is checked.
+    """
     if isinstance(getattr(model, "kernel", None), Precomputed) and is_numbered(data):
         data = checked_serials(path, data)
     return data
 
 
 def _figures(result: Audit) -> dict[str, Any]:
-    """Return the figures of one audit for ``--json``."""
+    """Return a model's objective, the optimum and the verdict on their gap, for ``--json``."""
     figures = attributes(result, "ok tol classes objective excess changed cause")
     return figures | {"optimum": result.optimum.objective}
 
 
 def _overview(machines: list[dict[str, Any]]) -> Table:
-    """Return a table with one line for the audit of each binary model."""
+    """Return a table with a line for each binary model, comparing it with the optimum.
+
+    `machines` holds the figures of each model, as they are given to ``--json``.
+    """
     rows = [
         (
             machine_name(machine["classes"]),

@@ -57,7 +57,11 @@ def add_arguments(command: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> Outcome:
-    """Check ``args.model`` on its training data. Other data is an error, not a failed check."""
+    """Run ``svmopt check``: test whether ``args.model`` is optimal on its training data.
+
+    Returns the tables, the JSON and the verdict. Data other than the training data raises an error,
+    and is not a failed check.
+    """
     if other_library(args.model):
         from svmopt.cli.audit import audit_file  # loads the solvers
 
@@ -66,7 +70,10 @@ def run(args: Namespace) -> Outcome:
 
 
 def _certify(args: Namespace) -> Outcome:
-    """Verify and certify an svmopt model file on ``args.data``, and return the tables and JSON."""
+    """Check the KKT conditions of an svmopt model file on ``args.data``, and bound the optimum.
+
+    Returns the tables and JSON to print, which are ok if the KKT check passes.
+    """
     model = load(args.model)
     refuse(
         args,
@@ -78,7 +85,7 @@ def _certify(args: Namespace) -> Outcome:
     tol = args.tol or 1e-6
     X, y, codes = _training_data(model, data, args.data)
     if model.is_multiclass:
-        assert y is not None
+        assert y is not None  # only a one-class model is checked without labels
         solutions = Solution.from_contests(model, X, y)
         _require_weights(model, data, codes)
         outcome = contests.summarise(model, _verdicts(solutions, chosen, len(model.scheme), tol))
@@ -129,7 +136,11 @@ def _chosen_pair(model: Model, args: Namespace) -> int | None:
 def _training_data(
     model: Model, data: Dataset, path: str
 ) -> tuple[Matrix, Labels | None, Indices | None]:
-    """Return X, y in the model's own type of labels, and each row's place among the classes."""
+    """Return X, y in the model's own type of labels, and the index of each row's class.
+
+    The indices are None without classes or labels. Only a one-class model may lack y: for any
+    other, ValueError is raised, naming the data file `path`.
+    """
     if data.labels is None and model.parameters.has_y:
         raise ValueError(
             f"{path} has no labels, and a check needs them. Name the training file, or point "
@@ -149,7 +160,10 @@ def _training_data(
 
 
 def _require_weights(model: Model, data: Dataset, codes: Indices | None) -> None:
-    """Raise ValueError if the file's row weights are not those that trained the model."""
+    """Raise ValueError if the file's row weights are not those that trained the model.
+
+    `codes` holds the index of each row's class, by which the class weights are applied first.
+    """
     weights = data.weights
     if weights is None:
         return

@@ -33,7 +33,11 @@ def add_arguments(command: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> Outcome:
-    """Run the backends on ``args.data``, and return their table. It is ok if any answer passes."""
+    """Run ``svmopt compare``: solve one SVM on ``args.data`` with several solvers.
+
+    Returns the table and JSON that compare them. The outcome is ok if any solution passes its KKT
+    check.
+    """
     problem.refuse_unused(args)
     if args.form == "primal" and args.kernel != "linear":
         raise ValueError("With a kernel there is no primal to build. Drop --form primal.")

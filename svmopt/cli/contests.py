@@ -33,13 +33,19 @@ class Verdict(NamedTuple):
 
 
 def sides(model: Model, contest: int) -> list[object]:
-    """Return the positive and the negative label of a binary problem. None means all the rest."""
+    """Return the positive and the negative label of a model's binary problem number `contest`.
+
+    Under one-vs-rest the negative label is None, which stands for all the other classes.
+    """
     names = label_names(model)
     return [None if k == REST else names[k] for k in model.scheme.class_pairs[contest]]
 
 
 def summarise(model: Model, found: Iterable[Verdict]) -> Outcome:
-    """Return the tables and JSON for the verdicts of binary problems. It is ok if all passed."""
+    """Return the tables and JSON for the KKT checks of a multiclass model's binary problems.
+
+    The outcome is ok if every check in `found` passed.
+    """
     verdicts = []
     for verdict in found:
         notes = tuple(map(advice, verdict.report.notes))
@@ -106,7 +112,7 @@ def _name(model: Model, contest: int) -> str:
 
 
 def _cells(verdict: Verdict) -> list[str]:
-    """Return the figures and the result of one binary problem, as cells of the overview table."""
+    """Return the figures and result of one binary problem's KKT check, as cells of a table row."""
     report = verdict.report
     cells = [
         f"{len(report.support):,}",

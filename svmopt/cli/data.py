@@ -47,7 +47,10 @@ def read_training(
 
 
 def reading_record(args: Namespace, data: Dataset) -> dict[str, Any]:
-    """Return what a model file keeps of how its training file was read."""
+    """Return the training file's schema and reading options, as JSON for the model file.
+
+    For a precomputed kernel it includes the rows' serial numbers, if they have any.
+    """
     record = {"layout": data.layout.to_json(), "options": _given(args, *_STORED)}
     return record | kernel_files.record(data)
 
@@ -125,7 +128,11 @@ def places_of(labels: Labels, names: Labels) -> Indices:
 
 
 def _recall(model: Model, path: str) -> tuple[Layout, dict[str, Any]]:
-    """Return the layout of a model's training file, and the options to try on another file."""
+    """Return the schema of a model's training file, and the reading options to try on another.
+
+    Those are the format, delimiter and header given in training. Raises ValueError, naming the
+    model file `path`, if its record of them is damaged.
+    """
     record = Member(model.reading, "reading")
     try:
         layout = Layout.from_json(record["layout"].value)

@@ -27,9 +27,11 @@ _REGRESSION_ROWS = 1000
 def poor_fit_notes(
     args: Namespace, model: Model, prepared: Prepared, y: Labels | None
 ) -> list[str]:
-    """Return a note if a classifier neglects a class, or a regression's defaults do not suit y.
+    """Return notes for the user on a poor fit to the training rows, or an empty list.
 
-    `model` must take the features ``prepared.X`` as they are, with no preprocessing of its own.
+    A classifier gets one for a class of low recall, and a regression if its default C or epsilon
+    does not suit the scale of y. `model` must take the features ``prepared.X`` as they are, with no
+    preprocessing of its own.
     """
     if y is None:
         return []
@@ -48,7 +50,11 @@ def standard_deviation(y: Floats, weights: Floats) -> float:
 
 
 def suitable_C(args: Namespace, deviation: float) -> float:
-    """Return the C that acts on a target of this standard deviation as C = 1 does at 1."""
+    """Return the C of a regression whose target has the standard deviation `deviation`.
+
+    It balances loss and penalty as C = 1 does for a target of standard deviation 1. `args` gives
+    the exponent p of the loss, and the penalty.
+    """
     # With y times k, the loss grows by k**p, and the penalty by k**2, or by k if it is pure L1.
     is_pure_l1 = args.penalty is not None and not args.penalty[1]
     degree = 1 if is_pure_l1 else 2

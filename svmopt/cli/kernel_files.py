@@ -25,7 +25,7 @@ class _Numbered(Dataset):
 
 
 def is_numbered(data: Dataset) -> bool:
-    """Return whether the training rows of a kernel begin with serial numbers."""
+    """Return whether each row of a precomputed kernel starts with its number, as in LIBSVM."""
     return data.layout.zero_based and not is_kernel_matrix(data.X)
 
 
@@ -49,7 +49,11 @@ def checked_serials(path: str, data: Dataset) -> Dataset:
 
 
 def training_rows(path: str, data: Dataset) -> Dataset:
-    """Return the data with X as the square matrix of the kernel between its rows."""
+    """Return training data for a precomputed kernel, with X as the square kernel matrix.
+
+    If the rows start with serial numbers, as in LIBSVM, those are checked and kept apart from X.
+    `path` names the file in an error.
+    """
     if not is_numbered(data):
         return data
     data = checked_serials(path, data)
@@ -59,12 +63,19 @@ def training_rows(path: str, data: Dataset) -> Dataset:
 
 
 def record(data: Dataset) -> dict[str, list[int]]:
-    """Return ``{"serials": [...]}`` for the model file, or {} if the rows are not numbered."""
+    """Return the serial numbers of a precomputed kernel's training rows, for the model file.
+
+    The result is ``{"serials": [...]}``, or {} if the rows are not numbered.
+    """
     return {"serials": data.serials.tolist()} if isinstance(data, _Numbered) else {}
 
 
 def new_rows(model: Model, path: str, data: Dataset) -> Dataset:
-    """Return the data with a column of X for each of the model's training rows, in their order."""
+    """Return test data for a precomputed kernel, with a column of X for each training row.
+
+    The columns are put in the training rows' order. Raises ValueError, naming the file `path`, if
+    the kernel value of a training row's serial number is absent.
+    """
     n, width = model.width, data.X.shape[1]
     if "serials" in (model.reading or {}):
         serials = Member(model.reading, "reading")["serials"].indices(MAX_FEATURES + 1, n)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:  # importing it loads the solvers, which a prediction does not
 
 
 class Exit(IntEnum):
-    """The exit codes. The last is what a shell reports for SIGPIPE."""
+    """The exit codes of the command line. `BROKEN_PIPE` is what a shell reports for SIGPIPE."""
 
     OK = 0
     CHECK_FAILED = 1
@@ -38,7 +38,7 @@ class Outcome:
     summary: str | None = None  # follows the parts, on standard error
 
     def adding(self, data: dict[str, Any]) -> Self:
-        """Return this outcome with more `data`."""
+        """Return a copy of this command result, with the items of `data` added to its JSON."""
         return replace(self, data=self.data | data)
 
 

@@ -149,7 +149,7 @@ class Prepared(NamedTuple):
 
 
 def refuse_unused(args: Namespace) -> None:
-    """Raise ValueError for an option that the problem would ignore."""
+    """Raise ValueError for a command-line option that does not apply to the chosen problem."""
     refuse(
         args,
         _UNUSED_BY_KERNEL[args.kernel],
@@ -176,9 +176,10 @@ def refuse_unused(args: Namespace) -> None:
 
 
 def build_problem(args: Namespace, data: Dataset) -> tuple[Statement | MulticlassProblem, Prepared]:
-    """Return the problem that the options describe on all the rows, and its prepared features.
+    """Return the SVM problem that the options describe on all the rows, and its features.
 
-    Class weights play no part in fitting the preprocessing.
+    The features are encoded and scaled, and come with that fitted preprocessing. Class weights play
+    no part in fitting it.
     """
     classes = classes_of(args, data, weights_of(data)) if args.task == "classification" else None
     prepared = prepare(args, data)
@@ -227,7 +228,10 @@ def build_multiclass_problem(
 
 
 def prepare(args: Namespace, data: Dataset) -> Prepared:
-    """Learn the encoding, the scaling and gamma from all the training rows."""
+    """Fit the encoding, the scaling and gamma on all the training rows.
+
+    Returns the preprocessed features, with their weights, the kernel and the fitted preprocessing.
+    """
     if args.kernel == "precomputed" and data.layout.is_raw:
         raise ValueError(
             f"{args.data} has text or gaps, and a precomputed kernel is a full matrix of "
@@ -254,7 +258,8 @@ def preprocessed(
 ) -> tuple[Matrix, Preparation, Floats | None]:
     """Fit the encoding and the scaling on the rows of positive weight, and apply them to all.
 
-    Returns the features, the two steps, and any shift that was left out to keep X sparse.
+    Returns the features, the fitted encoding and scaling, and the centring shift that was left out
+    to keep X sparse, or None.
     """
     X = data.X
     layout = data.layout
@@ -316,7 +321,8 @@ def _keep_sparse(scaling: Scaling, X: Matrix, needs_origin: bool) -> tuple[Scali
 def _kernel(args: Namespace, X: Matrix, weights: Floats, omitted_shift: Floats | None) -> Kernel:
     """Return the kernel that the options describe, or None for the linear one.
 
-    The default gamma comes from the variance of X minus `omitted_shift`.
+    The default gamma comes from the weighted variance of X minus `omitted_shift`, the centring that
+    was left out to keep X sparse.
     """
     if args.kernel in ("linear", "precomputed"):
         return None if args.kernel == "linear" else Precomputed()
@@ -336,7 +342,10 @@ def _kernel(args: Namespace, X: Matrix, weights: Floats, omitted_shift: Floats |
 
 
 def _shifted_scale_gamma(X: Matrix, weights: Floats, shift: Floats) -> float:
-    """Return ``scale_gamma(X - shift)``, from the variance within columns and between them."""
+    """Return the default gamma, ``1 / (d * variance)``, of ``X - shift`` with weighted rows.
+
+    It is computed from the variance within columns and between them, so a sparse X stays sparse.
+    """
     mean, variance = moments(X, weights)
     total = float(variance.sum() + len(mean) * np.var(mean - shift))
     return 1 / total if total else 1.0

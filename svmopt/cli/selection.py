@@ -55,9 +55,9 @@ _ORDERED_PAIRS = ([0, 1], [-1, 1], ["false", "true"], ["no", "yes"], ["negative"
 
 
 class Choice(NamedTuple):
-    """The result of a search: the options for the final fit, the scores, and notes for the user.
+    """The result of cross-validating C and gamma: the options for the final fit, and the scores.
 
-    `table` shows the scores, and `figures` holds them for ``--json``.
+    `table` shows the scores, `figures` holds them for ``--json``, and `notes` are for the user.
     """
 
     args: Namespace
@@ -154,7 +154,10 @@ def _choose_for_regression(args: Namespace, data: Dataset) -> Choice:
 
 
 def _choice(args: Namespace, found: SearchResult, summary: str) -> Choice:
-    """Issue a search's warnings, and return its best C and gamma as options, with its scores."""
+    """Return the options with a grid search's best C and gamma, and its table of scores.
+
+    `summary` is text for that table. The search's warnings are issued.
+    """
     for text in found.warnings:
         warnings.warn(text, AccuracyWarning, stacklevel=1)
     best = _changed(args, C=found.best_C, gamma=getattr(found.best_kernel, "gamma", None))

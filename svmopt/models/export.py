@@ -22,7 +22,7 @@ def is_libsvm(format: str) -> bool:
 
 
 def libsvm_formulation(svm: Statement, variables: Mapping[str, float]) -> tuple[str, float]:
-    """Return LIBSVM's ``svm_type`` for a problem, and the factor from our scores to LIBSVM's.
+    """Return LIBSVM's ``svm_type`` for a problem, and the factor that turns f(x) into LIBSVM's.
 
     `variables` holds the rho or epsilon that the solver chose, if it chose one.
     """
@@ -37,7 +37,10 @@ def libsvm_formulation(svm: Statement, variables: Mapping[str, float]) -> tuple[
 
 
 def save_libsvm(machines: Machines, path: FilePath, svm_type: str, factor: float = 1.0) -> None:
-    """Write the machines as a LIBSVM model file of `svm_type`, with their scores times `factor`."""
+    """Write a model's decision functions, times `factor`, as a LIBSVM model file of `svm_type`.
+
+    Raises ValueError for one-vs-rest and for ``break_ties``, which the format cannot hold.
+    """
     if len(machines) > 1:
         if machines.scheme.against_rest or machines.break_ties:
             raise ValueError(

@@ -36,7 +36,11 @@ _MIN_BLOCK_ROWS = 256
 
 
 class Machine(NamedTuple):
-    """One score function: ``beta = y * alpha`` on its `rows`, b, and w if the kernel is linear."""
+    """The decision function f(x) of one binary problem or regression.
+
+    `rows` index its support vectors, `beta` holds their coefficients ``y * alpha``, and b is the
+    intercept. w is None unless the kernel is linear.
+    """
 
     rows: Indices
     beta: Floats
@@ -47,7 +51,9 @@ class Machine(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Machines:
-    """The score functions of a model, over one table of support vectors, laid out as in LIBSVM.
+    """The decision functions f(x) of a model, which share their support vectors as in LIBSVM.
+
+    A machine is the f(x) of one binary problem or regression, and beta is ``y * alpha``.
 
     Attributes
     ----------
@@ -103,10 +109,11 @@ class Machines:
         classes: NDArray[Any],
         n_features: int,
     ) -> Machines:
-        """Merge a classifier's machines, so that each support vector is stored once.
+        """Merge the decision functions of a classifier, storing each support vector once.
 
-        The ``rows`` of each machine index `points` and their class numbers, `codes`. The result
-        has those indices as its `support`, sorted by class, and has no feature names.
+        The ``rows`` of each of the `machines` index the samples `points` and their class numbers,
+        `codes`. `scheme` says which classes each separates. The result has those indices as its
+        `support`, sorted by class, and has no feature names.
         """
         rows = np.concatenate([machine.rows for machine in machines])
         owners = np.repeat(np.arange(len(machines)), [len(machine.rows) for machine in machines])
@@ -148,11 +155,17 @@ class Machines:
             yield Machine(places[is_used], beta[is_used], b, w, k in self.constants)
 
     def decision_function(self, X: ArrayLike | Matrix) -> Floats:
-        """Check new rows and return their `decisions`, lazily if X is Dask data."""
+        """Validate X and return its decision values, lazily if X is Dask data.
+
+        They are f(x), shape (m,), or with more than two classes a value for each class.
+        """
         return by_rows(lambda rows: self.decisions(self.check_input(rows)), X)
 
     def predict(self, X: ArrayLike | Matrix) -> NDArray[Any]:
-        """Check new rows and return their `predictions`, lazily if X is Dask data."""
+        """Validate X and return each row's predicted label, or f(x) in a regression.
+
+        The result is lazy if X is Dask data.
+        """
         return by_rows(lambda rows: self.predictions(self.check_input(rows)), X)
 
     def check_input(self, X: ArrayLike | Matrix) -> Matrix:
@@ -177,7 +190,10 @@ class Machines:
 
     @np.errstate(over="ignore", invalid="ignore")
     def products(self, X: Matrix) -> Floats:
-        """Return ``f(x) - b``, shape (m, machines), for a checked X. It may have overflowed."""
+        """Return ``f(x) - b`` for each row of a validated X, with a column for each binary model.
+
+        The values are not checked for overflow.
+        """
         if self.kernel is None:
             products = dense(X @ self.coef)
         elif len(self.dual_coef) == len(self):
@@ -189,9 +205,10 @@ class Machines:
 
     @np.errstate(over="ignore", invalid="ignore")
     def scores(self, X: Matrix, kernel_factors: Floats | None = None) -> Floats:
-        """Return f(x), shape (m, machines), for a checked X. Raise RowError if one overflows.
+        """Return f(x) for each row of a validated X, with a column for each binary model.
 
-        `kernel_factors`, shape (m,), multiplies all the kernel values of each row.
+        `kernel_factors`, shape (m,), multiplies all the kernel values of each row. Raises RowError
+        if a value overflows.
         """
         scores = self.products(X)
         if kernel_factors is not None:
@@ -204,9 +221,11 @@ class Machines:
         return scores
 
     def decisions(self, X: Matrix, kernel_factors: Floats | None = None) -> Floats:
-        """Return the decision values of a checked X: f(x) for one machine, else one for each class.
+        """Return the decision values of a validated X: f(x), or one for each of several classes.
 
-        See `MulticlassScheme.decisions` for their meaning, and `scores` for `kernel_factors`.
+        A class's value is its f(x) under one-vs-rest. Under one-vs-one it is its votes, plus its
+        summed f(x) mapped into (-1/3, 1/3). `kernel_factors`, shape (m,), multiplies all the kernel
+        values of each row.
         """
         blocks = self._score_blocks(X, kernel_factors)
         return np.concatenate([self.scheme.decisions(scores) for scores in blocks])
@@ -219,7 +238,10 @@ class Machines:
         return self.classes[np.concatenate(winners)]
 
     def _score_blocks(self, X: Matrix, kernel_factors: Floats | None = None) -> Iterator[Floats]:
-        """Yield the `scores` of one block of rows after another, which bounds their memory."""
+        """Yield f(x) of every binary model for one block of rows at a time, to bound the memory.
+
+        `kernel_factors`, shape (m,), multiplies all the kernel values of each row.
+        """
         height = max(_BLOCK_SCORES // len(self), _MIN_BLOCK_ROWS)
         if len(self) == 1 or X.shape[0] <= height:  # slicing would copy a sparse X
             yield self.scores(X, kernel_factors)
@@ -269,14 +291,17 @@ class Machines:
 
     @staticmethod
     def from_state(state: State) -> Machines:
-        """Return the machines that ``__getstate__`` described."""
+        """Return a model's decision functions, rebuilt from the dict that pickling them stores."""
         machines = object.__new__(Machines)
         machines.__setstate__(state)
         return machines
 
 
 def _weight_columns(machines: Sequence[Machine]) -> Matrix | None:
-    """Return each machine's w as a column, sparse if that saves much; or None with a kernel."""
+    """Return the w of each binary model as a column of a matrix, or None with a kernel.
+
+    The matrix is sparse if it is large and mostly zero.
+    """
     columns = [machine.w for machine in machines if machine.w is not None]
     if not columns:
         return None

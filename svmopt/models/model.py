@@ -88,7 +88,7 @@ class Model(Tabular):
         return self._on_raw_rows(self.machines.predictions, X)
 
     def scores(self, X: ArrayLike | Matrix) -> Floats:
-        """Return each machine's f(x) for each row of X, shape (m, machines)."""
+        """Return f(x) for each row of X, with a column for each binary problem of the model."""
         return self._on_raw_rows(self.machines.scores, X)
 
     def distance(self, X: ArrayLike | Matrix) -> Floats:
@@ -99,7 +99,10 @@ class Model(Tabular):
         return self.decision_function(X) * self.inverse_norm
 
     def _on_raw_rows(self, method: Callable[[Matrix], NDArray[Any]], X: Matrix) -> NDArray[Any]:
-        """Encode and scale raw rows, and apply a method of the machines. Dask data stays lazy."""
+        """Encode and scale the rows of X as in training, and return `method` of the result.
+
+        Dask data stays lazy.
+        """
         return by_rows(partial(_preprocess_and_apply, self.preparation, self.machines, method), X)
 
     # The problem.
@@ -146,12 +149,12 @@ class Model(Tabular):
 
     @property
     def is_multiclass(self) -> bool:
-        """Whether the model has more than two classes, and so several machines."""
+        """Whether the model has more than two classes, and so several binary problems."""
         return len(self.machines) > 1
 
     @property
     def scheme(self) -> MulticlassScheme:
-        """Which classes each machine separates."""
+        """Which classes each binary problem separates: one-vs-one or one-vs-rest."""
         return self.machines.scheme
 
     @property
@@ -193,7 +196,11 @@ class Model(Tabular):
         return self.training.dropped
 
     def for_files(self, preparation: Preparation, reading: Mapping[str, Any]) -> Model:
-        """Return a copy that records how its training file was read, encoded and scaled."""
+        """Return a copy that records how its training file was read, encoded and scaled.
+
+        `preparation` holds the fitted encoding and scaling, and `reading` the file's schema and
+        reading options.
+        """
         encoding, scaling = preparation.encoding, preparation.scaling
         return replace(self, encoding=encoding, scaling=scaling, reading=reading)
 
@@ -201,7 +208,7 @@ class Model(Tabular):
 
     @property
     def w(self) -> Floats | None:
-        """The weight vector, or one in each row with several machines; None with a kernel."""
+        """The weight vector, or a row for each binary problem if multiclass. None with a kernel."""
         if self.machines.coef is None:
             return None
         rows = frozen(dense(self.machines.coef).T)
@@ -209,23 +216,23 @@ class Model(Tabular):
 
     @property
     def b(self) -> float | Floats:
-        """The intercept, or an array of them with several machines."""
+        """The intercept, or an array with one for each binary problem of a multiclass model."""
         intercepts = self.machines.intercepts
         return intercepts if self.is_multiclass else float(intercepts[0])
 
     @property
     def support(self) -> Indices:
-        """The training rows that are support vectors of some machine."""
+        """The indices of the training rows that are support vectors in some binary problem."""
         return self.machines.support
 
     @property
     def constants(self) -> tuple[int, ...]:
-        """The numbers of the machines whose w is 0."""
+        """The indices of the binary problems whose w is 0, so that their f(x) is constant."""
         return self.machines.constants
 
     @property
     def is_constant(self) -> bool:
-        """Whether w is 0 in every machine, so that every point gets the same prediction."""
+        """Whether w is 0 in every binary problem, so that every sample gets the same prediction."""
         return len(self.constants) == len(self.machines)
 
     @property
@@ -261,14 +268,14 @@ class Model(Tabular):
         return self.solver_name
 
     def _variable(self, name: str) -> float:
-        """Return the rho or epsilon that the solver chose, or else that the problem fixed."""
+        """Return the value of `name`, "rho" or "epsilon", as solved for or as given in training."""
         self._require_one_machine(name)
         if name in self.variables:
             return float(self.variables[name][0])
         return self._parameter(name)
 
     def _require_one_machine(self, name: str) -> None:
-        """Raise AttributeError for the attribute `name` if the model has several machines."""
+        """Raise AttributeError for the attribute `name` if the model has more than two classes."""
         if self.is_multiclass:
             raise AttributeError(
                 f"A model of more than two classes has no single {name}. Use "
@@ -276,7 +283,7 @@ class Model(Tabular):
             )
 
     def table(self) -> Table:
-        """Return the table that ``repr`` shows: the classes, the features and the answer."""
+        """Return the table that ``repr`` shows: the classes, the features and the solution."""
         size = f"{self.training.rows:,} x {self.width:,}"
         rows = [*self._class_rows(), *self._feature_rows(), *self._answer_rows()]
         notes = [Message(CONSTANT, self.parameters.remedy)] if self.is_constant else []
@@ -335,9 +342,11 @@ def _preprocess_and_apply(
     method: Callable[[Matrix], NDArray[Any]],
     X: Matrix,
 ) -> NDArray[Any]:
-    """Encode, check and scale raw rows, and return `method` of them. Warn of unseen levels.
+    """Encode, validate and scale the rows of X, and return `method` of the result.
 
-    Dask sends this to its workers, which is why it does not take the whole model.
+    `preparation` holds the encoding and the scaling, and `machines` validates the columns. A
+    category that training did not see gives a warning. Dask sends this function to its workers,
+    which is why it does not take the whole model.
     """
     if preparation.encoding is not None:
         for note in preparation.encoding.unseen(X):
@@ -349,7 +358,7 @@ def _preprocess_and_apply(
 
 
 def margin_of(inverse_norm: float, rho: float) -> float:
-    """Return the margin as the distance ``rho / |w|``, which is infinite if w is 0."""
+    """Return the margin ``rho / |w|``, given `inverse_norm` = ``1 / |w|``. It is inf if w is 0."""
     return inverse_norm * rho if inverse_norm < math.inf else math.inf
 
 

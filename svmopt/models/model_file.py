@@ -98,14 +98,14 @@ def encode(model: Model) -> JsonObject:
 
 
 def _scaling_to_json(scaling: Scaling | None) -> JsonObject | None:
-    """Return the member ``scaling`` of a model file."""
+    """Return the feature scaling as the JSON member ``scaling`` of a model file, or None."""
     if scaling is None:
         return None
     return {"centre": vector_to_json(scaling.centre), "unit": vector_to_json(scaling.unit)}
 
 
 def _training_to_json(training: Training) -> JsonObject:
-    """Return the member ``training`` of a model file."""
+    """Return the size, hashes and weights of the training data, as JSON for a model file."""
     weights = training.sample_weight
     members = {
         "rows": training.rows,
@@ -119,7 +119,10 @@ def _training_to_json(training: Training) -> JsonObject:
 
 
 def _machines_to_json(model: Model) -> JsonObject:
-    """Return the members ``support`` and ``machines`` of a model file."""
+    """Return the support vectors and each binary model's coefficients, as JSON for a model file.
+
+    They are the file's members ``support`` and ``machines``.
+    """
     machines = model.machines
     order = np.argsort(machines.support)  # the file lists support vectors by their training row
     place_in_file = np.argsort(order)
@@ -155,10 +158,10 @@ def _machines_to_json(model: Model) -> JsonObject:
 
 
 def _machines_without_w(model: Model) -> set[int]:
-    """Return the numbers of the machines whose w is left out of the file, to be rebuilt on loading.
+    """Return the indices of the binary models whose w is not saved, but rebuilt on loading.
 
-    With many classes and sparse data, the support vectors often take far fewer numbers than a w
-    for each pair. A w is left out only if the sum over the support vectors matches it closely.
+    With many classes and sparse data, the support vectors often take far fewer numbers than a w for
+    each pair. A w is left out only if the sum over the support vectors matches it closely.
     """
     points: Matrix = model.machines.support_vectors
     has_finite_C = model.kind is SVM and math.isfinite(model.C)
@@ -229,9 +232,10 @@ def decode(document: JsonObject) -> Model:
 def _read_single_machine(
     root: Member, answer: Member, parameters: Parameters, n: int, d: int
 ) -> Machines:
-    """Read the machine of a file without voting, trained on n rows of d features.
+    """Return the one decision function in a two-class, one-class or regression model file.
 
-    `answer` is the member that holds its w and b.
+    `root` is the file's JSON, and `answer` is the member that holds w and b. The model was trained
+    on n rows of d features.
     """
     kernel = parameters.kernel
     rows = root["support"]["rows"].increasing(n)
@@ -265,7 +269,10 @@ def _read_single_machine(
 
 
 def _read_voting_machines(root: Member, kernel: Kernel, n: int, d: int) -> Machines:
-    """Read the machines of a file of more than two classes, trained on n rows of d features."""
+    """Return the decision function of each binary problem in a multiclass model file.
+
+    `root` is the file's JSON. The model was trained on n rows of d features.
+    """
     size = len(root["classes"]["values"].of(list, "a list"))
     root["classes"]["values"].require(size > 2, "more than two labels, to vote")
     scheme = MulticlassScheme(size, root["voting"]["scheme"].choice(["ovo", "ovr"]) == "ovr")
@@ -301,14 +308,21 @@ def _read_voting_machines(root: Member, kernel: Kernel, n: int, d: int) -> Machi
 
 
 def _read_support_vectors(support: Member, kernel: Kernel, rows: Indices, d: int) -> Matrix:
-    """Return the support vectors of the training `rows`. A precomputed kernel uses `rows`."""
+    """Return the support vectors, of d features, from a model file's JSON member `support`.
+
+    `rows` are their indices in the training data. For a precomputed kernel, those are returned.
+    """
     if isinstance(kernel, Precomputed):
         return rows
     return support["vectors"].matrix(len(rows), d)
 
 
 def _read_training(member: Member, constrained: Member, has_y: bool) -> Training:
-    """Return the record of the training data, from ``training`` and ``problem.constrained``."""
+    """Return the size, hashes and weights of the training data, from a model file's `member`.
+
+    `constrained` is the member that says whether constraints were added to the primal. `has_y` is
+    False for a one-class model, which has no hash of labels.
+    """
     n = member["rows"].count(_MAX_ROWS)
     weights = member["sample_weight"]
     dropped = []

@@ -45,7 +45,10 @@ class Parameters:
 
     @staticmethod
     def of(svm: Statement) -> Parameters:
-        """Return the parameters of a statement. Raise TypeError for a kind that no file holds."""
+        """Return the class, kernel and hyperparameters of an SVM problem, without its data.
+
+        Raises TypeError for a class of problem that a model file cannot hold.
+        """
         for kind in _KINDS.values():
             if isinstance(svm, kind):
                 values = {name: getattr(svm, name) for name in _parameter_names(kind)}
@@ -69,7 +72,7 @@ class Parameters:
 
     @property
     def remedy(self) -> Remedy:
-        """What to advise when the optimum is w = 0, as `Statement.remedy` does."""
+        """The change of parameters to advise when the optimum is w = 0, such as a positive C."""
         if self.values.get("C") == 0:
             return Remedy.POSITIVE_C
         penalty = self.values.get("penalty")
@@ -106,7 +109,10 @@ class Parameters:
 
     @staticmethod
     def from_json(problem: Member) -> Parameters:
-        """Return the parameters that `to_json` described, or raise ValueError for a faulty one."""
+        """Return the kind, kernel and hyperparameters in a model file's JSON member `problem`.
+
+        Raises ValueError for an invalid one.
+        """
         kind = _KINDS[problem["kind"].choice(_KINDS)]
         name = problem["kernel"]["name"].choice(["linear", *_KERNELS])
         kernel = None if name == "linear" else _read_numbers(_KERNELS[name], problem["kernel"])

@@ -79,7 +79,7 @@ class Numeric:
         return [name]
 
     def to_json(self) -> dict[str, object]:
-        """Return the rule as the model file holds it."""
+        """Return this numeric column's encoding as a JSON object for the model file."""
         return {"fill": self.fill} | ({} if self.decimal == "." else {"decimal": self.decimal})
 
     def _from_text(self, cell: str) -> float | None:
@@ -90,7 +90,7 @@ class Numeric:
 
 @dataclass(frozen=True)
 class Date:
-    """A column of dates, which becomes the number of days since 1970, with `fill` in its gaps.
+    """The encoding of a date column: days since 1970, with `fill` for a missing value.
 
     `format` is that of the training file, such as ``d/m/y``, for dates that come as text.
     """
@@ -118,7 +118,7 @@ class Date:
         return [name]
 
     def to_json(self) -> dict[str, object]:
-        """Return the rule as the model file holds it."""
+        """Return this date column's encoding as a JSON object for the model file."""
         return {"fill": self.fill, "date_format": self.format}
 
 
@@ -170,7 +170,10 @@ class OneHot:
         return Entries(np.maximum(features, 0), (features >= 0).astype(float), unseen)
 
     def _places_of_bytes(self) -> dict[str | None, int]:
-        """Map ``x`` to the position of each level ``b'x'``, unless two levels give one ``x``."""
+        """Map the text ``x`` to the position of each level that is a bytes literal, ``b'x'``.
+
+        Levels that give the same ``x`` are left out.
+        """
         if self.matches_loosely:  # it was learnt by a release that reads bytes as text
             return {}
         decoded = {
@@ -186,7 +189,7 @@ class OneHot:
         return [f"{name}={'?' if level is None else level}" for level in self.levels]
 
     def to_json(self) -> dict[str, object]:
-        """Return the rule as the model file holds it."""
+        """Return this column's one-hot encoding as a JSON object for the model file."""
         flags = {"keeps_case": self.keeps_case, "matches_loosely": self.matches_loosely}
         return {"levels": list(self.levels)} | {name: True for name in flags if flags[name]}
 
@@ -272,7 +275,10 @@ class Encoding:
 
     @property
     def extensions(self) -> list[str]:
-        """The extensions of the model file that a reader must know to apply this encoding."""
+        """The names of the optional parts of the model file format that this encoding uses.
+
+        A program must know each of them, such as "dates", to read the file.
+        """
         used = {
             "encoding": True,
             "dates": any(isinstance(rule, Date) for rule in self.rules),
@@ -348,13 +354,13 @@ class Encoding:
         return notes
 
     def to_json(self) -> dict[str, Any]:
-        """Return the model file's member ``encoding``."""
+        """Return how each column becomes features, as a JSON object for the model file."""
         columns = [rule.to_json() for rule in self.rules]
         return {"names": self.names and list(self.names), "columns": columns}
 
     @staticmethod
     def from_json(member: Member, d: int) -> Encoding:
-        """Return the encoding into d features that `to_json` described."""
+        """Return the encoding of columns into d features, from a model file's JSON `member`."""
         items = member["columns"].items({dict}, None, "objects")
         rules = [_read_rule(Member(item, f"encoding.columns[{j}]")) for j, item in enumerate(items)]
         names = member["names"]
@@ -377,7 +383,10 @@ class Encoding:
         return shown(self.names[j]) if self.names else f"column {j + 1} of X"
 
     def _columns(self, X: RawRows) -> Iterator[tuple[Rule, Series, str]]:
-        """Yield each rule with its column and its name. A data frame is matched by name."""
+        """Yield, for each training column, its encoding, its values in X and its name.
+
+        The columns of a data frame are matched by name.
+        """
         import pandas as pd
 
         names = inputs.feature_names(X)
@@ -426,7 +435,7 @@ def _read_rule(rule: Member) -> Rule:
 def _factorised(column: Series) -> tuple[Indices, list[str]]:
     """Return each row's position among the column's different entries, and those as text.
 
-    A gap is the last entry, "".
+    A missing value is the last entry, "".
     """
     codes, entries = column.factorize()
     return codes % (len(entries) + 1), [*map(str, entries), ""]
@@ -438,7 +447,11 @@ def _from_number(cell: str) -> float | None:
 
 
 def _parsed(column: Series, parse: Callable[[str], float | None], name: str, kind: str) -> Floats:
-    """Return `parse` of each entry, with NaN for a gap. Refuse an entry that is neither."""
+    """Return a column as floats, by `parse` of each entry's text, with NaN for a missing value.
+
+    Raises ValueError if `parse` gives None for another entry. The message has the column's `name`
+    and the `kind` of value that it held in training.
+    """
     codes, cells = _factorised(column)
     values = list(map(parse, cells))
     for code, (cell, value) in enumerate(zip(cells, values, strict=True)):
@@ -451,7 +464,7 @@ def _parsed(column: Series, parse: Callable[[str], float | None], name: str, kin
 
 
 def _days(dates: Series | np.datetime64) -> Floats:
-    """Return the days since 1970 in UTC, with NaN for a gap."""
+    """Return the dates as days since 1970 in UTC, with NaN for a missing date."""
     if not isinstance(dates, np.datetime64):
         is_aware = dates.dt.tz is not None
         dates = (dates.dt.tz_convert(None) if is_aware else dates).astype("datetime64[us]")
@@ -544,7 +557,10 @@ def moments(X: Matrix, weights: Floats) -> tuple[Floats, Floats]:
 
 
 def _weighted_squared_deviations(X: Matrix, share: Floats, mean: Floats) -> Floats:
-    """Return the sum over rows of ``share * (x - mean)²``, for each column of X."""
+    """Return the sum over rows of ``share * (x - mean)²``, for each column of X.
+
+    `share` is each row's fraction of the total weight, and `mean` holds the column means.
+    """
     return share @ np.square(X - mean)
 
 

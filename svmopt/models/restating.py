@@ -20,9 +20,9 @@ from svmopt.storage.digests import codes_digest, matrix_digest
 
 
 def restate(model: Model, X: ArrayLike | Matrix, y: ArrayLike | None) -> Statement:
-    """Return the problem that a model of one machine solves.
+    """Rebuild the problem that a two-class, one-class or regression model was trained on.
 
-    Raise ValueError unless X and y are the model's training data.
+    Raises ValueError unless X and y are the model's training data.
     """
     if model.training.is_constrained:
         raise ValueError(
@@ -72,9 +72,11 @@ def restate_multiclass(model: Model, X: ArrayLike | Matrix, y: ArrayLike) -> Mul
 
 
 def form_intercepts(model: Model, svm: Statement, k: int = 0) -> Floats:
-    """Return the intercepts of machine k in the standard form of its problem `svm`.
+    """Return the intercepts of the model's problem number k, in the solvers' standard form.
 
-    Their mean is the machine's b, and their spread gives its rho or epsilon.
+    `svm` is that problem. The standard form has one intercept for each equality constraint of the
+    dual, so ν-SVC and ν-SVR have two. Their mean is the model's b, and their spread gives its rho
+    or epsilon.
     """
     values = [model.variables[name][k] if name != "b" else 0.0 for name in svm.intercepts]
     offsets = svm.basis @ values
@@ -83,7 +85,11 @@ def form_intercepts(model: Model, svm: Statement, k: int = 0) -> Floats:
 
 
 def _unscaled_features(model: Model, X: ArrayLike | Matrix, takes_chunks: bool) -> Matrix:
-    """Return X after encoding and before scaling. Refuse a shape other than that of training."""
+    """Return X after encoding and before scaling.
+
+    Raises ValueError for a shape other than that of training. With `takes_chunks`, Dask data stays
+    in chunks and is not loaded into memory.
+    """
     X = model.preparation.encoded(X)
     if takes_chunks and inputs.is_dask(X):
         X = Chunked(in_training_order(X, model.feature_names))
@@ -99,7 +105,11 @@ def _unscaled_features(model: Model, X: ArrayLike | Matrix, takes_chunks: bool) 
 
 
 def _require_same_features(model: Model, stated: Matrix, unscaled: Matrix) -> None:
-    """Raise ValueError unless X has the hash of training. `stated` is X as the problem holds it."""
+    """Raise ValueError unless the features have the hash of the model's training features.
+
+    `stated` is X as the rebuilt problem holds it. `unscaled`, X before scaling, is hashed instead
+    if the model scales its features.
+    """
     # A statement makes a precomputed kernel symmetric, and that is the matrix that was hashed.
     hashed = stated if model.scaling is None else unscaled
     if matrix_digest(hashed) != model.training.X_digest:
@@ -130,7 +140,11 @@ def _training_y(model: Model, y: ArrayLike | None) -> ArrayLike | None:
 
 
 def _without_dropped_labels(model: Model, known: list[Any], y: NDArray[Any]) -> list[Any]:
-    """Give the negative label to the rows of no class, as training did. They have no weight."""
+    """Return y with the negative label, ``known[0]``, for each label that is not in `known`.
+
+    Training did the same to the rows of a class whose weights were all 0. Raises ValueError if such
+    a row had weight.
+    """
     labels = y.tolist()
     is_known = np.array([label in known for label in labels])
     if model.sample_weight[~is_known].any():

@@ -27,14 +27,21 @@ class Training:
 
     @staticmethod
     def of(svm: Statement, unscaled: Matrix | None, is_constrained: bool) -> Training:
-        """Return the record of a statement's data. `unscaled` is X before any scaling."""
+        """Return the size, hashes and sample weights of a problem's training data.
+
+        `unscaled` is X before scaling, or None if it was not scaled. `is_constrained` says whether
+        the user changed the primal, as by adding constraints.
+        """
         X = svm.X if unscaled is None else unscaled
         weights = _unless_all_ones(svm.sample_weight)
         return Training(X.shape[0], matrix_digest(X), y_digest(svm), weights, is_constrained)
 
     @staticmethod
     def of_multiclass(problem: MulticlassProblem, unscaled: Matrix | None = None) -> Training:
-        """Return the record of a classifier's data. For two classes it equals that of their SVM."""
+        """Return the size, hashes and sample weights of a multiclass problem's training data.
+
+        `unscaled` is X before any scaling. For two classes the result equals that of their SVM.
+        """
         X = problem.X if unscaled is None else unscaled
         if isinstance(problem.kernel, Precomputed):  # a statement makes the matrix symmetric
             half = dense(X) / 2
@@ -52,7 +59,7 @@ def _unless_all_ones(weights: Floats) -> Floats | None:
 
 
 def y_digest(svm: Statement) -> str | None:
-    """Return the hash of a statement's labels or targets, or None if it has neither."""
+    """Return the hash of an SVM problem's labels or targets, or None if it has neither."""
     y = getattr(svm, "y", None)
     if y is None:
         return None

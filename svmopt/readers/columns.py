@@ -34,7 +34,10 @@ _OUTCOMES = ({"0", "1"}, {"-1", "1"}, {"-1", "+1"}, {"no", "yes"}, {"false", "tr
 
 
 class Columns(NamedTuple):
-    """The columns that a user names, by option."""
+    """The columns that a user names with --label, --weight, --ignore and the like.
+
+    Each is given by its name, or by its number from 1.
+    """
 
     label: Column | None = None
     weight: Column | None = None
@@ -61,12 +64,15 @@ class Roles:
 
     @property
     def taken(self) -> set[int]:
-        """All the columns that have a role."""
+        """The positions of the feature, label, weight and ignored columns of a table."""
         single = {column for column in (self.label, self.weight) if column is not None}
         return {*self.features, *self.ignored, *single}
 
     def free(self, table: Table) -> list[int]:
-        """Return the columns without a role, less those that are only an empty margin."""
+        """Return the columns that are not yet a feature, the label, the weight or ignored.
+
+        Columns that are only an empty margin of the table are left out.
+        """
         filled = [j for j in range(len(table.names)) if j not in table.blank_columns]
         # Without a header, an empty column between two others may be a lost feature.
         columns = filled if table.has_header else range(filled[0], filled[-1] + 1)
@@ -74,7 +80,10 @@ class Roles:
 
 
 def chosen_roles(table: Table, named: Columns) -> Roles:
-    """Return the roles that the user's options assign. Its only features are the --numeric ones."""
+    """Return which columns the user's options make the label, the weight or ignored.
+
+    The result's only features are the columns named with --numeric.
+    """
 
     def one(column: Column | None, flag: str) -> int | None:
         """Return the position of the column that `flag` names, or None if it was not given."""
@@ -101,11 +110,12 @@ def chosen_roles(table: Table, named: Columns) -> Roles:
 def training_roles(
     table: Table, chosen: Roles, task: str, notes: list[str], not_labels: Sequence[int] = ()
 ) -> tuple[Roles, Layout]:
-    """Assign a role to every column of a training table, and return the roles and the layout.
+    """Decide which columns of a training table are features, label, weight or ignored.
 
-    `chosen` holds the user's choices. Identifiers are skipped or refused, the label column is
-    found, and the rest are features. A column in `not_labels` is the label only if its name says
-    so.
+    Returns those roles, and the layout: the schema by which test files are read. `chosen` holds the
+    user's choices. Identifiers are skipped or refused, the label column is found, and the rest are
+    features. A column in `not_labels` is the label only if its name says so. Notes for the user are
+    appended to `notes`.
     """
     free = chosen.free(table)
     label = chosen.label
@@ -170,7 +180,10 @@ def _ambiguous_label_error(table: Table, first: int, second: int) -> DataFileErr
 
 
 def _find(table: Table, wanted: Column, flag: str) -> int:
-    """Return the position of the column with the name or number `wanted`, which `flag` gave."""
+    """Return the position, from 0, of the column whose name or number from 1 is `wanted`.
+
+    Raises DataFileError, naming the command-line option `flag`, if there is none or several.
+    """
     may_be_name = isinstance(wanted, str) and table.has_header
     name_keys = (str, name_key) if may_be_name else ()
     for key in name_keys:
@@ -192,7 +205,11 @@ def _find(table: Table, wanted: Column, flag: str) -> int:
 
 
 def _reason_to_skip(table: Table, j: int, is_first: bool, may_be_label: bool, task: str) -> str:
-    """Return why column j is left out of training, such as "row names", or "" if it is not."""
+    """Return why column j is left out of training, such as "row names", or "" if it is not.
+
+    `is_first` says that it is the first column. If it `may_be_label`, text that never repeats is no
+    reason to leave it out.
+    """
     n = len(table.lines)
     if _has_row_names(table, j, is_first) and len(table.values(j)) == min(n, SAMPLE_ROWS):
         return "row names"
@@ -257,7 +274,11 @@ def _refuse_units(table: Table, j: int) -> None:
 
 
 def _refuse_identifier(table: Table, j: int, is_first: bool) -> None:
-    """Refuse a column that may be a feature, and may as well identify rows or subjects."""
+    """Raise DataFileError if column j may be an identifier of rows or subjects, not a feature.
+
+    The evidence is its name, or whole numbers that only rise. `is_first` says that it is the first
+    column, where row names are written.
+    """
     if _is_named_identifier(table, j) or _has_row_names(table, j, is_first):
         evidence = "has the name of an identifier" if table.names[j] else "has no name"
     elif _numbers_rows(table, j):
@@ -355,9 +376,11 @@ def _default_label(table: Table, free: list[int], task: str, notes: list[str]) -
 def matching_roles(
     table: Table, chosen: Roles, layout: Layout, classes: list[str], notes: list[str]
 ) -> Roles:
-    """Return the roles of a test table's columns, with the features in their training order.
+    """Return which columns of a test table are the features, the label and the weight.
 
-    Columns are matched by name if both files have a header, and otherwise by position.
+    The features come in the order of `layout`, the training file's schema. Columns are matched by
+    name if both files have a header, and otherwise by position. `chosen` holds the user's choices,
+    and `classes` the training labels.
     """
     if table.has_header and layout.names:
         return _match_names(table, chosen, layout, layout.names, notes)
@@ -421,7 +444,11 @@ def _holds_classes(table: Table, j: int, classes: list[str]) -> bool:
 def _match_names(
     table: Table, chosen: Roles, layout: Layout, names: tuple[str, ...], notes: list[str]
 ) -> Roles:
-    """Return the roles of a test table's columns, found by the training file's column `names`."""
+    """Return which columns of a test table are the features, the label and the weight.
+
+    They are found by the training file's column `names`. `chosen` holds the user's choices, and
+    `layout` is the training file's schema.
+    """
     free = chosen.free(table)
     found: dict[int | None, int] = {}
     # Exact spellings go first, so that "x" and "X" stay apart. Equal names pair off in order.
@@ -453,7 +480,11 @@ def _match_names(
 
 
 def _filled(chosen: Roles, layout: Layout, found: dict[int | None, int]) -> Roles:
-    """Return the roles, given the column at which each training position was found."""
+    """Return which columns of a test table are the features, the label and the weight.
+
+    `found` maps each column's position in the training `layout` to its position in the test table.
+    A label or weight column that the user has `chosen` takes precedence.
+    """
     return Roles(
         tuple(found[at] for at in layout.features),
         found.get(layout.label) if chosen.label is None else chosen.label,
@@ -463,10 +494,11 @@ def _filled(chosen: Roles, layout: Layout, found: dict[int | None, int]) -> Role
 
 
 def _match_positions(table: Table, chosen: Roles, layout: Layout, classes: list[str]) -> Roles:
-    """Return the roles of a test table's columns, found by their positions in training.
+    """Return which columns of a test table are features, label and weight, by their positions.
 
-    The label, the weight and the ignored columns may each be absent. Raises DataFileError if the
-    number of columns and their content do not show which are.
+    `layout` gives the positions in the training file. The label, the weight and the ignored columns
+    may each be absent. Raises DataFileError if the number of columns and their content do not show
+    which are.
     """
     pairs = (layout.label, chosen.label), (layout.weight, chosen.weight)
     optional = [[at] for at, given in pairs if at is not None and given is None]
@@ -501,7 +533,10 @@ def _match_positions(table: Table, chosen: Roles, layout: Layout, classes: list[
 
 
 def _is_plausible(table: Table, roles: Roles, layout: Layout, classes: list[str]) -> bool:
-    """Return whether the table has numbers and known labels where the roles expect them."""
+    """Return whether a test table's content fits a guess, `roles`, at what its columns are.
+
+    It must have numbers where the training `layout` has them, and labels among the `classes`.
+    """
     pairs = zip(roles.features, layout.features, strict=True)
     numeric = {j for j, at in pairs if at not in (*layout.categorical, *layout.dates)}
     if (table.text_columns | table.date_columns) & {roles.weight, *numeric}:

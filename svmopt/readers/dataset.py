@@ -36,7 +36,7 @@ class Layout:
     ignored, categorical, dates : tuple of int
         Positions among those columns, from 0.
     has_gaps : bool
-        Whether a number may be missing.
+        Whether a numeric cell may be missing.
     decimal, delimiter, date_format, encoding : str or None
         How the training file was written, where that is known. They settle what another file
         leaves ambiguous. Excel and Parquet have the delimiter "".
@@ -103,7 +103,7 @@ class Layout:
 
     @property
     def is_raw(self) -> bool:
-        """Whether the rows may hold text, dates or gaps, which a model must encode."""
+        """Whether the rows may hold text, dates or missing values, which a model must encode."""
         return bool(self.categorical or self.dates) or self.has_gaps
 
     @property
@@ -128,7 +128,7 @@ class Layout:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
-        """Return the layout that `to_json` described, or raise `DataFileError`."""
+        """Return the file schema stored in the JSON object `data`, or raise `DataFileError`."""
         known = {field.name for field in fields(cls)}
         is_complete = isinstance(data, dict) and set(_REQUIRED_KEYS) <= set(data) <= known
         _require(is_complete, f"it must have the keys {', '.join(_REQUIRED_KEYS)}")

@@ -42,7 +42,10 @@ class Grid:
 
 
 def grid_of_text(lines: list[str], delimiter: str | None, notes: list[str]) -> Grid:
-    """Split lines of delimited text into a grid. If `delimiter` is None, it is detected."""
+    """Split lines of delimited text into a `Grid`, a rectangular array of text cells.
+
+    If `delimiter` is None, it is detected. Notes for the user are appended to `notes`.
+    """
     declared = re.fullmatch(r'(?i)"?sep=([^\w"])"?[,;\s]*', lines[0])  # Excel's convention
     if declared:
         notes.append("Skipped line 1, which names the delimiter.")
@@ -82,11 +85,11 @@ def grid_of_text(lines: list[str], delimiter: str | None, notes: list[str]) -> G
 def _split(
     lines: list[str], mark: str, marks: Indices, may_retry: bool = True
 ) -> tuple[NDArray[np.object_], Indices, Indices, Mask]:
-    """Split the lines at `mark`, of which line k has ``marks[k]``.
+    """Split lines into cells at the delimiter `mark`, which occurs ``marks[k]`` times in line k.
 
     Returns all the cells in one flat array, and for each row its number of cells, its first line
     from 0, and whether any of its cells has text. A quote that is left open is an error, except for
-    one in a title or a comment.
+    one in a title or a comment, which is read as plain text if `may_retry`.
     """
     # A last, empty line is a row of its own, unless a quote is still open.
     ended = (f"{line}\n" for line in [*lines, ""])
@@ -129,7 +132,7 @@ def _split(
 
 
 def grid_of_frame(frame: "DataFrame") -> Grid:
-    """Return the grid of a pandas data frame, with its names as line 1."""
+    """Return a pandas data frame as a `Grid` of text cells, with its column names as line 1."""
     n = len(frame) + 1
     width = frame.shape[1]
     cells = np.empty((n, width), object)

@@ -125,9 +125,11 @@ class LabelColumn:
         return classes[[codes[spelling] for spelling in self.spellings]]
 
     def matched(self, classes: Labels, ignore: str, notes: list[str]) -> Labels | None:
-        """Return each label as one of the training `classes`, or None if all are placeholders.
+        """Return each row's label as one of the training `classes`, or None for unlabelled rows.
 
-        Raises DataFileError for any other label. The message suggests ``--ignore`` with `ignore`.
+        Rows count as unlabelled if a placeholder, 0 or a missing value, stands for every label.
+        Raises DataFileError for any other unknown label. The message suggests ``--ignore`` with
+        `ignore`.
         """
         names = [str(label) for label in classes.tolist()]
         exact = {name: k for k, name in enumerate(names)}
@@ -186,7 +188,10 @@ class LabelColumn:
         return np.array([keys[spelling] for spelling in self.spellings])
 
     def _is_placeholder(self, keys: dict[str, float | str], notes: list[str]) -> bool:
-        """Return whether every label is 0 or every label is missing, and add a note if so."""
+        """Return whether the labels are only placeholders: all 0, or all missing.
+
+        `keys` maps each label's text to its value. If they are, a note is appended to `notes`.
+        """
         # LIBSVM's format has no way to leave a label out, so its users write 0 throughout.
         is_placeholder = set(keys.values()) == {0.0} or all(map(is_missing, keys))
         if is_placeholder:

@@ -39,7 +39,7 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def read_parquet(data: bytes) -> Grid:
-    """Return the grid of one Parquet file, whose names count as line 1."""
+    """Return the bytes of one Parquet file as a `Grid` of text cells, column names first."""
     with reported("Parquet file", extra="parquet"):
         import pyarrow as pa
         from pyarrow.parquet import ParquetFile
@@ -53,13 +53,19 @@ def read_parquet(data: bytes) -> Grid:
 
 
 def typed_grid(frame: pd.DataFrame, categories: set[str]) -> Grid:
-    """Return the grid of rows from Parquet, given the names of its categorical columns."""
+    """Return a data frame from Parquet as a `Grid` of text cells.
+
+    The columns named in `categories` are marked as categorical.
+    """
     categorical = frozenset(j for j, name in enumerate(frame.columns) if name in categories)
     return replace(grid_of_frame(frame), categorical=categorical)
 
 
 def _unpacked(data: bytes, metadata: FileMetaData) -> pa.Table:
-    """Return a file's Arrow table, or refuse one that would be past a limit once it is decoded."""
+    """Decode the bytes of a Parquet file, and return its Arrow table.
+
+    Raises DataFileError if the table would pass the limit on rows, cells or bytes.
+    """
     import pyarrow as pa
     import pyarrow.compute as pc
     from pyarrow.parquet import ParquetFile
@@ -110,7 +116,10 @@ def _columns(schema: pa.Schema) -> dict[int, pa.Field]:
 
 
 def _categories(schema: pa.Schema) -> set[str]:
-    """Return the names of the categorical columns. Only pandas records those of numbers."""
+    """Return the names of the categorical columns in a Parquet file's schema.
+
+    A categorical column of numbers is known only from the metadata that pandas writes.
+    """
     import pyarrow as pa
 
     described = (schema.pandas_metadata or {}).get("columns", [])
@@ -192,7 +201,7 @@ class Folder(NamedTuple):
 
 
 def read_folder(path: str) -> Folder:
-    """Return the rows of all the files that `path` names.
+    """Return the Parquet files of a folder or glob pattern as one Dask frame, in a `Folder`.
 
     A folder named ``key=value`` below `path` adds a column, after those of the files.
     """
@@ -272,7 +281,10 @@ def _partition_keys(files: list[str], base: str, stored: list[str]) -> list[pa.F
 
 
 def _parts(file: ParquetFileFragment, width: int) -> list[ParquetFileFragment]:
-    """Split a Parquet file into runs of row groups, each of about 64 MB. Skip empty groups."""
+    """Split a Parquet file of `width` columns into runs of row groups, each of about 64 MB.
+
+    Empty row groups are skipped.
+    """
     groups = [group for group in file.row_groups if group.num_rows]
     starts = np.cumsum([0, *(group.num_rows for group in groups)])[:-1]
     runs = starts * width // _CHUNK_ENTRIES

@@ -107,7 +107,7 @@ def read_like(
 
 
 class _Files:
-    """The files as a Dask frame, and its first rows as a `Table`."""
+    """The Parquet files of a folder or pattern as a Dask frame, and its first rows as a table."""
 
     def __init__(self, path: str) -> None:
         """Open the Parquet files that `path` names, and load their first rows."""
@@ -120,7 +120,11 @@ class _Files:
         self.table: Table = find_table(typed_grid(head, categories), None, self.notes)
 
     def dataset(self, roles: Roles, labels: Labels | None, layout: Layout) -> Dataset:
-        """Return the `Dataset` of the columns that `roles` selects, with the given labels."""
+        """Return the files' rows as a `Dataset` with these `labels`, leaving X on Dask.
+
+        `roles` says which columns are the features and the weight. Raises DataFileError for a
+        negative weight.
+        """
         weights = self.numbers(roles.weight, "weight")
         if roles.weight is not None and weights is not None and weights.min() < 0:
             raise self._error(

@@ -271,9 +271,10 @@ def _content(
     training_encoding: str | None,
     notes: list[str],
 ) -> Grid | list[str]:
-    """Return the grid of a table, or the lines of LIBSVM text.
+    """Read a data file, and return a table's text cells as a `Grid`, or LIBSVM text as lines.
 
     Text that fits both, having one number on each line, is taken to be in the `likely_format`.
+    `training_encoding` is the text encoding of the training file, if known.
     """
     format, delimiter, header, encoding, sheet = options
     _require_choice("format", format, (None, *_FORMAT_NAMES))
@@ -300,11 +301,11 @@ def _content(
 
 
 def _with_every_row(table: Table, roles: Roles, layout: Layout) -> Table:
-    """Return the table with its rows of empty cells, so that no later prediction shifts.
+    """Return a test table with its rows of empty cells put back, so that no prediction shifts.
 
-    In a workbook or at the end of a file such a row may be mere padding, and is refused. Beside
-    rows with labels, or where gaps cannot be filled, it is no sample: it is then left out at the
-    end, and refused elsewhere.
+    In a workbook or at the end of a file such a row may be mere padding, and raises DataFileError.
+    Beside rows with labels, or where the model cannot fill in missing values, it is no sample: it
+    is then left out at the end, and raises DataFileError elsewhere.
     """
     has_labels = roles.label is not None and not all(map(is_missing, table.values(roles.label)))
     inner, trailing = np.split(table.empty_lines, [table.empty_lines.searchsorted(table.lines[-1])])
@@ -315,12 +316,16 @@ def _with_every_row(table: Table, roles: Roles, layout: Layout) -> Table:
             raise DataFileError(problem, int(doubtful[0]))
         return table.with_empty_rows()
     if inner.size:
-        problem = "The row is empty, and skipping it would shift the later predictions. Delete it"
+        alternative = ""
         if layout.is_raw and roles.label is not None:
-            problem += (
+            alternative = (
                 f", or pass --ignore {table.option_value(roles.label)} to predict without labels"
             )
-        raise DataFileError(f"{problem}.", int(inner[0]))
+        raise DataFileError(
+            "The row is empty, and skipping it would shift the later predictions out of line with "
+            f"the file's rows. Delete it{alternative}.",
+            int(inner[0]),
+        )
     return table
 
 
@@ -380,7 +385,10 @@ def _require_choice(name: str, value: str | None, choices: Sequence[str | None])
 
 
 def _refuse(content: str, **options: object) -> None:
-    """Raise DataFileError if any of the options was given, since none applies to `content`."""
+    """Raise DataFileError if any of the `options` was given, since none applies to this file.
+
+    `content` names the kind of file for the message, such as LIBSVM text.
+    """
     for name, value in options.items():
         if value not in (None, []):
             flag = name.replace("_", "-")

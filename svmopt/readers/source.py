@@ -63,7 +63,8 @@ def _streams(
 ) -> Iterator[bytes]:
     """Yield the decompressed bytes of every stream in a bzip2 or xz file, or raise on damage.
 
-    xopen cannot do this: ``bz2.open`` and ``lzma.open`` silently drop a damaged later stream.
+    `new_decompressor` makes the decompressor of one stream. xopen cannot do this: ``bz2.open`` and
+    ``lzma.open`` silently drop a damaged later stream.
     """
     decompressor = new_decompressor()
     for block in _blocks(io.BytesIO(data)):
@@ -78,7 +79,10 @@ def _streams(
                 yield decompressor.decompress(b"", _BLOCK)
             block = decompressor.unused_data
     if not decompressor.eof:
-        raise EOFError("the last stream has no end")
+        raise DataFileError(
+            "This bzip2 or xz archive is cut short or damaged: its compressed data stops before "
+            "the end marker. Copy or export it again."
+        )
 
 
 def _unzipped(data: bytes) -> bytes:

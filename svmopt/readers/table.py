@@ -106,7 +106,7 @@ class Shape:
         return sum(seen[name_key(cells.get(j, ""))] > self_count for j, seen in self.text.items())
 
     def fits(self, row: Row) -> bool:
-        """Return whether the row spans the table, give or take empty cells at its end."""
+        """Return whether the row has as many cells as the table, ignoring empty ones at its end."""
         last = max([*self.numeric, *self.text], default=0)
         return last < len(row.cells) and row.extent <= self.width
 
@@ -150,7 +150,10 @@ class Shape:
         return is_worded or any(map(is_label_name, row.cells))
 
     def is_units(self, row: Row) -> bool:
-        """Return whether the row looks like units, with no number and no word in a text column."""
+        """Return whether the row looks like units of measurement, such as kg, below a header.
+
+        Such a row has no number, and no word in a text column.
+        """
         has_digit = any(re.match(r"[^\w(\[]*\d", cell) for cell in row.cells)
         has_word = any(re.match(r"\s*\w", row.cells[j]) for j in self.text if j < len(row.cells))
         return not (
@@ -238,7 +241,7 @@ class Table:
         return set(map(name_key, set(self.cells[:rows, column])))
 
     def with_empty_rows(self) -> "Table":
-        """Return the table with a row of gaps for each of its `empty_lines`."""
+        """Return the table with a row of missing values for each line, such as ",,", it skipped."""
         places = self.lines.searchsorted(self.empty_lines)
         return replace(
             self,
@@ -248,10 +251,11 @@ class Table:
 
 
 class Expected(NamedTuple):
-    """What a training file says about another file, to help find its table.
+    """What a training file says about a test file, to help find that file's header and rows.
 
-    `names` are the features' names, perhaps none. With `every_row`, no line that may be a row of
-    data is skipped, except for a row of units if training `has_units` too.
+    `names` are the features' names, perhaps none, and `classes` are the labels. With `every_row`,
+    no line that may be a row of data is skipped, except for a row of units (kg, cm) if training
+    `has_units` too.
     """
 
     names: Sequence[str]
@@ -263,10 +267,10 @@ class Expected(NamedTuple):
 def find_table(
     grid: Grid, header: bool | None, notes: list[str], expected: Expected | None = None
 ) -> Table:
-    """Return the table in a grid, without its title, units and comments.
+    """Return the `Table` of data in a file's text cells, without its title, units and comments.
 
-    `header` says whether a line names the columns, or is None if the content must tell.
-    `expected` is None for a training file.
+    `header` says whether a line names the columns, or is None if the content must tell. `expected`
+    holds the training file's names and classes, and is None for a training file.
     """
     if not grid.cells.size:
         raise DataFileError("Every cell is empty. Export or copy the data again.")
@@ -345,7 +349,11 @@ def _row(grid: Grid, k: int) -> Row:
 
 
 def _require_no_data(row: Row, shape: Shape, has_header: bool, expected: Expected | None) -> None:
-    """Refuse to skip a comment, a title or a row of units that may as well be a row of data."""
+    """Raise DataFileError if a comment, title or row of units to be skipped may as well be data.
+
+    `shape` describes the typical row of data. A title or units are doubted only in a test file of
+    which `expected` asks for every row.
+    """
     if row.starts_with_hash:
         # Before a number, a "#" can only be a comment's.
         if shape.could_be_data(row) and 0 not in shape.numeric and (has_header or row.has_number):
@@ -414,7 +422,11 @@ def _with_whole_header(rows: list[Row], shape: Shape, grid: Grid) -> list[Row]:
 def _locate_header_and_data(
     rows: list[Row], shape: Shape, grid: Grid, header: bool | None, known: Sequence[str] | None
 ) -> tuple[int | None, int]:
-    """Return the positions of the header, if there is one, and of the first row of data."""
+    """Return the positions in `rows` of the header, or None, and of the first row of data.
+
+    `header` says whether there is one, or is None if the content must tell. `known` holds the
+    training file's feature names, and `shape` describes the typical row of data.
+    """
     # A row of numbers is never above the header, though it may be the header.
     first = next((k for k, row in enumerate(rows) if shape.is_complete(row)), len(rows) - 1)
     at = None if header is False else _find_header(rows[: first + 1], shape, header, known)
@@ -443,7 +455,11 @@ def _locate_header_and_data(
 def _find_header(
     top: list[Row], shape: Shape, header: bool | None, known: Sequence[str] | None
 ) -> int | None:
-    """Return the position of the header among the rows down to the first complete one."""
+    """Return the position of the header in `top`, or None if there is no header.
+
+    `top` holds a file's rows down to the first complete row of data, which `shape` describes.
+    `header` is True if the user says that there is one. `known` holds the training feature names.
+    """
     wanted = Counter(map(name_key, known or ()))
     for k, row in enumerate(top if wanted else ()):
         found = Counter(map(name_key, row.cells))

@@ -38,7 +38,10 @@ _BLOCK_CELLS = 2**14  # converted at a time, so that their text stays in the pro
 
 
 class Conventions(NamedTuple):
-    """The options that say how cells are written. None leaves it to the file."""
+    """The user's options for the decimal mark, the order of dates and letter case.
+
+    An option that is None is found from the file's content.
+    """
 
     decimal: str | None
     date_order: str | None
@@ -181,7 +184,7 @@ def _date_format(
 
 
 def _dates(table: Table, j: int, date_format: str | None) -> NDArray[np.datetime64]:
-    """Return a column as dates, with NaT for a gap."""
+    """Return column j as dates, parsed by `date_format`, with NaT for a missing value."""
     codes, entries = _entries(table, j)
     order = date_format and order_of(date_format)
     dates = [parse_date(entry, order) for entry in entries]
@@ -220,7 +223,7 @@ class _Numbers:
         self.mark = decimal or self._detect(columns)
 
     def matrix(self, columns: list[int], allows_gaps: bool) -> Floats:
-        """Return some columns as a matrix, with NaN for a gap."""
+        """Return some columns as a float matrix. Missing values become NaN if `allows_gaps`."""
         n = len(self._table.cells)
         X = np.empty((n, len(columns)))
         for rows in slices(n, _BLOCK_CELLS // max(len(columns), 1)):

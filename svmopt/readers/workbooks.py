@@ -36,7 +36,10 @@ class _Range(NamedTuple):
 
 
 def read_workbook(data: bytes, sheet: str | None, notes: list[str]) -> Grid:
-    """Return the grid of the sheet named `sheet`, or else of the one visible sheet with a table."""
+    """Return one sheet of an Excel workbook as a `Grid` of text cells.
+
+    It is the sheet named `sheet`, or else the one visible sheet that holds a table.
+    """
     with reported("spreadsheet", extra="excel"), warnings.catch_warnings(action="ignore"):
         read_sheets = _xlsx_sheets if data.startswith(ZIP) else _xls_sheets
         sheets = dict(read_sheets(data, sheet))
@@ -67,7 +70,11 @@ def _holds_a_table(rows: _Rows) -> bool:
 
 
 def _wanted(visibility: dict[str, bool], sheet: str | None) -> list[str]:
-    """Return the name of the sheet that was asked for, or else those of all the visible ones."""
+    """Return the names of the sheets to read: `sheet`, or if it is None all the visible ones.
+
+    `visibility` maps each sheet's name to whether it is visible. Raises DataFileError if the
+    workbook has no such `sheet`.
+    """
     if sheet is None:
         return [name for name, is_visible in visibility.items() if is_visible]
     found = [name for name in visibility if name_key(name) == name_key(sheet)]

@@ -18,9 +18,11 @@ _INT = np.iinfo(np.int32)  # LIBSVM keeps labels in a C int
 
 
 class LibsvmMachine(NamedTuple):
-    """The score ``weights @ k(vectors[rows], x) + b``, or ``weights @ x + b`` with no kernel.
+    """One decision function to write to a LIBSVM model file.
 
-    With a precomputed kernel, `rows` are those of the training data.
+    It is ``weights @ k(vectors[rows], x) + b``, where ``vectors`` are the model's support vectors,
+    or ``weights @ x + b`` with no kernel. With a precomputed kernel, `rows` are those of the
+    training data.
     """
 
     weights: Floats
@@ -86,10 +88,11 @@ def write_libsvm(
 def _support_vector_table(
     machines: Sequence[LibsvmMachine], k: int
 ) -> tuple[Indices, Indices, Floats]:
-    """Return the rows in use, class by class, with their classes and their k - 1 coefficients.
+    """Return the support vectors' rows, sorted by class, their classes and their coefficients.
 
-    A support vector of class i has a coefficient against each other class j, in the order of j.
-    Its sign in a machine tells which of the two classes is its own.
+    `machines` are the one-vs-one decision functions of k classes. A support vector of class i has a
+    coefficient against each of the k - 1 other classes j, in the order of j. Its sign in a decision
+    function tells which of the two classes is its own.
     """
     parts = []
     for (i, j), (weights, _, rows) in zip(combinations(range(k), 2), machines, strict=True):

@@ -37,7 +37,7 @@ def opened(path: FilePath, library: str) -> Iterator[Lines]:
 
 
 class Header:
-    """The header of a model file: the values of each key, read up to the line that is `end`.
+    """The header of a LIBSVM or LIBLINEAR model file: each key's values, up to the line `end`.
 
     A key that is not in `keys`, or that repeats, raises `Damage`.
     """

@@ -44,7 +44,10 @@ class ModelFile:
 
     @property
     def holds_w_alone(self) -> bool:
-        """Whether each machine has w in the place of its support vectors, as `save` writes it."""
+        """Whether each binary model is linear and stores w in the place of its support vectors.
+
+        svmopt writes a linear model so: w is one support vector, with a coefficient of 1 or -1.
+        """
         coefficients = self.table[self.table != 0]
         is_single = len(coefficients) <= len(self.rho) and bool(np.all(abs(coefficients) == 1))
         return self.kernel is None and is_single
@@ -127,7 +130,7 @@ def _check_signs(model: ModelFile) -> None:
 
 
 def _check_balance(model: ModelFile) -> None:
-    """Raise `Damage` unless each machine's coefficients sum to 0, as ``y @ alpha = 0`` demands."""
+    """Raise `Damage` unless each binary model's coefficients sum to 0, as ``y @ alpha`` must."""
     table = model.table
     labels = model.labels
     fault = "do not sum to 0, which they must in a model with an intercept"

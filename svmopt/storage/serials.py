@@ -19,7 +19,10 @@ def is_kernel_matrix(X: Matrix) -> bool:
 
 
 def bad_serials(X: Matrix) -> Mask:
-    """Return the rows whose first entry is not the number of one of the other columns."""
+    """Return a mask of the rows of a precomputed kernel whose serial number is invalid.
+
+    As in LIBSVM, it is the row's first entry, and must be the index of one of the other columns.
+    """
     first = dense(X[:, :1]).ravel()
     return (first % 1 != 0) | (first < 1) | (first >= X.shape[1])
 

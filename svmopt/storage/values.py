@@ -156,13 +156,16 @@ class Member:
         return np.array(items, dtype=np.intp)
 
     def increasing(self, bound: int) -> Indices:
-        """Return the value as `indices` does, and require that it strictly increases."""
+        """Return the value as an array. It must list strictly increasing integers in [0, bound)."""
         indices = self.indices(bound)
         self.require(np.all(np.diff(indices) > 0), "increasing")
         return indices
 
     def vector(self, length: int, *, signed: bool = True) -> Floats:
-        """Return the vector that `vector_to_json` wrote. Unless `signed`, it must be >= 0."""
+        """Return the value as a vector of `length` floats, which must be >= 0 unless `signed`.
+
+        The JSON holds either a list of all the entries, or an object of the non-zero ones.
+        """
         if isinstance(self.value, dict):
             indices = self["indices"].increasing(length)
             stored = self["values"].floats(len(indices))
@@ -174,7 +177,7 @@ class Member:
         return vector
 
     def matrix(self, n: int, d: int) -> Matrix:
-        """Return the matrix of shape (n, d) that `matrix_to_json` wrote."""
+        """Return the value as a matrix of shape (n, d), from a list of rows or CSR's arrays."""
         if not isinstance(self.value, dict):
             rows = self.items({list}, n, "rows")
             place = f"each row of {self.path}"
@@ -188,7 +191,7 @@ class Member:
         return inputs.as_matrix(X)
 
     def labels(self, count: int = 2) -> NDArray[Any]:
-        """Return the `count` increasing class labels that `labels_to_json` wrote, in their type."""
+        """Return the value as an array of `count` increasing class labels, in their saved type."""
         kind = self["type"].choice(_LABEL_TYPES)
         dtype = self["dtype"].choice(["object", *_DTYPES[kind]])
         member = self["values"]

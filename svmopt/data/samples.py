@@ -369,7 +369,7 @@ def as_training_data(X: Any, kernel: Kernel) -> Matrix:
     elif not isinstance(X, Chunked):
         X = as_samples(X) if is_function else inputs.as_matrix(X)
     if X.shape[0] == 0:
-        raise ValueError("X is empty: it has no rows. An SVM needs one of each class.")
+        raise ValueError("X is empty: it has no rows. Pass a row for each training sample.")
     if not isinstance(kernel, Precomputed):
         return X
     if sparse.issparse(X):

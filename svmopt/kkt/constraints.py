@@ -19,9 +19,10 @@ def row_units(point: Point, largest_w: float) -> Floats:
     """Return the divisor that makes each constraint's violation at `point` relative, shape (m,).
 
     For a sample's margin constraint it is the typical size of a margin, which is 1 for a C-SVM. For
-    a constraint that the user added it is the sum of its terms' magnitudes, about the origin or
-    about the middle of the samples, whichever is less. There an entry of w that is near 0 counts as
-    the one that would move a score by a whole margin, or as `largest_w` if that is less.
+    an added constraint ``G @ w + g @ b >= h`` it is ``|G| @ |w| + |g| @ |b| + |h|``, or the same
+    sum after centring the samples if that is less. So that the divisor does not vanish with w, each
+    ``|w_j|`` is raised to the value that would change a score by one margin, but not beyond
+    `largest_w`, an upper bound on the norm of the optimal w.
     """
     form = point.form
     units = np.broadcast_to(point.scale, form.data_rows.stop)

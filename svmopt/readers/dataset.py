@@ -143,7 +143,10 @@ def _recast(members: dict[str, Any], old: type, new: type) -> dict[str, Any]:
 def _require(condition: bool, rule: str) -> None:
     """Raise DataFileError, saying that a layout breaks `rule`, unless `condition` holds."""
     if not condition:
-        raise DataFileError(f"The layout is not valid: {rule}. Read the training file again.")
+        raise DataFileError(
+            f"The saved description of the training file's layout is not valid: {rule}. "
+            "Train the model again, or get a new layout from readers.read on the training file."
+        )
 
 
 @public

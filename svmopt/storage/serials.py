@@ -28,7 +28,9 @@ def bad_serials(X: Matrix) -> Mask:
 
 
 def unnumbered(X: Matrix) -> tuple[Matrix, Indices]:
-    """Return the kernel matrix of numbered training rows, and their serial numbers.
+    """Convert rows in LIBSVM's precomputed format to a square kernel matrix and serial numbers.
+
+    Column 0 of X holds each sample's serial number j, and column j its kernel value with itself.
 
     >>> K, serials = unnumbered(np.array([[3, 13, 23, 33], [1, 11, 12, 13]]))
     >>> K.tolist(), serials.tolist()

@@ -310,11 +310,12 @@ class FeatureSpace:
 
 
 class MatrixSpace(FeatureSpace):
-    """A `FeatureSpace` for a user's kernel matrix K that is not known to be semidefinite as given.
+    """Rigorous kernel products for `certify`, with a user's matrix K that may need centring.
 
-    The proof is then about ``K[i, j] - m[i] - m[j]``, for the samples' centre m, which has the same
-    optima but for a shift of b. If that matrix is indefinite, or was not tested in full, every
-    product with it gets an infinite radius, so that no bound relies on it.
+    K may be semidefinite only as ``K[i, j] - m[i] - m[j]``, where the vector m centres the samples
+    in feature space. That matrix gives the same optima but for a shift of b, so the bounds are
+    proved for it. If it is indefinite, or was not tested in full, every product with it gets an
+    infinite error bound, so that nothing is proved from it.
     """
 
     def __init__(self, candidate: Point, X: Matrix, kernel: Kernel) -> None:

@@ -90,14 +90,19 @@ def _options_by_label(
     A key that is not a label is tried in lower case.
     """
     compared = listing(labels, str, most=len(backends.installed()) + 1)
-    rule = f"options maps a solver that is being compared ({compared}) to its own options"
     if not isinstance(options, Mapping | None):
-        raise ValueError(f"{rule}, so it must be a dict of dicts, not {shown(options)}.")
+        raise ValueError(
+            f"options must be a dict of dicts, from each solver that is being compared "
+            f"({compared}) to its own options, not {shown(options)}."
+        )
     by_label: dict[str, Options] = {}
     for key, values in (options or {}).items():
         label = key if key in labels else str(key).lower()
         if label not in labels or not isinstance(values, Mapping):
-            raise ValueError(f"{rule}, as a dict, but it holds {shown(key)}: {shown(values)}.")
+            raise ValueError(
+                f"options maps a solver that is being compared ({compared}) to its own options, "
+                f"as a dict, but it holds {shown(key)}: {shown(values)}."
+            )
         if label in by_label:
             raise ValueError(
                 f"options names {shown(label)} twice, since case is ignored. Merge the two."

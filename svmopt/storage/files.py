@@ -46,7 +46,7 @@ def read(path: FilePath, decode: Callable[[JsonObject], _Model]) -> _Model:
         if document.pop("checksum", None) != checksum(document):
             raise ValueError("its content does not match its checksum")
         if type(version) is not int or version < 1:
-            raise ValueError(f"version must be an integer from 1, not {shown(version)}")
+            raise ValueError(f"version must be an integer of at least 1, not {shown(version)}")
         needs = Member(document, "")["requires"].items({str}, None, "names") if version > 1 else []
         unknown = sorted(set(needs) - EXTENSIONS)
         if not unknown:

@@ -79,7 +79,7 @@ class Header:
                 raise Damage(f"nr_class is {k}, and every model of this type has 2 there")
             return None
         if k < 2:
-            raise Damage(f"nr_class is {k}, and an SVM separates two classes")
+            raise Damage(f"nr_class is {k}, and a classifier needs at least two classes")
         labels = self.numbers("label", k, int)
         if len(set(labels)) < k:
             raise Damage("a label is listed twice")

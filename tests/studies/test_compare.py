@@ -110,7 +110,7 @@ def test_a_kernel_has_the_dual_only():
         ({"forms": ["kernel"]}, "not 'kernel'"),
         ({"forms": None}, "forms must hold"),
         ({"forms": ["primal"], "problems": svm.replace(kernel=RBF(1))}, r'forms=\["dual"\]'),
-        ({"options": {"max_iter": 3}}, "options must be a dict of dicts"),
+        ({"options": {"max_iter": 3}}, "options maps a solver"),
         ({"options": ["osqp"]}, "options must be a dict of dicts"),
         ({"options": {"osqp": {}}, "solvers": ["scs"]}, r"being compared \(scs\)"),
         ({"options": {"osqp": {"rho": 1}, "OSQP": {"rho": 2}}}, "'osqp' twice"),

@@ -18,10 +18,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 import cvxpy as cp
-from datasets import dense_subsample, load, load_raw
+import dask.array as da
+import numpy as np
+from datasets import dense_subsample, gaussians, load, load_raw
 from measuring import table_with_means, time_tasks
 
 import svmopt
+from svmopt.readers import read
 
 ROUNDS = 2
 #: A call that is ready to be timed.
@@ -75,13 +78,60 @@ def jobs(folder: Path) -> dict[str, Callable[[], Call]]:
         X, y = load_raw(folder, name)
         return lambda: svmopt.SVMClassifier().fit(X, y)
 
+    def solving_relative(kind: Callable, name: str, **options: object) -> Call:
+        """Return a call that states and solves another kind of SVM, on at most 2,000 rows."""
+        X, y = dense_subsample(folder, name, 2000)
+        data = (X,) if kind is svmopt.OneClassSVM else (X, y)
+        return lambda: svmopt.solve(kind(*data, **options))
+
+    def solving_exactly(name: str) -> Call:
+        """Return a call that finds the optimum in fractions, on 200 rows."""
+        svm = svmopt.SVM(*dense_subsample(folder, name, 200))
+        return lambda: svmopt.solve_exact(svm)
+
+    def following_path(name: str) -> Call:
+        """Return a call that solves an SVM at ten values of C."""
+        svm = problem(name)
+        return lambda: svmopt.solve_path(svm, np.logspace(-3, 1, 10))
+
+    def solving_on_dask(rows: int) -> Call:
+        """Return a call that solves a linear SVM on a Dask array of ten chunks."""
+        X, y = gaussians(rows)
+        chunks = da.from_array(X, chunks=(rows // 10, -1))
+        return lambda: svmopt.solve(svmopt.SVM(chunks, y))
+
+    def predicting(name: str) -> Call:
+        """Return a call that predicts the training rows with a fitted `SVMClassifier`."""
+        X, y = load_raw(folder, name)
+        classifier = svmopt.SVMClassifier().fit(X, y)
+        return lambda: classifier.predict(X)
+
+    def searching_classes(name: str) -> Call:
+        """Return a call that fits an `SVMClassifierCV`."""
+        X, y = load_raw(folder, name)
+        return lambda: svmopt.SVMClassifierCV().fit(X, y)
+
+    def reading(file: str) -> Call:
+        """Return a call that reads a data file."""
+        return lambda: read(folder / file)
+
     rbf = svmopt.RBF(0.05)
+    lasso = svmopt.ElasticNet(1, 0)
     return {
         "solve, linear, heart_scale": lambda: solving("heart_scale"),
         "solve, linear, a9a": lambda: solving("a9a"),
         "solve, linear, p = 1.5, a9a": lambda: solving("a9a", p=1.5),
         "solve, RBF, heart_scale": lambda: solving("heart_scale", kernel=rbf),
         "solve, RBF, a5a": lambda: solving("a5a", kernel=rbf),
+        "solve, L1, a1a": lambda: solving("a1a", penalty=lasso),
+        "solve, nu-SVM, spambase": lambda: solving_relative(svmopt.NuSVM, "spambase", kernel=rbf),
+        "solve, SVR, spambase": lambda: solving_relative(svmopt.SVR, "spambase", kernel=rbf),
+        "solve, one class, spambase": lambda: solving_relative(
+            svmopt.OneClassSVM, "spambase", kernel=rbf
+        ),
+        "solve, Dask, 200,000 rows": lambda: solving_on_dask(200_000),
+        "solve_exact, heart_scale": lambda: solving_exactly("heart_scale"),
+        "solve_path, a5a": lambda: following_path("a5a"),
         "verify, linear, heart_scale": lambda: reading_support("heart_scale"),
         "verify, linear, a9a": lambda: reading_support("a9a"),
         "verify, RBF, a9a": lambda: reading_support("a9a", kernel=rbf),
@@ -96,6 +146,11 @@ def jobs(folder: Path) -> dict[str, Callable[[], Call]]:
         "compare, heart_scale": lambda: comparing("heart_scale"),
         "cross_validate, RBF, svmguide1": lambda: searching("svmguide1"),
         "SVMClassifier, digits": lambda: fitting("digits"),
+        "SVMClassifier.predict, digits": lambda: predicting("digits"),
+        "SVMClassifierCV, digits": lambda: searching_classes("digits"),
+        "read, a9a": lambda: reading("a9a.xz"),
+        "read, magic04": lambda: reading("magic04.data.xz"),
+        "read, adult": lambda: reading("adult-train.csv.xz"),
     }
 
 

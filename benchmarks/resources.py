@@ -32,7 +32,7 @@ before = peak()
 result = seconds(lambda: cross_validate(svm, [0.1, 1, 10], gammas=[0.01, 0.1])), peak() - before
 """
 _START = """
-result = [seconds(lambda: __import__("svmopt"))]
+result = [seconds(lambda: exec("from svmopt import RBF, SVM, solve"))]
 from numpy.random import default_rng
 from svmopt import RBF, SVM, solve
 X = default_rng(0).normal(size=(200, 5))
@@ -99,10 +99,10 @@ def search(folder: Path) -> str:
 
 
 def start(folder: Path) -> str:
-    """Return a table of the time of ``import svmopt`` and of the first solves in a process."""
+    """Return a table of the time to import `solve`, and of the first solves in a process."""
     runs = [_run(_START) + _run(_SCIPY) for _ in range(7)]
     *ours, scipy = map(min, zip(*runs, strict=True))
-    steps = ["`import svmopt`", "First linear solve", "Then the first RBF solve", "All three"]
+    steps = ["Importing `solve`", "First linear solve", "Then the first RBF solve", "All three"]
     times = zip(steps, [*ours, sum(ours)], strict=True)
     rows = [[step, three_digits(seconds), three_digits(seconds / scipy)] for step, seconds in times]
     return table(

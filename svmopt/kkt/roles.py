@@ -184,8 +184,8 @@ class _Complementarity:
         alpha = self.alpha[at]
         alpha_max = self.loss.alpha_max[at]
         least = np.fmin(self.least_term / self.lengths[at], RESOLUTION * self.loss.costs[at])
-        scaled_alpha = np.where(alpha > 0, alpha / least, 0.0)
-        room = np.where(alpha < alpha_max, (alpha_max - alpha) / least, 0.0)
+        scaled_alpha = np.fmax(alpha / least, 0.0)  # fmax turns 0 / 0 into 0
+        room = np.fmax((alpha_max - alpha) / least, 0.0)
         return scaled_alpha, room, self.u[at] / self.least_u[at]
 
     @np.errstate(all="ignore")

@@ -25,12 +25,12 @@ from svmopt.builders.parts import Coefficients, Conjugate, DualParts, cost_param
 from svmopt.builders.primal import Primal
 from svmopt.builders.printing import textbook
 from svmopt.builders.program import Program, require_no_options, solution_from, statement
+from svmopt.builders.retries import snapshot_of
 from svmopt.data.gram import require_dense_fits
 from svmopt.data.kernels import Kernel
 from svmopt.display.sheets import ProblemLayout
 from svmopt.duality.evaluation import Evaluation
 from svmopt.duality.internals import Result, Values
-from svmopt.duality.snapshot import Snapshot
 from svmopt.pickling import State, public
 from svmopt.problems.penalty import ElasticNet, Penalty
 from svmopt.problems.statement import Statement
@@ -152,8 +152,7 @@ def build_dual(
         dual = Dual(X.svm, X.C, X.affine)
         dual.depends_on(X.edits.parameters)
         return dual
-    snapshot = X.snapshot if isinstance(X, Primal) else Snapshot.of(X.objective, X.constraints)
-    conic_dual = ConicDual(snapshot)
+    conic_dual = ConicDual(snapshot_of(X))
     conic_dual.depends_on(X.parameters())
     return conic_dual
 

@@ -14,12 +14,12 @@ from svmopt.builders import backends
 from svmopt.builders.conic_dual import ConicDual
 from svmopt.builders.dual import Dual
 from svmopt.builders.primal import Primal
-from svmopt.builders.retries import in_other_units
+from svmopt.builders.retries import in_other_units, snapshot_of
 from svmopt.builders.running import require_able, retried
 from svmopt.display.words import shortened
 from svmopt.duality.check import Candidate
 from svmopt.duality.runs import Run
-from svmopt.duality.snapshot import Snapshot, values_of
+from svmopt.duality.snapshot import values_of
 from svmopt.errors import SolverError
 from svmopt.kkt.confirmation import confirm
 from svmopt.kkt.report import Report
@@ -42,16 +42,6 @@ def is_conic(problem: cp.Problem) -> bool:
     if isinstance(problem, Primal):
         return problem.edits.is_conic
     return not isinstance(problem, Dual)
-
-
-def snapshot_of(problem: cp.Problem) -> Snapshot:
-    """Return an immutable copy of a cvxpy problem, at the present values of its parameters.
-
-    A `Primal` or a `ConicDual` returns its cached copy.
-    """
-    if isinstance(problem, Primal | ConicDual):
-        return problem.snapshot
-    return Snapshot.of(problem.objective, problem.constraints)
 
 
 def judge(problem: cp.Problem, dual: object, tol: float, scale: float) -> Report:

@@ -202,6 +202,16 @@ class Retried(Runnable):
         return "Name another solver, or rescale the problem. verify(problem) shows what fails."
 
 
+def snapshot_of(problem: cp.Problem) -> Snapshot:
+    """Return an immutable copy of a cvxpy problem, at the present values of its parameters.
+
+    A problem from `build_primal` or `build_dual` returns its cached copy.
+    """
+    if isinstance(problem, Retried):
+        return problem.snapshot
+    return Snapshot.of(problem.objective, problem.constraints)
+
+
 def judged_in_conic_form(run: Run, candidate: Checkable, seconds: float) -> Attempt:
     """Return a solver's run with its largest residual in the check of feasibility and duality gap.
 

@@ -17,9 +17,10 @@ import numpy as np
 from svmopt.answers.solution import Solution
 from svmopt.builders import backends, running
 from svmopt.builders.dual import Dual, build_dual
-from svmopt.builders.edited import is_conic, snapshot_of
+from svmopt.builders.edited import is_conic
 from svmopt.builders.primal import Primal
 from svmopt.builders.program import Program
+from svmopt.builders.retries import snapshot_of
 from svmopt.data.arrays import frozen
 from svmopt.display.words import shortened, shown
 from svmopt.duality.check import Candidate

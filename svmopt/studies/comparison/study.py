@@ -10,8 +10,9 @@ from itertools import product
 from typing import Any
 
 from svmopt.builders import backends
-from svmopt.builders.edited import is_conic, snapshot_of
+from svmopt.builders.edited import is_conic
 from svmopt.builders.primal import Primal
+from svmopt.builders.retries import snapshot_of
 from svmopt.data import inputs
 from svmopt.display.progress import progress
 from svmopt.display.words import listing, shown

@@ -17,6 +17,7 @@ from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Floats, frozen
 from svmopt.errors import Message
 from svmopt.kkt import verdict
+from svmopt.kkt.conditions import may_overflow
 from svmopt.kkt.confirmation import confirm
 from svmopt.kkt.report import Report
 from svmopt.models.model import CONSTANT
@@ -48,7 +49,7 @@ def verdict_on(solution: Solution, tol: float, seconds: float = math.inf) -> Rep
     return verdict.verdict(solution.completed_point, tol)
 
 
-@np.errstate(over="ignore", invalid="ignore")
+@may_overflow
 def full_report(solution: Solution, tol: float, multipliers: Floats | None = None) -> Report:
     """Return the KKT report on a solution, with its support vectors, outliers and notes.
 

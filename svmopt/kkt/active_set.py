@@ -20,6 +20,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from svmopt.data.arrays import EPSILON, Floats, Indices, Mask, dense, scale_rows
+from svmopt.kkt.conditions import SUM_ERROR
 from svmopt.problems.form import Form
 from svmopt.problems.loss import Loss
 from svmopt.problems.penalty import ElasticNet
@@ -37,7 +38,6 @@ _RIDGE = 1e-11
 # size, which is long enough to end at a vertex.
 _L1_STEP = 100
 _NEGLIGIBLE = 0.03  # of the least shortfall that counts
-_SUM_ROUNDING = 64 * EPSILON
 
 
 def refinements(point: Point, alpha: Floats, gap: float) -> Iterator[tuple[Point, Floats]]:
@@ -197,7 +197,7 @@ class _Program:
             change = alpha - self.alpha
             gradient = self.gradient - self.Q @ change - self.e @ b_step
             terms = abs(self.gradient) + abs(self.Q) @ abs(change) + abs(self.e) @ abs(b_step)
-            violation = np.where(alpha > 0, -gradient, gradient) - _SUM_ROUNDING * terms
+            violation = np.where(alpha > 0, -gradient, gradient) - SUM_ERROR * terms
             violation[is_free | (violation <= self.negligible)] = 0
             if not violation.any():
                 return alpha, b_step, work
@@ -208,7 +208,7 @@ class _Program:
         """Return the steps of ``alpha[free]`` and of b that solve the free rows' KKT equations."""
         change = alpha - self.alpha
         imbalance = self.imbalance - change @ self.e
-        imbalance[abs(imbalance) <= _SUM_ROUNDING * (alpha @ abs(self.e))] = 0
+        imbalance[abs(imbalance) <= SUM_ERROR * (alpha @ abs(self.e))] = 0
         # An intercept with no free row stays where it is, unless its equality is broken. Then the
         # corner moves it so far that some row must leave its bound.
         corner = np.diag(-_RIDGE / self.Q.diagonal().max() * ~self.e[free].any(axis=0))

@@ -47,7 +47,8 @@ def refinements(point: Point, alpha: Floats, gap: float) -> Iterator[tuple[Point
     KKT equations of the rows that this gap leaves free to cross their margin. The caller stops once
     a pair is exact. The sequence ends early if the equations are too large to solve quickly.
     """
-    form, loss = point.form, point.form.loss
+    form = point.form
+    loss = form.loss
     exact = _by_primal_newton(point) if _suits_primal_newton(point) else None
     if exact is not None:
         yield exact, loss.slope(np.maximum(exact.shortfalls, 0))
@@ -55,15 +56,14 @@ def refinements(point: Point, alpha: Floats, gap: float) -> Iterator[tuple[Point
     lengths = np.sqrt(form.by_row(form.samples.diagonal))
     radius = np.sqrt(2 * gap / _with_curvature(point)[0].l2)
     # The intercept follows the support vectors, so it can move as far as their scores do.
-    reach = radius * (lengths + lengths[alpha > 0].max(initial=0)) + point.least_shortfall
+    largest_move = radius * (lengths + lengths[alpha > 0].max(initial=0)) + point.least_shortfall
     is_undecided = np.zeros(len(form), bool)
-    is_undecided[loss.weighted_rows[abs(point.shortfalls[loss.weighted_rows]).argmin()]] = (
-        True  # one row at least
-    )
+    nearest = loss.weighted_rows[abs(point.shortfalls[loss.weighted_rows]).argmin()]
+    is_undecided[nearest] = True  # one row at least
     work = 0.0
     for _ in range(_MOST_ROUNDS):
         u = point.shortfalls
-        is_undecided |= u >= -reach if loss.is_smooth else abs(u) <= reach
+        is_undecided |= u >= -largest_move if loss.is_smooth else abs(u) <= largest_move
         is_undecided[loss.hard] |= u[loss.hard] > 0
         is_undecided &= loss.weights > 0
         rows = np.flatnonzero(is_undecided)
@@ -109,7 +109,9 @@ def _suits_primal_newton(point: Point) -> bool:
 
 def _by_primal_newton(point: Point) -> Point | None:
     """Return the optimum of a smooth primal near this point, or None if Newton's method fails."""
-    form, loss, d = point.form, point.form.loss, len(point.w)
+    form = point.form
+    loss = form.loss
+    d = len(point.w)
     ridge = np.r_[np.full(d, form.penalty.l2), np.zeros(len(point.b))]
     for _ in range(_MOST_ROUNDS):
         u = point.shortfalls
@@ -184,7 +186,7 @@ class _Program:
             except np.linalg.LinAlgError:  # added equalities can make the columns of e dependent
                 return None
 
-            # Go as far as the bounds allow, and fix the rows that reach one.
+            # Go as far as the bounds allow, and fix the rows that largest_move one.
             target = np.where(step > 0, self.alpha_max[free], 0.0)
             room = np.where(step != 0, (target - alpha[free]) / step, np.inf)
             length = min(room.min(initial=1.0), 1.0)
@@ -270,7 +272,7 @@ def _initial_bounds(program: _Program, u: Floats) -> Floats:
     """Guess the active set from where one projected gradient step would take each alpha.
 
     The step is along the shortfalls ``u = 1 - y f(x)``. Returns the bound that each alpha would
-    reach, or NaN where it would stay free.
+    largest_move, or NaN where it would stay free.
     """
     if np.isinf(program.alpha_max).all():
         u = np.minimum(u, 0)

@@ -29,7 +29,7 @@ def audit_file(args: Namespace) -> Outcome:
     model = read_foreign(args.model)
     if isinstance(model, LinearFile) and len(model.W) > 1:
         refuse(args, "--classes", "to a model that sets each class against the rest. Drop it.")
-    is_regression = model.labels is None and _formulation(model) != "one_class"
+    is_regression = model.labels is None and model.formulation != "one_class"
     task = "regression" if is_regression else "classification"
     data = read_training(args, task, partial(_as_trained, model, args.data))
     parameters = given(**attributes(args, "C nu epsilon"))
@@ -97,8 +97,3 @@ def _overview(machines: list[dict[str, Any]]) -> Table:
         header=("classes", "objective", "optimum", "excess", "changed", "audit"),
         notes=["The one with the largest excess follows."],
     )
-
-
-def _formulation(model: ModelFile | LinearFile) -> str:
-    """Return the name of the problem that a LIBSVM or LIBLINEAR model solves, as "one_class"."""
-    return (model if isinstance(model, ModelFile) else model.objective).formulation

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -145,7 +145,7 @@ def rounds(
         if not isinstance(space, LinearSpace) or n <= max(2 * len(working), _MANY_ROWS):
             active, steps, size = minimise(space, s, active, negligible, is_last, clock)
         elif may_pool and not is_last and 2 * len(working) < _POOL * n:
-            yield from _rounds_on_pool(space, s, replace(schedule), clock, working, active)
+            yield from _rounds_on_pool(space, s, schedule, clock, working, active)
             working, violation, spread = _shrink(s, before, _NO_ROWS, schedule.size)
             if violation <= _CONVERGED * spread or clock.expired:
                 return
@@ -199,8 +199,7 @@ def _rounds_on_pool(
     pool = np.sort(np.argpartition(-priority, size)[:size])
     part = s.take(pool)
     wb = s.wb.copy()
-    schedule.least_error = math.inf
-    schedule.stalls = 0
+    schedule = SigmaSchedule(schedule.size, schedule.max_sigma)  # with no errors recorded
     working = np.searchsorted(pool, working)
     yield from rounds(space.take(pool), part, schedule, clock, working, _renumbered(pool, active))
     _catch_up(space, s, wb, pool, part)

@@ -80,9 +80,8 @@ def proposals(form: Form, start: Point | None, tol: float, clock: Clock) -> Iter
         is_warm = form.loss.is_smooth  # at p = 1, only a very near start helps
     # A hard row may need any column before it can hold at all.
     working = _nonzero_parts(iterate) | (d <= _FEW_COLUMNS or form.loss.hard.size > 0)
-    working |= _violated_parts(
-        form.combine(iterate.alpha), working, -np.inf
-    )  # the most violated, even if none is
+    # Add the parts with the largest signed v_j, even if they violate no dual constraint.
+    working |= _violated_parts(form.combine(iterate.alpha), working, -np.inf)
 
     # Newton's method is the quicker on few columns. On more it can wander among the kinks for
     # thousands of steps. At p = 1, each method is tried if the other fails.
@@ -153,9 +152,8 @@ def _by_interior_point(
     Newton's method to continue with, and whether the iterate is nearly optimal.
     """
     d = working.shape[1]
-    in_use = working.any(axis=0) | np.full_like(
-        working, d <= _FEW_FOR_INTERIOR
-    )  # both parts of each
+    # The interior-point method optimises both parts of each column that it uses.
+    in_use = working.any(axis=0) | np.full_like(working, d <= _FEW_FOR_INTERIOR)
     while min(len(form), int(in_use[0].sum())) <= _LARGEST_INTERIOR:
         columns = np.flatnonzero(in_use[0])
         S = sparse.eye_array(d, format="csc")[:, columns]
@@ -184,9 +182,8 @@ def _by_newton(
     """
     assert iterate.w is not None
     m = len(form)
-    sides, columns = np.nonzero(
-        working if working.any() else [[True], [False]]
-    )  # a form needs a column
+    # A form needs a column, so an empty working set is replaced by the positive part of w[0].
+    sides, columns = np.nonzero(working if working.any() else [[True], [False]])
     k = len(columns)
     scales = np.where(sides, -1, 1) * units[columns]
     S = sparse.csr_array((scales, (columns, np.arange(k))), shape=(len(units), k))

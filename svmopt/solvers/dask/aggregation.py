@@ -119,9 +119,8 @@ class WorkingSet:
         def expand(alpha: Floats) -> Floats:
             """Return the small problem's alpha over all rows, sharing each group's by weight."""
             held_alpha, group_alpha = np.split(alpha, [len(held)])
-            is_bounded = (
-                group_alpha == small.loss.alpha_max[len(held) :]
-            )  # and so is each row, exactly
+            # If a group's alpha is at its bound, so is that of each of its rows, exactly.
+            is_bounded = group_alpha == small.loss.alpha_max[len(held) :]
             per_weight = np.zeros(_WEIGHTLESS + 1)
             per_weight[groups] = np.where(is_bounded, form.loss.C, group_alpha / totals)
             whole = per_weight[self.codes]

@@ -255,9 +255,9 @@ def _run_smo(
     finish_cost = free**3 / _CUBE_PER_STEP
     # An exact finish may take negligible time, or as long as the next pass over the data.
     allowance = max(_NEGLIGIBLE_STEPS, len(alpha) * np.count_nonzero(alpha) / _VALUES_PER_STEP)
-    if is_near and (
-        may_pivot or not (fits and finish_cost < allowance)
-    ):  # SMO gets as long to reach tol
+    is_finish_cheap = fits and finish_cost < allowance
+    if is_near and (may_pivot or not is_finish_cheap):
+        # If only Newton's method could finish, SMO may take as long as that would to reach tol.
         goal = min(goal / 10, _goal_for(problem, alpha, tol))
         if improve(smo, K, goal, clock, finish_cost if fits and not may_pivot else math.inf):
             return goal, _Turn.SMO

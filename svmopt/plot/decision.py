@@ -147,7 +147,11 @@ def _highlight(ax: Axes, points: Floats, name: str, style: Options) -> None:
 
 
 def _score_points(solution: Solution, x: Floats) -> Floats:
-    """Return the points (x, f(x)) of a model of one feature, with f clipped near the margin."""
+    """Return the points (x, f(x)) of the decision function of an SVM with one feature.
+
+    `x` is a column of that feature's values. If the margin is at f = ±m with m > 0, then f is
+    clipped to ±2.5 m.
+    """
     limit = _MAX_SCORE * canvas.margin_threshold(solution) or np.inf
     return np.c_[x, solution.decision_function(x).clip(-limit, limit)]
 
@@ -175,7 +179,10 @@ def _set_limits(ax: Axes, points: Floats, equal_scales: bool) -> Floats:
 
 
 def _draw_classifier(ax: Axes, solution: Solution, corners: Floats) -> None:
-    """Shade each side of the boundary, and draw the lines on which f is 0 or on the margin."""
+    """Draw a classifier's decision boundary and margins, and shade the region of each class.
+
+    `corners` are the lower left and upper right corners of the area to draw, in data coordinates.
+    """
     u, v, f = _scores_on_grid(solution, corners)
     margin = canvas.margin_threshold(solution)
     lines = [([0.0], "f = 0", "-", 1.5)]
@@ -205,7 +212,11 @@ def _draw_classifier(ax: Axes, solution: Solution, corners: Floats) -> None:
 def _draw_labelled_points(
     ax: Axes, solution: Solution, points: Floats, rows: Indices, style: Options
 ) -> None:
-    """Draw ``points[rows]`` with one colour and marker for each class."""
+    """Draw a scatter plot of training samples, with one colour and marker for each class.
+
+    `points` holds the two plot coordinates of every sample, and `rows` the indices of those to
+    draw. `style` holds keyword arguments for ``ax.scatter``.
+    """
     svm = solution.svm
     if isinstance(svm, BinaryClassification):
         names = [canvas.escape_math(f"class {label}") for label in svm.classes.tolist()]

@@ -36,18 +36,19 @@ def path(
     show: Literal["support", "w", "alpha"] = "support",
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw how the answer changes with C, on a logarithmic axis with 0 and infinity at its ends.
+    """Plot a regularisation path, which is how an SVM's solution changes with C. Return the axes.
 
-    A problem without a C is drawn against its nu.
+    The axis of C is logarithmic, with 0 and infinity at its ends. A problem without a C is drawn
+    against its nu.
 
     Parameters
     ----------
     solutions : Solutions of problems that differ in C alone, or else in nu
         The result of `solve_path`.
     show : "support", "w" or "alpha"
-        "support" counts the support vectors, their two kinds and the training errors. "w" draws
-        the weights of a linear SVM, and "alpha" the multipliers of the rows that ever have one: up
-        to the 200 that grow largest, of which six are named.
+        "support" counts the support vectors, those on the margin, those that violate it, and the
+        training errors. "w" draws the weights of a linear SVM, and "alpha" the multipliers of the
+        support vectors. Both draw up to the 200 that grow largest, and name six in the legend.
     ax : matplotlib Axes, optional
     """
     name, ordered = _sorted_path(solutions)
@@ -115,9 +116,11 @@ def validation_curve(result: CrossValidation, *, ax: Axes | None = None) -> Axes
 def _draw_heat_map(
     ax: Axes, result: CrossValidation, Cs: Floats, gammas: Floats, means: Floats
 ) -> None:
-    """Draw the mean scores, shape (gammas, Cs), as a heat map, and mark the best point.
+    """Draw a grid search's cross-validation scores as a heat map, and mark the best C and gamma.
 
-    The colours span the better half of the scores, among which the choice is made.
+    ``means[i, j]`` is the mean score over the folds at ``gammas[i]`` and ``Cs[j]``, which are both
+    increasing. `result` gives the best pair and the scorer's name. The colour scale runs from the
+    median score to the highest, or from the lowest if those two are equal.
     """
     lowest, median, highest = np.nanquantile(means, [0, 0.5, 1])
     vmin = median if median < highest else lowest
@@ -136,9 +139,10 @@ def _draw_heat_map(
 
 
 def _sorted_path(solutions: Iterable[Solution]) -> tuple[str, list[Solution]]:
-    """Return the parameter that varies along a path, "C" or "nu", and the solutions sorted by it.
+    """Return the name of a regularisation path's parameter, and its solutions in increasing order.
 
-    Raises ValueError if their problems differ in anything else.
+    The parameter is "C", or "nu" for a problem with no C. Raises ValueError if the problems of the
+    `solutions` differ in anything else.
     """
     given = list(solutions) if isinstance(solutions, Iterable) else []
     if not given or not all(isinstance(solution, Solution) for solution in given):
@@ -159,9 +163,10 @@ def _sorted_path(solutions: Iterable[Solution]) -> tuple[str, list[Solution]]:
 
 
 def _set_C_axis(ax: Axes, Cs: Floats) -> Floats:
-    """Make the x axis logarithmic, and return the x coordinate of each of the increasing Cs.
+    """Give `ax` a logarithmic horizontal axis for C, and return the position of each C on it.
 
-    C = 0 and C = inf are drawn one tick beyond the other values.
+    `Cs` must be increasing. A value's position is the value itself, except that 0 and infinity,
+    which have no finite logarithm, are placed one tick beyond the others.
     """
     ax.set_xscale("log")
     has_log = (Cs > 0) & np.isfinite(Cs)
@@ -186,7 +191,12 @@ def _set_C_axis(ax: Axes, Cs: Floats) -> Floats:
 
 
 def _draw_counts(ax: Axes, x: Floats, solutions: Sequence[Solution]) -> None:
-    """Draw each solution's numbers of support vectors and of training errors against x."""
+    """Plot how the number of support vectors changes along a regularisation path.
+
+    `solutions` are the trained SVMs, and `x` holds the position of each one's C or nu on the
+    horizontal axis of `ax`. Three curves count all the support vectors, those on the margin, and
+    those that violate it ("outliers"). For a two-class SVM, a fourth counts the training errors.
+    """
     reports = [verify(solution) for solution in solutions]
     curves = [
         ("support", "support vectors", BLACK, ".-"),
@@ -204,14 +214,24 @@ def _draw_counts(ax: Axes, x: Floats, solutions: Sequence[Solution]) -> None:
 
 
 def _draw_weights(ax: Axes, x: Floats, solutions: Sequence[Solution]) -> None:
-    """Draw the entries of each solution's w against x, one curve for each feature."""
+    """Plot how each feature's weight in a linear SVM changes along a regularisation path.
+
+    `solutions` are the trained SVMs, and `x` holds the position of each one's C or nu on the
+    horizontal axis of `ax`.
+    """
     W = np.array([solution.w for solution in solutions])
     names = solutions[0].svm.feature_names
     _draw_curves(ax, x, W, lambda j: f"w[{names[j] if names else j}]")
 
 
 def _draw_multipliers(ax: Axes, x: Floats, solutions: Sequence[Solution]) -> None:
-    """Draw each solution's alpha against x, one curve for each row that is ever nonzero."""
+    """Plot how each support vector's multiplier alpha changes along a regularisation path.
+
+    `solutions` are the trained SVMs, and `x` holds the position of each one's C or nu on the
+    horizontal axis of `ax`. A training sample whose alpha is always 0 is left out, unless that is
+    true of all of them. If the largest alpha changes over twentyfold along the path, the vertical
+    axis is logarithmic away from 0.
+    """
     alphas = np.array([solution.alpha for solution in solutions])
     rows = np.flatnonzero(alphas.any(axis=0))
     if rows.size:
@@ -226,9 +246,11 @@ def _draw_multipliers(ax: Axes, x: Floats, solutions: Sequence[Solution]) -> Non
 
 
 def _draw_curves(ax: Axes, x: Floats, curves: Floats, name: Callable[[int], str]) -> None:
-    """Draw the columns of `curves` with the largest magnitudes against x.
+    """Plot the weights or the multipliers of a regularisation path, one line for each coefficient.
 
-    The very largest each get a colour and the legend entry ``name(column)``. The rest are grey.
+    ``curves[i, j]`` is coefficient j at the position ``x[i]`` on the horizontal axis of `ax`. Only
+    the 200 coefficients that reach the largest absolute values are drawn. The top six each get a
+    colour and the legend entry ``name(j)``, and the rest are grey.
     """
     largest = np.argsort(-abs(curves).max(axis=0), kind="stable")[:_MAX_CURVES]
     named, rest = np.split(largest, [len(canvas.PALETTE)])

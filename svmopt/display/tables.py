@@ -84,11 +84,20 @@ def data_frame(data: object, index: object = None) -> pandas.DataFrame:
 
 
 def with_plain_text(frame: pandas.DataFrame) -> pandas.DataFrame:
-    """Return the same data frame, marked so that a notebook does not read its text as LaTeX."""
+    """Make a notebook show the text in a pandas data frame literally, and return that frame.
+
+    Jupyter typesets text between dollar signs as LaTeX, which would garble a name that holds two
+    of them. This changes only how this one frame is displayed, and not its data.
+    """
     # Set on the instance, so that it stays a plain DataFrame and no option of pandas changes.
 
     def as_html() -> str | None:
-        """Return the frame's usual HTML, inside an element that MathJax skips."""
+        """Return the HTML table that a notebook shows for the data frame.
+
+        The table is the one that pandas writes. It is put in a ``<div>`` whose classes tell
+        MathJax, the notebook's LaTeX renderer, to leave the text as it is. The result is None if
+        HTML output is turned off in pandas.
+        """
         page = type(frame)._repr_html_(frame)
         return page and f'<div class="{_NO_FORMULAS}">{page}</div>'
 

@@ -88,8 +88,8 @@ class _Simplex:
     def pivot(self, r: int, row: _Linear, slack: Fraction) -> bool:
         """Do a simplex pivot that brings row r's slack to 0. Return False if the rows conflict.
 
-        `row` gives constraint r as a linear function of the nonbasic variables, and `slack` is its
-        present, negative slack.
+        `row` holds the non-zero entries of row r of A, by column. `slack` is ``A[r] @ x - h[r]``,
+        which is negative.
         """
         d = len(self.x)
         rates: _Linear = {}

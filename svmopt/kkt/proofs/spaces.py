@@ -136,28 +136,36 @@ class InputSpace:
         return root_above(squared_lengths(self.points if X is None else shifted(X, self.centre)))
 
     def origin(self) -> tuple[Ball, float]:
-        """Return a ball around ``w @ (0 - centre)``, and an upper bound on ``|centre|``.
+        """Return the product of w with the origin after centring, and the origin's norm then.
 
-        The centre is the point that was subtracted from every sample.
+        The centre is the point that was subtracted from every sample. The results are
+        ``w @ (0 - centre)`` with an error bound, and an upper bound on ``|centre|``.
         """
         origin = np.zeros((1, len(self.centre)))
         return self.products(origin)[0], self.lengths(origin)[0]
 
     def gram(self, rows: Indices) -> Ball:
-        """Return a ball around the Gram matrix of the points with these indices."""
+        """Return the inner products of all pairs of ``points[rows]``, each with an error bound."""
         Z = self.points[rows]
         lengths = root_above(squared_lengths(Z))
         sizes = above(np.outer(lengths, lengths), 1)
         return Ball(dense(Z @ Z.T), above(gamma(max_row_terms(Z) + 2) * sizes, 1))
 
     def where_w_exceeds(self, size: float) -> InputSpace:
-        """Return a copy whose samples keep only the features j with a proved ``|w_j| > size``."""
+        """Return a copy of this object without the features whose weight in w may be small.
+
+        Feature j is kept if ``|w_j| > size`` holds even after allowing for the rounding error of w.
+        Under an L1 penalty, this selects features whose optimal weight cannot be 0.
+
+        Only the columns of `points` are dropped, while w and the centre keep every feature. So
+        use the copy only for `points` and for their Gram matrix.
+        """
         other = copy.copy(self)
         other.points = self.points[:, self._columns_above(size)]
         return other
 
     def _columns_above(self, size: float) -> Indices:
-        """Return the indices of the entries of w whose absolute value certainly exceeds `size`."""
+        """Return the indices j for which ``|w_j| > size``, even allowing for rounding error."""
         return np.flatnonzero(self.w.signed(np.sign(self.w.middle)).low > size)
 
     def _centre_score(self, w: Exact, b: float) -> float:
@@ -196,7 +204,12 @@ class ChunkedSpace(InputSpace):
         return self._lengths if X is None and self._lengths is not None else super().lengths(X)
 
     def where_w_exceeds(self, size: float) -> InputSpace:
-        """Return a copy whose samples keep only the features j with a proved ``|w_j| > size``."""
+        """Return a copy of this object without the features whose weight in w may be small.
+
+        Feature j is kept if ``|w_j| > size`` holds even after allowing for the rounding error of w.
+        No data is read now: the other columns are dropped from each Dask chunk when it is read.
+        Use the copy only for `points` and for their Gram matrix.
+        """
         other = copy.copy(self)
         other.points = self.points.mapped(itemgetter((slice(None), self._columns_above(size))))
         return other

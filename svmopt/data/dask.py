@@ -22,7 +22,7 @@ from scipy import sparse
 from svmopt._core.threads import slices
 from svmopt.data import arrays, inputs
 from svmopt.data.arrays import Floats, Indices, Mask, Matrix
-from svmopt.data.inputs import as_numbers, is_dask
+from svmopt.data.inputs import is_dask
 from svmopt.display.progress import progress
 from svmopt.display.words import counted
 from svmopt.errors import Message, Remedy, RowError, located
@@ -30,9 +30,8 @@ from svmopt.errors import Message, Remedy, RowError, located
 #: The most bytes of Dask data that are loaded for a call that only works in memory.
 MAX_LOADED_BYTES = 2**30
 _FAN_IN = 16  # the sums that one task adds up
-_STREAMED_BYTES = (
-    2**27
-)  # the bytes that are fetched at a time, where every row must reach the client
+# The bytes that are fetched at a time, where every row must reach the client.
+_STREAMED_BYTES = 2**27
 
 
 def in_memory(X: Any, subject: str) -> Any:
@@ -366,8 +365,7 @@ class ChunkTask:
                 "its random steps, do not modify its files, and persist() a shuffle or join."
             )
         with np.errstate(all="ignore"):  # the caller checks the result for overflow
-            for step in self.steps:
-                X = step(X)
+            X = _apply_steps(self.steps, X)
             return self.function(X, *(part.decompressed() for part in self.parts), **self.shared)
 
 
@@ -411,7 +409,7 @@ def by_rows(function: Callable[[Any], Any], X: Any) -> Any:
     For Dask data it is applied lazily to each chunk, and the result is a Dask array.
     """
     if isinstance(X, Chunked):
-        return _lazy_array([as_numbers, *X.steps, function], X.source)
+        return _lazy_array([inputs.as_numbers, *X.steps, function], X.source)
     return _lazy_array([function], with_whole_rows(X)) if is_dask(X) else function(X)
 
 

@@ -186,7 +186,7 @@ class _Program:
             except np.linalg.LinAlgError:  # added equalities can make the columns of e dependent
                 return None
 
-            # Go as far as the bounds allow, and fix the rows that largest_move one.
+            # Go as far as the bounds allow, and fix the rows that reach one.
             target = np.where(step > 0, self.alpha_max[free], 0.0)
             room = np.where(step != 0, (target - alpha[free]) / step, np.inf)
             length = min(room.min(initial=1.0), 1.0)
@@ -272,7 +272,7 @@ def _initial_bounds(program: _Program, u: Floats) -> Floats:
     """Guess the active set from where one projected gradient step would take each alpha.
 
     The step is along the shortfalls ``u = 1 - y f(x)``. Returns the bound that each alpha would
-    largest_move, or NaN where it would stay free.
+    reach, or NaN where it would stay free.
     """
     if np.isinf(program.alpha_max).all():
         u = np.minimum(u, 0)

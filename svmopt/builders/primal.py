@@ -29,13 +29,15 @@ from svmopt.builders.printing import textbook
 from svmopt.builders.printing.edits import symbols_of, with_edits
 from svmopt.builders.program import Program, statement
 from svmopt.builders.retries import Retried
-from svmopt.data.arrays import take_rows
+from svmopt.builders.scores import named_rows
+from svmopt.data import inputs
+from svmopt.data.arrays import Indices, frozen, take_rows
 from svmopt.display.sheets import ProblemLayout
 from svmopt.duality.internals import Result, Values
 from svmopt.duality.runs import Run
 from svmopt.pickling import public
 from svmopt.problems.penalty import ElasticNet, Penalty
-from svmopt.problems.statement import Statement
+from svmopt.problems.statement import Data, Statement
 
 
 def state_primal(data: Coefficients, w: cp.Expression, b: list[cp.Variable]) -> PrimalParts:
@@ -118,6 +120,9 @@ class Primal(Program):
         Where the statement has them as variables.
     C : cvxpy.Parameter
         Set ``C.value`` and solve again; nothing is recompiled.
+    rows : ndarray of int, shape (n,)
+        The number of each training row in the user's data. Inside a fold these are the fold's
+        training rows, so that an edit can select its own data by ``groups[primal.rows]``.
     constraints : list
         The margins, whose multipliers are alpha; ``xi >= 0``, whose multipliers are beta; and
         then any that were added. A hard margin has no row for a sample of zero weight.
@@ -129,12 +134,14 @@ class Primal(Program):
     xi: cp.Expression
     rho: cp.Variable
     epsilon: cp.Variable
+    rows: Indices
 
-    def __init__(self, svm: Statement) -> None:
+    def __init__(self, svm: Statement, rows: ArrayLike | None = None) -> None:
         if svm.kernel is not None:
             raise ValueError(
                 "The primal needs w itself, which a kernel leaves implicit. Use build_dual."
             )
+        self.rows = _as_row_numbers(rows, svm.X.shape[0])
         C = cost_parameter(svm.form)
         w = cp.Variable(svm.X.shape[1], name="w")
         intercepts = [cp.Variable(name=name) for name in svm.intercepts]
@@ -152,6 +159,23 @@ class Primal(Program):
         self.__dict__.update(self._named_variables)
         objective = cp.Minimize(sum(edits.terms, parts.objective))
         self._state(svm, C, objective, [parts.margins, *parts.signs, *edits.constraints])
+
+    def decision_function(self, X: Data = None) -> cp.Expression:
+        """Return the scores ``f(x) = w @ x + b`` as a cvxpy expression, with an entry for each row.
+
+        The rows are those of X, and by default the training rows. A data frame's columns are
+        matched by name. To name the rows in print, pass ``cvxpy.Constant(X_u, name="X_u")``.
+
+        Examples
+        --------
+        >>> primal = build_primal([[3, 3], [4, 3], [1, 1]], [1, 1, -1], C=10)
+        >>> f = primal.decision_function([[2, 3]])
+        >>> print(f"{primal.subject_to(f == 0).solve():.6f}")
+        0.500000
+        """
+        name, rows = ("X", self._svm.X) if X is None else named_rows(self._svm, X)
+        products = cp.Constant(rows, name=name) @ self.w
+        return products + self.b if self.b.variables() else products
 
     def subject_to(self, *constraints: cp.Constraint) -> Primal:
         """Return a new, unsolved problem with more DCP constraints, in any variables.
@@ -186,6 +210,7 @@ class Primal(Program):
         It shares its variables and C with this one.
         """
         other = object.__new__(Primal)
+        other.rows = self.rows
         other._named_variables = self._named_variables
         other._assemble(self.svm, self.C, edits)
         other._written = self._written
@@ -263,4 +288,12 @@ class Primal(Program):
                 "An edited primal cannot be copied or pickled. Copy the plain one and edit the "
                 "copy, or pickle to_solution()."
             )
-        return super().__reduce__()
+        return type(self), (self.svm, self.rows)
+
+
+def _as_row_numbers(rows: ArrayLike | None, n: int) -> Indices:
+    """Check the numbers of n training rows and return them read-only. None gives 0 to n - 1."""
+    numbers = np.arange(n) if rows is None else inputs.as_column(rows, "rows", n, "rows")
+    if numbers.dtype.kind not in "iu":
+        raise TypeError(f"rows must hold the whole numbers of the rows, not {numbers.dtype}.")
+    return frozen(numbers.astype(np.intp))

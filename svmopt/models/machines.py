@@ -174,19 +174,7 @@ class Machines:
         Under a kernel that is a function, the rows may be other objects, such as strings.
         """
         X = in_training_order(X, self.feature_names)
-        if callable(self.kernel):
-            X = as_samples(X)
-            if not (is_numeric_table(X) and is_numeric_table(self.support_vectors)):
-                return X
-        else:
-            X = inputs.as_matrix(X, copy=False)
-        if X.shape[1] != self.n_features:
-            each = "row" if isinstance(self.kernel, Precomputed) else "feature"
-            raise ValueError(
-                f"X has {X.shape[1]} columns, and the model needs {self.n_features}: one for each "
-                f"training {each}."
-            )
-        return X
+        return as_new_rows(X, self.kernel, self.n_features, self.support_vectors)
 
     @np.errstate(over="ignore", invalid="ignore")
     def products(self, X: Matrix) -> Floats:
@@ -327,6 +315,29 @@ def in_training_order(X: ArrayLike | Matrix, trained: tuple[str, ...] | None) ->
     if extra:
         raise ValueError(f"X has columns that training did not: {listing(extra)}. Drop them.")
     return inputs.select_columns(X, trained)
+
+
+def as_new_rows(
+    X: ArrayLike | Matrix, kernel: Kernel, n_features: int, trained: Matrix | None
+) -> Matrix:
+    """Return rows to be scored as a matrix of `n_features` columns, or raise ValueError.
+
+    Under a kernel that is a function they may be other objects, such as strings. Their width is
+    then checked only if they and the training samples, `trained`, are tables of numbers.
+    """
+    if callable(kernel):
+        X = as_samples(X)
+        if not (is_numeric_table(X) and is_numeric_table(trained)):
+            return X
+    else:
+        X = inputs.as_matrix(X, copy=False)
+    if X.shape[1] != n_features:
+        each = "row" if isinstance(kernel, Precomputed) else "feature"
+        raise ValueError(
+            f"X has {X.shape[1]} columns, and the model needs {n_features}: one for each "
+            f"training {each}."
+        )
+    return X
 
 
 def is_numeric_table(samples: Matrix) -> bool:

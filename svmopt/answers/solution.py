@@ -16,6 +16,7 @@ from svmopt.data.kernels import support_vectors
 from svmopt.display.tables import Table, Tabular, brief
 from svmopt.display.words import listing, shown
 from svmopt.errors import Message
+from svmopt.kkt.verdict import edited_support_of, support_of
 from svmopt.models import model_file
 from svmopt.models.export import is_libsvm, libsvm_formulation, save_libsvm
 from svmopt.models.machines import Machine, Machines
@@ -192,6 +193,17 @@ class Solution(Immutable, Tabular):
         It is signed in an `SVR`.
         """
         return frozen(self.svm.by_sample(self.multipliers[self.form.data_rows], signed=True))
+
+    @cached_property
+    def support(self) -> Indices:
+        """The row numbers of the support vectors, the same as ``verify(solution).support``.
+
+        For an answer that passes, they are those of the exact optimum, whatever traces of alpha
+        a solver left on other rows.
+        """
+        if self.edit.is_conic:
+            return edited_support_of(self.completed_point, self.edit.slacks)
+        return support_of(self.completed_point)
 
     @property
     def w(self) -> Floats | None:

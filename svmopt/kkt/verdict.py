@@ -20,6 +20,8 @@ from svmopt.kkt.sensitivity import gap_unit_near_zero
 from svmopt.problems.form import Form
 from svmopt.problems.point import Point
 
+#: The tolerance of `verify`, unless another is asked for.
+DEFAULT_TOL = 1e-6
 # A row with less than this share of the worst row's residual is not worth naming.
 _NEGLIGIBLE = 1e-6
 _MOST_NAMED = 5
@@ -69,6 +71,9 @@ def with_rows(report: Report, conditions: Conditions, *, refine: bool = True) ->
         roles = optimal_roles(conditions)
     else:
         roles = roles_as_given(point, alpha, conditions.u)
+    if not report:  # a wrong answer can leave alpha at 0 on a row that violates its margin
+        has_alpha = point.alpha[point.form.data_rows] != 0
+        roles = Roles(roles.on_margin & has_alpha, roles.outliers & has_alpha)
 
     residuals = {
         "complementarity": lambda: conditions.shares,
@@ -93,6 +98,18 @@ def with_edited_rows(report: Report, point: Point, slacks: tuple[Floats, Floats]
     roles = edited_roles(point, alpha, slacks)
     row_report = row_report_of(point, alpha, math.nan * alpha, math.nan, slacks)
     return replace(_with_roles(report, point.form, roles), row_report=row_report)
+
+
+def support_of(point: Point) -> Indices:
+    """Return the support vectors that the KKT report on a point (w, b, alpha) lists by default."""
+    conditions, report = judge(point, DEFAULT_TOL)
+    return with_rows(report, conditions).support
+
+
+def edited_support_of(point: Point, slacks: tuple[Floats, Floats] | None) -> Indices:
+    """Return the support vectors that `with_edited_rows` lists for the same arguments."""
+    roles = edited_roles(point, np.maximum(point.alpha, 0), slacks)
+    return _samples(point.form, roles.on_margin | roles.outliers)
 
 
 def exactly_constant(point: Point, report: Report) -> tuple[Point, Report] | None:

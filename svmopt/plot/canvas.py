@@ -6,6 +6,7 @@ from typing import Any
 
 from matplotlib import rcParams
 from matplotlib.axes import Axes
+from matplotlib.transforms import ScaledTranslation
 
 from svmopt.answers.solution import Solution
 from svmopt.kkt.report import Report
@@ -27,7 +28,16 @@ MARKERS = "osD^v<>ph"
 #: Keyword arguments of a matplotlib call, which takes values of many types.
 Options = dict[str, Any]
 
+_LEGEND_STYLE: Options = {
+    "fontsize": "small",
+    "frameon": False,
+    "borderaxespad": 0.2,
+    "columnspacing": 1.2,
+    "handletextpad": 0.5,
+}
 _LEGEND_ROWS = 18  # as many as fit beside a new figure
+_LEGEND_COLUMNS = 3  # as many as fit under one
+_MAX_LEGEND_SHARE = 0.6  # of the room that the axes had, so that some is left for the data
 _AXES_INCHES = 5.5
 _LEGEND_HANDLE_INCHES = 0.6
 _LETTER_INCHES = 0.07
@@ -43,7 +53,7 @@ def labelled_axes(
     if ax is None:
         from matplotlib import pyplot  # a caller who brings axes may not want its global state
 
-        _, ax = pyplot.subplots(figsize=(width, 4.2), layout="constrained")
+        _, ax = pyplot.subplots(figsize=(width, 4.6), layout="constrained")
     elif not isinstance(ax, Axes):
         raise TypeError(
             f"ax must be one matplotlib Axes, not {type(ax).__name__}. "
@@ -55,22 +65,48 @@ def labelled_axes(
     return ax
 
 
-def legend(ax: Axes, **options: Any) -> None:
-    """Add a small legend of everything on `ax` that has a label."""
-    ax.legend(fontsize="small", framealpha=0.95, edgecolor="none", **options)
+def legend(ax: Axes) -> None:
+    """Add a legend under `ax` and its labels, in as many columns as fit the width of `ax`."""
+    figure = ax.figure.figure
+    is_first = ax.get_legend() is None
+    ticks_and_label = ax.xaxis.get_tightbbox() or ax.bbox
+    depth = (ax.bbox.y0 - ticks_and_label.y0) / figure.dpi
+    below = ax.transAxes + ScaledTranslation(0, -depth, figure.dpi_scale_trans)
+    place: Options = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
+    for columns in range(_LEGEND_COLUMNS, 0, -1):
+        box = ax.legend(ncols=columns, **place, **_LEGEND_STYLE).get_window_extent()
+        if box.width <= ax.bbox.width:
+            break
+    if is_first:
+        overhang = ax.figure.bbox.y0 - box.y0
+        _make_room(ax, height=max(box.height, overhang))
 
 
 def legend_beside(ax: Axes, **options: Any) -> None:
-    """Add a legend to the right of `ax`, in as many columns as it needs.
-
-    A figure with no layout engine would cut it off, so there the legend goes inside the axes.
-    """
+    """Add a legend to the right of `ax`, in as many columns as a long list of labels needs."""
+    is_first = ax.get_legend() is None
     _, labels = ax.get_legend_handles_labels()
     columns = math.ceil(len(labels) / _LEGEND_ROWS)
-    if ax.figure.figure.get_layout_engine() is None:
-        legend(ax, ncols=columns, loc="best", **options)
-    else:
-        legend(ax, ncols=columns, loc="upper left", bbox_to_anchor=(1, 1), **options)
+    place: Options = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+    box = ax.legend(ncols=columns, **place, **_LEGEND_STYLE, **options).get_window_extent()
+    if is_first:
+        _make_room(ax, width=box.width)
+
+
+def _make_room(ax: Axes, *, width: float = 0, height: float = 0) -> None:
+    """Shrink `ax` by `width` pixels on the right and `height` at the bottom, to fit its legend.
+
+    A figure that has a layout engine does that itself, and axes that were placed by hand stay put.
+    """
+    cell = ax.get_subplotspec()
+    if cell is None or ax.figure.figure.get_layout_engine() is not None:
+        return
+    size = ax.get_position(original=True).size * ax.figure.bbox.size
+    right = min(width / size[0], _MAX_LEGEND_SHARE)
+    bottom = min(height / size[1], _MAX_LEGEND_SHARE)
+    # Splitting the cell of the grid, as a colour bar does, outlasts a call of tight_layout.
+    ratios: Options = {"width_ratios": (1 - right, right), "height_ratios": (1 - bottom, bottom)}
+    ax.set_subplotspec(cell.subgridspec(2, 2, wspace=0, hspace=0, **ratios)[0, 0])
 
 
 def width_with_legend(labels: Collection[str]) -> float:

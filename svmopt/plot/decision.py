@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 _GRID_SIZE = {1: (1000, 2), 2: (250, 250)}  # points across and up, by the number of features
 _PADDING = 0.07  # on each side, as a share of the range of the data
-_LEGEND_SPACE = 0.2  # above the data, as a share of its range
 _MAX_RANGE_RATIO = 8  # beyond this, equal scales on both axes would flatten the data to a line
 # The view holds scores up to this many times the margin. A polynomial's could dwarf the margin.
 _MAX_SCORE = 2.5
@@ -102,7 +101,7 @@ def boundary(solution: Candidate | Hyperplane, *, ax: Axes | None = None) -> Axe
         _draw_regression_contours(ax, solution, corners, points[shown], svm.y[shown], filled)
     for name, rows in highlights.items():
         _highlight(ax, points[rows], name, style)
-    canvas.legend(ax, loc="upper center", ncols=3, columnspacing=1.2, handletextpad=0.5)
+    canvas.legend(ax)
     return ax
 
 
@@ -157,7 +156,7 @@ def _score_points(solution: Solution, x: Floats) -> Floats:
 
 
 def _set_limits(ax: Axes, points: Floats, equal_scales: bool) -> Floats:
-    """Set axis limits that hold the points and the legend, and return the view's two corners.
+    """Set axis limits that hold the points, and return the view's two corners.
 
     With `equal_scales` both axes get the same scale, unless their ranges differ too much.
     """
@@ -166,8 +165,8 @@ def _set_limits(ax: Axes, points: Floats, equal_scales: bool) -> Floats:
     span = high - low
     # A constant feature takes the other's range, or enough of its own size to show in float64.
     span = np.where(span > 0, span, np.maximum(span.max() or 1, 1e-9 * abs(low)))
-    centre = (low + high) / 2 + span * [0, _LEGEND_SPACE / 2]
-    size = span * [1 + 2 * _PADDING, 1 + 2 * _PADDING + _LEGEND_SPACE]
+    centre = (low + high) / 2
+    size = span * (1 + 2 * _PADDING)
     if equal_scales and span.max() <= _MAX_RANGE_RATIO * span.min():
         pixels = ax.bbox.size
         size = pixels * (size / pixels).max()

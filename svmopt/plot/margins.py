@@ -66,7 +66,7 @@ def multipliers(solution: Candidate, *, ax: Axes | None = None) -> Axes:
     highest = abs(heights).max()
     if 0 < 3 * highest < ax.get_ylim()[1]:  # C is far above every alpha
         ax.set_ylim(min(-highest / 20, 1.1 * heights.min()), 1.1 * highest)
-    canvas.legend(ax, loc="upper right" if x[shown].max() > 2.5 * threshold > 0 else "best")
+    canvas.legend(ax)
     return ax
 
 
@@ -91,7 +91,7 @@ def losses(ps: float | Iterable[float] = (1, 2), *, ax: Axes | None = None) -> A
         loss = np.minimum(loss, 100)  # far above the frame
         ax.plot(t, loss, dashes, color=colour, lw=1.8, label=f"p = {p:g}{names.get(p, '')}")
     ax.set(xlim=(t[0], t[-1]), ylim=(-0.1, 4), yticks=range(5))
-    canvas.legend(ax, loc="upper right")
+    canvas.legend(ax)
     return ax
 
 

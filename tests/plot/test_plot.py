@@ -171,14 +171,6 @@ def test_one_awkward_feature_stays_in_view(x, C):
     assert -4 < bottom < -1 < 1 < top < 4
 
 
-@pytest.mark.parametrize("d", [1, 2])
-def test_the_legend_covers_no_point(d):
-    ax = plot.boundary(solve(SVM(X[:, :d], y, C=0.01)))
-    ax.figure.draw_without_rendering()
-    points = ax.transData.transform(np.r_[drawn(ax, "class 1"), drawn(ax, "class -1")])
-    assert ax.get_legend().get_window_extent().y0 > points[:, 1].max()
-
-
 @pytest.mark.parametrize(
     "awkward",
     [

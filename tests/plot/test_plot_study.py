@@ -84,13 +84,6 @@ def test_the_legend_of_many_long_labels_fits_beside_the_plot(draw):
     assert legend.y0 >= 0
 
 
-@pytest.mark.parametrize("draw", [plot.profile, plot.backends])
-def test_the_legend_stays_within_axes_that_have_no_room_beside_them(draw):
-    ax = draw(made_up("ab", 3), ax=plt.subplots()[1])
-    ax.figure.draw_without_rendering()
-    assert ax.get_legend().get_window_extent().x1 <= ax.bbox.x1
-
-
 def test_one_huge_gap_does_not_flatten_the_rest():
     study = made_up("a", 3)
     wild = replace(study[0], report=replace(FAILED, relative_gap=1e200))

@@ -127,7 +127,8 @@ def best_answer(
     seconds = as_seconds(time_limit)
     name = _solver_name(solver)
     options = _as_options(options)
-    programs = _programs(statement, name, form)
+    is_conic = primal is not None and primal.edits.is_conic
+    programs = _programs(statement.kernel is None or is_conic, name, form)
     uses_cvxpy = name not in (None, NATIVE) or form is not None
     if uses_cvxpy:
         statement = statement.loaded("A cvxpy backend")
@@ -321,16 +322,21 @@ def _conic_solver(edit: str, solver: str | None, form: str | None) -> str:
     return solver or "clarabel"
 
 
-def _programs(svm: Statement, solver: str | None, form: str | None) -> list[str]:
-    """Check the `form` argument, and return which of "primal" and "dual" a backend may be given."""
+def _programs(has_primal: bool, solver: str | None, form: str | None) -> list[str]:
+    """Check the `form` argument, and return which of "primal" and "dual" a backend may be given.
+
+    `has_primal` is false for a kernel SVM with no edit, which is always solved by its dual.
+    """
     if form is None:
-        return ["primal", "dual"] if svm.kernel is None else ["dual"]
+        return ["primal", "dual"] if has_primal else ["dual"]
     if not isinstance(form, str) or form not in ("primal", "dual"):
         raise ValueError(f'form must be "primal", "dual" or None, not {shown(form)}.')
     if solver == NATIVE:
         raise ValueError("The native solver works on both forms at once. Leave out form.")
-    if form == "primal" and svm.kernel is not None:
-        raise ValueError('With a kernel there is no primal to build. Use form="dual" (build_dual).')
+    if form == "primal" and not has_primal:
+        raise ValueError(
+            'With a kernel, solve works on the dual. Use form="dual", or build_primal(svm).solve().'
+        )
     return [form]
 
 
@@ -359,6 +365,11 @@ def _check_start(svm: Statement, start: Solution | None, uses_cvxpy: bool) -> No
     if uses_cvxpy:
         raise ValueError(
             'cvxpy backends cannot use start. Leave it out, or use solver="native" with no form.'
+        )
+    if start.edit.expansion:
+        raise ValueError(
+            "start solves an edited problem with a kernel, whose alpha does not give its w. "
+            "Leave it out."
         )
     if start.svm.X.shape != svm.X.shape:
         raise ValueError(

@@ -22,7 +22,7 @@ SIGNATURES = {
     "Polynomial": "(degree, gamma=1.0, coef0=1.0)",
     "Precomputed": "()",
     "Solution": "(svm, *, alpha=None, b=None, w=None, values=None)",
-    "build_primal": f"(X, y=None, *, C=1.0, p=1.0, {OPTIONS})",
+    "build_primal": f"(X, y=None, *, C=1.0, p=1.0, kernel=None, {OPTIONS})",
     "build_dual": f"(X, y=None, *, C=1.0, p=1.0, kernel=None, {OPTIONS})",
     "build_perceptron": "(X, y)",
     "build_zero_one": "(X, y, *, bound)",

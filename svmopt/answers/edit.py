@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple, Protocol
 
+from svmopt.answers.expansion import Expansion
 from svmopt.data.arrays import Floats
 from svmopt.kkt.confirmation import Evidence
 from svmopt.pickling import State
@@ -48,6 +49,9 @@ class Edit(NamedTuple):
         The first term or constraint that the standard form cannot state, quoted for messages.
     candidate : Checkable, optional
         It is missing if the problem has no dual, as with integer variables.
+    expansion : Expansion, optional
+        With a kernel, w as a combination of the scored rows. The solution's `Point` is then that
+        of a linear problem, in the coordinates of their `Span`.
     """
 
     multipliers: tuple[Floats | float, ...] = ()
@@ -56,6 +60,7 @@ class Edit(NamedTuple):
     stored: Evidence | None = None
     text: str | None = None
     candidate: Checkable | None = None
+    expansion: Expansion | None = None
 
     @property
     def is_conic(self) -> bool:
@@ -98,12 +103,13 @@ class Edit(NamedTuple):
             "slacks": self.slacks,
             "evidence": None if evidence is None else evidence._asdict(),
             "text": self.text,
+            "expansion": self.expansion and tuple(self.expansion),
         }
 
     @staticmethod
     def from_state(state: State) -> Edit:
         """Rebuild the multipliers and variables of a user's additions from a pickle's data."""
         stored = None if state["evidence"] is None else Evidence(**state["evidence"])
-        return Edit(
-            state["multipliers"], state["variables"], state["slacks"], stored, state["text"]
-        )
+        expansion = Expansion(*state["expansion"]) if state.get("expansion") else None
+        fields = (state["multipliers"], state["variables"], state["slacks"], stored, state["text"])
+        return Edit(*fields, expansion=expansion)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from svmopt.answers.completion import Vector, point_from, with_best_alpha
 from svmopt.answers.edit import Edit
+from svmopt.answers.expansion import COEFFICIENTS, Expansion, Span
 from svmopt.data.arrays import Floats, Immutable, Indices, Matrix, cached_property, frozen
 from svmopt.data.kernels import support_vectors
 from svmopt.display.tables import Table, Tabular, brief
@@ -59,7 +60,8 @@ class Solution(Immutable, Tabular):
     Parameters
     ----------
     svm : SVM or another statement, or a Primal
-        An answer to an edited primal needs w and b, and is judged with the edit.
+        An answer to an edited primal needs w and b, and is judged with the edit. With a kernel it
+        needs b and ``values={"coefficients": c}``, where ``f(x) = sum_i c_i k(x_i, x) + b``.
     alpha : array, shape (n,), optional
         The multipliers of the margin constraints. By default those that support (w, b) best,
         so that the gap is by how much their objective exceeds the optimum.
@@ -179,7 +181,12 @@ class Solution(Immutable, Tabular):
         return self.edit.multipliers
 
     def value_of(self, name: str) -> Floats:
-        """Return the value of a cvxpy variable that the user added to the primal, by its name."""
+        """Return the value of a cvxpy variable that the user added to the primal, by its name.
+
+        After an edit with a kernel, "coefficients" gives the c of ``sum_i c_i k(x_i, x) + b``.
+        """
+        if name == COEFFICIENTS and self.edit.expansion:
+            return self.edit.expansion.coefficients
         found = [value for known, value in self.edit.variables if known == name]
         if len(found) != 1:
             names = listing(known for known, _ in self.edit.variables) or "none"
@@ -408,27 +415,38 @@ class Solution(Immutable, Tabular):
     @cached_property
     def machines(self) -> Machines:
         """The score function, for prediction. With the linear kernel it holds w, and no alpha."""
-        w = self.point.w
-        rows = np.zeros(0, np.intp) if self.svm.kernel is None else np.flatnonzero(w)
-        return self._machines_on(rows, w[rows])
+        svm = self.svm
+        if svm.kernel is None:
+            return self._machines_on(np.zeros(0, np.intp), None, np.zeros(0))
+        expansion = self.edit.expansion or Expansion(None, self.point.w)
+        return self._machines_on(*expansion.terms(svm))
 
     def machines_with_support(self) -> Machines:
         """Return the decision function, with its support vectors listed even if it is linear."""
+        if self.edit.expansion:  # alpha does not give w
+            return self.machines
+        svm = self.svm
         rows = np.flatnonzero(self.alpha)
-        return self._machines_on(rows, self.form.y[rows] * self.alpha[rows])
+        vectors = None if svm.kernel is None else support_vectors(svm.kernel, svm.X, rows)
+        return self._machines_on(rows, vectors, self.form.y[rows] * self.alpha[rows])
 
-    def _machines_on(self, rows: Indices, beta: Floats) -> Machines:
-        """Return the decision function with support vectors `rows` and ``beta = y * alpha``."""
+    def _machines_on(self, rows: Indices, vectors: Matrix | None, beta: Floats) -> Machines:
+        """Return the decision function with the support `vectors` and their coefficients `beta`.
+
+        `rows` holds their numbers. Those of an edit's other rows follow the training rows', and
+        after such an edit a vector's class is the sign of its coefficient.
+        """
         svm = self.svm
         is_linear = svm.kernel is None
+        signs = beta if self.edit.expansion else self.form.y[rows]
         return Machines(
             kernel=svm.kernel,
             n_features=svm.X.shape[-1],
             feature_names=svm.feature_names,
             classes=svm.classes,
             support=rows,
-            support_classes=(self.form.y[rows] > 0).astype(np.intp),
-            support_vectors=None if is_linear else support_vectors(svm.kernel, svm.X, rows),
+            support_classes=(signs > 0).astype(np.intp),
+            support_vectors=vectors,
             dual_coef=beta[None],
             intercepts=np.array([self.b]),
             coef=self.point.w[:, None] if is_linear else None,
@@ -469,6 +487,11 @@ class Solution(Immutable, Tabular):
         if "edit" in state:
             state["edit"] = Edit.from_state(state["edit"])
         form = state["svm"].form
+        expansion = state.get("edit", self.edit).expansion
+        if expansion:  # the factor is too large to store, and another machine's may differ
+            span = Span(state["svm"], expansion.other_rows)
+            form = span.linear_form(state["svm"])
+            state["w"] = span.coordinates(expansion.coefficients)
         added = state.pop("added")
         form = form.constrained(Constraints(*added)) if added else form
         point = Point(form, frozen(state.pop("w")), state.pop("b"), state.pop("multipliers"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -12,11 +13,12 @@ from numpy.typing import ArrayLike
 
 from svmopt.answers.completion import Vector, point_from, with_best_alpha
 from svmopt.answers.edit import Edit
+from svmopt.answers.expansion import COEFFICIENTS, Span
 from svmopt.answers.solution import Solution
 from svmopt.builders import backends
 from svmopt.builders.affine import Affine, is_affine, numbers
 from svmopt.builders.parts import PrimalParts
-from svmopt.builders.program import solution_from
+from svmopt.builders.program import require_finite, solution_from
 from svmopt.builders.retries import NoOptimumError
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, frozen
@@ -29,17 +31,23 @@ from svmopt.kkt.sensitivity import small_norm_bound, without_far_loss
 from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement
 
+#: The name of a set of scored rows, if it has one, and their coordinates in feature space.
+FeatureMatrix: TypeAlias = tuple[str | None, cp.Constant]
+
 
 @dataclass(frozen=True, eq=False)
 class Edits:
     """An SVM primal's variables, objective and constraints, and those that a user has added.
 
-    An edit is one added objective term or one added constraint.
+    An edit is one added objective term or one added constraint. With a kernel, w holds coordinates
+    in the `span` of the scored rows, and `feature_matrices` holds those of each set of rows.
     """
 
     parts: PrimalParts
     terms: tuple[cp.Expression, ...] = ()
     constraints: tuple[cp.Constraint, ...] = ()
+    span: Span | None = None
+    feature_matrices: tuple[FeatureMatrix, ...] = ()
 
     def subject_to(self, constraints: Sequence[cp.Constraint]) -> Edits:
         """Return a copy of this record of additions to a primal, with `constraints` appended."""
@@ -70,7 +78,10 @@ class Edits:
 
     @property
     def is_conic(self) -> bool:
-        """Whether the primal has any addition but affine constraints on w and the intercepts."""
+        """Whether the primal has any addition but affine constraints on w and the intercepts.
+
+        With a kernel, any addition counts.
+        """
         return bool(self._beyond_the_form())
 
     @property
@@ -126,12 +137,12 @@ class Edits:
         if affine:
             return solution_from(svm, w, b, np.r_[alpha, affine.by_row(multipliers)], affine)
         if not self.is_conic:
-            return solution_from(svm, w, b, alpha)
+            return solution_from(svm, svm.form.combine(alpha) if self.span else w, b, alpha)
         if snapshot is None:  # an integer solver gives no multipliers
-            found = solution_from(svm, w, b, np.nan_to_num(alpha))
-            return found.with_edit(svm, Edit(text=self.conic_text))
+            found = self._solution_at(svm, w, b, np.nan_to_num(alpha))
+            return found.with_edit(svm, found.edit._replace(text=self.conic_text))
 
-        found = solution_from(svm, w, b, alpha)
+        found = self._solution_at(svm, w, b, alpha)
         values = result.primal_vars
         slacks = None
         if self.parts.signs:
@@ -140,7 +151,7 @@ class Edits:
             slacks = frozen(xi), frozen(beta)
         own = {v.id for v in (self.parts.w, *self.parts.b, *self.parts.xi.variables())}
         added = [v for v in snapshot.variables if v.id not in own]
-        edit = Edit(
+        edit = found.edit._replace(
             multipliers=tuple(multipliers),
             variables=tuple((v.name(), frozen(values[v.id])) for v in added),
             slacks=slacks,
@@ -157,6 +168,8 @@ class Edits:
         parts = self.parts
         alpha = solution.multipliers[solution.form.data_rows]
         values = self._values_at(svm, solution.point)
+        if self.span:
+            values[parts.w.id] = self.span.coordinates(solution.point.w)
         multipliers = {parts.margins.id: alpha[parts.stated_rows]}
         if parts.slack is not None:
             slopes = svm.form.loss.take(parts.soft_rows).slope(values[parts.slack.id])
@@ -169,22 +182,29 @@ class Edits:
         self,
         svm: Statement,
         snapshot: Snapshot,
-        w: Vector,
+        w: Vector | None,
         b: float | None,
         values: Mapping[str, ArrayLike],
     ) -> Solution:
         """Return a user's w and b as a `Solution`, with the multipliers of the best dual bound.
 
         `snapshot` is an immutable copy of the primal with its added terms and constraints. `values`
-        gives its other variables by name.
+        gives its other variables by name. With a kernel w is None, and `values` also holds the
+        coefficients of w over the scored rows.
         """
+        if not isinstance(values, Mapping):
+            raise TypeError(f"values must be a dict from names to values, not {shown(values)}.")
+        if self.span:
+            values = dict(values)
+            w = _coordinates(svm, self.span, values.pop(COEFFICIENTS, None), w)
         given = self._by_id(values, snapshot.variables if self.is_conic else ())
         affine = self.affine(svm)
         if affine:
             primal_point = point_from(svm, affine.constrain(svm.form), None, b, w)
             return affine.answer(svm, with_best_alpha(primal_point), None)
 
-        point = Solution(svm, b=b, w=w).point
+        linear = svm.replace(X=self.span.training, kernel=None) if self.span else svm
+        point = Solution(linear, b=b, w=w).point
         all_values = self._values_at(svm, point) | given
         missing = [v.name() for v in snapshot.variables if v.id not in all_values]
         if missing:
@@ -206,11 +226,25 @@ class Edits:
         candidate = solution.edit.candidate
         assert isinstance(candidate, Candidate)
         candidate = candidate.moved_to({**candidate.values, self.parts.w.id: w})
-        moved = solution.with_point(Point(solution.form, w, solution.point.b, solution.multipliers))
-        return moved.with_edit(svm, solution.edit._replace(candidate=candidate))
+        moved = self._solution_at(svm, w, solution.point.b, solution.multipliers)
+        edit = solution.edit._replace(candidate=candidate, expansion=moved.edit.expansion)
+        return moved.found_by(solution.solver).with_edit(svm, edit)
+
+    def _solution_at(self, svm: Statement, w: Floats, b: Floats, alpha: Floats) -> Solution:
+        """Return the variable w, the intercepts b and the margins' multipliers as a `Solution`.
+
+        With a kernel, its `edit` holds the expansion of w, and nothing else yet.
+        """
+        if self.span is None:
+            return solution_from(svm, w, b, alpha)
+        require_finite(w, b, alpha)
+        found = Solution.of(svm, Point(self.span.linear_form(svm), w, b, alpha), None)
+        return found.with_edit(svm, Edit(expansion=self.span.expansion(w)))
 
     def _beyond_the_form(self) -> list[cp.Expression | cp.Constraint]:
         """Return the added terms, and the added constraints that are not affine in w and b."""
+        if self.span:  # the standard form takes added rows only with the linear kernel
+            return [*self.terms, *self.constraints]
         variables = [self.parts.w, *self.parts.b]
         return [*self.terms, *(c for c in self.constraints if not is_affine(c, variables))]
 
@@ -228,8 +262,6 @@ class Edits:
         self, values: Mapping[str, ArrayLike], variables: Sequence[cp.Variable]
     ) -> dict[int, Floats]:
         """Convert a user's dict of values by variable name to one by variable id, with checks."""
-        if not isinstance(values, Mapping):
-            raise TypeError(f"values must be a dict from names to values, not {shown(values)}.")
         given_apart = {self.parts.w.id, *(v.id for v in self.parts.b if v.name() == "b")}
         variables = [v for v in variables if v.id not in given_apart]
         by_id = {}
@@ -244,6 +276,25 @@ class Edits:
             entries = inputs.as_vector(np.ravel(value), name, named[0].size, "entries")
             by_id[named[0].id] = np.reshape(entries, named[0].shape)
         return by_id
+
+
+def _coordinates(
+    svm: Statement, span: Span, coefficients: ArrayLike | None, w: Vector | None
+) -> Floats:
+    """Check a user's `coefficients` over the scored rows, and return w's coordinates in `span`.
+
+    The user's `w` must be None: it could be mistaken for either of the two.
+    """
+    size = len(span.factor)
+    n = svm.X.shape[0]
+    if w is not None or coefficients is None or np.size(coefficients) != size:
+        others = f", and then for each of the {size - n:,} other scored rows" if size > n else ""
+        raise ValueError(
+            f'With a kernel, give b and values={{"{COEFFICIENTS}": c}}, and no w or alpha. Here '
+            f"f(x) = sum_i c_i k(x_i, x) + b, and c has an entry for each of the {n:,} training "
+            f"rows{others}."
+        )
+    return span.coordinates(inputs.as_vector(coefficients, COEFFICIENTS, size))
 
 
 def _candidate(snapshot: Snapshot, values: Values, point: Point) -> Candidate:

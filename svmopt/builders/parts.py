@@ -55,14 +55,16 @@ class Coefficients:
     cones: Cones
 
     @staticmethod
-    def of_statement(svm: Statement, C: cp.Parameter) -> Coefficients:
+    def of_statement(svm: Statement, C: cp.Parameter, factor: Matrix = None) -> Coefficients:
         """Return the matrices and vectors of an SVM's primal and dual, with the parameter `C`.
 
         The samples are not centred, and the intercepts are the model's own, such as b and rho.
+        `factor` is a factor of the kernel matrix, if the caller has one.
         """
         form = svm.form
         basis = svm.basis
-        Z = scale_rows(svm.samples.factor()[form.index], form.y)
+        factor = svm.samples.factor() if factor is None else factor
+        Z = scale_rows(factor[form.index], form.y)
         costs = zip((form.q @ basis).tolist(), (svm.q_per_C() @ basis).tolist(), strict=True)
         q = [per_C * C if per_C else fixed for fixed, per_C in costs]
         s = form.loss.weights

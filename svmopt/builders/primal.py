@@ -19,11 +19,13 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from svmopt.answers.completion import Vector
+from svmopt.answers.expansion import COEFFICIENTS
 from svmopt.answers.solution import Solution
 from svmopt.builders import loss
 from svmopt.builders.affine import Affine
 from svmopt.builders.backends import Options
-from svmopt.builders.edits import Edits
+from svmopt.builders.edits import Edits, FeatureMatrix
+from svmopt.builders.feature_space import FeatureSpace
 from svmopt.builders.parts import Coefficients, PrimalParts, cost_parameter
 from svmopt.builders.printing import textbook
 from svmopt.builders.printing.edits import symbols_of, with_edits
@@ -32,6 +34,7 @@ from svmopt.builders.retries import Retried
 from svmopt.builders.scores import named_rows
 from svmopt.data import inputs
 from svmopt.data.arrays import Indices, frozen, take_rows
+from svmopt.data.kernels import Kernel
 from svmopt.display.sheets import ProblemLayout
 from svmopt.duality.internals import Result, Values
 from svmopt.duality.runs import Run
@@ -40,12 +43,17 @@ from svmopt.problems.penalty import ElasticNet, Penalty
 from svmopt.problems.statement import Data, Statement
 
 
-def state_primal(data: Coefficients, w: cp.Expression, b: list[cp.Variable]) -> PrimalParts:
-    """Return the objective and the constraints of the primal in the variables w and b."""
+def state_primal(
+    data: Coefficients, w: cp.Expression, b: list[cp.Variable], Zw: cp.Expression | None = None
+) -> PrimalParts:
+    """Return the objective and the constraints of the primal in the variables w and b.
+
+    `Zw` is ``y * (w @ x)`` on the stated rows, if that is not to be written as a matrix times w.
+    """
     rows, soft = data.stated_rows, data.soft_rows
 
     # y (w @ x + b)
-    margins = cp.Constant(take_rows(data.Z, rows), name="yX") @ w
+    margins = cp.Constant(take_rows(data.Z, rows), name="yX") @ w if Zw is None else Zw
     for intercept, e in zip(b, data.e.T, strict=True):
         margins += cp.Constant(e[rows], name="y") * intercept
     h = cp.Constant(data.h[rows], name="h") if np.ptp(data.h) else data.h[0]
@@ -82,6 +90,7 @@ def build_primal(
     *,
     C: float = 1.0,
     p: float = 1.0,
+    kernel: Kernel = None,
     sample_weight: ArrayLike | None = None,
     penalty: ElasticNet | None = None,
     intercept: bool = True,
@@ -90,6 +99,9 @@ def build_primal(
 
     It is ``min |w|²/2 + C sum s xi**p`` with ``y (X w + b) >= 1 - xi`` and xi >= 0.
     Pass the arguments of `SVM`, or one statement of any kind. At ``C=math.inf`` there is no slack.
+
+    With a kernel, w lies in the span of the rows that the primal scores, of which there may be
+    10,000. An edit can then use the scores and the 2-norm of w, but not its single entries.
 
     Examples
     --------
@@ -100,6 +112,7 @@ def build_primal(
     options = {
         "C": C,
         "p": p,
+        "kernel": kernel,
         "sample_weight": sample_weight,
         "penalty": penalty,
         "intercept": intercept,
@@ -115,7 +128,8 @@ class Primal(Program):
     ----------
     w, b, xi : cvxpy.Variable
         Under a hard margin `xi` is the constant 0, and so is `b` with no intercept. A regression
-        has a slack on each side of its tube, and `xi` is their sum.
+        has a slack on each side of its tube, and `xi` is their sum. With a kernel, w holds
+        coordinates in an arbitrary basis of the feature space, and only its norm has a meaning.
     rho, epsilon : cvxpy.Variable
         Where the statement has them as variables.
     C : cvxpy.Parameter
@@ -137,25 +151,34 @@ class Primal(Program):
     rows: Indices
 
     def __init__(self, svm: Statement, rows: ArrayLike | None = None) -> None:
-        if svm.kernel is not None:
-            raise ValueError(
-                "The primal needs w itself, which a kernel leaves implicit. Use build_dual."
-            )
         self.rows = _as_row_numbers(rows, svm.X.shape[0])
         C = cost_parameter(svm.form)
-        w = cp.Variable(svm.X.shape[1], name="w")
         intercepts = [cp.Variable(name=name) for name in svm.intercepts]
-        parts = state_primal(Coefficients.of_statement(svm, C), w, intercepts)
+        self._space = None if svm.kernel is None else FeatureSpace(svm)
+        if self._space is None:
+            w = cp.Variable(svm.X.shape[1], name="w")
+            parts = state_primal(Coefficients.of_statement(svm, C), w, intercepts)
+        else:
+            parts = _state_with_kernel(svm, C, self._space, intercepts)
 
         b = cp.mean(svm.basis @ cp.hstack(intercepts)) if intercepts else cp.Constant(0)
-        self._named_variables = {"w": w, "b": b, "xi": svm.by_sample(parts.xi)}
+        self._named_variables = {"b": b, "xi": svm.by_sample(parts.xi)}
         self._named_variables |= dict(zip(svm.intercepts, intercepts, strict=True))
         self._assemble(svm, C, Edits(parts))
 
-    def _assemble(self, svm: Statement, C: cp.Parameter, edits: Edits) -> None:
-        """Initialise this cvxpy problem from the primal's objective, constraints and edits."""
+    def _assemble(
+        self, svm: Statement, C: cp.Parameter, stated: Edits, earlier: Edits | None = None
+    ) -> None:
+        """Initialise this cvxpy problem from the primal's objective, constraints and edits.
+
+        `stated` holds them as the user wrote them. With a kernel they are restated in the span of
+        the scored rows, which is taken from the `earlier` edits if it is the same.
+        """
+        edits = stated if self._space is None else self._space.restate(stated, earlier)
+        self._stated = stated
         self.edits = edits
         parts = edits.parts
+        self._named_variables = self._named_variables | {"w": parts.w}
         self.__dict__.update(self._named_variables)
         objective = cp.Minimize(sum(edits.terms, parts.objective))
         self._state(svm, C, objective, [parts.margins, *parts.signs, *edits.constraints])
@@ -165,6 +188,7 @@ class Primal(Program):
 
         The rows are those of X, and by default the training rows. A data frame's columns are
         matched by name. To name the rows in print, pass ``cvxpy.Constant(X_u, name="X_u")``.
+        With a kernel, w expands over every row whose score an edit uses.
 
         Examples
         --------
@@ -174,7 +198,10 @@ class Primal(Program):
         0.500000
         """
         name, rows = ("X", self._svm.X) if X is None else named_rows(self._svm, X)
-        products = cp.Constant(rows, name=name) @ self.w
+        if self._space is None:
+            products = cp.Constant(rows, name=name) @ self.w
+        else:
+            products = self._space.training if X is None else self._space.products(name, rows)
         return products + self.b if self.b.variables() else products
 
     def subject_to(self, *constraints: cp.Constraint) -> Primal:
@@ -189,7 +216,7 @@ class Primal(Program):
         >>> print(f"{primal.subject_to(primal.w[0] == 0).solve():.6f}")
         0.500000
         """
-        return self._edited(self.edits.subject_to(constraints))
+        return self._edited(self._stated.subject_to(constraints))
 
     def plus(self, term: cp.Expression) -> Primal:
         """Return a new, unsolved problem with a convex scalar added to the objective.
@@ -202,7 +229,7 @@ class Primal(Program):
         >>> print(f"{primal.plus(cp.norm1(primal.w)).solve():.6f}")
         1.250000
         """
-        return self._edited(self.edits.plus(term))
+        return self._edited(self._stated.plus(term))
 
     def _edited(self, edits: Edits) -> Primal:
         """Return a new primal whose added terms and constraints are `edits`.
@@ -212,7 +239,8 @@ class Primal(Program):
         other = object.__new__(Primal)
         other.rows = self.rows
         other._named_variables = self._named_variables
-        other._assemble(self.svm, self.C, edits)
+        other._space = self._space
+        other._assemble(self.svm, self.C, edits, self.edits)
         other._written = self._written
         return other
 
@@ -220,6 +248,15 @@ class Primal(Program):
     def is_edited(self) -> bool:
         """Whether any constraint or term has been added."""
         return bool(self.edits.terms or self.edits.constraints)
+
+    @property
+    def feature_matrices(self) -> list[FeatureMatrix]:
+        """The name and the coordinates F of each set of rows that is scored as ``F @ w + b``.
+
+        The training rows come first, under the name "X". For two sets, ``F @ G.T`` is the matrix of
+        their kernel values. The list is empty with the linear kernel.
+        """
+        return list(self.edits.feature_matrices)
 
     @property
     def affine(self) -> Affine | None:
@@ -251,9 +288,18 @@ class Primal(Program):
         """
         if not self.is_edited:
             return Solution(self.svm, alpha=alpha, b=b, w=w, values=values or None)
-        if alpha is not None or w is None or (b is None and self.edits.parts.b):
-            raise TypeError("An answer to an edited primal takes w and b, and finds alpha itself.")
+        needed = "w" if self._space is None else f'values={{"{COEFFICIENTS}": c}}'
+        lacks_w = w is None and self._space is None
+        if alpha is not None or lacks_w or (b is None and self.edits.parts.b):
+            raise TypeError(
+                f"An answer to an edited primal takes {needed} and b, and finds alpha itself."
+            )
         return self.edits.complete(self.svm, self.snapshot, w, b, values)
+
+    def _share_values(self) -> None:
+        """Give the user's own expressions their values, where a kernel made this restate them."""
+        if self._space and self.edits.span:
+            self._space.record(self.edits.span, self.w)
 
     def _read(self, result: Result) -> Solution:
         """Return a cvxpy solver's values and multipliers as a `Solution`."""
@@ -289,6 +335,20 @@ class Primal(Program):
                 "copy, or pickle to_solution()."
             )
         return type(self), (self.svm, self.rows)
+
+
+def _state_with_kernel(
+    svm: Statement, C: cp.Parameter, space: FeatureSpace, b: list[cp.Variable]
+) -> PrimalParts:
+    """Return the primal of a kernel SVM, with a placeholder for the training rows' products."""
+    data = Coefficients.of_statement(svm, C, space.span.training)
+    rows = data.stated_rows
+    samples = svm.form.index[rows]
+    products: cp.Expression = space.training
+    if not np.array_equal(samples, np.arange(products.size)):
+        products = products[samples]
+    Zw = cp.multiply(cp.Constant(svm.form.y[rows], name="y"), products)
+    return state_primal(data, space.w, b, Zw)
 
 
 def _as_row_numbers(rows: ArrayLike | None, n: int) -> Indices:

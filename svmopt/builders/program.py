@@ -134,12 +134,16 @@ class Program(Typeset, Retried):
         self._solved_at = {}
         with _shared_variables:
             super().unpack(solution)
+            self._share_values()
             self._written |= {variable: bits_of(variable) for variable in self._written}
         self._failure = f"ended with status {self.status!r}"
         if self.status in cp.settings.SOLUTION_PRESENT:
             values, multipliers = deepcopy((solution.primal_vars, solution.dual_vars))
             self._result = Result(self.status, self.value, values, multipliers, dict(solution.attr))
             self._solved_at = {leaf: bits_of(leaf) for leaf in (self.C, *self.parameters())}
+
+    def _share_values(self) -> None:
+        """Pass the values that a solve has just written on to whatever else depends on them."""
 
     def to_solution(self) -> Solution:
         """Return the result of the last solve as a `Solution`, without checking its optimality.

@@ -13,10 +13,13 @@ from typing import Any, TypeAlias
 import clarabel
 import cvxpy as cp
 import numpy as np
+from cvxpy.atoms.affine.affine_atom import AffAtom as AffAtom
 from cvxpy.atoms.affine.binary_operators import DivExpression as DivExpression
+from cvxpy.atoms.affine.hstack import Hstack as Hstack
 from cvxpy.atoms.affine.index import index as index
 from cvxpy.atoms.affine.index import special_index as special_index
 from cvxpy.atoms.affine.promote import Promote as Promote
+from cvxpy.atoms.affine.sum import Sum as Sum
 from cvxpy.atoms.affine.unary_operators import NegExpression as NegExpression
 from cvxpy.atoms.affine.wraps import Wrap as Wrap
 from cvxpy.atoms.affine.wraps import nsd_wrap as nsd_wrap

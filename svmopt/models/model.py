@@ -221,9 +221,18 @@ class Model(Tabular):
         return intercepts if self.is_multiclass else float(intercepts[0])
 
     @property
+    def is_expansion(self) -> bool:
+        """Whether the model is an edited kernel SVM, whose coefficients are not ``y * alpha``."""
+        return self.training.is_constrained and self.kernel is not None
+
+    @property
     def support(self) -> Indices:
-        """The indices of the training rows that are support vectors in some binary problem."""
-        return self.machines.support
+        """The indices of the training rows that are support vectors in some binary problem.
+
+        After an edit with a kernel, they are the training rows over which w expands.
+        """
+        support = self.machines.support
+        return frozen(support[support < self.training.rows])
 
     @property
     def constants(self) -> tuple[int, ...]:
@@ -239,6 +248,11 @@ class Model(Tabular):
     def alpha(self) -> Floats:
         """The multiplier of each training row, shape (n,). It is signed in a regression."""
         self._require_one_machine("alpha")
+        if self.is_expansion:
+            raise AttributeError(
+                "The model of an edited kernel SVM holds the coefficients of f, and no alpha. "
+                "Read alpha from the Solution."
+            )
         alpha = np.zeros(self.training.rows)
         y = self.scheme.sides(0, self.machines.support_classes)
         alpha[self.support] = y * self.machines.dual_coef[0]

@@ -82,6 +82,8 @@ def encode(model: Model) -> JsonObject:
         requires.append("voting")
         scheme = "ovr" if model.scheme.against_rest else "ovo"
         extensions["voting"] = {"scheme": scheme, "break_ties": model.break_ties}
+    if model.is_expansion:
+        requires.append("expansion")
     names = model.feature_names
     return {
         "version": files.VERSION,
@@ -205,7 +207,10 @@ def decode(document: JsonObject) -> Model:
         answers = root["machines"].objects(len(machines))
     else:
         answer = root["solution"] if document["version"] == 1 else root["machines"].objects(1)[0]
-        machines = _read_single_machine(root, answer, parameters, training.rows, d)
+        # An expansion numbers its other rows after the training rows.
+        has_others = "expansion" in extensions and not isinstance(parameters.kernel, Precomputed)
+        n = _MAX_ROWS if has_others else training.rows
+        machines = _read_single_machine(root, answer, parameters, n, d)
         inverse_norm = answer["margin"].number_or_infinity()
         solver = None if answer["solver"].is_null else answer["solver"].of(str, "a string")
         answers = [answer]
@@ -234,8 +239,8 @@ def _read_single_machine(
 ) -> Machines:
     """Return the one decision function in a two-class, one-class or regression model file.
 
-    `root` is the file's JSON, and `answer` is the member that holds w and b. The model was trained
-    on n rows of d features.
+    `root` is the file's JSON, and `answer` is the member that holds w and b. The support vectors
+    have d features, and numbers below n.
     """
     kernel = parameters.kernel
     rows = root["support"]["rows"].increasing(n)

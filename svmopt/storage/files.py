@@ -23,7 +23,7 @@ _Model = TypeVar("_Model")
 FORMAT = "svmopt-model"
 VERSION = 2
 #: The names that a file may list under "requires", each of which changes what its members mean.
-EXTENSIONS = frozenset({"encoding", "dates", "spellings", "voting"})
+EXTENSIONS = frozenset({"encoding", "dates", "spellings", "voting", "expansion"})
 _HEAD = 4096  # bytes that tell what kind of file this is
 _FIRST_KEYS = {"svm_type": "LIBSVM", "solver_type": "LIBLINEAR"}
 _RESTORE = "Copy it again, or train the model again."

@@ -220,11 +220,10 @@ def test_the_linear_dual_never_forms_the_gram_matrix():
     assert max(constant.size for constant in dual.constants()) == 50_000 * 3
 
 
-def test_a_kernel_has_a_dual_and_no_primal():
+def test_a_kernel_has_a_dual_and_a_primal():
     xor = SVM([[1, 1], [-1, -1], [1, -1], [-1, 1]], [0, 0, 1, 1], C=math.inf, kernel=Polynomial(2))
-    with pytest.raises(ValueError, match="Use build_dual"):
-        build_primal(xor)
     assert_allclose(solved(build_dual(xor)).alpha.value, 1 / 8, rtol=1e-6)
+    assert_allclose(solved(build_primal(xor)).constraints[0].dual_value, 1 / 8, rtol=1e-6)
     assert verify(solved(build_dual(svm.X, svm.y, kernel=RBF(1), p=2)))
 
 

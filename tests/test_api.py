@@ -10,7 +10,7 @@ OPTIONS = "sample_weight=None, penalty=None, intercept=True"
 VOTING = (
     "degree=3, coef0=0.0, class_weight=None, solver=None, tol=1e-06, penalty=None, "
     "fit_intercept=True, multi_class='ovo', decision_function_shape='ovr', break_ties=False, "
-    "time_limit=None, n_jobs=None)"
+    "time_limit=None, n_jobs=None, edit=None)"
 )
 SIGNATURES = {
     "SVM": f"(X, y, *, C=1.0, p=1.0, kernel=None, {OPTIONS})",
@@ -35,13 +35,14 @@ SIGNATURES = {
     "time_limit=None, options=None)",
     "audit": "(model, X, y=None, *, sample_weight=None, C=None, nu=None, epsilon=None, "
     "classes=None, tol=0.001)",
-    "solve_path": "(svm, Cs, *, solver=None, tol=1e-06, time_limit=None)",
-    "cross_validate": "(svm, Cs, *, gammas=None, folds=5, scoring='accuracy', seed=0, "
-    "time_limit=None, n_jobs=None, groups=None)",
+    "solve_path": "(svm, Cs, *, solver=None, tol=1e-06, time_limit=None, edit=None)",
+    "cross_validate": "(svm, Cs=None, *, gammas=None, folds=5, scoring='accuracy', seed=0, "
+    "time_limit=None, n_jobs=None, edit=None, groups=None)",
     "SVMClassifier": "(*, C=1.0, p=1.0, kernel='rbf', gamma='scale', " + VOTING,
     "SVMClassifierCV": "(*, Cs=10, gammas=10, cv=5, scoring=None, p=1.0, kernel='rbf', " + VOTING,
     "SVMRegressor": "(*, C=1.0, epsilon=0.1, p=1.0, kernel='rbf', gamma='scale', degree=3, "
-    "coef0=0.0, solver=None, tol=1e-06, penalty=None, fit_intercept=True, time_limit=None)",
+    "coef0=0.0, solver=None, tol=1e-06, penalty=None, fit_intercept=True, time_limit=None, "
+    "edit=None)",
     "load": "(path)",
 }
 RESULTS = {"Primal", "Dual", "Report", "Certificate", "Comparison", "Audit", "CrossValidation"}

@@ -25,6 +25,7 @@ from svmopt.models.training import Training
 from svmopt.pickling import State
 from svmopt.problems.statement import Statement
 from svmopt.storage.files import FilePath
+from svmopt.studies.editing import EditFunction, as_edit
 
 # The words of NumPy's errors for an entry that is no number, which scikit-learn passes on.
 _CONVERSION_ERRORS = ("could not convert", "float() argument", "too large to convert")
@@ -44,6 +45,7 @@ class KernelEstimator(BaseEstimator):
     kernel: str | Callable[..., Floats]
     degree: int
     coef0: float
+    edit: EditFunction | None
 
     # What a fit records, besides the public attributes.
     _kernel: Kernel
@@ -156,6 +158,7 @@ class KernelEstimator(BaseEstimator):
                 'kernel must be "rbf", "linear", "poly", "precomputed" or a function, not '
                 f"{shown(self.kernel)}."
             )
+        as_edit(self.edit)
         inputs.require_same_order(X, y=y, sample_weight=sample_weight)
         labels: Any = y if _is_finite_array(y, ndim=1) else validate_data(self, y=y)
         features = self._check_X(X, reset=True)

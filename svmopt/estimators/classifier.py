@@ -13,6 +13,7 @@ from svmopt.pickling import public
 from svmopt.problems.penalty import ElasticNet
 from svmopt.solvers.clock import Clock
 from svmopt.solving import as_seconds
+from svmopt.studies.editing import EditFunction
 
 
 @public
@@ -53,6 +54,10 @@ class SVMClassifier(VotingClassifier):
         Seconds for the whole fit, which the binary problems share.
     n_jobs : int, optional
         How many binary problems are solved at once. It does not change the result.
+    edit : function, optional
+        Takes the `Primal` of a binary problem, and returns it with terms or constraints added.
+        ``primal.rows`` holds the numbers of that problem's rows in the X given to `fit`. If the
+        edit is itself a scikit-learn estimator, a search can tune its parameters as ``edit__name``.
 
     Attributes
     ----------
@@ -90,6 +95,7 @@ class SVMClassifier(VotingClassifier):
     break_ties: bool = False
     time_limit: float | None = None
     n_jobs: int | None = None
+    edit: EditFunction | None = None
 
     @short_refusals()
     def fit(

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from svmopt.answers.checks import trimmed
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Matrix
 from svmopt.display.words import short_refusals
@@ -21,6 +20,7 @@ from svmopt.pickling import public
 from svmopt.problems.penalty import ElasticNet
 from svmopt.problems.regression import SVR
 from svmopt.solving import best_answer
+from svmopt.studies.editing import EditFunction, edited, with_report
 
 
 @public
@@ -39,7 +39,7 @@ class SVMRegressor(RegressorMixin, KernelEstimator):
         Half the width of the tube in which an error costs nothing, in the units of y.
     p : float
         The exponent of slack, at least 1.
-    kernel, gamma, degree, coef0, solver, tol, penalty, fit_intercept, time_limit
+    kernel, gamma, degree, coef0, solver, tol, penalty, fit_intercept, time_limit, edit
         As in `SVMClassifier`.
 
     Attributes
@@ -75,6 +75,7 @@ class SVMRegressor(RegressorMixin, KernelEstimator):
     penalty: ElasticNet | None = None
     fit_intercept: bool = True
     time_limit: float | None = None
+    edit: EditFunction | None = None
 
     @short_refusals()
     def fit(
@@ -95,15 +96,20 @@ class SVMRegressor(RegressorMixin, KernelEstimator):
             penalty=self.penalty,
             intercept=inputs.as_flag(self.fit_intercept, "fit_intercept"),
         )
-        solution, warning = best_answer(svm, self.solver, tol=self.tol, time_limit=self.time_limit)
-        solution, report = trimmed(solution, self.tol)
+        problem = edited(svm.with_feature_names(self._feature_names()), self.edit)
+        solution, warning = best_answer(
+            problem, self.solver, tol=self.tol, time_limit=self.time_limit
+        )
+        solution, report = with_report(solution, self.tol)
         machines = solution.machines_with_support()
         if svm.kernel is None:
             machines = replace(machines, support_vectors=X[machines.support])
         self._record_machines(machines, X)
         self.n_support_ = np.array([len(self.support_)], np.int32)
         self._parameters = dict(Parameters.of(svm).values)
-        self._training = None if callable(svm.kernel) else Training.of(svm, None, False)
+        self._training = (
+            None if callable(svm.kernel) else Training.of(svm, None, solution.is_edited)
+        )
         self._inverse_norm = solution.margin
         self._solver_name = solution.solver
         self.reports_ = (report,)

@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import rankdata
 from sklearn.model_selection import BaseCrossValidator, StratifiedGroupKFold, StratifiedKFold
 
 from svmopt.data import inputs
@@ -20,6 +18,7 @@ from svmopt.pickling import public
 from svmopt.problems.penalty import ElasticNet
 from svmopt.solvers.clock import Clock
 from svmopt.solving import as_seconds
+from svmopt.studies.editing import EditFunction
 from svmopt.studies.folds import (
     as_folds,
     as_groups,
@@ -27,14 +26,14 @@ from svmopt.studies.folds import (
     require_groups,
     with_balanced_weights,
 )
-from svmopt.studies.path import as_Cs
+from svmopt.studies.path import C_COUNT, C_DECADES, as_Cs
 from svmopt.studies.scoring import Scorer
 from svmopt.studies.search import SEARCH_SHARE, as_gammas, grid_search
+from svmopt.studies.validation import cv_results
 from svmopt.studies.workers import Workers, is_whole
 
-# The powers of ten between which a count of values is spaced: of C, and of gamma / "scale".
-_C_RANGE = (-2, 4)
-_GAMMA_RANGE = (-2, 2)
+# The powers of ten between which a count of values of gamma / "scale" is spaced.
+_GAMMA_DECADES = (-2, 2)
 _MAX_VALUES = 1000
 _DEFAULT_FOLDS = 5
 
@@ -64,6 +63,9 @@ class SVMClassifierCV(VotingClassifier):
         default is the accuracy under `class_weight` too, which a search would otherwise undo.
     time_limit : float, optional
         Seconds for the search and the final fit. The scores that it cuts off are NaN.
+    edit : function, optional
+        As in `SVMClassifier`. In each fold it gets the primal of the training rows alone, and
+        ``primal.rows`` holds their numbers in X.
 
     The other parameters are those of `SVMClassifier`.
 
@@ -88,7 +90,7 @@ class SVMClassifierCV(VotingClassifier):
     ((3, 2, 2), 1.0, ['a'])
     """
 
-    Cs: int | Iterable[float] = 10
+    Cs: int | Iterable[float] = C_COUNT
     gammas: int | Iterable[float] = 10
     cv: int | _Splits | None = 5
     scoring: str | Callable[..., float] | None = None
@@ -106,6 +108,7 @@ class SVMClassifierCV(VotingClassifier):
     break_ties: bool = False
     time_limit: float | None = None
     n_jobs: int | None = None
+    edit: EditFunction | None = None
 
     @short_refusals()
     def fit(
@@ -123,15 +126,13 @@ class SVMClassifierCV(VotingClassifier):
         problem = self._state_problem(X, y, sample_weight, 1.0, "scale")
         svm = problem.whole
         codes = problem.codes
-        self.Cs_ = as_Cs(svm, _grid_values(self.Cs, "Cs", _C_RANGE, 1))
+        self.Cs_ = as_Cs(svm, _grid_values(self.Cs, "Cs", C_DECADES, 1))
         scale = svm.kernel.gamma if isinstance(svm.kernel, RBF | Polynomial) else None
-        gammas = as_gammas(_grid_values(self.gammas, "gammas", _GAMMA_RANGE, scale or 1))
+        gammas = as_gammas(_grid_values(self.gammas, "gammas", _GAMMA_DECADES, scale or 1))
         # Under a kernel with no gamma, a count is ignored. The search refuses a list.
         self.gammas_ = None if scale is None and is_whole(self.gammas) else gammas
 
         scoring = "accuracy" if self.scoring is None else self.scoring
-        if not (isinstance(scoring, str) or callable(scoring)):
-            raise TypeError(f"scoring must be a scorer or its name, not {shown(scoring)}.")
         given_weights = as_sample_weights(sample_weight, len(codes)) * (codes >= 0)
         weights = problem.weights if self.scoring is None else given_weights
         scorer = Scorer(scoring, svm.X, codes, weights, self.classes_)
@@ -150,6 +151,7 @@ class SVMClassifierCV(VotingClassifier):
             solver=self.solver,
             tol=inputs.as_positive(self.tol, "tol"),
             break_ties=self.break_ties,
+            edit=self.edit,
         )
         self.scores_ = found.scores[None] if self.gammas_ is None else found.scores
         self.best_score_ = found.best_score
@@ -158,30 +160,11 @@ class SVMClassifierCV(VotingClassifier):
         self.best_params_: dict[str, float | None] = {"C": self.C_}
         if self.gammas_ is not None:
             self.best_params_["gamma"] = self.gamma_
-        self.cv_results_ = _cv_results(self.Cs_, self.gammas_, self.scores_)
+        self.cv_results_ = cv_results(self.Cs_, self.gammas_, self.scores_)
         self.best_index_ = self.cv_results_["params"].index(self.best_params_)
         best = replace(problem, C=found.best_C, kernel=found.best_kernel)
         self._fit_problem(best, clock, found.warnings)
         return self
-
-
-def _cv_results(Cs: Floats, gammas: Floats | None, scores: Floats) -> dict[str, Any]:
-    """Return scores of shape (gammas, Cs, folds) as the ``cv_results_`` of ``GridSearchCV``."""
-    grid = {"C": Cs.tolist()}
-    if gammas is not None:
-        grid["gamma"] = gammas.tolist()
-    points = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
-    by_point = scores.transpose(1, 0, 2).reshape(len(points), -1)
-    means = by_point.mean(axis=1)
-    ranks = rankdata(np.where(np.isnan(means), np.inf, -means), "min")  # NaN comes last
-    results: dict[str, Any] = {"params": points}
-    results |= {f"param_{name}": np.array([point[name] for point in points]) for name in grid}
-    results |= {f"split{k}_test_score": column for k, column in enumerate(by_point.T)}
-    return results | {
-        "mean_test_score": means,
-        "std_test_score": by_point.std(axis=1),
-        "rank_test_score": ranks.astype(np.int32),
-    }
 
 
 def _splitter(cv: int | _Splits | None, groups: Indices | None) -> _Splits:

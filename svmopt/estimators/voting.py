@@ -53,6 +53,7 @@ class VotingClassifier(ClassifierMixin, KernelEstimator):
     _against_rest: bool
     _dropped: tuple[str, ...]  # as `Training.dropped`
     _reports: Sequence[Report | Callable[[], Report]]
+    _edited_squared_norm: float | None = None  # |w|² of two classes, if an edit added anything
 
     @property
     def reports_(self) -> tuple[Report, ...]:
@@ -117,6 +118,7 @@ class VotingClassifier(ClassifierMixin, KernelEstimator):
             p=inputs.as_exponent(self.p),
             penalty=as_penalty(self.penalty, kernel),
             intercept=inputs.as_flag(self.fit_intercept, "fit_intercept"),
+            feature_names=self._feature_names(),
         )
 
     def _fit_problem(
@@ -124,7 +126,7 @@ class VotingClassifier(ClassifierMixin, KernelEstimator):
     ) -> None:
         """Solve and verify each binary problem, set the fitted attributes, and issue warnings."""
         tol = inputs.as_positive(self.tol, "tol")
-        fit = fit_multiclass(problem, self.solver, tol, Workers(self.n_jobs, clock))
+        fit = fit_multiclass(problem, self.solver, tol, Workers(self.n_jobs, clock), self.edit)
         self._record_machines(fit.machines, problem.X)
         counts = np.bincount(fit.machines.support_classes, minlength=len(self.classes_))
         self.n_support_ = counts.astype(np.int32)
@@ -132,7 +134,10 @@ class VotingClassifier(ClassifierMixin, KernelEstimator):
         self._parameters = problem.parameters
         self._training = None
         if not callable(problem.kernel):
-            self._training = replace(Training.of_multiclass(problem), dropped=self._dropped)
+            training = Training.of_multiclass(problem)
+            is_edited = bool(fit.edited_norms)
+            self._training = replace(training, is_constrained=is_edited, dropped=self._dropped)
+        self._edited_squared_norm = fit.edited_norms[0] if fit.edited_norms else None
         self._reports = fit.reports
         self.fit_status_ = 1 if fit.warnings else 0
 
@@ -173,6 +178,8 @@ class VotingClassifier(ClassifierMixin, KernelEstimator):
             return {}
         if self._constants:
             squared_norm = 0.0
+        elif self._edited_squared_norm is not None:
+            squared_norm = self._edited_squared_norm
         elif self._coef is not None:
             squared_norm = float(self.coef_[0] @ self.coef_[0])
         else:  # |w|² = sum alpha y f(x), in which b cancels. That needs no kernel values.

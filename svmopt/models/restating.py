@@ -24,11 +24,7 @@ def restate(model: Model, X: ArrayLike | Matrix, y: ArrayLike | None) -> Stateme
 
     Raises ValueError unless X and y are the model's training data.
     """
-    if model.training.is_constrained:
-        raise ValueError(
-            "This model was trained under added constraints, which its file does not hold, "
-            "so it can predict but cannot be checked. Verify the Primal itself."
-        )
+    _require_unedited(model)
     kind: Any = model.kind  # the kinds take different arguments
     unscaled = _unscaled_features(model, X, kind.takes_chunks and model.kernel is None)
     data = [model.preparation.scaled(unscaled)]
@@ -50,6 +46,7 @@ def restate_multiclass(model: Model, X: ArrayLike | Matrix, y: ArrayLike) -> Mul
     Raise ValueError unless X and y are the model's training data.
     """
     assert model.classes is not None
+    _require_unedited(model)
     unscaled = _unscaled_features(model, X, takes_chunks=False)
     features = as_training_data(model.preparation.scaled(unscaled), model.kernel)
     _require_same_features(model, features, unscaled)
@@ -69,6 +66,16 @@ def restate_multiclass(model: Model, X: ArrayLike | Matrix, y: ArrayLike) -> Mul
         model.kernel,
         **model.parameters.values,
     )
+
+
+def _require_unedited(model: Model) -> None:
+    """Raise ValueError if the model was trained on an edited primal, which cannot be rebuilt."""
+    if model.training.is_constrained:
+        raise ValueError(
+            "This model was trained under added constraints, which its file does not hold, "
+            "so it can predict but cannot be checked. Verify the Primal itself, or read the "
+            "estimator's reports_."
+        )
 
 
 def form_intercepts(model: Model, svm: Statement, k: int = 0) -> Floats:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from svmopt.problems.penalty import ElasticNet
 
 #: In the place of a class number: all the other classes.
 REST = -1
+_Binary = TypeVar("_Binary", bound=SVM | NuSVM)
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,13 @@ class MulticlassScheme:
             label_of[negative] = -1
         label_of[positive] = 1
         return label_of[codes]
+
+    def members(self, sides: Floats) -> Indices:
+        """Return the rows that a binary problem holds, given each row's label from `sides`.
+
+        Against the rest these are all the rows, with any that have no class and no weight.
+        """
+        return np.arange(len(sides)) if self.against_rest else np.flatnonzero(sides)
 
     def dual_coef_rows(self, k: int | Indices, codes: Indices) -> int | Indices:
         """Return the row of LIBSVM's ``dual_coef`` for support vectors of binary problem k.
@@ -163,6 +171,7 @@ class MulticlassProblem:
     penalty: ElasticNet | None = None
     intercept: bool = True
     nu: float | None = None
+    feature_names: tuple[str, ...] | None = None
 
     @property
     def kind(self) -> type[SVM | NuSVM]:
@@ -179,21 +188,22 @@ class MulticlassProblem:
     def binary_problem(self, k: int) -> tuple[Indices, SVM | NuSVM]:
         """Return the increasing rows of X that take part in binary problem k, and that problem."""
         y = self.scheme.sides(k, self.codes)
+        rows = self.scheme.members(y)
         if not self.scheme.against_rest:
-            rows = np.flatnonzero(y)
-            return rows, self.kind(self._features(rows), y[rows], **self._options(rows))
-        rows = np.arange(len(y))
+            return rows, self._named(
+                self.kind(self._features(rows), y[rows], **self._options(rows))
+            )
         signs = np.where(y > 0, 1.0, -1.0)
         if self.nu is None:
             return rows, self.whole.with_labels(signs, self.weights)
-        return rows, NuSVM(self._features(rows), signs, **self._options(rows))
+        return rows, self._named(NuSVM(self._features(rows), signs, **self._options(rows)))
 
     @cached_property
     def whole(self) -> SVM:
         """The SVM of the last class against the rest, whose checked X other problems can share."""
         rows = np.arange(len(self.codes))
         y = np.where(self.codes == len(self.labels) - 1, 1.0, -1.0)
-        return SVM(self._features(rows), y, **self._options(rows))
+        return self._named(SVM(self._features(rows), y, **self._options(rows)))
 
     def name(self, k: int) -> str:
         """Return the words that name binary problem k at the start of a message."""
@@ -201,6 +211,10 @@ class MulticlassProblem:
         if negative == REST:
             return f"Between label {shown(self.labels.tolist()[positive])} and the rest"
         return f"Between labels {listing(self.labels[sorted((positive, negative))].tolist())}"
+
+    def _named(self, svm: _Binary) -> _Binary:
+        """Return a binary problem with the names of the features, by which an edit may go."""
+        return svm if self.feature_names is None else svm.with_feature_names(self.feature_names)
 
     def _features(self, rows: Indices) -> Matrix:
         """Return ``X[rows]``, or for a precomputed kernel ``X[rows][:, rows]``."""

@@ -8,17 +8,20 @@ Each fold is warm-started from its own solution at the previous C. A fold that l
 rows starts from the solution on all the rows instead, and often needs no solve at all: removing a
 row with alpha = 0 changes nothing, and a row that is misclassified in training stays misclassified
 when it is left out, since its loss can only rise.
+
+None of that holds under an edit, which may use any row that it sees, whatever its weight. So an
+edited fold is solved on a copy of its training rows alone, and then predicts the held-out rows.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from svmopt.answers.solution import Solution
-from svmopt.data.arrays import Floats, Indices, cached_property
+from svmopt.data.arrays import Floats, Indices, Matrix, cached_property
 from svmopt.data.gram import GramMatrix
 from svmopt.data.kernels import Precomputed
 from svmopt.problems.classification import SVM
@@ -29,6 +32,7 @@ from svmopt.solvers.native import is_native
 from svmopt.solvers.optimality import has_free_row
 from svmopt.solvers.smo import tabulated
 from svmopt.solvers.smo.tabulated import GramSMO
+from svmopt.studies.editing import EditFunction
 from svmopt.studies.folds import Fold
 from svmopt.studies.path import located_answer
 
@@ -39,9 +43,12 @@ _CLEARLY_MISCLASSIFIED = -0.01
 # The score against a class that a fold lacks. It exceeds any real score, and its sums are finite.
 _UNOPPOSED_SCORE = 1e150
 
+#: A trained f(x), which returns the score of each row of a matrix.
+ScoreFunction = Callable[[Matrix], Floats]
+
 
 class FoldSettings(NamedTuple):
-    """The solver and tolerance for the folds of a cross-validation.
+    """The solver, the tolerance and any edit for the folds of a cross-validation.
 
     Unless `needs_values` is true, a solve may stop once the sign of f(x) is known on each held-out
     row.
@@ -50,6 +57,7 @@ class FoldSettings(NamedTuple):
     needs_values: bool
     solver: str | None
     tol: float
+    edit: EditFunction | None = None
 
 
 class _Fit(NamedTuple):
@@ -75,10 +83,15 @@ class FoldPath:
     y, weights : ndarray, shape (n,)
         The labels and sample weights. They replace those of `svm`, so that the binary problems of
         a multiclass problem can share one `SVM` object.
+    members : ndarray of int
+        The rows that belong to the problem, such as those of a pair of classes. The others have
+        zero weight.
+    name : str
+        The words that name a binary problem in messages, or "" if it is the only one.
     gram : GramMatrix or None
         The kernel matrix of all the rows, if SMO may use it.
     folds : list of (number, Fold)
-        One fold, or any number of folds for which `leaves_few_out` is true.
+        One fold, or without an edit any number of folds for which `leaves_few_out` is true.
     settings : FoldSettings
 
     Attributes
@@ -92,6 +105,8 @@ class FoldPath:
         svm: SVM | SVR,
         y: Floats,
         weights: Floats,
+        members: Indices,
+        name: str,
         gram: GramMatrix | None,
         folds: Sequence[tuple[int, Fold]],
         settings: FoldSettings,
@@ -102,6 +117,8 @@ class FoldPath:
         self._svm = svm
         self._all_y = y
         self._all_weights = weights
+        self._members = members
+        self._name = name
         _, first_fold = folds[0]
         self._starts_from_all_rows = leaves_few_out(first_fold, len(y))
 
@@ -122,6 +139,9 @@ class FoldPath:
 
         If the clock has expired by then, the scores must be discarded.
         """
+        if self.settings.edit is not None:
+            [(_, fold)] = self.folds
+            return [self.score_function(C, clock)(self._svm.X[fold.test])]
         if self._starts_from_all_rows:
             full = self._fit_next(C, self._all_weights, None, "on all the rows", clock)
             is_stable = self._is_stable(full, C)
@@ -133,6 +153,29 @@ class FoldPath:
         test = self._positions(fold.test)
         fit = self._fit_next(C, fold.weights(self._all_weights), test, f"in fold {number}", clock)
         return [fit.scores[test]]
+
+    def score_function(self, C: float, clock: Clock) -> ScoreFunction:
+        """Solve at C on the training rows of the only fold, with any edit, and return its f(x).
+
+        With a precomputed kernel, the function takes a column for each row of the whole data.
+        """
+        [(number, fold)] = self.folds
+        constant = self._fit_if_one_class(fold.weights(self._all_weights)[self._rows])
+        if constant is not None:
+            return lambda X: np.full(X.shape[0], constant.scores[0])
+        rows, svm = self._training_subset
+        solution = self._solve(svm.replace(C=C), None, f"in fold {number}", clock, rows)
+        if isinstance(svm.kernel, Precomputed):
+            return lambda K: solution.decision_function(K[:, rows])
+        return solution.decision_function
+
+    @cached_property
+    def _training_subset(self) -> tuple[Indices, SVM | SVR]:
+        """The training rows of the only fold, and the problem that holds no other row."""
+        [(_, fold)] = self.folds
+        rows = fold.training_rows(self._members)
+        weights = fold.weights(self._all_weights)[rows]
+        return rows, self._full_problem.subset(rows).replace(sample_weight=weights)
 
     def _fit_next(
         self, C: float, weights: Floats, test: Indices | None, where: str, clock: Clock
@@ -213,7 +256,7 @@ class FoldPath:
         If it is None or misses the tolerance, the general solver runs, warm-started from the fit
         `nearby`. `where` names the fold in messages.
         """
-        needs_values, solver, tol = self.settings
+        needs_values, _, tol, _ = self.settings
         if smo is not None:
             is_accurate = smo.settle(None if needs_values else test, tol, clock)
             if is_accurate or clock.expired:
@@ -222,10 +265,30 @@ class FoldPath:
         if nearby is not None and isinstance(nearby.warm_start, Solution):
             start = nearby.warm_start
         svm, rows = self._training_problem(C, weights)
-        solution, warning = located_answer(svm, solver, tol, start, f"At C={C:g} {where}", clock)
+        solution = self._solve(svm, start, where, clock)
+        return _Fit(solution.point.scores[rows], abs(solution.alpha[rows]), solution)
+
+    def _solve(
+        self,
+        svm: SVM | SVR,
+        start: Solution | None,
+        where: str,
+        clock: Clock,
+        rows: Indices | None = None,
+    ) -> Solution:
+        """Solve `svm` with any edit, record any accuracy warning, and return the solution.
+
+        `start` is a warm start, `where` names the fold in messages, and `rows` are the numbers
+        that an edit sees for the rows of `svm`.
+        """
+        _, solver, tol, edit = self.settings
+        location = f"At C={svm.C:g} {where}"
+        if self._name:
+            location = f"{self._name}: {location}"
+        solution, warning = located_answer(svm, solver, tol, start, location, clock, edit, rows)
         if warning and not clock.expired:
             self.warnings.append(warning)
-        return _Fit(solution.point.scores[rows], abs(solution.alpha[rows]), solution)
+        return solution
 
     @cached_property
     def _full_problem(self) -> SVM | SVR:

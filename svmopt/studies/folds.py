@@ -56,6 +56,10 @@ class Fold(NamedTuple):
         result[self.changed] *= self.counts
         return result if self.class_factors is None else result * self.class_factors[self.codes]
 
+    def training_rows(self, rows: Indices) -> Indices:
+        """Return those of the increasing `rows` that occur in this fold's training."""
+        return np.setdiff1d(rows, self.changed[self.counts == 0], assume_unique=True)
+
 
 def with_balanced_weights(
     folds: Sequence[Fold], codes: Indices, weights: Floats, given: Floats
@@ -169,7 +173,7 @@ def as_folds(
         test = test[weights[test] > 0]
         if not counts @ weights:
             raise ValueError(f"Fold {k} trains on no row that has weight. Change folds or weights.")
-        changed = np.flatnonzero((counts != 1) & (weights > 0))
+        changed = np.flatnonzero(counts != 1)
         if test.size:
             folds.append(Fold(test, changed, counts[changed]))
     if not folds:
@@ -215,7 +219,8 @@ def shuffled_splits(
     """Shuffle the rows of positive weight into `folds` folds, and return the (train, test) pairs.
 
     With `classes`, y is each row's class index, and the folds are stratified. Among more than two
-    classes, one with few rows is simply absent from some held-out parts.
+    classes, one with few rows is simply absent from some held-out parts. A row of zero weight
+    is a training row of every fold that does not hold out its group, since an edit may use it.
     """
     if not (is_whole(folds) and folds >= 2):
         raise ValueError(
@@ -237,14 +242,17 @@ def shuffled_splits(
         _raise_too_few(f"{subject} has {counted(count, 'row')}{qualifier}", count, folds)
     if groups is None:
         splitter = KFold if classes is None else StratifiedKFold
+        weighted_groups = None
+        groups = np.arange(len(weights))
     else:
-        groups = groups[rows]
-        require_groups(groups, folds)
+        weighted_groups = groups[rows]
+        require_groups(weighted_groups, folds)
         splitter = GroupKFold if classes is None else StratifiedGroupKFold
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
-        splits = list(splitter(folds, shuffle=True, random_state=seed).split(rows, y, groups))
-    return [(rows[train], rows[test]) for train, test in splits]
+        splits = splitter(folds, shuffle=True, random_state=seed).split(rows, y, weighted_groups)
+        tests = [rows[test] for _, test in splits]
+    return [(np.flatnonzero(~np.isin(groups, groups[test])), test) for test in tests]
 
 
 def _raise_too_few(fact: str, count: int, folds: int) -> NoReturn:

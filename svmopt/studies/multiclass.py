@@ -2,7 +2,7 @@
 
 The estimators and ``svmopt fit`` both call `fit_multiclass`. Small binary problems are solved by
 SMO on a stored Gram matrix and checked together, which spares each the setup of `solve`. Any that
-is large, or that fails that check, goes to `solve`.
+is large, or that fails that check, goes to `solve`, as does every edited one.
 """
 
 from __future__ import annotations
@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmopt.answers.checks import trimmed
 from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Floats, Indices, Matrix, frozen
 from svmopt.data.gram import MAX_GRAM_ROWS, GramMatrix
@@ -34,6 +33,7 @@ from svmopt.solvers.clock import Clock
 from svmopt.solvers.native import is_native
 from svmopt.solvers.smo import tabulated
 from svmopt.solving import best_answer
+from svmopt.studies.editing import EditFunction, with_report
 from svmopt.studies.path import located_answer
 from svmopt.studies.workers import Workers
 
@@ -55,6 +55,7 @@ class BinaryFit(NamedTuple):
     report: Callable[[], Report]  # called on demand, since listing a report's rows takes time
     warning: str = ""  # what to tell the user if the answer misses the tolerance
     rho: float | None = None  # the margin that a ν-SVM chose
+    edited_norm: float | None = None  # |w|², if an edit added anything to the problem
 
 
 class MulticlassFit(NamedTuple):
@@ -65,6 +66,7 @@ class MulticlassFit(NamedTuple):
     reports: list[Callable[[], Report]]
     warnings: list[str]  # one for each binary problem that missed the tolerance
     variables: dict[str, Floats]  # the rho of each machine, for a ν-SVM
+    edited_norms: list[float]  # |w|² of each binary problem to which an edit added anything
 
     def to_model(self, feature_names: tuple[str, ...] | None, unscaled: Matrix | None) -> Model:
         """Return this fit of more than two classes as a `Model`, which can predict and be saved.
@@ -81,13 +83,21 @@ class MulticlassFit(NamedTuple):
 
 
 def fit_multiclass(
-    problem: MulticlassProblem, solver: str | None, tol: float, workers: Workers
+    problem: MulticlassProblem,
+    solver: str | None,
+    tol: float,
+    workers: Workers,
+    edit: EditFunction | None = None,
 ) -> MulticlassFit:
-    """Train and verify each binary SVM of a multiclass problem. Return them with their reports."""
+    """Train and verify each binary SVM of a multiclass problem. Return them with their reports.
+
+    `edit` is applied to the primal of each binary C-SVM.
+    """
     variables = {}
     if problem.nu is None:
-        fits = fit_binary_problems(problem, solver, tol, workers)
+        fits = fit_binary_problems(problem, solver, tol, workers, edit)
     else:
+        assert edit is None
         fits = _fit_nu_problems(problem, solver, tol, workers.clock)
         variables["rho"] = np.array([fit.rho for fit in fits])
     is_precomputed = isinstance(problem.kernel, Precomputed)
@@ -102,15 +112,21 @@ def fit_multiclass(
     )
     reports = [fit.report for fit in fits]
     warnings = [fit.warning for fit in fits if fit.warning]
-    return MulticlassFit(problem, machines, reports, warnings, variables)
+    edited_norms = [fit.edited_norm for fit in fits if fit.edited_norm is not None]
+    return MulticlassFit(problem, machines, reports, warnings, variables, edited_norms)
 
 
 def fit_binary_problems(
-    problem: MulticlassProblem, solver: str | None, tol: float, workers: Workers
+    problem: MulticlassProblem,
+    solver: str | None,
+    tol: float,
+    workers: Workers,
+    edit: EditFunction | None = None,
 ) -> list[BinaryFit]:
     """Train and verify each binary C-SVM of a multiclass problem, and return the fits.
 
     They are in the order of ``problem.scheme``, which lists the classes that each one separates.
+    `edit` is applied to the primal of each.
     """
     count = len(problem.scheme)
     fits: dict[int, BinaryFit] = {}
@@ -123,11 +139,12 @@ def fit_binary_problems(
             done = sum(finished)
             advance(done / count, f"{done:,} of {counted(count, 'contest')}")
 
-        if is_native(solver) and tabulated.suits(problem.C, problem.p, problem.penalty):
+        is_plain_native = edit is None and is_native(solver)
+        if is_plain_native and tabulated.suits(problem.C, problem.p, problem.penalty):
             fits = _fit_on_gram_matrices(problem, tol, workers, count_finished)
-        tasks = [_BinaryTask(problem, k, solver, tol) for k in range(count) if k not in fits]
+        tasks = [_BinaryTask(problem, k, solver, tol, edit) for k in range(count) if k not in fits]
         if tasks:
-            are_light = problem.kernel is None and is_native(solver)
+            are_light = problem.kernel is None and is_plain_native
             for task in workers.finish(tasks, are_light, count_finished):
                 if task.fit is not None:
                     fits[task.number] = task.fit
@@ -140,10 +157,11 @@ def _checked_fit(solution: Solution, tol: float, rows: Indices, warning: str) ->
     `rows` are its rows' numbers in the multiclass data. `warning` is stored with the result.
     """
     rho = getattr(solution, "rho", None)
-    solution, report = trimmed(solution, tol)
+    solution, report = with_report(solution, tol)
     beta = solution.svm.y * solution.alpha
     machine = Machine(rows, beta, solution.b, solution.w, solution.is_constant)
-    return BinaryFit(machine, partial(report.renumbered, rows), warning, rho)
+    edited_norm = solution.point.squared_norm if solution.is_edited else None
+    return BinaryFit(machine, partial(report.renumbered, rows), warning, rho, edited_norm)
 
 
 def _fit_on_gram_matrices(
@@ -258,6 +276,7 @@ class _BinaryTask:
     number: int
     solver: str | None
     tol: float
+    edit: EditFunction | None
     fit: BinaryFit | None = None
     is_done: bool = False
 
@@ -265,12 +284,14 @@ class _BinaryTask:
         """Train this binary SVM further, until solved or out of time. Return the updated task."""
         rows, svm = self.problem.binary_problem(self.number)
         start = None
-        if self.fit is not None:
+        if self.fit is not None and self.edit is None:
             machine = self.fit.machine
             start = Solution(svm, alpha=abs(machine.beta), b=machine.b, w=machine.w)
         name = self.problem.name(self.number)
         try:
-            solution, warning = located_answer(svm, self.solver, self.tol, start, name, clock)
+            solution, warning = located_answer(
+                svm, self.solver, self.tol, start, name, clock, self.edit, rows
+            )
         except NotSeparableError as error:
             witness = np.zeros(len(self.problem.codes))
             witness[rows] = error.witness

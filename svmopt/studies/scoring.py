@@ -4,6 +4,7 @@ import inspect
 import warnings
 from collections.abc import Callable
 from difflib import get_close_matches
+from functools import cache
 from typing import Any, NamedTuple, SupportsFloat
 
 import numpy as np
@@ -33,6 +34,10 @@ class Predictions(NamedTuple):
     values: Floats | None
 
 
+#: A trained model, as a function that returns its predictions for any rows.
+Predictor = Callable[[Matrix], Predictions]
+
+
 class Scorer:
     """Computes a fold's score from its predictions for the held-out rows.
 
@@ -45,7 +50,7 @@ class Scorer:
     labels : ndarray or None
         The label of each class index, or None in a regression.
     positive : int, optional
-        The index of the positive class, for a two-class scorer such as "f1".
+        The index of the positive class, for a named two-class scorer such as "f1".
 
     Attributes
     ----------
@@ -64,6 +69,10 @@ class Scorer:
         labels: NDArray[Any] | None,
         positive: int | None = None,
     ) -> None:
+        if not (isinstance(scoring, str) or callable(scoring)):
+            raise TypeError(
+                f'scoring must be a scorer or its name, such as "roc_auc", not {shown(scoring)}.'
+            )
         self.X = X
         self.truth = truth
         self.weights = weights
@@ -82,8 +91,13 @@ class Scorer:
             self._fast_metric = None
             self.needs_values = True
 
-    def __call__(self, test: Indices, predictions: Predictions) -> float:
-        """Return the score of `predictions` for the rows `test`. Higher is better."""
+    def __call__(
+        self, test: Indices, predictions: Predictions, refit: Callable[[], Predictor]
+    ) -> float:
+        """Return the score of `predictions` for the rows `test`. Higher is better.
+
+        `refit` trains the fold's model again. It is called only if the scorer predicts other rows.
+        """
         truth = self.truth[test]
         weights = self.weights[test]
         if self._swaps_classes:
@@ -93,9 +107,21 @@ class Scorer:
         if self._fast_metric is not None:
             return self._fast_metric(truth, predictions.predicted, weights)
         # A named scorer only passes X on to the estimator, so the rows need not be copied.
-        stub = self._stub(self.X[test] if self._may_read_X else test, predictions)
+        X = self.X[test] if self._may_read_X else test
+        predictor = cache(refit)
+
+        def predict(rows: Matrix) -> Predictions:
+            """Return the stored predictions for the held-out rows, or compute those of others."""
+            return predictions if rows is X else predictor()(rows)
+
         try:
-            return self._score(stub, truth, weights)
+            return self._score(self._stub(predict), X, truth, weights)
+        except AttributeError as error:
+            error.add_note(
+                "In this search a scorer's estimator has predict, score and, for a classifier, "
+                "decision_function and classes_. For more, put SVMClassifier in GridSearchCV."
+            )
+            raise
         except ValueError as error:
             reason = clipped(str(error)).rstrip(".")
             raise ValueError(
@@ -103,16 +129,18 @@ class Scorer:
                 "Use another scoring, or other folds."
             ) from error
 
-    def _stub(self, X: Matrix, predictions: Predictions) -> "_StubEstimator":
-        """Return a stub estimator that gives a scikit-learn scorer these predictions for X."""
+    def _stub(self, predictor: Predictor) -> "_StubEstimator":
+        """Return a stub estimator that gives a scikit-learn scorer the results of `predictor`."""
         kind = _StubRegressor if self.labels is None else _StubClassifier
-        return kind(X, predictions, self.labels)
+        return kind(predictor, self.labels)
 
-    def _score(self, stub: "_StubEstimator", truth: NDArray[Any], weights: Floats) -> float:
+    def _score(
+        self, stub: "_StubEstimator", X: Matrix, truth: NDArray[Any], weights: Floats
+    ) -> float:
         """Call the scikit-learn scorer on a stub estimator, and return its score."""
         options = {"sample_weight": weights} if self._is_weighted else {}
         y = truth if self.labels is None else self.labels[truth]
-        score = self._scorer(stub, stub.X, y, **options)
+        score = self._scorer(stub, X, y, **options)
         if not isinstance(score, SupportsFloat):
             raise TypeError(
                 f"scoring={shown(self.name)} must return one number, not {shown(score)}."
@@ -129,10 +157,10 @@ class Scorer:
         truth = np.repeat(outputs, 2)
         predicted = np.tile(outputs, 2)
         values = predicted - 0.5 if len(outputs) == 2 else np.eye(len(outputs))[predicted]
-        stub = self._stub(truth, Predictions(predicted, values))
+        stub = self._stub(lambda _: Predictions(predicted, values))
         try:
             with warnings.catch_warnings(action="ignore"):
-                self._score(stub, truth, np.ones(len(truth)))
+                self._score(stub, truth, truth, np.ones(len(truth)))
         except (AttributeError, TypeError, ValueError) as error:
             name = shown(self.name)
             if self.labels is None:
@@ -191,27 +219,17 @@ _FAST_METRICS = {"accuracy": _accuracy, "balanced_accuracy": _balanced_accuracy}
 
 
 class _StubEstimator(BaseEstimator):
-    """A stub estimator that returns stored predictions for X, and refuses any other rows."""
+    """A stub estimator that takes its predictions from a function."""
 
-    def __init__(self, X: Matrix, predictions: Predictions, labels: NDArray[Any] | None) -> None:
-        self.X = X
-        self.predictions = predictions
+    def __init__(self, predictor: Predictor, labels: NDArray[Any] | None) -> None:
+        self.predictor = predictor
         self.labels = labels
         self.was_asked_for_values = False
 
     def predict(self, X: Matrix) -> NDArray[Any]:
-        """Return the stored labels, or the stored values of a regression."""
-        predicted = self._predictions_for(X).predicted
+        """Return the predicted labels, or the values of a regression."""
+        predicted = self.predictor(X).predicted
         return predicted if self.labels is None else self.labels[predicted]
-
-    def _predictions_for(self, X: Matrix) -> Predictions:
-        """Return the stored predictions. Raises ValueError if they are not for this X."""
-        if X is not self.X:
-            raise ValueError(
-                "In this search a scorer can predict only the held-out X that it is given. For "
-                "other rows, put SVMClassifier in GridSearchCV."
-            )
-        return self.predictions
 
 
 class _StubRegressor(RegressorMixin, _StubEstimator):
@@ -227,6 +245,6 @@ class _StubClassifier(ClassifierMixin, _StubEstimator):
         return self.labels
 
     def decision_function(self, X: Matrix) -> Floats | None:
-        """Return the stored decision values, and record that they were asked for."""
+        """Return the decision values, and record that they were asked for."""
         self.was_asked_for_values = True
-        return self._predictions_for(X).values
+        return self.predictor(X).values

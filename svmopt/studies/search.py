@@ -32,11 +32,12 @@ from svmopt.solvers.clock import Clock
 from svmopt.solvers.native import is_native
 from svmopt.solvers.smo.tabulated import MOST_LINEAR_ROWS
 from svmopt.solving import best_answer
+from svmopt.studies.editing import EditFunction
 from svmopt.studies.fold_path import FoldPath, FoldSettings, leaves_few_out
 from svmopt.studies.folds import Fold
 from svmopt.studies.multiclass import fit_binary_problems
 from svmopt.studies.path import as_values
-from svmopt.studies.scoring import Predictions, Scorer
+from svmopt.studies.scoring import Predictions, Predictor, Scorer
 from svmopt.studies.workers import Workers
 
 #: The share of a time limit that a search may take. The rest is for the solve at its best point.
@@ -88,6 +89,7 @@ def grid_search(
     tol: float = 1e-6,
     break_ties: bool = False,
     features: FoldFeatures | None = None,
+    edit: EditFunction | None = None,
 ) -> SearchResult:
     """Score every fold at every C and gamma, and return the scores with the best pair.
 
@@ -102,17 +104,20 @@ def grid_search(
         Whether decision values break a tied vote in a multiclass problem.
     features : function, optional
         Gives each fold its own X, so that preprocessing never sees the held-out rows.
+    edit : function, optional
+        Applied to the primal of each binary problem in each fold, at each C and gamma.
     """
     needs_values = scorer.needs_values
     voting = None
     if isinstance(problem, MulticlassProblem):
         svm: SVM | SVR = problem.whole
         scheme = problem.scheme
-        voting = _Voting(scheme, problem.codes, break_ties)
+        names = [problem.name(k) if scheme.size > 2 else "" for k in range(len(scheme))]
+        voting = _Voting(scheme, problem.codes, break_ties, names)
         needs_values = needs_values or scheme.against_rest or (break_ties and scheme.size > 2)
     else:
         svm = problem
-    settings = FoldSettings(needs_values, solver, tol)
+    settings = FoldSettings(needs_values, solver, tol, edit)
     kernels, kernel_order = _distinct_kernels(svm, gammas)
     distinct_Cs, C_order = np.unique(Cs, return_inverse=True)
 
@@ -192,10 +197,11 @@ def _run_tasks(
     updates the progress bar.
     """
     n = len(grid.svm.y)
+    is_edited = grid.settings.edit is not None
     small_folds = []
     single_folds = []
     for number, fold in enumerate(folds):
-        if grid.features is None and leaves_few_out(fold, n):
+        if grid.features is None and not is_edited and leaves_few_out(fold, n):
             small_folds.append((number, fold))
         else:
             single_folds.append([(number, fold)])
@@ -203,8 +209,11 @@ def _run_tasks(
     groups += single_folds
     tasks = [_Task(grid, k, group) for k in range(len(grid.kernels)) for group in groups]
 
-    single_threaded = is_native(grid.settings.solver) and (
-        grid.svm.kernel is None or grid.stores_gram
+    # An edit is the user's code, so it runs in several threads only if `n_jobs` asks for that.
+    single_threaded = (
+        is_native(grid.settings.solver)
+        and not is_edited
+        and (grid.svm.kernel is None or grid.stores_gram)
     )
     # Each running task may hold its own Gram matrix, and computing one takes two more.
     matrices_that_fit = gram.MAX_GRAM_BYTES // (8 * n * n)
@@ -264,7 +273,8 @@ def _score_tasks(
     for task in tasks:
         for c, by_fold in enumerate(task.predictions):
             for (number, fold), predictions in zip(task.folds, by_fold, strict=True):
-                scores[task.kernel, c, number] = scorer(fold.test, predictions)
+                refit = partial(grid.predictor, task.kernel, grid.Cs[c], number, fold)
+                scores[task.kernel, c, number] = scorer(fold.test, predictions, refit)
                 if n_classes:
                     truth = scorer.truth[fold.test]
                     matches = truth[predictions.predicted == truth]
@@ -290,11 +300,15 @@ def _best_point(scores: Floats, scoring: str) -> tuple[int, int]:
 
 
 class _Voting(NamedTuple):
-    """How a multiclass problem splits into binary ones, each row's class, and the rule for ties."""
+    """How a multiclass problem splits into binary ones, each row's class, and the rule for ties.
+
+    `names` are the words that name each binary problem in messages.
+    """
 
     scheme: MulticlassScheme
     codes: Indices
     break_ties: bool
+    names: list[str]
 
 
 class _Grid:
@@ -327,7 +341,8 @@ class _Grid:
             rows_per_problem = 2 * n / voting.scheme.size
         smo_is_fastest = svm.kernel is not None or rows_per_problem <= MOST_LINEAR_ROWS
         is_precomputed = isinstance(svm.samples, PrecomputedSamples)
-        self.stores_gram = is_precomputed or (smo_is_fastest and n <= gram.MAX_GRAM_ROWS)
+        gram_pays = is_precomputed or (smo_is_fastest and n <= gram.MAX_GRAM_ROWS)
+        self.stores_gram = gram_pays and settings.edit is None
         self._lock = Lock()
         self.clear_cache()
 
@@ -360,13 +375,25 @@ class _Grid:
 
         new_path = partial(FoldPath, svm, gram=matrix, folds=folds, settings=self.settings)
         if self.voting is None:
-            return [new_path(svm.y, svm.sample_weight)]
-        scheme, codes, _ = self.voting
+            return [new_path(svm.y, svm.sample_weight, np.arange(len(svm.y)), "")]
+        scheme, codes, _, names = self.voting
         paths = []
-        for k in range(len(scheme)):
+        for k, name in enumerate(names):
             sides = scheme.sides(k, codes)  # 0 for a row of neither class
-            paths.append(new_path(np.where(sides > 0, 1.0, -1.0), svm.sample_weight * abs(sides)))
+            y = np.where(sides > 0, 1.0, -1.0)
+            weights = svm.sample_weight * abs(sides)
+            paths.append(new_path(y, weights, scheme.members(sides), name))
         return paths
+
+    def predictor(self, kernel: int, C: float, number: int, fold: Fold) -> Predictor:
+        """Train one fold again at one point of the grid, and return a function that predicts.
+
+        The search keeps only held-out predictions, so this serves a scorer that asks for others.
+        """
+        paths = self.fold_paths(kernel, [(number, fold)])
+        clock = Clock(math.inf, self.settings.tol)
+        functions = [path.score_function(C, clock) for path in paths]
+        return lambda X: self.predict([f(X) for f in functions])
 
     def predict(self, scores: Sequence[Floats]) -> Predictions:
         """Return the predictions for a fold's held-out rows, from each binary problem's scores."""
@@ -374,7 +401,7 @@ class _Grid:
             [f] = scores
             is_regression = self.svm.classes is None
             return Predictions(f if is_regression else (f > 0).astype(np.intp), f)
-        scheme, _, break_ties = self.voting
+        scheme, _, break_ties, _ = self.voting
         f = np.column_stack(scores)
         values = scheme.decisions(f) if self.settings.needs_values else None
         return Predictions(scheme.winners(f, break_ties), values)

@@ -226,10 +226,6 @@ def test_a_search_with_a_hard_margin_names_the_overlap_in_the_rows_as_given():
         (SVMClassifierCV(Cs=1, gammas=1, scoring=lambda *_: {"f1": 1}), "return one number"),
         (SVMClassifierCV(Cs=1, gammas=1, scoring=make_scorer(f1_score)), "cannot judge a fold"),
         (SVMClassifierCV(scoring=3), "a scorer or its name"),
-        (
-            SVMClassifierCV(Cs=1, scoring=lambda model, _, y: model.score(X, y)),
-            "only the held-out X",
-        ),
     ],
 )
 def test_bad_settings_are_refused(model, message):

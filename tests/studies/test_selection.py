@@ -196,7 +196,8 @@ def test_the_result_is_frozen_and_prints():
         ({"n_jobs": 0}, "n_jobs must be"),
         ({"scoring": "acuracy"}, "Try 'accuracy'"),
         ({"scoring": "neg_log_loss"}, "no probabilities"),
-        ({"scoring": len}, "must name a scorer"),
+        ({"scoring": len}, "must take .estimator, X, y"),
+        ({"scoring": 3}, "a scorer or its name"),
     ],
 )
 def test_bad_options_are_refused_before_any_solve(monkeypatch, options, message):

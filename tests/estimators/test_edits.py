@@ -1,0 +1,178 @@
+"""`edit=` in the estimators: each binary problem is edited, and scikit-learn's tools still work."""
+
+import pickle
+from functools import partial
+from itertools import combinations
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import BaseEstimator, clone
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from svmopt import (
+    SVM,
+    SVR,
+    InfeasibleError,
+    Solution,
+    SVMClassifier,
+    SVMClassifierCV,
+    SVMRegressor,
+    build_primal,
+    load,
+    solve,
+)
+
+rng = np.random.default_rng(1)
+y = np.resize(["a", "b", "c"], 45)
+X = rng.normal(size=(45, 3)) + 2 * np.resize(np.eye(3), (45, 3))
+targets = X @ [1, -2, 0.5] + rng.normal(size=45)
+
+
+def bounded(primal, bound=0.4):
+    return primal.subject_to(cp.norm(primal.w) <= bound)
+
+
+def through_origin(primal):
+    return primal.subject_to(primal.b == 0)
+
+
+class Bounded(BaseEstimator):
+    def __init__(self, bound=1.0):
+        self.bound = bound
+
+    def __call__(self, primal):
+        return bounded(primal, self.bound)
+
+
+def mean_score(estimator, X, y):
+    return np.mean(estimator.decision_function(X) ** 2)
+
+
+@pytest.mark.parametrize("multi_class", ["ovo", "ovr"])
+def test_a_constraint_on_b_gives_the_model_without_an_intercept(multi_class):
+    options = {"kernel": "linear", "multi_class": multi_class, "class_weight": {"a": 3}}
+    model = SVMClassifier(edit=through_origin, **options).fit(X, y)
+    expected = SVMClassifier(fit_intercept=False, **options).fit(X, y)
+    assert model.decision_function(X) == pytest.approx(expected.decision_function(X), abs=1e-5)
+    assert np.array_equal(model.support_, expected.support_)
+    assert all(model.reports_)
+
+
+def test_each_pair_of_classes_is_edited_on_its_own_rows():
+    seen = []
+
+    def edit(primal):
+        seen.append(primal.rows)
+        return bounded(primal)
+
+    model = SVMClassifier(kernel="linear", edit=edit).fit(X, y)
+    for k, pair in enumerate(combinations("abc", 2)):
+        rows = np.flatnonzero(np.isin(y, pair))
+        assert np.array_equal(seen[k], rows)
+        expected = solve(bounded(build_primal(SVM(X[rows], y[rows] == pair[0]))))
+        assert model.coef_[k] == pytest.approx(expected.w, abs=1e-6)
+        assert model.reports_[k]
+        assert np.isin(model.reports_[k].support, rows).all()
+    assert np.linalg.norm(model.coef_, axis=1) == pytest.approx(0.4, rel=1e-5)
+    assert set(model.support_) == {row for report in model.reports_ for row in report.support}
+
+
+def test_a_regressor_is_edited():
+    model = SVMRegressor(kernel="linear", edit=bounded).fit(X, targets)
+    expected = solve(bounded(build_primal(SVR(X, targets))))
+    assert model.predict(X) == pytest.approx(expected.predict(X), abs=1e-6)
+    assert np.linalg.norm(model.coef_) == pytest.approx(0.4, rel=1e-5)
+    assert model.fit_status_ == 0
+
+
+@pytest.mark.parametrize(("kind", "labels"), [(SVMClassifier, y), (SVMRegressor, targets)])
+def test_an_edit_knows_the_names_of_the_columns(kind, labels):
+    def without_v(primal):
+        return primal.subject_to(primal.w[primal.svm.feature_names.index("v")] == 0)
+
+    model = kind(kernel="linear", edit=without_v).fit(pd.DataFrame(X, columns=list("uvw")), labels)
+    assert model.coef_[:, 1] == pytest.approx(0, abs=1e-8)
+
+
+@pytest.mark.parametrize("multi_class", ["ovo", "ovr"])
+def test_an_edited_search_has_the_scores_of_grid_search_cv(multi_class):
+    options = {"kernel": "linear", "edit": bounded, "multi_class": multi_class, "p": 2}
+    options["class_weight"] = "balanced"
+    search = {"cv": GroupKFold(2), "scoring": mean_score}
+    groups = np.arange(45) % 4
+    model = SVMClassifierCV(Cs=[0.01, 1], **search, **options).fit(X, y, groups=groups)
+    grid = GridSearchCV(SVMClassifier(**options), {"C": [0.01, 1]}, **search)
+    grid.fit(X, y, groups=groups)
+    expected = grid.cv_results_["mean_test_score"]
+    assert model.cv_results_["mean_test_score"] == pytest.approx(expected, rel=1e-4)
+    assert model.coef_ == pytest.approx(grid.best_estimator_.coef_)
+
+
+def test_an_edit_sees_one_pair_of_classes_in_one_fold():
+    seen = []
+    folds = list(KFold(2).split(X))
+
+    def edit(primal):
+        seen.append(primal.rows.tolist())
+        return primal
+
+    SVMClassifierCV(Cs=[1], kernel="linear", cv=folds, edit=edit).fit(X, y)
+    parts = [*(train for train, _ in folds), np.arange(45)]
+    pairs = list(combinations("abc", 2))
+    assert seen == [rows[np.isin(y[rows], pair)].tolist() for rows in parts for pair in pairs]
+
+
+def test_an_infeasible_edit_names_the_pair_and_the_fold():
+    def edit(primal):
+        return primal.subject_to(primal.b >= 1, primal.b <= 1 - ("c" in y[primal.rows]))
+
+    with pytest.raises(InfeasibleError, match=r"^Between labels 'a', 'c': At C=1 in fold 0: "):
+        SVMClassifierCV(Cs=[1], kernel="linear", edit=edit).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [
+        {"svmregressor__edit": [partial(bounded, bound=bound) for bound in (0.1, 2)]},
+        {"svmregressor__edit__bound": [0.1, 2]},
+    ],
+)
+def test_grid_search_cv_tunes_an_edit_in_a_pipeline(grid):
+    pipeline = make_pipeline(StandardScaler(), SVMRegressor(kernel="linear", edit=Bounded()))
+    search = GridSearchCV(pipeline, grid, cv=2).fit(X, targets)
+    assert search.best_index_ == 1
+    assert np.linalg.norm(search.best_estimator_[-1].coef_) == pytest.approx(2, rel=1e-5)
+
+
+@pytest.mark.parametrize("edit", [bounded, through_origin])
+@pytest.mark.parametrize(
+    ("kind", "labels"), [(SVMClassifier, y), (SVMClassifier, y == "a"), (SVMRegressor, targets)]
+)
+def test_an_edited_fit_is_cloned_pickled_and_saved(kind, labels, edit, tmp_path):
+    model = clone(kind(kernel="linear", edit=edit)).fit(X, labels)
+    copy = pickle.loads(pickle.dumps(model))
+    assert copy.edit is edit
+    assert all(copy.reports_)
+    copy.save(tmp_path / "model.json")
+    saved = load(tmp_path / "model.json")
+    assert np.array_equal(saved.predict(X), model.predict(X))
+    restore = Solution.from_contests if saved.is_multiclass else Solution.from_model
+    with pytest.raises(ValueError, match="added constraints"):
+        restore(saved, X, labels)
+
+
+@pytest.mark.parametrize("kind", [SVMClassifier, SVMClassifierCV, SVMRegressor])
+def test_a_pickle_without_the_attribute_has_no_edit(kind):
+    model = kind()
+    del model.edit
+    assert clone(pickle.loads(pickle.dumps(model))).edit is None
+
+
+@pytest.mark.parametrize("kind", [SVMClassifier, SVMClassifierCV, SVMRegressor])
+def test_an_edit_that_is_no_function_is_refused(kind):
+    with pytest.raises(TypeError, match="edit must be a function"):
+        kind(edit=[bounded]).fit(X, y == "a")

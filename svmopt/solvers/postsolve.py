@@ -68,7 +68,10 @@ def assemble(form: Form, alpha: Floats, b: Floats, w: Floats | None) -> Point:
         least_gain = _LEAST_KERNEL_GAIN
     if gain > least_gain and deficit < _FAR_SHORT:
         scaled = _scaled_point(form, alpha, b, w, 1 / (1 - deficit))
-        if scaled.objective <= objective * (1 + allowed_rise):
+        # The objective leaves out added constraints, and scaling up can break one such as w <= 1.
+        caps = loss.hard[form.h[loss.hard] < 0]
+        keeps_caps = np.all(scaled.shortfalls[caps] <= -_ON_MARGIN * form.h[caps])
+        if keeps_caps and scaled.objective <= objective * (1 + allowed_rise):
             return scaled
     return point
 

@@ -222,3 +222,12 @@ def test_a_bound_on_the_covariance_with_a_group(bound, right):
     c, primal = (group - group.mean()) @ X / len(X), build_primal(X, [1, 1, -1, -1], C=10)
     found = solve(primal.subject_to(c @ primal.w <= bound, c @ primal.w >= -bound))
     assert [found.objective, *found.w] == pytest.approx(right, abs=1e-9)
+
+
+@pytest.mark.parametrize("solver", ["native", "clarabel"])
+def test_an_upper_bound_holds_where_a_larger_w_would_cost_less(solver):
+    """With w at its bound of 0.75, both rows have a slack of 0.25, which w = 1 would remove."""
+    primal = build_primal([[-1], [1]], [-1, 1], C=10, p=2)
+    solution = solve(primal.subject_to(primal.w <= 0.75), solver)
+    assert solution.w == pytest.approx([0.75])
+    assert solution.objective == pytest.approx(0.75**2 / 2 + 20 * 0.25**2)

@@ -21,10 +21,10 @@ from svmopt.pickling import public
 from svmopt.problems.classification import SVM
 from svmopt.problems.regression import SVR
 from svmopt.solvers.clock import Clock
-from svmopt.solving import as_seconds
-from svmopt.studies.editing import EditFunction, as_edit, require_unedited
+from svmopt.solving import as_seconds, best_answer
+from svmopt.studies.editing import EditFunction, as_edit, edited, require_unedited
 from svmopt.studies.folds import Splits, make_folds
-from svmopt.studies.path import C_COUNT, C_DECADES, as_Cs, located_answer
+from svmopt.studies.path import C_COUNT, C_DECADES, as_Cs
 from svmopt.studies.scoring import Scorer, ScoringFunction
 from svmopt.studies.search import (
     SEARCH_SHARE,
@@ -155,7 +155,6 @@ class _Default(str):
 
 # A regression replaces this default, and refuses an explicit "accuracy".
 _ACCURACY = _Default("accuracy")
-_TOL = 1e-6  # the default of `solve`
 
 
 def cross_validate(
@@ -229,10 +228,9 @@ def cross_validate(
         scorer = Scorer(scoring, svm.X, codes, svm.sample_weight, labels)
     workers = Workers(n_jobs, clock.part(SEARCH_SHARE * clock.remaining))
 
-    result = grid_search(svm, C_grid, gamma_grid, splits, scorer, workers, tol=_TOL, edit=edit)
+    result = grid_search(svm, C_grid, gamma_grid, splits, scorer, workers, edit=edit)
     best = with_kernel(svm, result.best_kernel).replace(C=result.best_C)
-    location = f"At C={result.best_C:g} on all the rows"
-    solution, final_warning = located_answer(best, None, _TOL, None, location, clock, edit)
+    solution, final_warning = best_answer(edited(best, edit), clock=clock)
     # Issued here and not in the workers, so that the caller's warning filters apply.
     for warning in [*result.warnings, final_warning]:
         if warning:

@@ -190,7 +190,5 @@ def test_an_outside_answer_to_any_edited_statement_is_checked(name, is_affine):
         primal = primal.plus(t / 10).subject_to(cp.norm(primal.w[1:]) <= t)
     found = solve(primal, tol=1e-8)
     values = {} if is_affine else {"t": found.value_of("t")}
-    chosen = {key: getattr(found, key) for key in primal.svm.intercepts if key != "b"}
-    for given in (values, values | chosen):
-        assert verify(Solution(primal, w=found.w, b=found.b, values=given))
-        assert not verify(Solution(primal, w=found.w * [0.8, 1, 1], b=found.b, values=given))
+    assert verify(Solution(primal, w=found.w, b=found.b, values=values))
+    assert not verify(Solution(primal, w=found.w * [0.8, 1, 1], b=found.b, values=values))

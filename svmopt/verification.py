@@ -6,6 +6,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from svmopt.answers.checks import full_report, solutions, with_edited_roles
+from svmopt.causes.search import with_cause
 from svmopt.data import inputs
 from svmopt.kkt.confirmation import confirm
 from svmopt.kkt.report import Report
@@ -62,7 +63,8 @@ def verify(
             "scale is for a problem that is hand-written, or edited beyond affine constraints on "
             "w and b. For this one, leave out scale."
         )
-    return full_report(first, tol, None if second is first else second.multipliers)
+    report = full_report(first, tol, None if second is first else second.multipliers)
+    return with_cause(report, first, second)
 
 
 def is_problem(value: object) -> bool:

@@ -49,8 +49,9 @@ def attributes(result: object, names: str) -> dict[str, Any]:
 
 def report_data(report: Report) -> dict[str, Any]:
     """Return the verdict and the figures of a KKT report for ``--json``."""
-    figures = {name: value for name, value in vars(report).items() if name != "row_report"}
-    return attributes(report, "ok failed") | figures
+    inner = ("row_report", "has_alpha", "is_stretched", "least_objective", "diagnosis")
+    figures = {name: value for name, value in vars(report).items() if name not in inner}
+    return attributes(report, "ok failed cause") | figures
 
 
 def solution_output(solution: "Solution", report: Report) -> tuple[Report, dict[str, Any]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -25,6 +26,14 @@ _MEANINGS = {
     "w_gap": "w is off, beside the size that it can have",
     "kernel_rounding": "the rounding of the kernel matrix decides the answer",
 }
+# The same for an answer that came without alpha, and is checked against the optimal one.
+_MEANINGS_WITHOUT_ALPHA = _MEANINGS | {
+    "stationarity": "w is not the optimum's",
+    "dual_feasibility": "no feasible multipliers were found",
+    "complementarity": "the margins are not the optimum's",
+}
+# The conditions that are measured after the answer has been made feasible.
+_AFTER_REPAIR = ("stationarity", "complementarity")
 _RARE = ("w_gap", "kernel_rounding")  # shown only where they apply
 NO_ROWS: Indices = frozen(np.zeros(0, np.intp))
 _SETS = ("support", "on_margin", "outliers", "misclassified")
@@ -61,6 +70,8 @@ class Report(Tabular):
     tol : float
     notes : tuple of str
         What the figures leave unsaid, such as that the optimum is a constant.
+    cause : str or None
+        One sentence that names the mistake behind a failure.
     """
 
     primal_objective: float
@@ -81,6 +92,30 @@ class Report(Tabular):
     kernel_rounding: float = 0.0
     notes: tuple[str, ...] = ()
     row_report: RowReport | None = None
+    #: Whether the answer came with its own alpha.
+    has_alpha: bool = True
+    #: Whether the check scaled (w, b) up to meet a hard margin.
+    is_stretched: bool = False
+    #: A bound that the objective cannot fall below, whatever the answer: 0 for an `SVM`.
+    least_objective: float = -math.inf
+    #: The cause, or a function that looks for it.
+    diagnosis: Callable[[], str | None] | str | None = None
+
+    @property
+    def cause(self) -> str | None:
+        """One sentence that names the mistake behind a failure, or None.
+
+        A mistake is named only if the answer passes the check once it is undone. The search for it
+        runs once, when the cause is first read or the report is printed or pickled.
+
+        Examples
+        --------
+        >>> from svmopt import SVM, Solution, verify
+        >>> svm = SVM([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
+        >>> verify(Solution(svm, alpha=[0.25, 0, 0.25], b=-2.3)).cause
+        'Alpha is right; b should be -2, not -2.3.'
+        """
+        return self.diagnosis() if callable(self.diagnosis) else self.diagnosis
 
     @property
     def failed(self) -> tuple[str, ...]:
@@ -156,7 +191,11 @@ class Report(Tabular):
         ]
         rows += self._objectives() + self._roles()
         title = f"KKT check {'passed' if self else 'FAILED'} at tol={self.tol:g}"
-        return Table(title, rows, notes=self.notes, lead="" if self else self._finding())
+        if self:
+            return Table(title, rows, notes=self.notes)
+        if self.cause is None:
+            return Table(title, rows, notes=self.notes, lead=self._finding())
+        return Table(title, rows, notes=(self._finding(), *self.notes), lead=self.cause)
 
     def _finding(self) -> str:
         """Return one sentence on the most serious failed KKT condition, and how much it matters."""
@@ -170,7 +209,9 @@ class Report(Tabular):
             )
         if not math.isfinite(self.gap):
             return "The numbers overflow, so nothing shows that this answer is near the optimum."
-        if "dual_feasibility" in failed:
+        if not self.has_alpha and "relative_gap" in failed:
+            return f"The hyperplane is not the optimum: {self._excess()}."
+        if self.has_alpha and "dual_feasibility" in failed:
             return (
                 f"Alpha is out of its bounds or its balance by {percent(self.dual_feasibility)}, "
                 f"and once that is repaired {self._excess()}."
@@ -191,9 +232,10 @@ class Report(Tabular):
 
     def _excess(self) -> str:
         """Return a clause that says by how much the objective could still fall."""
-        share = f" ({percent(self.relative_gap)})" if math.isfinite(self.relative_gap) else ""
-        rounded_gap = float(f"{self.gap:.2g}")
-        return f"the objective could still fall by up to {rounded_gap:g}{share}"
+        fall = min(self.gap, self.primal_objective - self.least_objective)
+        share = self.relative_gap if fall == self.gap else 1.0
+        share_text = f" ({percent(share)})" if share <= 1 else ""
+        return f"the objective could still fall by up to {float(f'{fall:.2g}'):g}{share_text}"
 
     def _objectives(self) -> list[tuple[str, str, str]]:
         """Return the table rows that show the primal and the dual objective."""
@@ -214,11 +256,18 @@ class Report(Tabular):
         """Return "ok" for the named condition, or "FAILED" with its meaning and worst rows."""
         if name not in self.failed:
             return "ok"
+        # The answer as it was given may well meet a condition that its repaired copy fails.
+        if name in _AFTER_REPAIR and "dual_feasibility" in self.failed:
+            return "FAILED once alpha is made feasible"
+        if name in _AFTER_REPAIR and "primal_feasibility" in self.failed and self.is_stretched:
+            return "FAILED once (w, b) is scaled up to meet the margin"
+        meaning = (_MEANINGS if self.has_alpha else _MEANINGS_WITHOUT_ALPHA)[name]
         rows = ", ".join(map(str, self.worst_rows.get(name, ())))
-        return f"FAILED: {_MEANINGS[name]}" + (f"; worst rows {rows}" if rows else "")
+        return f"FAILED: {meaning}" + (f"; worst rows {rows}" if rows else "")
 
     def __getstate__(self) -> State:
-        state = dict(vars(self))
+        # A pickle holds none of the data, so the cause cannot be looked for afterwards.
+        state = vars(self) | {"diagnosis": self.cause}
         row_report = state.pop("row_report", None)
         return state | {"row_report": None if row_report is None else row_report.to_state()}
 

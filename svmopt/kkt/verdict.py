@@ -171,6 +171,8 @@ def _report(conditions: Conditions, tol: float) -> Report:
         misclassified=NO_ROWS,
         worst_rows={},
         tol=tol,
+        is_stretched=conditions.is_stretched,
+        least_objective=-math.inf if conditions.form.q.any() else 0.0,
     )
 
 

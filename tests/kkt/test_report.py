@@ -131,10 +131,8 @@ def moved_to(value):
 @pytest.mark.parametrize(
     ("candidate", "sentence"),
     [
-        (
-            lambda: Solution(THREE, w=[1, 1], b=-4),
-            r"The margins do not fit .* by up to 0\.75 \(75%\)",
-        ),
+        (lambda: Solution(THREE, w=[1, 1], b=-4), r"is not the optimum: .* 0\.75 \(75%\)"),
+        (lambda: Solution(THREE, alpha=[1, 0, 1], b=0), "The margins do not fit alpha"),
         (lambda: Solution(THREE, alpha=[0] * 3, w=[1, 1], b=-4), r"w is not .* 1 \(100%\)"),
         (lambda: Solution(THREE, w=[0.5, 0.5], b=120), r"could still fall by up to 120 \(100%\)"),
         (lambda: Solution(THREE, alpha=[0.5, 0, 0.25], w=[0.5, 0.5]), "balance by 33%"),
@@ -147,10 +145,11 @@ def moved_to(value):
         (lambda: moved_to(0.5), r"not feasible: it breaks `1\.0 <= x`"),
     ],
 )
-def test_a_failed_report_begins_with_one_sentence(candidate, sentence):
+def test_a_failed_report_begins_with_one_sentence_and_says_what_fails(candidate, sentence):
     report = verify(candidate())
-    first = repr(report).splitlines()[0]
-    assert re.search(sentence, first)
+    first, *rest = repr(report).splitlines()
+    assert first == (report.cause or first)
+    assert re.search(sentence, "\n".join(rest) if report.cause else first)
     assert re.fullmatch(r"[A-Z]((?!\. ).)*\.", first)
     assert next(ElementTree.fromstring(report._repr_html_()).itertext()) == first
 

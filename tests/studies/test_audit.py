@@ -147,6 +147,15 @@ def test_each_cause_is_named(model, shift, cause):
     assert cause in result.cause
 
 
+def test_a_model_of_standardised_columns_is_not_blamed_on_its_tolerance():
+    raw = X * np.arange(1, X.shape[1] + 1) + 3
+    model = LinearSVC(tol=1e-8).fit((raw - raw.mean(axis=0)) / raw.std(axis=0), y)
+    result = audit(model, raw, y)
+    assert "cause" not in vars(result)  # it is looked for only now
+    assert "optimum for standardised columns" in result.cause
+    assert "tolerance" not in result.cause
+
+
 def changed(array, row, value):
     array = array.copy()
     array[row] = value

@@ -156,3 +156,11 @@ def test_a_damaged_file_is_refused(path, old, new, message):
     path.write_text(TEXT.replace(old, new))
     with pytest.raises(ValueError, match=f"not a LIBLINEAR model file.*{message}"):
         audit(path, *POINTS, C=1)
+
+
+@pytest.mark.parametrize("bias", ["", "-B 2"])
+def test_another_C_than_that_of_training_is_named(path, bias):
+    train(path, X + 1, y, f"-s 2 -c 0.03 {bias}")
+    cause = audit(path, X + 1, y, C=1).cause
+    assert "optimum for C=0.03 instead of C=1" in cause
+    assert ("penalised intercept" in cause) == bool(bias)

@@ -1,9 +1,20 @@
-"""Explaining why a model misses its optimum, from evidence in the model and the data."""
+"""Explaining why a model misses its optimum.
+
+Whether it is the optimum of another problem is tested by the search behind `Report.cause`. If it
+is not, training stopped short of its own optimum, and the trainer's records say why.
+"""
+
+from functools import partial
 
 import numpy as np
 
 from svmopt.answers.solution import Solution
-from svmopt.data.arrays import squared_norms, stacked
+from svmopt.causes.answer import Answer
+from svmopt.causes.formulations import penalised_intercept, with_constant_feature
+from svmopt.causes.hypothesis import Hypothesis
+from svmopt.causes.problem import Budget, Problem
+from svmopt.causes.search import COST, DATA, Stage, explanation
+from svmopt.data.arrays import squared_norms
 from svmopt.data.kernels import RBF, Precomputed
 from svmopt.problems.statement import Statement
 from svmopt.solving import solve
@@ -93,6 +104,10 @@ def _liblinear_cause(model: AuditedModel, optimum: Solution, constant: float, to
     intended = (_with_penalised_b(optimum.svm, constant) if has_penalised_b else optimum).objective
     by_design = intended - optimum.objective
     by_training = model.candidate.objective - intended
+    if abs(by_training) > tol * abs(intended):
+        other_problem = _other_problem(model, constant, tol)
+        if other_problem:
+            return f"{other_problem} So training had other rows or parameters, or stopped early."
     # Each cause is named if it would fail the audit alone, or is the larger.
     threshold = min(tol * abs(optimum.objective), max(by_design, by_training))
     option = "-B" if model.tol is None else "intercept_scaling"
@@ -119,12 +134,24 @@ def _liblinear_cause(model: AuditedModel, optimum: Solution, constant: float, to
     return " ".join(sentence for share, sentence in causes if share >= threshold)
 
 
-def _with_penalised_b(svm: Statement, constant: float) -> Solution:
-    """Solve LIBLINEAR's version of `svm`, and return its (w, b) as a `Solution` of `svm`.
+def _other_problem(model: AuditedModel, constant: float, tol: float) -> str | None:
+    """Return a sentence on another problem whose optimum a LIBLINEAR model is within `tol` of.
 
-    That version has the rows ``(x, constant)`` and no intercept, so b is penalised.
+    Such a model holds none of its data, and its file not even C, so nothing else shows a
+    difference. `constant` is the value of the feature that stands for the intercept.
     """
-    n = svm.X.shape[0]
-    Z = stacked(svm.X.T, np.full((1, n), constant)).T
-    w = solve(svm.replace(X=Z, intercept=False)).point.w
-    return Solution(svm, alpha=np.zeros(n), b=constant * w[-1], w=w[:-1])
+    found = model.candidate
+    values = {"w": found.point.w, "b": np.array([found.b])}
+    answer = Answer(values, errors={name: 0 * value for name, value in values.items()})
+    start = Hypothesis(Problem(found.svm, Budget(found.svm)), answer)
+    # LIBLINEAR penalises b by design, so that adds nothing to the rank of a hypothesis.
+    stages: list[Stage] = [DATA, {partial(penalised_intercept, constant=constant): 0}]
+    if model.tol is None:  # a model file
+        stages.append(COST)
+    return explanation(start, stages, tol)
+
+
+def _with_penalised_b(svm: Statement, constant: float) -> Solution:
+    """Solve LIBLINEAR's version of `svm`, and return its (w, b) as a `Solution` of `svm`."""
+    w = solve(with_constant_feature(svm, constant)).point.w
+    return Solution(svm, alpha=np.zeros(svm.X.shape[0]), b=constant * w[-1], w=w[:-1])

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from svmopt.answers.solution import Solution
 from svmopt.data import inputs
-from svmopt.data.arrays import Immutable, Indices, Mask
+from svmopt.data.arrays import Immutable, Indices, Mask, cached_property
 from svmopt.display.tables import Table, Tabular, brief
 from svmopt.display.words import listing, shown
 from svmopt.pickling import State, public
@@ -54,7 +54,7 @@ class Audit(Immutable, Tabular):
         On all the rows given, as the SVM saw them after any pipeline. Rows of other classes have
         no weight. Where many intercepts are optimal, it has the one nearest to the model's.
     cause : str or None
-        The likely cause of a failure, and what to do about it.
+        The likely cause of a failure, and what to do about it. It is looked for when first read.
     tol : float
     classes : list
     """
@@ -63,7 +63,6 @@ class Audit(Immutable, Tabular):
     excess: float
     changed: Indices
     optimum: Solution
-    cause: str | None
     tol: float
     _model: AuditedModel
 
@@ -77,6 +76,11 @@ class Audit(Immutable, Tabular):
 
     def __bool__(self) -> bool:
         return self.ok
+
+    @cached_property
+    def cause(self) -> str | None:
+        """The likely cause of a failure and what to do about it, or None if the audit passed."""
+        return None if self else likely_cause(self._model, self.optimum, self.tol)
 
     @property
     def classes(self) -> list[Hashable]:
@@ -226,9 +230,8 @@ def _audit_one(trained: AuditedModel, tol: float) -> Audit:
         excess = math.inf
     else:
         excess = difference / abs(optimum.objective)
-    cause = likely_cause(trained, optimum, tol) if excess > tol else None
     changed = np.flatnonzero(trained.rows & _changed_predictions(point, optimum))
-    return Audit(point.objective, excess, changed, optimum, cause, tol, trained)
+    return Audit(point.objective, excess, changed, optimum, tol, trained)
 
 
 def _changed_predictions(point: Point, optimum: Solution) -> Mask:

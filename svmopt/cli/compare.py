@@ -40,7 +40,7 @@ def run(args: Namespace) -> Outcome:
     """
     problem.refuse_unused(args)
     if args.form == "primal" and args.kernel != "linear":
-        raise ValueError("With a kernel there is no primal to build. Drop --form primal.")
+        raise ValueError("A kernel SVM is compared by its dual. Drop --form primal.")
     data = read_training(args, args.task)
     svm, prepared = problem.build_problem(args, data)
     for note in prepared.notes:

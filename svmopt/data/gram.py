@@ -25,7 +25,15 @@ from svmopt.data.arrays import (
     shifted,
     squared_norms,
 )
-from svmopt.data.kernels import RBF, Kernel, Polynomial, Precomputed, evaluate
+from svmopt.data.kernels import (
+    RBF,
+    Kernel,
+    Polynomial,
+    Precomputed,
+    evaluate,
+    gaussian_by_differences,
+    is_function,
+)
 from svmopt.data.rows import DesignMatrix, densified, flat_rows
 from svmopt.errors import Message, Remedy
 
@@ -69,8 +77,8 @@ class KernelMatrix:
         self.is_sparse = False
         self.is_wide = False  # whether a sparse Z is too large to store densely
         # A user's function need not be safe in threads.
-        self.map: Callable[..., object] = _serial_map if callable(kernel) else parallel_map
-        if isinstance(kernel, Precomputed) or callable(kernel) or not self.panels:
+        self.map: Callable[..., object] = _serial_map if is_function(kernel) else parallel_map
+        if isinstance(kernel, Precomputed) or is_function(kernel) or not self.panels:
             return
 
         entries = Z.shape[0] * Z.shape[1]
@@ -183,13 +191,13 @@ class KernelMatrix:
         if isinstance(kernel, Precomputed):
             X = dense(X)
             return lambda rows: lambda k: X[rows].take(self.Z[self.panels[k]], axis=1)
-        if callable(kernel):
+        if is_function(kernel):
             return lambda rows: lambda k: evaluate(kernel, X[rows], self.Z[self.panels[k]])
         if self.by_differences and isinstance(kernel, RBF):
             Z = self.Z
             panels = self.panels
             gamma = kernel.gamma
-            return lambda rows: lambda k: _gaussian_by_differences(X[rows], Z[panels[k]], gamma)
+            return lambda rows: lambda k: gaussian_by_differences(X[rows], Z[panels[k]], gamma)
 
         if sparse.issparse(X) != self.is_sparse:
             X = sparse.csr_array(X) if self.is_sparse else X.toarray()
@@ -226,23 +234,6 @@ def _serial_map(work: Callable[[_Piece], None], pieces: Sequence[_Piece]) -> Non
     """Call `work` on each piece in turn, on the calling thread."""
     for piece in pieces:
         work(piece)
-
-
-def _gaussian_by_differences(X: Matrix, Z: Matrix, gamma: float) -> Floats:
-    """Return the RBF matrix ``k(X, Z)`` from ``sum((x - z)**2)``: slow, but without cancelling."""
-    from scipy.spatial.distance import cdist
-
-    if sparse.issparse(X) or sparse.issparse(Z):
-        X = sparse.csr_array(X)
-        Z = sparse.csr_array(Z)
-        used = np.union1d(X.indices, Z.indices)
-        distances = np.zeros((X.shape[0], Z.shape[0]))
-        for part in slices(len(used), 1024):
-            distances += cdist(dense(X[:, used[part]]), dense(Z[:, used[part]]), "sqeuclidean")
-    else:
-        distances = cdist(X, Z, "sqeuclidean")
-    with np.errstate(over="ignore", under="ignore"):
-        return np.exp(-gamma * distances)
 
 
 def require_dense_fits(n: int, what: str, way_out: str | None = None) -> None:

@@ -10,16 +10,17 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from svmopt._core.threads import slices
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Indices, Matrix, dense, squared_norms
 from svmopt.data.rationals import exact_inputs
-from svmopt.display.words import clipped, shown
+from svmopt.display.words import clipped, listing, shown
 from svmopt.pickling import public
 
 #: ``k(A, B)``: the matrix of kernel values between two arrays of samples.
@@ -107,12 +108,18 @@ class RBF:
 
     >>> RBF(0.5)
     RBF(gamma=0.5)
+    >>> RBF(0.5)([[0, 0]], [[0, 0], [1, 1]]).round(3)
+    array([[1.   , 0.368]])
     """
 
     gamma: float
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "gamma", _as_gamma(self.gamma))
+
+    def __call__(self, A: ArrayLike | Matrix, B: ArrayLike | Matrix) -> Floats:
+        """Return the dense matrix of ``k(x, z)`` for each row x of A and each row z of B."""
+        return gaussian_by_differences(*_as_matrices(A, B), self.gamma)
 
     def __str__(self) -> str:
         return f"RBF(gamma={self.gamma:g})"
@@ -153,6 +160,11 @@ class Polynomial:
         if given:
             object.__setattr__(self, "given", given)
 
+    def __call__(self, A: ArrayLike | Matrix, B: ArrayLike | Matrix) -> Floats:
+        """Return the dense matrix of ``k(x, z)`` for each row x of A and each row z of B."""
+        X, Z = _as_matrices(A, B)
+        return (self.gamma * dense(X @ Z.T) + self.coef0) ** self.degree
+
     def __str__(self) -> str:
         options = {"gamma": self.gamma, "coef0": self.coef0}
         changed = "".join(f", {name}={value:g}" for name, value in options.items() if value != 1)
@@ -168,9 +180,14 @@ class Precomputed:
 Kernel: TypeAlias = RBF | Polynomial | Precomputed | Function | None
 
 
+def is_function(kernel: object) -> TypeGuard[Function]:
+    """Return whether a kernel is a user's function. `RBF` and `Polynomial` are callable too."""
+    return callable(kernel) and not isinstance(kernel, RBF | Polynomial | type)
+
+
 def kernel_name(kernel: Kernel) -> str:
     """Return a short name of the kernel for display, such as ``RBF(gamma=0.5)`` or ``linear``."""
-    if callable(kernel):
+    if is_function(kernel):
         return f"kernel {clipped(getattr(kernel, '__name__', type(kernel).__name__), 30)}"
     return str(kernel or "linear")
 
@@ -202,7 +219,7 @@ def diagonal(kernel: Kernel, X: Matrix) -> Floats:
         return np.ones(X.shape[0])
     if isinstance(kernel, Precomputed):
         return np.maximum(X.diagonal(), 0)
-    if callable(kernel):
+    if is_function(kernel):
         blocks = (
             X[start : start + _DIAGONAL_BLOCK] for start in range(0, X.shape[0], _DIAGONAL_BLOCK)
         )
@@ -210,6 +227,45 @@ def diagonal(kernel: Kernel, X: Matrix) -> Floats:
     with np.errstate(over="ignore"):
         norms = squared_norms(X)
         return norms if kernel is None else (kernel.gamma * norms + kernel.coef0) ** kernel.degree
+
+
+def gaussian_by_differences(X: Matrix, Z: Matrix, gamma: float) -> Floats:
+    """Return the RBF matrix ``k(X, Z)`` from ``sum((x - z)**2)``: slow, but without cancelling."""
+    from scipy.spatial.distance import cdist
+
+    if sparse.issparse(X) or sparse.issparse(Z):
+        X = sparse.csr_array(X)
+        Z = sparse.csr_array(Z)
+        used = np.union1d(X.indices, Z.indices)
+        distances = np.zeros((X.shape[0], Z.shape[0]))
+        for part in slices(len(used), 1024):
+            distances += cdist(dense(X[:, used[part]]), dense(Z[:, used[part]]), "sqeuclidean")
+    else:
+        distances = cdist(X, Z, "sqeuclidean")
+    with np.errstate(over="ignore", under="ignore"):
+        return np.exp(-gamma * distances)
+
+
+def _as_matrices(A: ArrayLike | Matrix, B: ArrayLike | Matrix) -> tuple[Matrix, Matrix]:
+    """Check the two arguments of a built-in kernel, and return them as matrices of one width.
+
+    The columns of two data frames are matched by name.
+    """
+    names = inputs.feature_names(A)
+    others = inputs.feature_names(B)
+    if names and others:
+        if set(names) != set(others):
+            unshared = listing(sorted(set(names) ^ set(others)))
+            raise ValueError(f"Only one of A and B has the columns {unshared}. Drop them.")
+        B = inputs.select_columns(B, names)
+    first = inputs.as_matrix(A, copy=False)
+    second = inputs.as_matrix(B, copy=False)
+    if first.shape[1] != second.shape[1]:
+        raise ValueError(
+            f"A has {first.shape[1]} columns and B has {second.shape[1]}. A kernel needs the same "
+            "features in both."
+        )
+    return first, second
 
 
 def support_vectors(kernel: Kernel, X: Matrix, rows: Indices) -> Matrix:

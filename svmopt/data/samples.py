@@ -26,6 +26,7 @@ from svmopt.data.kernels import (
     Precomputed,
     as_samples,
     diagonal,
+    is_function,
     require_matrix_valued,
     support_vectors,
 )
@@ -356,8 +357,7 @@ def as_training_data(X: Any, kernel: Kernel) -> Matrix:
 
     A precomputed kernel matrix is returned dense and exactly symmetric.
     """
-    is_function = callable(kernel) and not isinstance(kernel, type)
-    if not (is_function or isinstance(kernel, RBF | Polynomial | Precomputed | None)):
+    if not (is_function(kernel) or isinstance(kernel, RBF | Polynomial | Precomputed | None)):
         raise TypeError(
             "kernel must be None (linear), RBF(gamma), Polynomial(degree), Precomputed() or a "
             f"function k(A, B), not {shown(kernel)}."
@@ -367,7 +367,7 @@ def as_training_data(X: Any, kernel: Kernel) -> Matrix:
     if inputs.is_dask(X):
         X = Chunked(X)
     elif not isinstance(X, Chunked):
-        X = as_samples(X) if is_function else inputs.as_matrix(X)
+        X = as_samples(X) if is_function(kernel) else inputs.as_matrix(X)
     if X.shape[0] == 0:
         raise ValueError("X is empty: it has no rows. Pass a row for each training sample.")
     if not isinstance(kernel, Precomputed):
@@ -384,7 +384,7 @@ def samples_of(X: Matrix, kernel: Kernel) -> Samples:
     X must have been checked by `as_training_data`. Raises ValueError if the kernel overflows or is
     not positive semidefinite.
     """
-    if callable(kernel):
+    if is_function(kernel):
         return _function_samples(kernel, X)
     samples = LinearSamples(X) if kernel is None else KernelSamples(X, kernel)
     if isinstance(X, Chunked):

@@ -11,6 +11,7 @@ from sklearn.base import RegressorMixin
 
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Matrix
+from svmopt.data.kernels import is_function
 from svmopt.display.words import short_refusals
 from svmopt.errors import AccuracyWarning
 from svmopt.estimators.base import KernelEstimator
@@ -108,7 +109,7 @@ class SVMRegressor(RegressorMixin, KernelEstimator):
         self.n_support_ = np.array([len(self.support_)], np.int32)
         self._parameters = dict(Parameters.of(svm).values)
         self._training = (
-            None if callable(svm.kernel) else Training.of(svm, None, solution.is_edited)
+            None if is_function(svm.kernel) else Training.of(svm, None, solution.is_edited)
         )
         self._inverse_norm = solution.margin
         self._solver_name = solution.solver

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Indices, Matrix
-from svmopt.data.kernels import RBF, Polynomial
+from svmopt.data.kernels import RBF, Polynomial, is_function
 from svmopt.data.samples import samples_of
 from svmopt.display.words import counted, listing, short_refusals, shown
 from svmopt.errors import AccuracyWarning
@@ -133,7 +133,7 @@ class VotingClassifier(ClassifierMixin, KernelEstimator):
         self._against_rest = problem.scheme.against_rest
         self._parameters = problem.parameters
         self._training = None
-        if not callable(problem.kernel):
+        if not is_function(problem.kernel):
             training = Training.of_multiclass(problem)
             is_edited = bool(fit.edited_norms)
             self._training = replace(training, is_constrained=is_edited, dropped=self._dropped)

@@ -19,7 +19,7 @@ from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Indices, Matrix, cached_property, dense
 from svmopt.data.dask import by_rows
 from svmopt.data.gram import KernelMatrix
-from svmopt.data.kernels import Kernel, Precomputed, as_samples
+from svmopt.data.kernels import Kernel, Precomputed, as_samples, is_function
 from svmopt.display.words import listing
 from svmopt.errors import RowError
 from svmopt.pickling import State
@@ -325,7 +325,7 @@ def as_new_rows(
     Under a kernel that is a function they may be other objects, such as strings. Their width is
     then checked only if they and the training samples, `trained`, are tables of numbers.
     """
-    if callable(kernel):
+    if is_function(kernel):
         X = as_samples(X)
         if not (is_numeric_table(X) and is_numeric_table(trained)):
             return X

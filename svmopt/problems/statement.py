@@ -13,7 +13,7 @@ from scipy import sparse
 from svmopt.data import arrays, inputs
 from svmopt.data.arrays import Floats, Immutable, Indices, Matrix, cached_property
 from svmopt.data.dask import Chunked, in_memory
-from svmopt.data.kernels import Kernel, Precomputed, kernel_name
+from svmopt.data.kernels import Kernel, Precomputed, is_function, kernel_name
 from svmopt.data.rationals import exact_inputs
 from svmopt.data.samples import KernelSamples, Samples, as_training_data, samples_of
 from svmopt.display.tables import Table, Tabular
@@ -261,7 +261,7 @@ class Statement(Immutable, Tabular, ABC):
         that are not passed.
         """
         new = {name: arguments[name] for name in self.exact_arguments if name in arguments}
-        if "X" in new and (callable(self.kernel) or isinstance(self.X, Chunked)):
+        if "X" in new and (is_function(self.kernel) or isinstance(self.X, Chunked)):
             new["X"] = None  # a function's samples need not be numbers, and chunks are not at hand
         given = {name: earlier[name] for name in earlier.keys() - new.keys()}
         given |= exact_inputs(new, self)

@@ -23,7 +23,7 @@ import numpy as np
 from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Floats, Indices, Matrix, cached_property
 from svmopt.data.gram import GramMatrix
-from svmopt.data.kernels import Precomputed
+from svmopt.data.kernels import Precomputed, is_function
 from svmopt.problems.classification import SVM
 from svmopt.problems.loss import loss_of
 from svmopt.problems.regression import SVR
@@ -308,7 +308,7 @@ class FoldPath:
         """
         svm = self._full_problem
         rows = self._rows
-        if isinstance(svm.samples.kernel, Precomputed) or callable(svm.kernel):
+        if isinstance(svm.samples.kernel, Precomputed) or is_function(svm.kernel):
             # A subset would copy the kernel matrix, so the unused rows stay, with zero weight.
             return svm.replace(C=C, sample_weight=np.bincount(rows, weights, len(svm.y))), rows
         problem = self._previous_problem

@@ -13,7 +13,7 @@ from svmopt import SVM, SVR, ElasticNet, NuSVM, build_dual, build_primal, compar
 @pytest.mark.parametrize(("name", "kernel"), CASES, ids=str)
 def test_the_primal_the_dual_and_a_backend_reach_the_textbook_optimum(name, kernel):
     problem, optimum = relative(name, kernel), textbook(name, kernel)[0]
-    programs = [build(problem) for build in (build_primal, build_dual)[kernel is not None :]]
+    programs = [build(problem) for build in (build_primal, build_dual)]
     for program in programs:
         assert program.solve() == pytest.approx(optimum, rel=1e-6)
         assert verify(program)

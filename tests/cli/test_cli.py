@@ -383,7 +383,7 @@ def test_compare_shows_each_claim_beside_its_check(svmopt):
         ("fit train.csv -o m -C inf", "not separable"),
         ("fit train.csv -o m --label a --ignore kind", "60 classes"),
         ("fit train.txt -o m --label 1", "is for tables"),
-        ("compare train.csv --kernel rbf --form primal", "no primal"),
+        ("compare train.csv --kernel rbf --form primal", "by its dual"),
         ("predict m train.csv", "m: No such file"),
         ("predict train.csv m", "name the model first"),
         ("check . train.csv", ".: "),

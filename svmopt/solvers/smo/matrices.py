@@ -12,7 +12,7 @@ from svmopt import _core
 from svmopt._core.threads import parallel_map, slices
 from svmopt.data.arrays import Floats, Indices, Mask
 from svmopt.data.gram import KernelMatrix
-from svmopt.data.kernels import Precomputed
+from svmopt.data.kernels import Precomputed, is_function
 from svmopt.solvers.presolve import Presolved
 
 _MOST_STORED = 2**29  # bytes: beyond it, single precision gains more than keeping every row does
@@ -99,7 +99,7 @@ class CachedKernel:
         self.X = problem.X
         self.index = problem.index
         self.capacity = capacity
-        self.keeps_all = callable(self.kernel) or self.X.size > _CHEAP_ROW * self.X.shape[0]
+        self.keeps_all = is_function(self.kernel) or self.X.size > _CHEAP_ROW * self.X.shape[0]
         self.is_single = True
         self.cache: _Cache | None = None
         self.store = np.zeros((0, 0))

@@ -60,7 +60,7 @@ def compare(
         is ignored. In a dict, a solver is a name, a function from a statement to a `Solution`, or
         either in a pair with its options.
     forms : "primal", "dual" or both
-        What the backends are given. With a kernel only the dual exists.
+        What the backends are given. A statement with a kernel gets only the dual.
     tol : float
         The tolerance of `verify`, which the native solver aims at. Others keep their defaults.
     time_limit : float, optional
@@ -142,7 +142,9 @@ def _checked_forms(forms: Iterable[str], problems: Iterable[Problem]) -> list[st
     if not all(isinstance(svm, Statement) and svm.kernel is not None for svm in problems):
         return wanted
     if "dual" not in wanted:
-        raise ValueError('With a kernel there is no primal to build. Use forms=["dual"].')
+        raise ValueError(
+            'A kernel SVM is compared by its dual. Use forms=["dual"], or pass build_primal(svm).'
+        )
     return ["dual"]
 
 

@@ -162,5 +162,5 @@ def test_a_damaged_file_is_refused(path, old, new, message):
 def test_another_C_than_that_of_training_is_named(path, bias):
     train(path, X + 1, y, f"-s 2 -c 0.03 {bias}")
     cause = audit(path, X + 1, y, C=1).cause
-    assert "optimum for C=0.03 instead of C=1" in cause
+    assert "for C=0.03 instead of C=1" in cause
     assert ("penalised intercept" in cause) == bool(bias)

@@ -7,6 +7,7 @@ Its rows are ``y_r f(x_r) >= 1 - xi_r``, one for each sample that has a cost.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -88,6 +89,39 @@ def rational_form(statement: Statement) -> RationalForm:
         Z = Rationals(y[:, None] * points.numerators, points.denominator)
     A = Rationals(np.outer(y, y) * K.numerators, K.denominator)
     return RationalForm(index, y, Z, A, costs, p, svm.intercept)
+
+
+def rational_margins(
+    svm: SVM, alpha: Sequence[Fraction], w: Sequence[Fraction] | None, b: Fraction
+) -> list[Fraction]:
+    """Return the exact margin ``y f(x)`` of every sample, also of those that have no weight.
+
+    `alpha` has an entry for each sample, and w is None with a kernel.
+    """
+    X = np.frompyfunc(fraction, 1, 1)(_as_given(svm, "X"))
+    y = svm.y.astype(int).astype(object)
+    if w is not None:
+        return list(y * (X @ np.array(w, object) + b))
+    coefficients = y * np.array(alpha, object)
+    support = np.flatnonzero(coefficients)
+    kernel = svm.kernel
+    if isinstance(kernel, Polynomial):
+        points, unit = Rationals.of(X)
+        gamma = _as_fraction(kernel, "gamma") / unit**2
+        K = (gamma * (points @ points[support].T) + _as_fraction(kernel, "coef0")) ** kernel.degree
+    else:
+        K = (X[:, support] + X[support].T) / 2
+    return list(y * (K @ coefficients[support] + b))
+
+
+def rational_weights(svm: SVM) -> tuple[Fraction, ...]:
+    """Return the exact weight of each sample."""
+    return Rationals.read(_as_given(svm, "sample_weight")).fractions()
+
+
+def rational_C(svm: SVM) -> Fraction | None:
+    """Return the exact C, or None under a hard margin."""
+    return None if math.isinf(svm.C) else _as_fraction(svm, "C")
 
 
 def _require_supported(svm: Statement) -> SVM:

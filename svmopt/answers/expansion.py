@@ -13,7 +13,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from svmopt.data.arrays import Floats, Indices, Matrix, dense, frozen, stacked
+from svmopt.data.arrays import (
+    EPSILON,
+    Floats,
+    Indices,
+    Matrix,
+    dense,
+    frozen,
+    squared_norms,
+    stacked,
+)
 from svmopt.data.gram import require_dense_fits
 from svmopt.data.kernels import support_vectors
 from svmopt.data.samples import LinearSamples, samples_of
@@ -94,6 +103,18 @@ class Span:
         lengths[lengths == 0] = 1
         terms = linalg.lstsq(self.factor.T / lengths, w, lapack_driver="gelsy")[0]
         return Expansion(self.other_rows, frozen(terms / lengths))
+
+    def rounding_error(self, expansion: Expansion, v: Floats) -> float:
+        """Return an estimate of the error in the objective from the last digits of the kernel.
+
+        ``F @ F.T`` differs from K in those digits. The primal objective feels that through the
+        coefficients of `expansion`, and the dual through ``v = y * alpha``. The errors of different
+        entries are independent, so they add up as a root of a sum of squares.
+        """
+        diagonal = squared_norms(self.factor)
+        of_primal = diagonal @ np.square(expansion.coefficients)
+        of_dual = diagonal[: len(v)] @ np.square(v)
+        return EPSILON * float(max(of_primal, of_dual))
 
 
 def joined(X: Matrix, other_rows: Matrix | None) -> Matrix:

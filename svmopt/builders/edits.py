@@ -87,7 +87,8 @@ class Edits:
     @property
     def conic_text(self) -> str:
         """The first added term, or added constraint not affine in w and b, quoted for a message."""
-        return f"`{shortened(self._beyond_the_form()[0])}`"
+        text = f"`{shortened(self._beyond_the_form()[0])}`"
+        return f"{text} with a kernel" if self.span else text
 
     @property
     def has_dual(self) -> bool:
@@ -151,12 +152,16 @@ class Edits:
             slacks = frozen(xi), frozen(beta)
         own = {v.id for v in (self.parts.w, *self.parts.b, *self.parts.xi.variables())}
         added = [v for v in snapshot.variables if v.id not in own]
+        candidate = candidate or _candidate(snapshot, values, found.point)
+        if self.span and found.edit.expansion:
+            error = self.span.rounding_error(found.edit.expansion, svm.form.combine(alpha))
+            candidate = replace(candidate, data_error=error)
         edit = found.edit._replace(
             multipliers=tuple(multipliers),
             variables=tuple((v.name(), frozen(values[v.id])) for v in added),
             slacks=slacks,
             text=self.conic_text,
-            candidate=candidate or _candidate(snapshot, values, found.point),
+            candidate=candidate,
         )
         return found.with_edit(svm, edit)
 

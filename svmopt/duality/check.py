@@ -57,11 +57,14 @@ class Candidate:
     largest_size : float
         The most that the gap may be measured against, if the caller knows that the rest of the
         objective is constant.
+    data_error : float
+        By how much the rounding of the problem's own data may have moved its optimum.
     """
 
     snapshot: Snapshot
     values: Values
     largest_size: float = math.inf
+    data_error: float = 0.0
     _dual_points: dict[float, DualPoint] = field(default_factory=dict)
 
     @cached_property
@@ -91,7 +94,7 @@ class Candidate:
 
     def moved_to(self, values: Values) -> Candidate:
         """Return a copy with other `values` of the variables, and the dual points found so far."""
-        return Candidate(self.snapshot, values, self.largest_size, dict(self._dual_points))
+        return replace(self, values=values, _dual_points=dict(self._dual_points))
 
     @np.errstate(all="ignore")
     def dual_point(self, scale: float = 0.0, seconds: float = math.inf) -> DualPoint:
@@ -280,7 +283,7 @@ class Candidate:
         return Evidence(
             objective=measured.objective,
             bound=sign * lower,
-            bound_error=error,
+            bound_error=error + self.data_error,
             size=size,
             violation=shares[worst],
             violated=f"`{shortened(snapshot.all_constraints[worst])}`" if shares[worst] else "",

@@ -334,6 +334,16 @@ def test_repeated_rows_and_ill_conditioning_do_no_harm(gamma, distance):
     assert solution.margin**-2 / 2 + loss + added == pytest.approx(solution.objective, rel=1e-7)
 
 
+def test_an_answer_that_rests_on_the_last_digits_of_the_kernel_is_not_confirmed():
+    edited = fair(build_primal(X, np.resize([1, -1], N), C=1e12, kernel=RBF(1e-3)))
+    with pytest.warns(svmopt.AccuracyWarning):
+        solution = solve(edited)
+    loss = 1e12 * np.maximum(1 - edited.svm.y * solution.decision_function(X), 0).sum()
+    assert solution.margin**-2 / 2 + loss != pytest.approx(solution.objective, rel=1e-6)
+    assert not verify(solution)
+    assert not verify(pickle.loads(pickle.dumps(solution)))
+
+
 def test_a_polynomial_kernel_is_the_linear_svm_on_its_monomials():
     def monomials(rows):
         u, v = rows.T

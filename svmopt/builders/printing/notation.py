@@ -80,7 +80,9 @@ class Notation:
         self.n = len(self.form) // self.sides
 
         loss = self.form.loss
-        self.w = symbol("w").defined(member(symbol("w"), svm.X.shape[1:]))
+        self.w = symbol("w")
+        if svm.kernel is None:
+            self.w = self.w.defined(member(self.w, svm.X.shape[1:]))
         self.C = constant("C", loss.C) if hasattr(svm, "C") or loss.C != 1 else ONE
         self.p = number(loss.p) if loss.p in (1, 2) else constant("p", loss.p)
 

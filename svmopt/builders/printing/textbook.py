@@ -125,7 +125,10 @@ def _margin_constraints(notation: Notation, slacks: list[Formula]) -> list[Formu
     # An intercept with the row's own sign joins the score. Any other, such as rho, joins the bound.
     in_score = [b for b in notation.intercepts() if b.column == [notation.sign]]
     in_bound = [b for b in notation.intercepts() if b.column != [notation.sign]]
-    score = sum((b.symbol for b in in_score), notation.w.dot(_X.sub("i")))
+    x = _X.sub("i")
+    if notation.svm.kernel is not None:
+        x = fill("phi(%s)", r"\phi(%s)", x)
+    score = sum((b.symbol for b in in_score), notation.w.dot(x))
     constraints = []
     for side, sign in enumerate(notation.sign.signs):
         terms = on_side(notation.thresholds(), side)

@@ -14,7 +14,8 @@ from scipy import sparse
 
 from svmopt.answers.edit import Edit
 from svmopt.answers.solution import Solution
-from svmopt.data.arrays import Floats, Matrix, cached_property, dense, frozen
+from svmopt.data.arrays import Floats, Indices, Matrix, cached_property, dense, frozen
+from svmopt.data.rows import take_columns
 from svmopt.display.words import shortened
 from svmopt.duality.evaluation import Evaluation
 from svmopt.duality.snapshot import frozen_copies
@@ -93,11 +94,11 @@ class Affine:
         shaped = (frozen(part) if part.ndim else part.item() for part in self._shaped(flat))
         return Solution.of(svm, point, solver).with_edit(svm, Edit(tuple(shaped)))
 
-    def dual_rows(self, basis: Floats) -> AddedRows:
+    def dual_rows(self, basis: Floats, columns: Indices | slice) -> AddedRows:
         """Return the variables and terms that these constraints add to the dual.
 
         The matrix `basis` maps the model's intercepts, such as b and rho, to those that multiply
-        the coefficients g of these constraints.
+        the coefficients g of these constraints. `columns` are the features that the dual keeps.
         """
         G, g, h = self.entries
         variables = [cp.Variable(shape, name=f"lambda{j}") for j, shape in enumerate(self.shapes)]
@@ -111,7 +112,7 @@ class Affine:
             multipliers=variables,
             signs=signs,
             gain=cp.Constant(np.where(is_infinite, 0, h), name="h") @ flat,
-            v=cp.Constant(G.T, name="G.T") @ flat,
+            v=cp.Constant(take_columns(G, columns).T, name="G.T") @ flat,
             sums=[cp.Constant(e, name="g") @ flat for e in (g @ basis).T],
         )
 

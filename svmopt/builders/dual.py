@@ -11,6 +11,7 @@ hard margin it is 0 with no bound. The relatives of the SVM differ only in their
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any, overload
 
 import cvxpy as cp
@@ -28,6 +29,7 @@ from svmopt.builders.program import Program, require_no_options, solution_from, 
 from svmopt.builders.retries import snapshot_of
 from svmopt.data.gram import require_dense_fits
 from svmopt.data.kernels import Kernel
+from svmopt.data.rows import columns_in_use, on_all_columns, take_columns
 from svmopt.display.sheets import ProblemLayout
 from svmopt.duality.evaluation import Evaluation
 from svmopt.duality.internals import Result, Values
@@ -184,7 +186,10 @@ class Dual(Program):
         C = cost_parameter(svm.form) if C is None else C
         data = Coefficients.of_statement(svm, C)
         alpha = cp.Variable(len(svm.form), name="alpha")
-        added = None if affine is None else affine.dual_rows(svm.basis)
+        # An empty sparse column has v_j = w_j = 0, and is left out.
+        columns = columns_in_use(data.Z, *([] if affine is None else [affine.entries.G]))
+        data = replace(data, Z=take_columns(data.Z, columns))
+        added = None if affine is None else affine.dual_rows(svm.basis, columns)
         self._root = loss.root_of(C, data.p)
 
         parts = state_dual(data, alpha, self._root, added)
@@ -198,6 +203,7 @@ class Dual(Program):
         self.alpha: cp.Expression = svm.by_sample(alpha, signed=True)
         self.multipliers: list[cp.Variable] = added.multipliers if added else []
         self._alpha = alpha
+        self._columns = columns
         self._parts = parts
         self._conjugate = conjugate
         self._affine = affine
@@ -251,10 +257,12 @@ class Dual(Program):
         b = svm.basis @ numbers([result.dual_vars.get(c.id) for c in self._parts.balances])
         if svm.kernel is not None:
             w = svm.form.combine(alpha)
-        elif svm.form.penalty.l2:
-            w = svm.form.penalty.minimiser(numbers(value_of(self._parts.v)))
         else:
-            w = numbers(result.dual_vars.get(self._conjugate.constraints[-1].id))
+            if svm.form.penalty.l2:
+                w = svm.form.penalty.minimiser(numbers(value_of(self._parts.v)))
+            else:
+                w = numbers(result.dual_vars.get(self._conjugate.constraints[-1].id))
+            w = on_all_columns(w, self._columns, svm.X.shape[1])
         if self._affine is not None:
             alpha = np.r_[alpha, self._affine.by_row([value_of(v) for v in self.multipliers])]
         return solution_from(svm, w, b, alpha, self._affine)
@@ -282,7 +290,7 @@ class Dual(Program):
         z = self._conjugate.z
         if z is not None:
             l1 = form.penalty.l1
-            w = point.w
+            w = point.w[self._columns]
             values[z.id] = np.clip(Evaluation(values)(self._parts.v) / l1, -1, 1)
             of_box = [l1 * np.maximum(w, 0), l1 * np.maximum(-w, 0), w]
             pairs += zip(self._conjugate.constraints, of_box, strict=False)

@@ -27,7 +27,8 @@ from svmopt.builders.parts import Coefficients
 from svmopt.builders.primal import state_primal
 from svmopt.builders.program import require_finite
 from svmopt.builders.running import retried
-from svmopt.data.arrays import Floats, column_range, power_of_two, take_rows
+from svmopt.data.arrays import Floats, Indices, column_range, power_of_two, take_rows
+from svmopt.data.rows import columns_in_use, on_all_columns
 from svmopt.data.samples import LinearSamples
 from svmopt.duality.evaluation import Evaluation
 from svmopt.duality.internals import Result
@@ -205,12 +206,14 @@ def _times(factors: Floats | float, constraint: cp.Constraint) -> cp.Constraint:
 
 @dataclass(frozen=True, eq=False)
 class _Normalised:
-    """A problem without its rows of zero weight, centred, and with thresholds of about 1.
+    """A problem without rows of zero weight or empty columns, centred, with thresholds of about 1.
 
     Attributes
     ----------
     form : Form
         Its w, alpha and slacks are the original's over `divisor`.
+    columns : ndarray or slice
+        The original's features that it keeps.
     mean : ndarray
         What was subtracted from the samples.
     origin : ndarray
@@ -222,6 +225,7 @@ class _Normalised:
     """
 
     form: Form
+    columns: Indices | slice
     mean: Floats
     origin: Floats
     divisor: float
@@ -256,9 +260,10 @@ class _Normalised:
         alpha[form.loss.weighted_rows] = self.divisor * multipliers
         if w is not None:
             w = self.divisor * w
+            w = on_all_columns(w, self.columns, form.samples.X.shape[1])
             if self.hides_w and form.loss.is_smooth:  # alpha is then far better known than w
                 w = form.penalty.minimiser(form.combine(form.repaired(alpha)))
-            b -= self.mean @ w
+            b -= self.mean @ w[self.columns]
         return assemble(form, alpha, self.origin + b, w)
 
 
@@ -267,7 +272,11 @@ def _normalised(original: Form) -> _Normalised:
 
     Margin constraints of zero weight are dropped, and the right-hand sides of the rest are about 1.
     """
-    form, mean = _centred(_weighted_part(original))
+    form = _weighted_part(original)
+    columns = columns_in_use(form.samples.X) if form.samples.kernel is None else slice(None)
+    if not isinstance(columns, slice):
+        form = form.on_columns(columns)
+    form, mean = _centred(form)
     loss = form.loss
     penalty = form.penalty
     squares = form.by_row(form.samples.diagonal)
@@ -304,7 +313,7 @@ def _normalised(original: Form) -> _Normalised:
     by_cost = float(np.median(loss.costs[form.data_rows])) or by_size
     if by_cost >= (math.inf if form.samples.kernel is None else _SEPARATING * by_size):
         by_cost = by_size
-    return _Normalised(form, mean, origin, divisor, hides_w, by_size, by_cost)
+    return _Normalised(form, columns, mean, origin, divisor, hides_w, by_size, by_cost)
 
 
 def _weighted_part(form: Form) -> Form:

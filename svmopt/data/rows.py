@@ -156,21 +156,39 @@ def first_duplicates(X: Matrix, tags: Floats) -> Indices:
     return _core.first_duplicates(flat_rows(X), np.ascontiguousarray(tags, float))
 
 
-def used_columns(X: Matrix) -> tuple[Matrix, Indices | slice]:
-    """Return X without its empty columns, and the indices of the columns kept.
+def columns_in_use(X: Matrix, *others: Matrix) -> Indices | slice:
+    """Return the indices of the columns in which X or one of the `others` has an entry.
 
-    Columns are dropped only from a sparse X with more columns than rows, most of them empty.
-    Otherwise the result is X and a full slice.
+    The `others` are matrices or vectors as wide as X. The result is a full slice unless X is sparse
+    and has more columns than rows, most of them empty. If all are empty, the first is kept.
     """
     n, d = X.shape
-    if sparse.issparse(X) and d > n:
-        is_used = np.zeros(d, bool)
-        is_used[X.indices] = is_used[0] = True
-        columns = np.flatnonzero(is_used)
-        if len(columns) < d / 2:
-            indices = np.cumsum(is_used, dtype=X.indices.dtype)[X.indices] - 1
-            return sparse.csr_array((X.data, indices, X.indptr), (n, len(columns))), columns
-    return X, slice(None)
+    if not (sparse.issparse(X) and d > n):
+        return slice(None)
+    is_used = np.zeros(d, bool)
+    is_used[X.tocsr().indices] = True
+    for other in others:
+        is_used[other.nonzero()[-1]] = True
+    columns = np.flatnonzero(is_used) if is_used.any() else np.zeros(1, np.intp)
+    return columns if len(columns) < d / 2 else slice(None)
+
+
+def take_columns(X: Matrix, columns: Indices | slice) -> Matrix:
+    """Return the columns of X that `columns_in_use` chose. For a full slice, that is X itself."""
+    return X if isinstance(columns, slice) else X[:, columns]
+
+
+def used_columns(X: Matrix) -> tuple[Matrix, Indices | slice]:
+    """Return X without its empty columns if they are many, and the indices of the columns kept."""
+    columns = columns_in_use(X)
+    return take_columns(X, columns), columns
+
+
+def on_all_columns(w: Floats, columns: Indices | slice, d: int) -> Floats:
+    """Return the vector of d weights that is w on `columns`, and 0 elsewhere."""
+    whole = np.zeros(d)
+    whole[columns] = w
+    return whole
 
 
 def used_rows(X: Matrix, index: Indices) -> tuple[Matrix, Indices]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
+from scipy import sparse
 
 from svmopt.data.kernels import Precomputed
 from svmopt.display.words import shown
@@ -53,6 +54,8 @@ def save_libsvm(machines: Machines, path: FilePath, svm_type: str, factor: float
         weights = machine.beta if machine.w is None else machine.w
         if machine.is_constant:
             weights = np.zeros_like(weights)
+        if machine.w is not None:
+            weights = sparse.csr_array(weights[None])
         rows = machine.rows
         if isinstance(machines.kernel, Precomputed):
             rows = machines.support[rows]

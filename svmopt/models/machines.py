@@ -29,6 +29,8 @@ from svmopt.problems.multiclass import MulticlassScheme
 _MIN_SPARSE_ENTRIES = 2**20
 # ... and a smaller share of them than this is not 0.
 _MAX_SPARSE_DENSITY = 0.4
+# A shorter w is kept dense while the others are trained, since a sparse one takes time to make.
+_MIN_PACKED_LENGTH = 1024
 # Prediction holds this many scores at a time (8 MB) ...
 _BLOCK_SCORES = 2**20
 # ... but at least this many rows, to amortise its loops over the classes.
@@ -39,14 +41,29 @@ class Machine(NamedTuple):
     """The decision function f(x) of one binary problem or regression.
 
     `rows` index its support vectors, `beta` holds their coefficients ``y * alpha``, and b is the
-    intercept. w is None unless the kernel is linear.
+    intercept. w is None unless the kernel is linear. It is a vector, or after `packed` it may be a
+    sparse column.
     """
 
     rows: Indices
     beta: Floats
     b: float
-    w: Floats | None
+    w: Matrix | None
     is_constant: bool = False  # whether w is exactly 0
+
+    def packed(self) -> Machine:
+        """Return this machine with a long, mostly zero w as a sparse column, for `combine`.
+
+        On sparse data each pair of classes uses few of the features, so a dense w for every pair
+        could take far more memory than the data.
+        """
+        w = self.w
+        if w is None or len(w) < _MIN_PACKED_LENGTH:
+            return self
+        used = np.flatnonzero(w)
+        if len(used) >= _MAX_SPARSE_DENSITY * len(w):
+            return self
+        return self._replace(w=sparse.csc_array((w[used], used, [0, len(used)]), (len(w), 1)))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -293,11 +310,12 @@ def _weight_columns(machines: Sequence[Machine]) -> Matrix | None:
     columns = [machine.w for machine in machines if machine.w is not None]
     if not columns:
         return None
-    coef = np.column_stack(columns)
-    is_large = coef.size > _MIN_SPARSE_ENTRIES
-    if is_large and np.count_nonzero(coef) < _MAX_SPARSE_DENSITY * coef.size:
-        return sparse.csr_array(coef)
-    return coef
+    entries = columns[0].shape[0] * len(columns)
+    nonzeros = sum(w.nnz if sparse.issparse(w) else np.count_nonzero(w) for w in columns)
+    if entries > _MIN_SPARSE_ENTRIES and nonzeros < _MAX_SPARSE_DENSITY * entries:
+        blocks = [sparse.csc_array(w.reshape(-1, 1)) for w in columns]
+        return sparse.hstack(blocks, format="csc").tocsr()
+    return np.column_stack([dense(w) for w in columns])
 
 
 def in_training_order(X: ArrayLike | Matrix, trained: tuple[str, ...] | None) -> Matrix:

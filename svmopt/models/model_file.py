@@ -303,7 +303,8 @@ def _read_voting_machines(root: Member, kernel: Kernel, n: int, d: int) -> Machi
             w = beta @ points[places]
         else:
             w = member["w"].vector(d)
-        listed.append(Machine(places, beta, member["b"].number(), w, member.flag("constant")))
+        machine = Machine(places, beta, member["b"].number(), w, member.flag("constant"))
+        listed.append(machine.packed())
     classes = root["classes"].labels(size)
     machines = Machines.combine(
         listed, scheme, kernel=kernel, points=points, codes=codes, classes=classes, n_features=d

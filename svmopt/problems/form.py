@@ -242,6 +242,12 @@ class Form:
             added=added if self.added is None else self.added.joined(added),
         )
 
+    def on_columns(self, columns: Indices) -> Form:
+        """Return this linear problem, with any added constraints, on only these features."""
+        samples = LinearSamples(self.samples.X[:, columns], self.samples.centre[columns])
+        added = self.added and self.added._replace(G=self.added.G[:, columns])
+        return replace(self, samples=samples, added=added)
+
     def unconstrained(self) -> Form:
         """Return this standard-form problem without the affine constraints that a user added."""
         rows = self.data_rows

@@ -8,7 +8,7 @@ import numpy as np
 
 from svmopt.data.arrays import Floats, Indices, power_of_two, scale_rows
 from svmopt.data.kernels import Precomputed
-from svmopt.data.rows import densified, sparsified, used_columns, used_rows
+from svmopt.data.rows import densified, on_all_columns, sparsified, used_columns, used_rows
 from svmopt.problems.form import Form
 from svmopt.problems.loss import loss_of
 from svmopt.problems.point import Point
@@ -208,8 +208,7 @@ class Presolved:
             raise FloatingPointError("the native solver's iterates overflowed")
         w = None
         if iterate.w is not None:
-            w = np.zeros(self.form.samples.X.shape[1])
-            w[self._columns] = self._unit * iterate.w
+            w = on_all_columns(self._unit * iterate.w, self._columns, self.form.samples.X.shape[1])
         return Iterate(self.expand_alpha(iterate.alpha), self._unit * iterate.b, w)
 
     def postsolve(self, iterate: Iterate) -> Point:

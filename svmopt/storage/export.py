@@ -21,11 +21,11 @@ class LibsvmMachine(NamedTuple):
     """One decision function to write to a LIBSVM model file.
 
     It is ``weights @ k(vectors[rows], x) + b``, where ``vectors`` are the model's support vectors,
-    or ``weights @ x + b`` with no kernel. With a precomputed kernel, `rows` are those of the
-    training data.
+    or ``weights @ x + b`` with no kernel, where `weights` may be a sparse row. With a precomputed
+    kernel, `rows` are those of the training data.
     """
 
-    weights: Floats
+    weights: Matrix
     b: float
     rows: Indices | None = None
 
@@ -55,9 +55,11 @@ def write_libsvm(
     labels = [] if classes is None else [_integer_label(label) for label in classes.tolist()]
     k = max(len(labels), 2)
     if kernel is None:  # w is one support vector of coefficient 1, even if no alpha gives it
-        vectors = sparse.vstack([sparse.csr_array(each.weights[None]) for each in machines], "csr")
+        vectors = sparse.vstack(
+            [sparse.csr_array(each.weights.reshape(1, -1)) for each in machines], "csr"
+        )
         machines = [
-            LibsvmMachine(np.array([float(each.weights.any())]), each.b, np.array([p]))
+            LibsvmMachine(np.array([float(vectors[[p]].nnz > 0)]), each.b, np.array([p]))
             for p, each in enumerate(machines)
         ]
     # LIBSVM votes for the earlier class of a pair where its score is positive.

@@ -24,6 +24,7 @@ from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Floats, Indices, Matrix, cached_property
 from svmopt.data.gram import GramMatrix
 from svmopt.data.kernels import Precomputed, is_function
+from svmopt.data.rows import used_columns
 from svmopt.problems.classification import SVM
 from svmopt.problems.loss import loss_of
 from svmopt.problems.regression import SVR
@@ -314,6 +315,10 @@ class FoldPath:
         problem = self._previous_problem
         if problem is None:
             problem = svm if len(rows) == len(svm.y) else svm.subset(rows)
+            # Every pair of classes keeps its last solution, whose w would span all the columns.
+            X, _ = used_columns(problem.X)
+            if svm.kernel is None and X is not problem.X:
+                problem = problem.replace(X=X)
         if np.array_equal(problem.sample_weight, weights):
             problem = problem.replace(C=C)  # keeps what is cached about the rows
         else:

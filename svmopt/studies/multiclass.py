@@ -161,7 +161,7 @@ def _checked_fit(solution: Solution, tol: float, rows: Indices, warning: str) ->
     beta = solution.svm.y * solution.alpha
     machine = Machine(rows, beta, solution.b, solution.w, solution.is_constant)
     edited_norm = solution.point.squared_norm if solution.is_edited else None
-    return BinaryFit(machine, partial(report.renumbered, rows), warning, rho, edited_norm)
+    return BinaryFit(machine.packed(), partial(report.renumbered, rows), warning, rho, edited_norm)
 
 
 def _fit_on_gram_matrices(
@@ -246,7 +246,7 @@ class _SharedGram:
             rows = self.rows[run.index]
             w = None if problem.kernel else self.gram.coef(run.index, run.beta)
             report = partial(_report_of_batch, check, place, tol, rows)
-            fits[numbers[place]] = BinaryFit(Machine(rows, run.beta, run.b, w), report)
+            fits[numbers[place]] = BinaryFit(Machine(rows, run.beta, run.b, w).packed(), report)
         return fits
 
     def _run_smo(self, k: int, tol: float, clock: Clock) -> tabulated.GramSMO:

@@ -8,6 +8,7 @@ import numpy as np
 
 from svmopt.data.arrays import Indices, Mask, Matrix, frozen
 from svmopt.data.kernels import Kernel
+from svmopt.data.rows import columns_in_use
 from svmopt.kkt.proofs.balls import Ball
 from svmopt.kkt.proofs.bounds import duality_bounds
 from svmopt.kkt.proofs.dual_point import AlphaBounds, feasible_alpha
@@ -46,6 +47,7 @@ def prove(candidate: Point, X: Matrix, kernel: Kernel) -> Proof:
     proof starts from the candidate's w, b and alpha, which need not be feasible. X and the kernel
     are those that the user gave, since centring may have rounded the candidate's copy of X.
     """
+    candidate, X, columns = _on_used_columns(candidate, X, kernel)
     problem = Problem(candidate.form)
     loss = problem.loss
     space = space_of(candidate, X, kernel, problem)
@@ -92,9 +94,28 @@ def prove(candidate: Point, X: Matrix, kernel: Kernel) -> Proof:
         outliers=_indices(is_outlier),
         undecided=_indices(is_undecided),
         optimal_scores=OptimalScores(
-            space, bounds, centre_score, b if k else Ball(0.0), v, support
+            space, bounds, centre_score, b if k else Ball(0.0), v, support, columns
         ),
     )
+
+
+def _on_used_columns(
+    candidate: Point, X: Matrix, kernel: Kernel
+) -> tuple[Point, Matrix, Indices | slice]:
+    """Return the candidate and X without their empty sparse columns, and the columns that are kept.
+
+    A column is empty if the samples, the added constraints and the candidate's w are all 0 there.
+    The penalty then makes every optimal w 0 there too, so no bound depends on that column.
+    """
+    if kernel is not None:
+        return candidate, X, slice(None)
+    form = candidate.form
+    constraints = [form.added.G] if form.added else []
+    columns = columns_in_use(X, candidate.w, *constraints)
+    if isinstance(columns, slice):
+        return candidate, X, columns
+    narrow = Point(form.on_columns(columns), candidate.w[columns], candidate.b, candidate.alpha)
+    return narrow, X[:, columns], columns
 
 
 def _indices(is_member: Mask) -> Indices:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from svmopt.data.arrays import Floats, Indices, Matrix
+from svmopt.data.rows import take_columns
 from svmopt.kkt.proofs.balls import Ball
 from svmopt.kkt.proofs.bounds import Bounds
 from svmopt.kkt.proofs.rounding import up
@@ -30,10 +31,12 @@ class OptimalScores:
     b: Ball
     v: Ball  # the optimal ``sum alpha_r z_r``, by its coefficients on `support`
     support: Indices
+    columns: Indices | slice  # the features that `space` holds; an optimal w is 0 on the others
 
     def at(self, X: Matrix) -> Ball:
         """Return a ball that holds f(x) for every optimum, for each row of X."""
         space = self.space
+        X = take_columns(X, self.columns)
         if isinstance(space, FeatureSpace) and not space.bounds_new_scores:  # go through alpha
             return space.expansion(X, self.v, self.support) + self.b
         products = optimal_products(space.products(X), space.lengths(X), self.bounds)

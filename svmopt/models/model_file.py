@@ -200,16 +200,16 @@ def decode(document: JsonObject) -> Model:
         root["features"]["count"].require(d == training.rows, "the number of training rows")
         root["scaling"].require(root["scaling"].is_null, "null with a precomputed kernel")
 
+    # An expansion numbers its other rows after the training rows.
+    has_others = "expansion" in extensions and not isinstance(parameters.kernel, Precomputed)
+    n = _MAX_ROWS if has_others else training.rows
     inverse_norm = solver = None
     if "voting" in extensions:
         problem["kind"].require(parameters.kind in (SVM, NuSVM), "svm or nu-svm, to vote")
-        machines = _read_voting_machines(root, parameters.kernel, training.rows, d)
+        machines = _read_voting_machines(root, parameters.kernel, n, d)
         answers = root["machines"].objects(len(machines))
     else:
         answer = root["solution"] if document["version"] == 1 else root["machines"].objects(1)[0]
-        # An expansion numbers its other rows after the training rows.
-        has_others = "expansion" in extensions and not isinstance(parameters.kernel, Precomputed)
-        n = _MAX_ROWS if has_others else training.rows
         machines = _read_single_machine(root, answer, parameters, n, d)
         inverse_norm = answer["margin"].number_or_infinity()
         solver = None if answer["solver"].is_null else answer["solver"].of(str, "a string")
@@ -276,7 +276,7 @@ def _read_single_machine(
 def _read_voting_machines(root: Member, kernel: Kernel, n: int, d: int) -> Machines:
     """Return the decision function of each binary problem in a multiclass model file.
 
-    `root` is the file's JSON. The model was trained on n rows of d features.
+    `root` is the file's JSON. The support vectors have d features, and numbers below n.
     """
     size = len(root["classes"]["values"].of(list, "a list"))
     root["classes"]["values"].require(size > 2, "more than two labels, to vote")

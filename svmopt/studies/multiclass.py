@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from svmopt.answers.expansion import Expansion, joined
 from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Floats, Indices, Matrix, frozen
 from svmopt.data.gram import MAX_GRAM_ROWS, GramMatrix
@@ -56,6 +57,7 @@ class BinaryFit(NamedTuple):
     warning: str = ""  # what to tell the user if the answer misses the tolerance
     rho: float | None = None  # the margin that a ν-SVM chose
     edited_norm: float | None = None  # |w|², if an edit added anything to the problem
+    others: Expansion | None = None  # the terms of a kernel's f(x) on rows that an edit brought in
 
 
 class MulticlassFit(NamedTuple):
@@ -100,20 +102,43 @@ def fit_multiclass(
         assert edit is None
         fits = _fit_nu_problems(problem, solver, tol, workers.clock)
         variables["rho"] = np.array([fit.rho for fit in fits])
-    is_precomputed = isinstance(problem.kernel, Precomputed)
-    machines = Machines.combine(
-        [fit.machine for fit in fits],
-        problem.scheme,
-        kernel=problem.kernel,
-        points=np.arange(len(problem.codes)) if is_precomputed else problem.X,
-        codes=problem.codes,
-        classes=problem.labels,
-        n_features=problem.X.shape[-1],
-    )
+    machines = _combined(problem, fits)
     reports = [fit.report for fit in fits]
     warnings = [fit.warning for fit in fits if fit.warning]
     edited_norms = [fit.edited_norm for fit in fits if fit.edited_norm is not None]
     return MulticlassFit(problem, machines, reports, warnings, variables, edited_norms)
+
+
+def _combined(problem: MulticlassProblem, fits: Sequence[BinaryFit]) -> Machines:
+    """Return the decision functions of the binary problems, over one table of support vectors.
+
+    With a kernel, an edit may score other rows, over which f(x) then expands. They are numbered
+    after the training rows, and listed under the positive class of their binary problem.
+    """
+    is_precomputed = isinstance(problem.kernel, Precomputed)
+    points = np.arange(len(problem.codes)) if is_precomputed else problem.X
+    codes = np.maximum(problem.codes, 0)  # an edit may also score a training row of no class
+    machines = []
+    for fit, (positive, _) in zip(fits, problem.scheme.class_pairs, strict=True):
+        machine = fit.machine
+        if fit.others is not None:
+            other_rows, coefficients = fit.others
+            numbers = len(codes) + np.arange(len(coefficients))
+            machine = machine._replace(
+                rows=np.r_[machine.rows, numbers], beta=np.r_[machine.beta, coefficients]
+            )
+            points = joined(points, other_rows)
+            codes = np.r_[codes, np.full(len(numbers), positive)]
+        machines.append(machine)
+    return Machines.combine(
+        machines,
+        problem.scheme,
+        kernel=problem.kernel,
+        points=points,
+        codes=codes,
+        classes=problem.labels,
+        n_features=problem.X.shape[-1],
+    )
 
 
 def fit_binary_problems(
@@ -159,9 +184,17 @@ def _checked_fit(solution: Solution, tol: float, rows: Indices, warning: str) ->
     rho = getattr(solution, "rho", None)
     solution, report = with_report(solution, tol)
     beta = solution.svm.y * solution.alpha
+    others = None
+    if solution.edit.expansion is not None:  # after an edit with a kernel, alpha does not give w
+        other_rows, coefficients = solution.edit.expansion
+        beta = coefficients[: len(rows)]
+        if other_rows is not None:
+            others = Expansion(other_rows, coefficients[len(rows) :])
     machine = Machine(rows, beta, solution.b, solution.w, solution.is_constant)
     edited_norm = solution.point.squared_norm if solution.is_edited else None
-    return BinaryFit(machine.packed(), partial(report.renumbered, rows), warning, rho, edited_norm)
+    return BinaryFit(
+        machine.packed(), partial(report.renumbered, rows), warning, rho, edited_norm, others
+    )
 
 
 def _fit_on_gram_matrices(

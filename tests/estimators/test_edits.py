@@ -8,12 +8,15 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.base import BaseEstimator, clone
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from svmopt import (
+    RBF,
     SVM,
     SVR,
     InfeasibleError,
@@ -176,3 +179,70 @@ def test_a_pickle_without_the_attribute_has_no_edit(kind):
 def test_an_edit_that_is_no_function_is_refused(kind):
     with pytest.raises(TypeError, match="edit must be a function"):
         kind(edit=[bounded]).fit(X, y == "a")
+
+
+UNIVERSUM = rng.normal(size=(6, 3)) + 1
+NEW = rng.normal(size=(10, 3))
+
+
+def universum(primal):
+    return primal.plus(cp.sum(cp.abs(primal.decision_function(UNIVERSUM))))
+
+
+def universum_by_hand(rows, signs, new=NEW):
+    """Return the scores of new rows under a Universum SVM with an RBF kernel."""
+    points = np.r_[X[rows], UNIVERSUM]
+    K = rbf_kernel(points, gamma=0.5)
+    c = cp.Variable(len(K))
+    b = cp.Variable()
+    f = K @ c + b
+    loss = cp.sum(cp.pos(1 - cp.multiply(signs, f[: len(rows)]))) + cp.norm1(f[len(rows) :])
+    cp.Problem(cp.Minimize(cp.quad_form(c, cp.psd_wrap(K)) / 2 + loss)).solve(cp.CLARABEL)
+    return rbf_kernel(new, points, gamma=0.5) @ c.value + b.value
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("multi_class", ["ovo", "ovr"])
+def test_with_a_kernel_each_f_expands_over_the_rows_of_its_edit(multi_class, form, tmp_path):
+    options = {"multi_class": multi_class, "decision_function_shape": multi_class}
+    model = SVMClassifier(gamma=0.5, edit=universum, **options).fit(form(X), y)
+    groups = combinations("abc", 2) if multi_class == "ovo" else ["abc", "bac", "cab"]
+    for scores, labels in zip(model.decision_function(NEW).T, groups, strict=True):
+        rows = np.flatnonzero(np.isin(y, list(labels)))
+        signs = np.where(y[rows] == labels[0], 1, -1)
+        assert scores == pytest.approx(universum_by_hand(rows, signs), abs=1e-3)
+    assert all(pickle.loads(pickle.dumps(model)).reports_)
+    model.save(tmp_path / "model.json")
+    expected = model.set_params(decision_function_shape="ovr").decision_function(NEW)
+    assert load(tmp_path / "model.json").decision_function(NEW) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("kind", "statement"), [(SVMClassifier, SVM), (SVMRegressor, SVR)])
+def test_one_edited_kernel_machine_is_that_of_solve(kind, statement, tmp_path):
+    labels = 1.0 * (y == "a")
+    expected = solve(universum(build_primal(statement(X, labels, kernel=RBF(0.5)))))
+    kind(gamma=0.5, edit=universum).fit(X, labels).save(tmp_path / "model.json")
+    saved = load(tmp_path / "model.json")
+    assert saved.decision_function(NEW) == pytest.approx(expected.decision_function(NEW))
+    assert saved.margin == pytest.approx(expected.margin)
+
+
+def test_each_gamma_is_edited_in_each_fold():
+    folds = list(KFold(2).split(X))
+    signs = np.where(y == "a", 1, -1)
+    search = {"Cs": [1], "gammas": [3, 0.5], "cv": folds, "scoring": mean_score}
+    model = SVMClassifierCV(edit=universum, **search).fit(X, signs)
+    for (train, test), score in zip(folds, model.scores_[1, 0], strict=True):
+        expected = universum_by_hand(train, signs[train], X[test])
+        assert score == pytest.approx(np.mean(expected**2), rel=1e-3)
+    assert model.scores_[0] != pytest.approx(model.scores_[1], rel=1e-2)
+
+
+@pytest.mark.parametrize("kernel", ["precomputed", partial(rbf_kernel, gamma=0.5)])
+def test_an_edited_search_takes_a_kernel_matrix_or_function(kernel):
+    data = rbf_kernel(X, gamma=0.5) if kernel == "precomputed" else X
+    search = {"Cs": [1], "cv": 2, "scoring": mean_score, "edit": bounded}
+    model = SVMClassifierCV(kernel=kernel, **search).fit(data, y)
+    expected = SVMClassifierCV(gammas=[0.5], **search).fit(X, y)
+    assert model.scores_ == pytest.approx(expected.scores_, rel=1e-4)
+    assert model.decision_function(data) == pytest.approx(expected.decision_function(X), abs=1e-4)

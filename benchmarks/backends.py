@@ -12,7 +12,7 @@ from measuring import DOCS, publish, table, three_digits
 from run import machine
 
 from svmopt import compare, plot
-from svmopt.studies.comparison.results import failure_seconds, percent
+from svmopt.studies.comparison.summaries import failure_seconds, percent
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from cases.problems import hard_cases, hard_svm
@@ -25,7 +25,6 @@ def main() -> None:
     """Compare the backends, print the summary table, and write it and the profile to the docs."""
     matplotlib.use("agg")
     problems = {name: hard_svm(case) for name, case in hard_cases().items()}
-    compare(problems["benign/p1"])  # the first run of each solver also loads it
     study = compare(problems, time_limit=TIME_LIMIT)
     rows = [
         [

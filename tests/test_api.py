@@ -32,7 +32,7 @@ SIGNATURES = {
     "verify": "(primal, dual=None, *, tol=1e-06, scale=None)",
     "certify": "(primal, dual=None)",
     "compare": "(problems, solvers=None, *, forms=('primal', 'dual'), tol=1e-06, "
-    "time_limit=None, options=None)",
+    "time_limit=None, options=None, accuracies=None, repeats=1)",
     "audit": "(model, X, y=None, *, sample_weight=None, C=None, nu=None, epsilon=None, "
     "classes=None, tol=0.001)",
     "solve_path": "(svm, Cs, *, solver=None, tol=1e-06, time_limit=None, edit=None)",

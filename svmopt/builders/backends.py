@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, TypeAlias
@@ -22,6 +23,7 @@ Options: TypeAlias = dict[str, Any]  # a backend's options, which can be of any 
 _SHARE_OF_TOL = 0.01
 _USUAL = 1e-8
 _TIGHT = 1e-12  # for the second attempt
+_ROUNDING = 1e-13  # `solve` asks for no less, since rounding keeps a backend from reaching it
 
 
 @public
@@ -51,7 +53,7 @@ class Backend:
     name: str
     cones: tuple[Cones, ...] = ("quadratic", "second-order", "power")
     tolerances: tuple[str, ...] = ()
-    tightest: float = 1e-13
+    tightest: float = 0.0
     iterations: str | None = None
     seconds: str | None = None
     default_iterations: int = 0
@@ -63,7 +65,14 @@ class Backend:
 
     def settings(self, tolerance: float) -> Options:
         """Return this solver's options, with each tolerance at `tolerance` or its minimum."""
-        return dict.fromkeys(self.tolerances, max(tolerance, self.tightest)) | self.other_options
+        tolerance = max(tolerance, self.tightest, _ROUNDING)
+        return dict.fromkeys(self.tolerances, tolerance) | self.other_options
+
+    def tolerances_in(self, options: Options) -> list[str]:
+        """Return the names among a user's `options` that set any of this solver's `tolerances`."""
+        names = [*options, *options.get("highs_options", ())]
+        shorthand = ["eps"] if self.name == "scs" else []  # cvxpy copies it to both tolerances
+        return [name for name in names if name in (*self.tolerances, *shorthand)]
 
 
 _KNOWN = (
@@ -152,10 +161,11 @@ def installed() -> dict[str, Backend]:
     return backends
 
 
-def find(name: str) -> Backend:
+def find(name: str, others: Sequence[str] = ("native",)) -> Backend:
     """Return the installed cvxpy solver of that name, ignoring case.
 
-    Raises UnsuitableSolverError if there is none that can solve an SVM.
+    Raises UnsuitableSolverError if there is none that can solve an SVM. Its message also offers
+    `others`, the caller's solvers that do not go through cvxpy.
     """
     backend = installed().get(name.lower())
     if backend is not None:
@@ -167,7 +177,7 @@ def find(name: str) -> Backend:
         problem = f"The solver {shown(name)} is not installed (pip install {package})."
     else:
         problem = f"There is no installed solver called {shown(name)}."
-    raise UnsuitableSolverError(f"{problem} Choose from {', '.join(['native', *installed()])}.")
+    raise UnsuitableSolverError(f"{problem} Choose from {', '.join([*others, *installed()])}.")
 
 
 def require_suitable(name: str, p: float) -> None:
@@ -178,6 +188,14 @@ def require_suitable(name: str, p: float) -> None:
         )
     if name.lower() not in _OTHER_INTERFACES:
         require_cones(find(name), p)
+
+
+def require_accuracy(backend: Backend, accuracy: float | None) -> None:
+    """Raise UnsuitableSolverError if `backend` does not take `accuracy` for its tolerances."""
+    if accuracy is not None and accuracy < backend.tightest:
+        raise UnsuitableSolverError(
+            f"{backend.name.upper()} takes no tolerance below {backend.tightest:g}."
+        )
 
 
 def require_cones(backend: Backend, p: float) -> None:

@@ -26,9 +26,23 @@ def add_arguments(command: ArgumentParser) -> None:
         "--solvers",
         type=arguments.list_of(str),
         metavar="A,B",
-        help="(default: native and all installed)",
+        help="backends, native or libsvm (default: native and all installed backends)",
     )
     add("--form", choices=["primal", "dual"], help="(default: both)")
+    add(
+        "--accuracies",
+        type=arguments.list_of(arguments.positive),
+        metavar="A,B",
+        help="run each solver with its own tolerances at each of these, such as 1e-3,1e-6",
+    )
+    add(
+        "--repeats",
+        type=arguments.integer_at_least(1),
+        default=1,
+        metavar="N",
+        help="run each row N times, and give the median time (default 1)",
+    )
+    add("--latex", action="store_true", help="print the table as LaTeX")
     arguments.add_reading_options(command)
 
 
@@ -39,6 +53,8 @@ def run(args: Namespace) -> Outcome:
     check.
     """
     problem.refuse_unused(args)
+    if args.latex and args.json:
+        raise ValueError("--latex and --json both set the format of the output. Keep one.")
     if args.form == "primal" and args.kernel != "linear":
         raise ValueError("A kernel SVM is compared by its dual. Drop --form primal.")
     data = read_training(args, args.task)
@@ -47,9 +63,18 @@ def run(args: Namespace) -> Outcome:
         tell("note", note)
     assert isinstance(svm, Statement)  # more than two classes were refused
     forms = [args.form] if args.form else ["primal", "dual"]
-    found = compare(svm, args.solvers, forms=forms, tol=args.tol, time_limit=args.time_limit)
+    found = compare(
+        svm,
+        args.solvers,
+        forms=forms,
+        tol=args.tol,
+        time_limit=args.time_limit,
+        accuracies=args.accuracies,
+        repeats=args.repeats,
+    )
     rows = tuple(replace(row, error=row.error and advice(row.error, "compare")) for row in found)
     comparison = replace(found, rows=rows)
-    notes = [*data.notes, *prepared.notes]
+    notes = [*data.notes, *prepared.notes, *comparison.notes]
     results = {"problem": problem_data(svm), "backends": comparison.records(), "notes": notes}
-    return Outcome([comparison.table()], results, any(row.report for row in rows))
+    table = comparison.to_latex() if args.latex else comparison.table()
+    return Outcome([table], results, any(row.report for row in rows))

@@ -73,6 +73,25 @@ def tabular(
     return "\n".join(lines)
 
 
+def figure(text: str) -> Cell:
+    r"""Return the cell for a number that is already formatted, which keeps all its digits.
+
+    Text that is not a number, such as "50%", stays as it is.
+
+    >>> figure("3.0e-10").latex, figure("1e-03").latex, figure("-1,350").latex
+    ('3.0 \\times 10^{-10}', '10^{-3}', '-1{,}350')
+    """
+    found = re.fullmatch(r"(-?(?:[\d,.]+|inf))(?:e([+-]\d+))?", text)
+    if not found:
+        return text
+    digits = found[1].replace(",", "{,}").replace("inf", r"\infty")
+    exponent = int(found[2] or 0)
+    if not exponent:
+        return Formula(text, digits)
+    power = f"10^{{{exponent}}}"
+    return Formula(text, power if digits == "1" else rf"{digits} \times {power}")
+
+
 def escape(text: str) -> str:
     r"""Return LaTeX for text mode that shows `text` as it is.
 

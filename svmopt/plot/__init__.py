@@ -10,9 +10,18 @@ except ImportError as error:
         'svmopt.plot needs matplotlib, which the plot extra installs: pip install "svmopt[plot]"'
     ) from error
 
-from svmopt.plot.comparisons import backends, profile
+from svmopt.plot.comparisons import backends, profile, work_precision
 from svmopt.plot.decision import boundary
 from svmopt.plot.margins import losses, multipliers
 from svmopt.plot.selection import path, validation_curve
 
-__all__ = ["backends", "boundary", "losses", "multipliers", "path", "profile", "validation_curve"]
+__all__ = [
+    "backends",
+    "boundary",
+    "losses",
+    "multipliers",
+    "path",
+    "profile",
+    "validation_curve",
+    "work_precision",
+]

@@ -1,10 +1,11 @@
-"""Plots of a comparison of solvers: gap against time, and the performance profile."""
+"""Plots of a comparison of solvers: gap against time, work-precision curves and the profile."""
 
 from __future__ import annotations
 
 import math
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from itertools import cycle
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,7 +18,7 @@ from svmopt.plot import canvas
 from svmopt.plot.canvas import BLACK, GREY, MARKERS, PALETTE
 
 if TYPE_CHECKING:
-    from svmopt.studies.comparison import Comparison
+    from svmopt.studies.comparison import Comparison, Row
 
 # A logarithmic axis has no place for a gap of 0, and one huge gap would flatten all the rest.
 _MIN_GAP = 1e-16
@@ -35,6 +36,17 @@ class _Style(NamedTuple):
     colour: str
     marker: str
 
+    def curve(self, form: str) -> canvas.Options:
+        """Return the options of `Axes.plot` for this solver's curve. A dual's is dashed."""
+        return {
+            "color": self.colour,
+            "lw": 1.3,
+            "ls": "--" if form == "dual" else "-",
+            "marker": self.marker,
+            "markersize": 5,
+            "markerfacecolor": "white" if form == "dual" else self.colour,
+        }
+
 
 def backends(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     """Draw each solver run's relative duality gap against its time, on logarithmic axes.
@@ -51,22 +63,18 @@ def backends(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     """
     styles = _solver_styles(comparison)
     points = {
-        row: (row.seconds, min(max(row.report.relative_gap, _MIN_GAP), _MAX_GAP))
+        row: (row.seconds, _drawable(row.report.relative_gap))
         for row in comparison
-        if row.report is not None and math.isfinite(row.report.relative_gap)
+        if row.report is not None
+        and not row.is_undecided
+        and math.isfinite(row.report.relative_gap)
     }
     if not points:
         raise ValueError(
             "No backend gave an answer with a finite gap, so there is nothing to draw. "
             "Print the comparison to see why."
         )
-    xlabel = "seconds"
-    absent = Counter(_solver_label(row.solver, row.form) for row in comparison if row not in points)
-    if absent:
-        names = [
-            name if count == 1 else f"{name} ({count})" for name, count in absent.most_common()
-        ]
-        xlabel += "\n" + textwrap.fill(f"No finite gap: {listing(names, str, 8)}", 60)
+    xlabel = "seconds" + _absentees("No finite gap", (r for r in comparison if r not in points))
     dual_label = "hollow: dual"
     failed_label = "fails verify"
     tol_label = f"tol = {comparison.tol:g}"
@@ -94,6 +102,70 @@ def backends(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     _set_log_x_axis(ax, min(times) / 1.5, max(times) * 1.5)
     canvas.legend_beside(ax)
     return ax
+
+
+def work_precision(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
+    """Draw time against verified error, with a curve for each solver and form. Return the axes.
+
+    A curve joins a solver's runs from the loosest accuracy to the tightest. The error is what
+    `verify` finds, `Row.residual`, and is drawn at no less than 1e-16 and no more than 1e4. A bar
+    spans the times of a run's repeats. Runs with no finite error are named under the plot. Each of
+    several problems adds its own curves. Lower left is better. A dual is dashed.
+
+    Parameters
+    ----------
+    comparison : Comparison
+        The result of `compare`, usually with `accuracies`.
+    ax : matplotlib Axes, optional
+    """
+    styles = _solver_styles(comparison)
+    curves = defaultdict(list)
+    for row in comparison:
+        if math.isfinite(row.residual):
+            curves[row.solver, row.form, row.problem].append(row)
+    if not curves:
+        raise ValueError(
+            "No solver gave an answer with a finite error, so there is nothing to draw. "
+            "Print the comparison to see why."
+        )
+    absent = [row for row in comparison if not math.isfinite(row.residual)]
+    labels = {(solver, form): _solver_label(solver, form) for solver, form, _ in curves}
+    ax = canvas.labelled_axes(
+        ax,
+        comparison.subject,
+        "verified error: the largest KKT residual" + _absentees("No finite error", absent),
+        "seconds" if comparison.repeats == 1 else f"seconds, median of {comparison.repeats} runs",
+        width=canvas.width_with_legend(labels.values()),
+    )
+
+    for (solver, form, _), rows in curves.items():
+        rows.sort(key=lambda row: row.accuracy or 0, reverse=True)
+        errors = [_drawable(row.residual) for row in rows]
+        seconds = [row.seconds for row in rows]
+        (line,) = ax.plot(errors, seconds, **styles[solver].curve(form))
+        if (solver, form) in labels:  # one entry serves the curves of all problems
+            line.set_label(canvas.legend_label(labels.pop((solver, form))))
+        if comparison.repeats > 1:
+            least = [min(row.times) for row in rows]
+            most = [max(row.times) for row in rows]
+            ax.vlines(errors, least, most, color=styles[solver].colour, lw=0.8, alpha=0.5)
+
+    ax.set(xscale="log", yscale="log")
+    ax.grid(color="0.93")
+    canvas.legend_beside(ax, handlelength=3)
+    return ax
+
+
+def _drawable(error: float) -> float:
+    """Return a gap or a residual, clipped to the range that a logarithmic axis can show."""
+    return min(max(error, _MIN_GAP), _MAX_GAP)
+
+
+def _absentees(reason: str, rows: Iterable[Row]) -> str:
+    """Return lines for the end of an axis label that name the runs not drawn, or "" for none."""
+    counts = Counter(_solver_label(row.solver, row.form) for row in rows)
+    names = [name if count == 1 else f"{name} ({count})" for name, count in counts.most_common()]
+    return "\n" + textwrap.fill(f"{reason}: {listing(names, str, 8)}", 60) if names else ""
 
 
 def _solver_styles(comparison: Comparison) -> dict[str, _Style]:
@@ -126,7 +198,8 @@ def profile(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
 
     Only an answer that passes `verify` counts, for the share and for the least time alike. So a
     curve starts at the share on which it was the fastest, and ends at the share that it got right,
-    which the legend gives. Higher is better. A dual is dashed.
+    which the legend gives. Higher is better. A dual is dashed. Of a solver's runs at several
+    accuracies, the fastest that passes counts.
 
     Parameters
     ----------
@@ -134,7 +207,7 @@ def profile(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
         The result of `compare`, usually on many problems.
     ax : matplotlib Axes, optional
     """
-    from svmopt.studies.comparison import results  # loads cvxpy, as `compare` has
+    from svmopt.studies.comparison import summaries  # loads cvxpy, as `compare` has
 
     styles = _solver_styles(comparison)
     if not any(row.report for row in comparison):
@@ -143,13 +216,13 @@ def profile(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
             "Print the comparison to see why, or compare at a looser tol."
         )
     # Each dict is keyed by (solver, form). A curve steps up at each of its finite ratios.
-    ratios = results.performance_ratios(comparison)
+    ratios = summaries.performance_ratios(comparison)
     steps = {}
     labels = {}
     for key, values in ratios.items():
         is_verified = np.isfinite(values)
         steps[key] = np.sort(values[is_verified])
-        labels[key] = f"{_solver_label(*key)} ({results.percent(is_verified.mean())})"
+        labels[key] = f"{_solver_label(*key)} ({summaries.percent(is_verified.mean())})"
     end = _PROFILE_OVERRUN * max(values.max(initial=1) for values in steps.values())
     ax = canvas.labelled_axes(
         ax,
@@ -163,7 +236,6 @@ def profile(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
     ranked = sorted(steps, key=lambda key: (-len(steps[key]), np.log(steps[key]).sum()))
     for rank, key in enumerate(ranked):
         solver, form = key
-        colour, marker = styles[solver]
         stagger = (rank + 0.5) / len(ranked)
         marked = end ** ((np.arange(_MARKERS_PER_CURVE) + stagger) / _MARKERS_PER_CURVE)
         tau = np.unique(np.r_[1, steps[key], marked, end])
@@ -172,14 +244,9 @@ def profile(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
             tau,
             share,
             where="post",
-            color=colour,
-            lw=1.3,
-            ls="--" if form == "dual" else "-",
-            marker=marker,
             markevery=np.searchsorted(tau, marked).tolist(),
-            markersize=5,
-            markerfacecolor="white" if form == "dual" else colour,
             label=canvas.legend_label(labels[key]),
+            **styles[solver].curve(form),
         )
 
     _set_log_x_axis(ax, 1, end)

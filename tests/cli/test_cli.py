@@ -350,6 +350,18 @@ def test_a_warning_that_every_fold_raises_is_shown_once(svmopt):
     assert result.err.count("warning: ") == 1
 
 
+def test_compare_sweeps_accuracies_and_says_which_condition_failed(svmopt):
+    command = "compare train.csv --solvers libsvm --accuracies 0.9,1e-9 --repeats 2 --tol 1e-4"
+    loose, tight = svmopt(f"{command} --json").backends
+    assert (loose["accuracy"], tight["accuracy"]) == (0.9, 1e-9)
+    assert (loose["failed"], tight["failed"]) == ("relative gap", "")
+    for text in (svmopt(command).out, svmopt(f"{command} --latex").out):
+        assert "relative gap" in text
+        assert "medians of 2" in text
+    assert text.startswith(r"\begin{tabular}")
+    assert "Keep one" in svmopt(f"{command} --latex --json", 2).error
+
+
 def test_compare_shows_each_claim_beside_its_check(svmopt):
     rows = svmopt("compare train.csv --solvers clarabel,OSQP -p 1.5 --form dual --json").backends
     assert [(row["solver"], row["status"]) for row in rows] == [

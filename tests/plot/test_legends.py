@@ -21,6 +21,7 @@ PLOTS = {
         cross_validate(curved, Cs, gammas=[1, 2], folds=2), ax=ax
     ),
     "backends": lambda ax: plot.backends(compare(svm, ["native"]), ax=ax),
+    "work": lambda ax: plot.work_precision(compare(svm, ["native"]), ax=ax),
     "profile": lambda ax: plot.profile(compare(svm, ["native"]), ax=ax),
 }
 

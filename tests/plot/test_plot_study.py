@@ -64,7 +64,7 @@ def test_a_solver_with_no_verified_answer_lies_at_zero_and_a_study_with_none_is_
     assert curves == {"slow (100%)": {1}, "rash dual (0%)": {0}}
 
 
-@pytest.mark.parametrize("draw", [plot.profile, plot.backends])
+@pytest.mark.parametrize("draw", [plot.profile, plot.backends, plot.work_precision])
 def test_labels_are_drawn_as_text(draw):
     ax = draw(made_up([r"$\oops$ 5", "_private", "two\nlines"]))
     with plt.rc_context({"svg.fonttype": "none"}):
@@ -74,7 +74,7 @@ def test_labels_are_drawn_as_text(draw):
     assert all(text in legend for text in (r"$\oops$ 5", "_private", r"two\nlines"))
 
 
-@pytest.mark.parametrize("draw", [plot.profile, plot.backends])
+@pytest.mark.parametrize("draw", [plot.profile, plot.backends, plot.work_precision])
 def test_the_legend_of_many_long_labels_fits_beside_the_plot(draw):
     study = made_up([f"setting {k} " * 9 for k in range(12)], 4, ("primal", "dual"))
     ax = draw(study)
@@ -82,6 +82,37 @@ def test_the_legend_of_many_long_labels_fits_beside_the_plot(draw):
     legend, page = ax.get_legend().get_window_extent(), ax.figure.bbox
     assert 3 * ax.figure.dpi < ax.bbox.x1 < legend.x0 < legend.x1 <= page.x1
     assert legend.y0 >= 0
+
+
+def test_work_precision_joins_each_solvers_runs_from_loose_to_tight():
+    def row(form, accuracy, seconds, **errors):
+        report = replace(PASSED, **errors) if errors else None
+        return Row("a", form, "optimal", seconds, report=report, accuracy=accuracy, times=(1, 9))
+
+    rows = (
+        row("primal", 1e-6, 3, relative_gap=1e-5),
+        row("primal", 1e-3, 2, relative_gap=0, primal_feasibility=0.5),
+        row("dual", 1e-3, 4, relative_gap=0.25),
+        row("dual", 1e-6, 5),
+    )
+    ax = plot.work_precision(Comparison(svm, 1e-6, rows, accuracies=(1e-6, 1e-3), repeats=2))
+    curves = {line.get_label(): line.get_xydata().tolist() for line in ax.lines}
+    assert curves == {"a primal": [[0.5, 2], [1e-5, 3]], "a dual": [[0.25, 4]]}
+    assert ax.collections[1].get_segments()[0].tolist() == [[0.25, 1], [0.25, 9]]
+    assert (ax.get_xscale(), ax.get_yscale()) == ("log", "log")
+    assert ax.get_xlabel().endswith("No finite error: a dual")
+    with pytest.raises(ValueError, match="nothing to draw"):
+        plot.work_precision(Comparison(svm, 1e-6, rows[3:]))
+
+
+def test_a_profile_takes_the_fastest_accuracy_that_passes():
+    runs = [("a", 0.1, 1, FAILED), ("a", 1e-6, 6, PASSED), ("a", 1e-9, 8, PASSED)]
+    rows = [
+        Row(solver, "both", "optimal", seconds, report=report, accuracy=accuracy)
+        for solver, accuracy, seconds, report in [*runs, ("b", 0.1, 2, PASSED)]
+    ]
+    taus, shares = plot.profile(Comparison(svm, 1e-6, tuple(rows))).lines[1].get_data()
+    assert taus[shares == 1].min() == 3
 
 
 def test_one_huge_gap_does_not_flatten_the_rest():

@@ -1,14 +1,15 @@
-"""Running one solver on one problem: a cvxpy backend, the native solver or a user's function.
+"""Running one solver on one problem: a cvxpy backend, the native solver, LIBSVM or a function.
 
-A failure is recorded in the row that is returned, and never raised.
+A failure is recorded in the row that is returned, and never raised. Each run gets its own copy of
+the statement, so that it gains nothing from what an earlier run or check has cached.
 """
 
 from __future__ import annotations
 
-import inspect
 import math
 import time
 import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -31,16 +32,21 @@ from svmopt.errors import (
     SolverError,
     message_of,
 )
-from svmopt.kkt.confirmation import confirm
+from svmopt.kkt.confirmation import ConicReport, confirm
+from svmopt.kkt.report import Report
 from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement
 from svmopt.solvers.clock import Clock
 from svmopt.solving import NATIVE, as_seconds, best_answer
-from svmopt.studies.comparison.results import BOTH, Problem, Row
-from svmopt.studies.comparison.specs import SolverFunction, SolverSpec
+from svmopt.studies.comparison import libsvm
+from svmopt.studies.comparison.results import Problem
+from svmopt.studies.comparison.rows import BOTH, Row
+from svmopt.studies.comparison.specs import SolverFunction, SolverSpec, signature_of
 from svmopt.verification import verify
 
 FORMS = {"primal": Primal, "dual": Dual}
+# A gap is the answer's fault if the errors of the check's own solve are below this share of it.
+_OWN_SHARE_OF_GAP = 0.5
 
 
 def backend_row(svm: Problem, spec: SolverSpec, form: str, tol: float, limit: float) -> Row:
@@ -57,8 +63,10 @@ def backend_row(svm: Problem, spec: SolverSpec, form: str, tol: float, limit: fl
     iterations = None
     seconds = 0.0
     compiling = 0.0
+    copy = _uncached(svm)
     start = time.perf_counter()
     try:
+        backends.require_accuracy(backend, spec.accuracy)
         if isinstance(svm, Statement | Primal):
             backends.require_cones(backend, getattr(svm, "svm", svm).form.loss.p)
         if limit < math.inf:
@@ -66,8 +74,8 @@ def backend_row(svm: Problem, spec: SolverSpec, form: str, tol: float, limit: fl
         if not has_standard_form(svm):
             running.require_able(snapshot_of(svm), backend)
             start = time.perf_counter()
-        if isinstance(svm, Statement):
-            problem = FORMS[form](svm)
+        if isinstance(copy, Statement):
+            problem = FORMS[form](copy)
         else:
             problem = svm if form == "primal" else build_dual(svm)
         snapshot = snapshot_of(problem) if problem is svm or not has_standard_form(svm) else None
@@ -84,38 +92,59 @@ def backend_row(svm: Problem, spec: SolverSpec, form: str, tol: float, limit: fl
                 f"The solver reports the {form} {status}, with no solution. Try another."
             )
         solution = problem.solution_of(run) if isinstance(problem, Program) else None
+        candidate = None if snapshot is None else Candidate(snapshot, run.result.primal_vars)
         if solution is None:
-            assert snapshot is not None
-            report = confirm(Candidate(snapshot, run.result.primal_vars).evidence(), tol)
+            assert candidate is not None
+            report: Report = confirm(candidate.evidence(), tol)
         else:
+            solution = _restated(solution, svm)
             report = verify(solution, tol=tol)
+        is_undecided = candidate is not None and _is_undecided(report, candidate)
     except Exception as error:  # backends raise all sorts, and none may lose the other rows
         reason = message_of(error) or repr(error)
         if status == "error":
             reason = shortened(reason)
         seconds = seconds or time.perf_counter() - start
         return row(status, seconds, compiling, error=reason, iterations=iterations)
-    return row(status, seconds, compiling, solution, report, iterations=iterations)
+    answered = row(status, seconds, compiling, solution, report, iterations=iterations)
+    return replace(answered, is_undecided=is_undecided)
+
+
+def _is_undecided(report: Report, candidate: Candidate) -> bool:
+    """Return whether `candidate` fails its `report` only for want of an accurate bound.
+
+    The check in conic form gets its bound from a solve of its own, and that solve can fail.
+    """
+    if report or not isinstance(report, ConicReport):
+        return False
+    if report.tol < report.primal_feasibility < math.inf:
+        return False
+    reference = candidate.dual_point().proposal
+    return not reference.error + reference.bound.error < _OWN_SHARE_OF_GAP * report.gap
 
 
 def native_row(svm: Problem, spec: SolverSpec, tol: float, limit: float) -> Row:
     """Run svmopt's own solver on `svm`, and return its status, time and KKT check at `tol`.
 
-    `spec` gives the solver's label and options, and `limit` is the time limit in seconds.
+    `spec` gives the solver's label, options and accuracy, which is `tol` by default. `limit` is the
+    time limit in seconds.
     """
     row = partial(Row, spec.label, BOTH)
     if not has_standard_form(svm):
         why = "This solver takes SVMs with affine constraints on w and b at most. Use a backend."
         return row("unsupported", 0.0, error=why)
+    aim = spec.accuracy or tol
+    copy = _uncached(svm)
     start = time.perf_counter()
-    clock = Clock(limit, tol)
+    clock = Clock(limit, aim)
     try:
-        solution, _ = best_answer(svm, NATIVE, tol=tol, options=spec.options, clock=clock)
+        solution, warning = best_answer(copy, NATIVE, tol=aim, options=spec.options, clock=clock)
     except Exception as error:
         return row(_status_of(error), time.perf_counter() - start, error=message_of(error))
     seconds = time.perf_counter() - start
+    solution = _restated(solution, svm)
     report = verify(solution, tol=tol)
-    if report:
+    if not warning:
         status = "optimal"
     elif seconds >= limit:
         status = "user_limit"
@@ -124,9 +153,51 @@ def native_row(svm: Problem, spec: SolverSpec, tol: float, limit: float) -> Row:
     return row(status, seconds, 0.0, solution, report, iterations=clock.steps or None)
 
 
+def libsvm_row(problem: Problem, spec: SolverSpec, tol: float, limit: float) -> Row:
+    """Run LIBSVM on `problem`, and return its status, time and KKT check at `tol`.
+
+    `spec` gives the solver's label and options, and `limit` is the time limit in seconds.
+    """
+    row = partial(Row, spec.label, BOTH)
+    svm = _unedited(problem)
+    if svm is None:
+        return row("unsupported", 0.0, error="LIBSVM takes only unmodified SVM problems.")
+    obstacle = libsvm.obstacle(svm)
+    if obstacle:
+        return row("unsupported", 0.0, error=obstacle)
+    start = time.perf_counter()
+    try:
+        fit = libsvm.fit(svm, spec.options, limit)
+        report = verify(fit.solution, tol=tol)
+    except Exception as error:
+        return row("error", time.perf_counter() - start, error=shortened(error))
+    status = "optimal" if fit.has_converged else "user_limit"
+    return row(status, fit.seconds, 0.0, fit.solution, report, iterations=fit.iterations)
+
+
 def has_standard_form(svm: Problem) -> bool:
     """Return whether a problem is an SVM with at most affine constraints added on w and b."""
     return isinstance(svm, Statement) or not is_conic(svm)
+
+
+def _unedited(problem: Problem) -> Statement | None:
+    """Return a statement, or the statement of a primal that has no edits. Otherwise return None."""
+    if isinstance(problem, Statement):
+        return problem
+    return problem.svm if has_standard_form(problem) and not problem.affine else None
+
+
+def _uncached(problem: Problem) -> Problem:
+    """Return a copy of a statement with nothing cached. A cvxpy problem is returned as it is."""
+    return problem.with_own_arrays() if isinstance(problem, Statement) else problem
+
+
+def _restated(solution: Solution, problem: Problem) -> Solution:
+    """Return a solution of ``_uncached(problem)`` as one of `problem`, which frees the copy."""
+    if not isinstance(problem, Statement):
+        return solution
+    point = replace(solution.point, form=problem.form)
+    return Solution.of(problem, point, solution.solver)
 
 
 def _status_of(error: BaseException) -> str:
@@ -144,7 +215,7 @@ class UserSolver:
     def __init__(
         self, label: str, function: SolverFunction, options: dict[str, Any], limit: float
     ) -> None:
-        signature = _signature(function)
+        signature = signature_of(function)
         self.label = label
         self.limit = limit
         self.takes_time_limit = "time_limit" in signature.parameters
@@ -165,12 +236,10 @@ class UserSolver:
         Returning a `Solution` with no `AccuracyWarning` counts as the status "optimal".
         """
         row = partial(Row, self.label, BOTH)
-        if not isinstance(problem, Statement) and (
-            not has_standard_form(problem) or problem.affine
-        ):
+        svm = _unedited(problem)
+        if svm is None:
             why = "A solver function takes only unmodified SVM problems. Use a backend."
             return row("unsupported", 0.0, error=why)
-        svm = problem if isinstance(problem, Statement) else problem.svm
         copy = svm.with_own_arrays()  # compiled code can write to a read-only array
         start = time.perf_counter()
         try:
@@ -213,14 +282,6 @@ class UserSolver:
             warnings.showwarning = intercept  # type: ignore[assignment]
             answer = self.call(svm)
         return answer, has_warned
-
-
-def _signature(function: SolverFunction) -> inspect.Signature:
-    """Return a function's signature, or one that takes any arguments if it has none."""
-    try:
-        return inspect.signature(function)
-    except ValueError:  # a compiled function need not have one
-        return inspect.signature(lambda *arguments, **keywords: None)
 
 
 def _checked_solution(svm: Statement, copy: Statement, answer: object, solver: str) -> Solution:

@@ -1,13 +1,16 @@
-"""Reading the `solvers` and `options` arguments of `compare`."""
+"""Reading the `solvers`, `options` and `accuracies` arguments of `compare`."""
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from svmopt.builders import backends
+from svmopt.data import inputs
 from svmopt.display.words import listing, shown
 from svmopt.solving import NATIVE
+from svmopt.studies.comparison.libsvm import LIBSVM
 
 #: A user's solver. It takes a statement, and its options as keywords, and returns a Solution.
 SolverFunction: TypeAlias = Callable[..., object]
@@ -15,13 +18,19 @@ Options: TypeAlias = Mapping[str, object]
 #: A value of the dict `solvers`: a solver, a solver with options, or options for the key's solver.
 SolverArgument: TypeAlias = str | SolverFunction | tuple[str | SolverFunction, Options] | Options
 
+_WITHOUT_CVXPY = (NATIVE, LIBSVM)
+
 
 class SolverSpec(NamedTuple):
-    """One solver to compare: its label, its lower-case name or function, and its options."""
+    """One solver to compare: its label, its lower-case name or function, and its options.
+
+    `accuracy` is the value that its tolerances are set to, or None if it keeps its own.
+    """
 
     label: str
     solver: str | SolverFunction
     options: dict[str, Any]
+    accuracy: float | None = None
 
 
 def solver_specs(
@@ -42,6 +51,57 @@ def solver_specs(
             raise ValueError(f"solvers names {shown(label)} twice. Give each a label of its own.")
     by_label = _options_by_label(options, labels)
     return [_with_options(spec, by_label.get(spec.label, {})) for spec in specs]
+
+
+def as_accuracies(accuracies: float | Iterable[float] | None) -> tuple[float, ...]:
+    """Return one accuracy or several as positive floats without repeats, and None as no floats."""
+    if accuracies is None:
+        return ()
+    is_many = isinstance(accuracies, Iterable) and not isinstance(accuracies, str)
+    given = accuracies if is_many else [accuracies]
+    checked = tuple(dict.fromkeys(inputs.as_positive(value, "An accuracy") for value in given))
+    if not checked:
+        raise ValueError("accuracies is empty. Give some, such as [1e-3, 1e-6], or leave it out.")
+    return checked
+
+
+def at_accuracies(spec: SolverSpec, accuracies: tuple[float, ...]) -> list[SolverSpec]:
+    """Return a solver once for each accuracy, with all its tolerance options set to that value.
+
+    With no accuracies, or no such option, it is returned once as it is. Raises ValueError if its
+    own options already set a tolerance.
+    """
+    solver = spec.solver
+    if not accuracies or (callable(solver) and "tol" not in signature_of(solver).parameters):
+        return [spec]
+    if solver == NATIVE:  # its tolerance is an argument of `solve`, and not an option
+        return [spec._replace(accuracy=accuracy) for accuracy in accuracies]
+    if callable(solver) or solver == LIBSVM:
+        names: tuple[str, ...] = ("tol",)
+        clashes = [name for name in names if name in spec.options]
+    else:
+        backend = backends.find(solver)
+        names = backend.tolerances
+        clashes = backend.tolerances_in(spec.options)
+    if clashes:
+        raise ValueError(
+            f"{shown(spec.label)} gets {listing(clashes)} from both its options and accuracies. "
+            "Keep one."
+        )
+    if not names:
+        return [spec]
+    return [
+        spec._replace(options=spec.options | dict.fromkeys(names, accuracy), accuracy=accuracy)
+        for accuracy in accuracies
+    ]
+
+
+def signature_of(function: SolverFunction) -> inspect.Signature:
+    """Return a function's signature, or one that takes any arguments if it has none."""
+    try:
+        return inspect.signature(function)
+    except ValueError:  # a compiled function need not have one
+        return inspect.signature(lambda *arguments, **keywords: None)
 
 
 def as_names(names: Iterable[str], argument: str, hint: str = "") -> list[str]:
@@ -73,7 +133,8 @@ def _spec(label: str, given: object) -> SolverSpec:
             solver = given
             options = {}
     if isinstance(solver, str):
-        solver = NATIVE if solver.lower() == NATIVE else backends.find(solver).name
+        name = solver.lower()
+        solver = name if name in _WITHOUT_CVXPY else backends.find(solver, _WITHOUT_CVXPY).name
     elif not callable(solver):
         raise ValueError(
             f"The solver {shown(label)} is {shown(given)}. Give a name, a (name, options) pair "
@@ -89,7 +150,7 @@ def _options_by_label(
 
     A key that is not a label is tried in lower case.
     """
-    compared = listing(labels, str, most=len(backends.installed()) + 1)
+    compared = listing(labels, str, most=len(backends.installed()) + len(_WITHOUT_CVXPY))
     if not isinstance(options, Mapping | None):
         raise ValueError(
             f"options must be a dict of dicts, from each solver that is being compared "

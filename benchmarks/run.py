@@ -18,6 +18,7 @@ import readers
 import relatives
 import resources
 import selection
+import work_precision
 from matplotlib.figure import Figure
 from measuring import DOCS, publish
 
@@ -65,6 +66,7 @@ SECTIONS = {
     "leave-one-out": selection.leave_one_out,
     "path": selection.path,
     "exponents": peers.exponents,
+    "work-precision": work_precision.measure,
     "relatives": relatives.measure,
     "growth": resources.growth,
     "cache": resources.cache,

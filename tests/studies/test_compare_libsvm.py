@@ -26,7 +26,7 @@ from svmopt import (
 
 X, y = blobs(40)
 X = X + 2  # a one-class SVM needs the origin outside the samples
-targets = X[:, 0] ** 2 / 4
+targets = np.sin(X[:, 0]) + X[:, 1] / 4
 weights = np.arange(40) % 4 / 2
 svm = SVM(X, y)
 primal = build_primal(svm)
@@ -71,9 +71,10 @@ def test_it_reaches_the_optimum_of_each_statement(kind, kernel, sample_weight):
         SVM(X, y, C=math.inf, p=2, kernel=RBF(1), sample_weight=weights),
         SVM(X, y, kernel=lambda A, B: -cdist(A, B)),
         SVM(-cdist(X, X), y, kernel=Precomputed()),
+        SVR(X, targets, C=100, nu=0.9, kernel=RBF(5)),
         primal,
     ],
-    ids=["hard margin", "function to centre", "matrix to centre", "primal"],
+    ids=["hard margin", "function to centre", "matrix to centre", "no tube", "primal"],
 )
 def test_it_takes_these_too(problem):
     assert run(problem, accuracies=[1e-9], tol=1e-4).report

@@ -67,6 +67,8 @@ CLAIMS = {
         "{round(row.solution.objective, 4) for row in easy if row.report} == {26.5255}",
         "any(row.status == 'optimal' and row.report.relative_gap > 0.01 for row in hardest)",
         "all(map(svmopt.verify, rescued.values()))",
+        "1e-8 < min(row.residual for row in sweep if row.solver == 'libsvm') < 1e-6",
+        "sweep[14].iterations - sweep[10].iterations < 12 and sweep[14].residual < 1e-8",
         "len(study) == 32 and study.summary().false_optimal.any()",
     ],
     "4-kkt-and-proofs": [

@@ -26,8 +26,8 @@ Problem: TypeAlias = Statement | internals.Problem
 _MAX_LINES = 30
 _MAX_ERRORS = 8
 _OPTIONAL_COLUMNS = ("problem", "accuracy", "failed on")  # shown only if some row fills them
-_TEXT_COLUMNS = ("problem", "solver", "form", "claimed", "verify", "failed on")
-_NOT_IN_LATEX = ("support", "iters", "compile")  # the rest fill the width of a page
+_TEXT_COLUMNS = ("problem", "solver", "form", "claimed", "verify")
+_NOT_IN_LATEX = ("support", "iters", "compile", "failed on")  # the rest fill the width of a page
 
 
 @public
@@ -128,17 +128,26 @@ class Comparison(Tabular, Sequence[Row]):
     def to_latex(self) -> str:
         """Return the printed table as a LaTeX ``tabular``, which needs no package.
 
-        No line is cut. The counts of support vectors and iterations, and cvxpy's share of the time,
-        are left out so that it fits a page.
+        No line is cut. So that it fits a page, the failed conditions are in numbered notes, and the
+        counts of support vectors and iterations and cvxpy's share of the time are left out.
         """
         header, lines = self._lines()
+        failures: dict[str, int] = {}
+        for line in lines:
+            if line.get("failed on"):
+                number = failures.setdefault(line["failed on"], len(failures) + 1)
+                line["verify"] += f" ({number})"
         header = [name for name in header if name not in _NOT_IN_LATEX]
         cells = [
             [line[name] if name in _TEXT_COLUMNS else latex.figure(line[name]) for name in header]
             for line in lines
         ]
         align = "".join("l" if name in _TEXT_COLUMNS else "r" for name in header)
-        notes = [f"{self.subject}; verified to a tolerance of {self.tol:g}.", *self._table_notes()]
+        notes = [
+            f"{self.subject}; verified to a tolerance of {self.tol:g}.",
+            *(f"({number}) Failed on {names}." for names, number in failures.items()),
+            *self._table_notes(),
+        ]
         return latex.tabular(header, cells, align=align, notes=notes)
 
     @property

@@ -146,8 +146,8 @@ class Row:
             "gap": "" if report is None or self.is_undecided else f"{report.relative_gap:.1e}",
             "support": "" if self.support is None else f"{self.support:,}",
             "iters": "" if self.iterations is None else f"{self.iterations:,}",
-            "seconds": f"{self.seconds:.3f}",
-            "compile": f"{self.compile_seconds:.3f}",
+            "seconds": f"{self.seconds:.4f}",
+            "compile": f"{self.compile_seconds:.4f}",
             "failed on": self.failed,
         }
 

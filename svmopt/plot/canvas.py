@@ -101,9 +101,9 @@ def _make_room(ax: Axes, *, width: float = 0, height: float = 0) -> None:
     cell = ax.get_subplotspec()
     if cell is None or ax.figure.figure.get_layout_engine() is not None:
         return
-    size = ax.get_position(original=True).size * ax.figure.bbox.size
-    right = min(width / size[0], _MAX_LEGEND_SHARE)
-    bottom = min(height / size[1], _MAX_LEGEND_SHARE)
+    room = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
+    right = min(width / room.width, _MAX_LEGEND_SHARE)
+    bottom = min(height / room.height, _MAX_LEGEND_SHARE)
     # Splitting the cell of the grid, as a colour bar does, outlasts a call of tight_layout.
     ratios: Options = {"width_ratios": (1 - right, right), "height_ratios": (1 - bottom, bottom)}
     ax.set_subplotspec(cell.subgridspec(2, 2, wspace=0, hspace=0, **ratios)[0, 0])

@@ -73,6 +73,7 @@ SUBJECTS = {
     "path": lambda: solve_path(svm, [0.1, 1]),
     "profile": lambda: compare(svm, ["clarabel"]),
     "validation_curve": lambda: cross_validate(svm, [0.1, 1], folds=2),
+    "work_precision": lambda: compare(svm, ["clarabel"], accuracies=[1e-3, 1e-6]),
 }
 
 

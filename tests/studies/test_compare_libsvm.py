@@ -87,6 +87,20 @@ def test_the_answer_is_scikit_learns_own():
     assert_allclose(row.solution.decision_function(X), model.decision_function(X), atol=1e-10)
 
 
+@pytest.mark.parametrize(("kernel", "name"), [(RBF(1), "rbf"), (Polynomial(2), "poly")])
+def test_it_evaluates_a_built_in_kernel_itself(kernel, name, monkeypatch):
+    names = []
+    fit = SVC.fit
+
+    def spy(model, *arguments, **keywords):
+        names.append(model.kernel)
+        return fit(model, *arguments, **keywords)
+
+    monkeypatch.setattr(SVC, "fit", spy)
+    run(svm.replace(kernel=kernel))
+    assert names[-1] == name
+
+
 @pytest.mark.parametrize(
     ("problem", "reason"),
     [

@@ -12,7 +12,7 @@ from scipy import sparse
 from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Indices, Matrix, dense
 from svmopt.data.gram import MAX_DENSE_ROWS
-from svmopt.data.kernels import RBF, Polynomial, Precomputed
+from svmopt.data.kernels import RBF, Polynomial, Precomputed, is_function
 from svmopt.display.words import listing
 from svmopt.problems.classification import SVM, NuSVM, OneClassSVM
 from svmopt.problems.regression import SVR
@@ -55,7 +55,7 @@ def obstacle(svm: Statement) -> str | None:
         return "LIBSVM has no penalty but |w|^2/2."
     if not getattr(svm, "intercept", True):
         return "LIBSVM always fits an intercept."
-    if callable(svm.kernel) and len(svm.samples) > MAX_DENSE_ROWS:
+    if is_function(svm.kernel) and len(svm.samples) > MAX_DENSE_ROWS:
         return (
             f"LIBSVM needs a kernel function's matrix, which is limited to {MAX_DENSE_ROWS:,} rows."
         )
@@ -102,7 +102,7 @@ def _fit_once(svm: Statement, options: dict[str, Any]) -> Fit:
     signed = np.zeros(len(svm.samples))
     signed[rows[model.support_]] = dense(model.dual_coef_).ravel()
     b = float(model.intercept_[0])
-    if callable(svm.kernel):  # its matrix was that of the centred samples
+    if is_function(svm.kernel):  # its matrix was that of the centred samples
         b = svm.samples.centre_score(-signed, b)
     rescaled, _ = candidate_from_coefficients(svm, signed, b)
     # A nu-SVR whose tube has no width needs multipliers that a signed alpha hides. This adds them.
@@ -131,8 +131,8 @@ def _estimator(svm: Statement) -> BaseEstimator:
 def _data_and_kernel(svm: Statement, rows: Indices) -> tuple[Matrix, dict[str, object]]:
     """Return the matrix to fit on for these samples, and the estimator's kernel parameters."""
     kernel = svm.kernel
-    if callable(kernel) or isinstance(kernel, Precomputed):
-        K = svm.samples.gram() if callable(kernel) else dense(svm.X)
+    if is_function(kernel) or isinstance(kernel, Precomputed):
+        K = svm.samples.gram() if is_function(kernel) else dense(svm.X)
         return K[np.ix_(rows, rows)], {"kernel": "precomputed"}
     X = svm.X[rows]
     if sparse.issparse(X):  # scikit-learn refuses 64-bit indices

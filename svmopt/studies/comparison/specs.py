@@ -57,9 +57,9 @@ def as_accuracies(accuracies: float | Iterable[float] | None) -> tuple[float, ..
     """Return one accuracy or several as positive floats without repeats, and None as no floats."""
     if accuracies is None:
         return ()
-    is_many = isinstance(accuracies, Iterable) and not isinstance(accuracies, str)
-    given = accuracies if is_many else [accuracies]
-    checked = tuple(dict.fromkeys(inputs.as_positive(value, "An accuracy") for value in given))
+    if isinstance(accuracies, str) or not isinstance(accuracies, Iterable):
+        accuracies = [accuracies]
+    checked = tuple(dict.fromkeys(inputs.as_positive(value, "An accuracy") for value in accuracies))
     if not checked:
         raise ValueError("accuracies is empty. Give some, such as [1e-3, 1e-6], or leave it out.")
     return checked

@@ -370,3 +370,43 @@ def test_a_kernel_that_needs_centring_is_refused():
     distances = np.linalg.norm(X[:, None] - X, axis=2)
     with pytest.raises(ValueError, match="Use build_dual"):
         build_primal(-distances, y, kernel=Precomputed())
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_published_variants_cross_validate_like_models_written_by_hand(edit):
+    folds = [(ROWS[k != ROWS % 3], ROWS[k == ROWS % 3]) for k in range(3)]
+
+    def mean_margin(model, rows, labels):
+        return np.mean(labels * model.decision_function(rows))
+
+    svm = STATEMENTS["svm"]
+    found = svmopt.cross_validate(svm, [C], folds=folds, edit=edit, scoring=mean_margin)
+    expected = [np.mean(y[test] * by_hand(edit, train)[3](X[test])) for train, test in folds]
+    assert found.scores.ravel() == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_classifier_predicts_by_the_expansion(edit):
+    model = svmopt.SVMClassifier(C=C, gamma=GAMMA, edit=edit).fit(X, y)
+    assert model.decision_function(NEW) == pytest.approx(by_hand(edit)[3](NEW), abs=1e-3)
+
+
+def pinned(primal):
+    return primal.subject_to(primal.decision_function(NEW[:2]) == [0.3, -0.2])
+
+
+@pytest.mark.parametrize("to_matrix", [np.array, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("model", "labels"),
+    [
+        (svmopt.SVMRegressor(edit=pinned), X[:, 0]),
+        (svmopt.SVMClassifier(edit=pinned), y),
+        (svmopt.SVMClassifier(edit=pinned), ROWS % 3),
+        (svmopt.SVMClassifier(edit=pinned, multi_class="ovr", class_weight={0: 0}), ROWS % 4),
+    ],
+)
+def test_an_estimator_keeps_and_saves_the_other_rows(model, labels, to_matrix, tmp_path):
+    model.fit(to_matrix(X), labels).save(tmp_path / "model.json")
+    loaded = svmopt.load(tmp_path / "model.json")
+    assert loaded.scores(NEW[:2]) - [[0.3], [-0.2]] == pytest.approx(0, abs=1e-6)
+    assert loaded.predict(NEW) == pytest.approx(pickle.loads(pickle.dumps(model)).predict(NEW))

@@ -226,7 +226,9 @@ def diagonal(kernel: Kernel, X: Matrix) -> Floats:
         return np.maximum(np.concatenate([evaluate(kernel, A, A).diagonal() for A in blocks]), 0)
     with np.errstate(over="ignore"):
         norms = squared_norms(X)
-        return norms if kernel is None else (kernel.gamma * norms + kernel.coef0) ** kernel.degree
+        if isinstance(kernel, Polynomial):
+            return (kernel.gamma * norms + kernel.coef0) ** kernel.degree
+        return norms
 
 
 def gaussian_by_differences(X: Matrix, Z: Matrix, gamma: float) -> Floats:

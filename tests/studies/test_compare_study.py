@@ -66,13 +66,13 @@ def test_every_kind_of_problem_meets_every_kind_of_solver():
     entries = [("Own", "both"), ("cone", "primal"), ("cone", "dual"), ("mine", "both")]
     assert [(r.problem, (r.solver, r.form)) for r in rows] == list(product(problems, entries))
     able = np.reshape([row.status != "unsupported" for row in rows], (4, 4))
-    assert_array_equal(able, [[1, 1, 1, 1], [1, 0, 1, 1], [1, 1, 1, 0], [0, 1, 1, 0]])
+    assert_array_equal(able, [[1, 1, 1, 1], [1, 1, 1, 1], [1, 1, 1, 0], [0, 1, 1, 0]])
     for row, is_able in zip(rows, able.flat, strict=True):
         assert bool(row.report) == is_able
         if is_able:
             optimum = 6 if row.problem == "by hand" else solve(problems[row.problem]).objective
             assert abs(row.report.primal_objective) == pytest.approx(optimum, rel=1e-4)
-    assert rows.summary()["verified"].tolist() == [0.75, 0.75, 1, 0.5]
+    assert rows.summary()["verified"].tolist() == [0.75, 1, 1, 0.5]
     assert rows.to_pandas()["problem"].tolist() == [row.problem for row in rows]
 
 

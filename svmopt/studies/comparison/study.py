@@ -79,7 +79,7 @@ def compare(
         scikit-learn's LIBSVM. The case of a name is ignored. In a dict, a solver is a name, a
         function from a statement to a `Solution`, or either in a pair with its options.
     forms : "primal", "dual" or both
-        What the backends are given. A statement with a kernel gets only the dual.
+        What the backends are given: only the dual if every problem is a statement with a kernel.
     tol : float
         The tolerance of `verify`. Without `accuracies` the native solver aims at it, and the
         others keep their defaults.

@@ -20,7 +20,8 @@ from svmopt.models.training import Training
 from svmopt.pickling import public
 from svmopt.problems.penalty import ElasticNet
 from svmopt.problems.regression import SVR
-from svmopt.solving import best_answer
+from svmopt.solvers.clock import Clock
+from svmopt.solving import as_seconds, best_answer
 from svmopt.studies.editing import EditFunction, edited, with_report
 
 
@@ -83,6 +84,7 @@ class SVMRegressor(RegressorMixin, KernelEstimator):
         self, X: ArrayLike | Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Self:
         """Solve and verify the regression, and return self."""
+        clock = Clock(as_seconds(self.time_limit), 1)
         X, y, weights = self._start_fit(X, y, sample_weight)
         if not weights.any():
             raise ValueError("sample_weight is zero on every row. Give some a positive weight.")
@@ -101,7 +103,7 @@ class SVMRegressor(RegressorMixin, KernelEstimator):
         solution, warning = best_answer(
             problem, self.solver, tol=self.tol, time_limit=self.time_limit
         )
-        solution, report = with_report(solution, self.tol)
+        solution, report = with_report(solution, self.tol, clock.remaining)
         machines = solution.machines_with_support()
         if svm.kernel is None:
             machines = replace(machines, support_vectors=X[machines.support])

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from svmopt.answers.checks import trimmed
+from svmopt.answers.checks import full_report, trimmed, verdict_on, with_edited_roles
 from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Indices
 from svmopt.kkt.report import Report
 from svmopt.problems.statement import Statement, require_statement
-from svmopt.verification import is_problem, verify
+from svmopt.verification import is_problem
 
 if TYPE_CHECKING:
     from svmopt.builders.primal import Primal
@@ -79,15 +79,18 @@ def edited(
     return result
 
 
-def with_report(solution: Solution, tol: float) -> tuple[Solution, Report]:
+def with_report(solution: Solution, tol: float, seconds: float) -> tuple[Solution, Report]:
     """Return the solution for an estimator to keep, and its report at `tol`, with any edit checked.
 
     A cvxpy backend leaves a tiny alpha on every row. Where that does no harm, alpha is set to 0 off
-    the support vectors.
+    the support vectors. `seconds` limits the search for a dual point of an edited problem.
     """
     if not solution.is_edited:
         return trimmed(solution, tol)
-    report = verify(solution, tol=tol)
+    if solution.edit.is_conic:
+        report = with_edited_roles(verdict_on(solution, tol, seconds), solution)
+    else:
+        report = full_report(solution, tol)
     if solution.svm.kernel is not None:
         return solution, report
     # A linear model predicts from w, which stays as it was checked.

@@ -176,13 +176,16 @@ def fit_binary_problems(
     return [fits[k] for k in range(count)]
 
 
-def _checked_fit(solution: Solution, tol: float, rows: Indices, warning: str) -> BinaryFit:
+def _checked_fit(
+    solution: Solution, tol: float, rows: Indices, warning: str, clock: Clock
+) -> BinaryFit:
     """Check a binary SVM's KKT conditions at `tol`, and return its coefficients and the report.
 
     `rows` are its rows' numbers in the multiclass data. `warning` is stored with the result.
+    `clock` limits the check of an edit.
     """
     rho = getattr(solution, "rho", None)
-    solution, report = with_report(solution, tol)
+    solution, report = with_report(solution, tol, clock.remaining)
     beta = solution.svm.y * solution.alpha
     others = None
     if solution.edit.expansion is not None:  # after an edit with a kernel, alpha does not give w
@@ -331,7 +334,7 @@ class _BinaryTask:
             error.witness = frozen(witness)
             error.args = (f"{name}: {error}",)
             raise
-        fit = _checked_fit(solution, self.tol, rows, warning)
+        fit = _checked_fit(solution, self.tol, rows, warning, clock)
         ran_out_of_time = bool(warning) and clock.expired
         return replace(self, fit=fit, is_done=not ran_out_of_time)
 
@@ -352,7 +355,7 @@ def _fit_nu_problems(
         solution, warning = best_answer(svm, solver, tol=tol, clock=share)
         if warning:
             warning = located(problem.name(k), warning)
-        fits.append(_checked_fit(solution, tol, rows, warning))
+        fits.append(_checked_fit(solution, tol, rows, warning, share))
     return fits
 
 

@@ -19,6 +19,7 @@ from svmopt import (
     RBF,
     SVM,
     SVR,
+    AccuracyWarning,
     InfeasibleError,
     Solution,
     SVMClassifier,
@@ -246,3 +247,12 @@ def test_an_edited_search_takes_a_kernel_matrix_or_function(kernel):
     expected = SVMClassifierCV(gammas=[0.5], **search).fit(X, y)
     assert model.scores_ == pytest.approx(expected.scores_, rel=1e-4)
     assert model.decision_function(data) == pytest.approx(expected.decision_function(X), abs=1e-4)
+
+
+@pytest.mark.parametrize(("kind", "labels"), [(SVMClassifier, y), (SVMRegressor, targets)])
+def test_an_edited_fit_that_runs_out_of_time_says_so(kind, labels):
+    with pytest.warns(AccuracyWarning, match="time limit ran out"):
+        model = kind(edit=bounded, time_limit=1e-9).fit(X, labels)
+    assert model.fit_status_ == 1
+    assert not any(model.reports_)
+    assert model.predict(X).shape == labels.shape

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from svmopt.data.arrays import Floats, Indices, Mask, Matrix, cached_property, take_rows
 from svmopt.data.kernels import Kernel, Precomputed
 from svmopt.display.words import listing, shown
-from svmopt.problems.classification import SVM, NuSVM
+from svmopt.problems.classification import SVM, BinaryClassification, NuSVM
 from svmopt.problems.penalty import ElasticNet
 
 #: In the place of a class number: all the other classes.
 REST = -1
-_Binary = TypeVar("_Binary", bound=SVM | NuSVM)
+_Binary = TypeVar("_Binary", bound=BinaryClassification)
 
 
 @dataclass(frozen=True)

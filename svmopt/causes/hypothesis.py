@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
@@ -17,7 +18,7 @@ from svmopt.display.tables import brief
 # A b is explained by a formula that comes this near to it, as a share of its distance from right.
 _EXPLAINED = 0.02
 _TRACE = 1e-5  # a solver leaves up to this share of the largest alpha on rows that need none
-_LEAST_DIGITS = 4
+_LEAST_DECIMALS = 3  # of a printed b, which is added to margins of 1 however large it is
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,7 @@ Mistake: TypeAlias = Callable[[Hypothesis], Iterator[Hypothesis]]
 def best_intercepts(solution: Solution) -> tuple[float, float]:
     """Return the least and the greatest b that minimise the objective for a solution's w."""
     form = solution.form
-    if len(form.q) != 1 or form.loss.hard.size:
+    if len(form.q) != 1 or not 0 < form.loss.C < math.inf:
         return solution.b, solution.b
     low, high = form.loss.best_shifts(solution.point.shortfalls, form.e[:, 0], form.q[0])
     return solution.b + float(low), solution.b + float(high)
@@ -145,7 +146,7 @@ def best_intercepts(solution: Solution) -> tuple[float, float]:
 
 def _right_b(right: Solution, b: float, alpha: Floats | None) -> str:
     """Return the clause that corrects b to that of `right`, and names a formula that gives it."""
-    digits = _LEAST_DIGITS
+    digits = len(f"{abs(right.b):.0f}") + _LEAST_DECIMALS
     low, high = best_intercepts(right)
     nearest = min(max(b, low), high)
     while b != nearest and f"{b:.{digits}g}" == f"{nearest:.{digits}g}":

@@ -45,10 +45,11 @@ _STAGES = (SIGNS, DATA, EXPONENT, INTERCEPT, COST, {numbers.wrong_factor: 2}, {n
 _LAST_RESORT = ({numbers.wrong_w_or_alpha: 1},)
 _MOST_RANK = 4  # of the mistakes in one hypothesis together: two usual ones
 
-# An answer is near the optimum, as if its solver had stopped early, up to this residual.
+# An answer is near the optimum, as if its solver had stopped early, up to this relative gap.
 _NEAR = 1e-2
-# A dual feasible alpha is itself a sign of a solver such as SMO, so it may be further off.
-_NEAR_IF_FEASIBLE = 5e-2
+# The bound on its other residuals, which fall more slowly than the gap. It is also that on the gap
+# of a dual feasible alpha, which is itself the sign of a solver such as SMO.
+_ROUGHLY = 5e-2
 # One of many hypotheses may come that near by chance, unless it rests on many numbers. One that
 # rests on few must come ten times nearer, and one that rests on fewer must pass.
 _MANY_NUMBERS = 10
@@ -86,7 +87,7 @@ def _cause_of(report: Report, primal: Solution, dual: Solution) -> str | None:
         return None
 
     is_feasible = report.has_alpha and report.dual_feasibility <= report.tol
-    is_near = report.residual <= (_NEAR_IF_FEASIBLE if is_feasible else _NEAR)
+    is_near = report.residual <= _ROUGHLY and (is_feasible or report.relative_gap <= _NEAR)
     near = [(start, report.residual)] if is_near else []
     for claim, residual in _tested(start, _STAGES):
         if is_near and claim.fitted and claim.evidence < 2:  # it would suit any answer this near
@@ -94,7 +95,7 @@ def _cause_of(report: Report, primal: Solution, dual: Solution) -> str | None:
         # At a loose tolerance several hypotheses would pass, so the search asks for more.
         if residual <= min(report.tol, DEFAULT_TOL):
             return claim.sentence()
-        if residual <= report.tol or _is_near(claim, residual):
+        if residual <= max(report.tol, DEFAULT_TOL) or _is_near(claim, residual):
             near.append((claim, residual))
     return _nearly_right(near, report.tol) if near else explanation(start, _LAST_RESORT, report.tol)
 

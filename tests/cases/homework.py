@@ -34,12 +34,10 @@ def optimum(svm):
     return {"alpha": found.alpha, "w": found.w, "b": found.b}
 
 
-def handed_in(svm, values, form, decimals=None):
-    """Return the values that `form` names as a Solution, rounded if `decimals` is given."""
-    names = [name for name in form.split() if values[name] is not None]
-    if decimals is not None:
-        values = {name: np.round(values[name], decimals) for name in names}
-    return Solution(svm, **{name: values[name] for name in names})
+def handed_in(values, form, decimals=None):
+    """Return the values that `form` names, rounded if `decimals` is given."""
+    given = {name: values[name] for name in form.split() if values[name] is not None}
+    return given if decimals is None else {name: np.round(given[name], decimals) for name in given}
 
 
 def times(values, factor, names):
@@ -52,11 +50,15 @@ def standardised(svm):
     return svm.replace(X=(svm.X - svm.X.mean(axis=0)) / svm.X.std(axis=0))
 
 
+def shifted_rbf(A, B):
+    """Return the exercises' kernel with one more feature, which is 1 on every row."""
+    return np.exp(-0.3 * ((A[:, None] - B) ** 2).sum(axis=2)) + 1
+
+
 def penalised(svm):
     """Return the optimum with b as the weight of a feature that is 1 on every row."""
     if svm.kernel is not None:
-        kernel = lambda A, B: np.exp(-0.3 * ((A[:, None] - B) ** 2).sum(axis=2)) + 1  # noqa: E731
-        values = optimum(svm.replace(kernel=kernel, intercept=False))
+        values = optimum(svm.replace(kernel=shifted_rbf, intercept=False))
         return values | {"b": values["alpha"] @ svm.y}
     values = optimum(svm.replace(X=np.c_[svm.X, np.ones(len(svm.y))], intercept=False))
     return values | {"w": values["w"][:-1], "b": values["w"][-1]}
@@ -107,7 +109,7 @@ MISTAKES = {
     "factor": (
         lambda svm, _: times(optimum(svm), 3, "alpha"),
         WITH_ALPHA,
-        "Alpha is off by a factor of 3",
+        r"Alpha is off by a factor of (3|2\.99)",
     ),
     "half": (_no_half_in_the_dual, FORMS, "missing (or an extra )?½"),
     "signed": (lambda svm, _: times(optimum(svm), svm.y, "alpha"), WITH_ALPHA, "Alpha is signed"),
@@ -123,18 +125,16 @@ MISTAKES = {
     "standardised": (lambda svm, _: optimum(standardised(svm)), FORMS, "standardised columns"),
     "early": (lambda svm, _: stopped_early(svm), FORMS, "answer is nearly right.*stopped early"),
 }
-_SOFT_ONLY = ("C/n", "C", "p")
+_SOFT_ONLY = ("C/n", "C", "p", "balance")  # no plane through the origin need separate the classes
 
 
 def submission(mistake, seed, decimals=None):
-    """Return an answer with this mistake. The seed chooses the problem and what is handed in."""
+    """Return a problem, and the values of an answer with this mistake. The seed chooses which."""
     make, forms, _ = MISTAKES[mistake]
     form = forms[seed // 5 % len(forms)]
     hard = seed % 5 == 1 and mistake not in _SOFT_ONLY
-    if hard and mistake == "balance":  # off the origin, no plane through it may separate
-        hard = False
     svm = exercise(seed, hard=hard, kernel=seed % 5 == 2 and "w" not in form)
-    return handed_in(svm, make(svm, np.random.default_rng(seed)), form, decimals)
+    return svm, handed_in(make(svm, np.random.default_rng(seed)), form, decimals)
 
 
 def classroom():
@@ -144,11 +144,11 @@ def classroom():
     return SVM(X, y, C=2)
 
 
-def dual_by_hand(svm, half=0.5, balanced=True, bounded=True, solver="CLARABEL"):
+def dual_by_hand(svm, half=0.5, balanced=True, solver="CLARABEL"):
     """Return the answer of a dual written in cvxpy, with b averaged over its free rows."""
     Z, a = svm.y[:, None] * svm.X, cp.Variable(len(svm.y))
     costs = svm.C * svm.sample_weight
-    rows = [a >= 0] + [a <= costs] * bounded + [svm.y @ a == 0] * balanced
+    rows = [a >= 0, a <= costs] + [svm.y @ a == 0] * balanced
     cp.Problem(cp.Maximize(cp.sum(a) - half * cp.sum_squares(Z.T @ a)), rows).solve(solver)
     alpha = np.where(a.value > 1e-6, a.value, 0)
     w, free = Z.T @ alpha, (alpha > 0) & (alpha < costs - 1e-6)

@@ -19,7 +19,7 @@ import pytest
 from fixtures import release
 
 import svmopt
-from svmopt import Solution, certify, solve, verify
+from svmopt import Solution, certify, recheck, solve, verify
 from svmopt.errors import Remedy
 from svmopt.released import OLD_NAMES, OLD_REMEDIES
 
@@ -79,6 +79,21 @@ def test_a_pickle_answers_as_it_did(commit, name, way):
     for copy in (pickle.loads(pickle.dumps(value)), value):
         assert list(differences(old, release.observed(copy))) == []
         assert repr(copy)
+
+
+@pytest.mark.parametrize(("commit", "name"), [p for p in PICKLES if p[1].startswith("certificate")])
+def test_an_old_certificate_saves_a_proof_of_its_bounds(commit, name, tmp_path):
+    certificate = unpickled(commit, name)
+    if "precomputed" in repr(certificate).lower():
+        with pytest.raises(ValueError, match="precomputed"):
+            certificate.save(tmp_path / "proof.json")
+    else:
+        certificate.save(tmp_path / "proof.json")
+        claim = recheck.read((tmp_path / "proof.json").read_bytes())
+        recheck.check(claim)
+        assert [float(claim.lower), float(claim.upper)] == nearly(
+            [certificate.lower, certificate.upper]
+        )
 
 
 def named_in(data):

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from svmopt.answers import certificate_file
 from svmopt.answers.checks import Candidate, solutions
 from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Floats, Indices, Mask
@@ -20,6 +21,7 @@ from svmopt.kkt.proofs.kernel_error import has_no_formula
 from svmopt.kkt.proofs.scores import OptimalScores
 from svmopt.models.machines import in_training_order
 from svmopt.pickling import State, public
+from svmopt.storage.files import FilePath
 
 
 @public
@@ -78,6 +80,21 @@ class Certificate(Tabular):
             own = machines.products(X)[:, 0] + self._candidate.b
             optimal = self._optimal_scores().at(X)
             return np.isfinite(own) & np.where(own > 0, optimal.low > 0, optimal.high <= 0)
+
+    def save(self, path: FilePath) -> None:
+        """Write `lower` and `upper` with their proof, as JSON that can be checked without svmopt.
+
+        The file holds the problem as it was stated, **with all its training data**, and an exactly
+        feasible primal and dual point. ``python svmopt/recheck.py FILE`` checks it, with the
+        standard library alone. `path` is replaced whole or not at all.
+
+        Raises
+        ------
+        ValueError
+            If the kernel is precomputed or a function, or the file is past the checker's limits.
+        """
+        point = replace(self._candidate.point, alpha=self._multipliers)
+        certificate_file.save(self._candidate.svm, point, self.lower, self.upper, path)
 
     def table(self) -> Table:
         """Return the table that ``repr`` shows: the proved bounds, the rows' roles, and notes."""

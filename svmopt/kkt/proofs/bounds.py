@@ -130,23 +130,37 @@ def _l1_lower_bound(problem: Problem, space: Space, dual: Ball, v: Vector) -> fl
     """Return a lower bound on the optimum under pure L1, where the dual needs ``|v|_inf <= l1``.
 
     `v` is ``sum alpha y x``, and `dual` encloses the dual objective at that alpha. If v is too
-    large, alpha is moved towards a strictly feasible one, which is 0 unless the primal is linear in
-    an intercept, as for one class. The norm is convex and the dual concave, so the values at the
-    two ends suffice.
+    large, alpha is mixed with a strictly feasible one. The dual is concave, so its values at those
+    two suffice.
+    """
+    mixture = l1_mixture(problem, space, v)
+    if mixture is None:
+        return float(dual.low)
+    anchor, share = mixture
+    if math.isnan(share):
+        return -math.inf
+    base = _linear_part(problem, anchor) - Ball(problem.loss.conjugate_above(anchor.high)).sum()
+    return float((base + (dual - base) * Ball(share)).low)
+
+
+def l1_mixture(problem: Problem, space: Space, v: Vector) -> tuple[AlphaBounds, float] | None:
+    """Return how to make alpha meet ``|v|_inf <= l1``, or None if ``v = sum alpha y x`` meets it.
+
+    The result is (anchor, share), for the point ``anchor + share * (alpha - anchor)``. The anchor
+    is 0 unless the primal is linear in an intercept, as for one class. The share is NaN if the
+    anchor is not strictly feasible either. The norm is convex, so its values at the ends suffice.
     """
     l1 = problem.penalty.l1
     size = v.coefficients.size.max()
     if size <= l1:
-        return float(dual.low)
+        return None
     anchor = feasible_alpha(problem, np.zeros(len(problem.y)))
     anchor_size = space.training_products(
         *problem.combine(*anchor.nonzero())
     ).v.coefficients.size.max()
     if not anchor_size < l1:
-        return -math.inf
-    base = _linear_part(problem, anchor) - Ball(problem.loss.conjugate_above(anchor.high)).sum()
-    share = below((l1 - anchor_size) / (size - anchor_size), 3)
-    return float((base + (dual - base) * Ball(share)).low)
+        return anchor, math.nan
+    return anchor, float(below((l1 - anchor_size) / (size - anchor_size), 3))
 
 
 def penalty_above(penalty: Penalty, w: Vector) -> float:

@@ -10,14 +10,14 @@ from svmopt.data.arrays import Indices, Mask, Matrix, frozen
 from svmopt.data.kernels import Kernel
 from svmopt.data.rows import columns_in_use
 from svmopt.kkt.proofs.balls import Ball
-from svmopt.kkt.proofs.bounds import duality_bounds
+from svmopt.kkt.proofs.bounds import Bounds, duality_bounds
 from svmopt.kkt.proofs.dual_point import AlphaBounds, feasible_alpha
 from svmopt.kkt.proofs.intercept import optimal_intercepts
 from svmopt.kkt.proofs.multipliers import tightened_bounds
 from svmopt.kkt.proofs.problem import Problem
 from svmopt.kkt.proofs.rounding import above
 from svmopt.kkt.proofs.scores import OptimalScores, optimal_products
-from svmopt.kkt.proofs.spaces import MatrixSpace, space_of
+from svmopt.kkt.proofs.spaces import MatrixSpace, Products, Space, space_of
 from svmopt.problems.point import Point
 
 
@@ -39,6 +39,17 @@ class Proof(NamedTuple):
     optimal_scores: OptimalScores
 
 
+class FeasiblePair(NamedTuple):
+    """Enclosures of a feasible primal and dual point, and the bounds that weak duality gives."""
+
+    problem: Problem
+    space: Space  # it holds the primal point, before that is scaled by `bounds.scale`
+    columns: Indices | slice  # the features that `space` holds
+    alpha: AlphaBounds
+    computed: Products
+    bounds: Bounds
+
+
 @np.errstate(all="ignore")  # what overflows becomes an infinite bound
 def prove(candidate: Point, X: Matrix, kernel: Kernel) -> Proof:
     """Return rigorous bounds on the optimal objective, w and b, and on the support vectors.
@@ -47,15 +58,9 @@ def prove(candidate: Point, X: Matrix, kernel: Kernel) -> Proof:
     proof starts from the candidate's w, b and alpha, which need not be feasible. X and the kernel
     are those that the user gave, since centring may have rounded the candidate's copy of X.
     """
-    candidate, X, columns = _on_used_columns(candidate, X, kernel)
-    problem = Problem(candidate.form)
-    loss = problem.loss
-    space = space_of(candidate, X, kernel, problem)
-
     # A feasible pair bounds the optimum, and its gap bounds the distance to the optimal w.
-    alpha = feasible_alpha(problem, candidate.alpha[loss.rows])
-    computed = space.training_products(*problem.combine(*alpha.nonzero()))
-    bounds = duality_bounds(problem, alpha, space, computed)
+    problem, space, columns, alpha, computed, bounds = feasible_pair(candidate, X, kernel)
+    loss = problem.loss
 
     # That fixes the optimal scores up to the intercepts, which the balance of the rows fixes.
     lengths = space.lengths()
@@ -97,6 +102,20 @@ def prove(candidate: Point, X: Matrix, kernel: Kernel) -> Proof:
             space, bounds, centre_score, b if k else Ball(0.0), v, support, columns
         ),
     )
+
+
+def feasible_pair(candidate: Point, X: Matrix, kernel: Kernel) -> FeasiblePair:
+    """Enclose a feasible primal and dual point near the candidate, and bound the optimum by them.
+
+    X and the kernel are those that the user gave.
+    """
+    candidate, X, columns = _on_used_columns(candidate, X, kernel)
+    problem = Problem(candidate.form)
+    space = space_of(candidate, X, kernel, problem)
+    alpha = feasible_alpha(problem, candidate.alpha[problem.loss.rows])
+    computed = space.training_products(*problem.combine(*alpha.nonzero()))
+    bounds = duality_bounds(problem, alpha, space, computed)
+    return FeasiblePair(problem, space, columns, alpha, computed, bounds)
 
 
 def _on_used_columns(

@@ -80,6 +80,8 @@ class InputSpace:
         The samples less the centre, and then the added constraints' rows.
     w, b : Ball
         The primal point, whose intercepts are about the centre.
+    exact_point : (ndarray, ndarray)
+        The same w and b in floats or fractions, with the intercepts about the origin.
     is_met : ndarray of bool
         The rows of the problem that this point is known to meet.
     moved : float
@@ -110,6 +112,7 @@ class InputSpace:
                 self.is_met = is_held
                 step = self.w - Ball(candidate.w)
                 self.moved = root_above(Vector(step, step).squared_length())
+        self.exact_point = w, b
         scores = np.array([self._centre_score(w, intercept) for intercept in b])
         self.b = Ball(scores, Ball(scores).radius_after(1))
 
@@ -265,6 +268,7 @@ class FeatureSpace:
         self.kernel = kernel
         self.b = Ball(candidate.b)
         self.coefficients = candidate.w
+        self.exact_point: tuple[Exact, Exact] = candidate.w, candidate.b
 
     def training_products(self, v: Ball, support: Indices) -> Products:
         """Return enclosures of w, of each sample's product with w, and of the dual's vector.

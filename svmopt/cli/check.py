@@ -6,12 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from svmopt.answers.certificate import certify
+from svmopt.answers.certificate import Certificate, certify
+from svmopt.answers.certificate_file import is_certificate
 from svmopt.answers.solution import Solution
 from svmopt.cli import arguments, contests
 from svmopt.cli.arguments import refuse
 from svmopt.cli.data import label_names, places_of, read_for, training_labels
 from svmopt.cli.outcome import Outcome, attributes, report_table, solution_output
+from svmopt.cli.outputs import require_output
 from svmopt.data.arrays import Indices, Matrix
 from svmopt.display.progress import progress
 from svmopt.display.words import listing
@@ -42,6 +44,7 @@ def add_arguments(command: ArgumentParser) -> None:
     add("data", metavar="DATA", help="the data that it was trained on")
     add("--tol", type=arguments.positive, help="(default 1e-6, or 1e-3 for an audit)")
     add("--classes", nargs=2, metavar=("A", "B"), help="one pair (default: all)")
+    add("--certificate", metavar="FILE", help="save the proof and the data, for svmopt/recheck.py")
     arguments.add_scheduler_option(command)
     add = command.add_argument_group("for another library's model").add_argument
     add("-C", type=arguments.positive, help="the C of its training, which the file lacks")
@@ -65,6 +68,7 @@ def run(args: Namespace) -> Outcome:
     if other_library(args.model):
         from svmopt.cli.audit import audit_file  # loads the solvers
 
+        refuse(args, "--certificate", "to another library's model, which is audited. Drop it.")
         return audit_file(args)
     return _certify(args)
 
@@ -81,6 +85,11 @@ def _certify(args: Namespace) -> Outcome:
         "to an svmopt model, whose file states its problem. Drop it.",
     )
     chosen = _chosen_pair(model, args)
+    if args.certificate is not None:
+        _require_one_problem(model, chosen)
+        require_output(
+            "--certificate", args.certificate, "certificate", is_certificate, [args.data]
+        )
     data = read_for(model, args)
     tol = args.tol or 1e-6
     X, y, codes = _training_data(model, data, args.data)
@@ -88,29 +97,52 @@ def _certify(args: Namespace) -> Outcome:
         assert y is not None  # only a one-class model is checked without labels
         solutions = Solution.from_contests(model, X, y)
         _require_weights(model, data, codes)
-        outcome = contests.summarise(model, _verdicts(solutions, chosen, len(model.scheme), tol))
-        return outcome.adding({"notes": data.notes})
+        verdicts = _verdicts(solutions, chosen, len(model.scheme), tol, args.certificate)
+        return contests.summarise(model, verdicts).adding({"notes": data.notes})
     solution = Solution.from_model(model, X, y)
     _require_weights(model, data, codes)
     report, results = solution_output(solution, verify(solution, tol=tol))
-    certificate = certify(solution)
+    certificate = _certified(solution, args.certificate)
     results |= {"certificate": attributes(certificate, f"{_BOUNDS} {_ROLES}"), "notes": data.notes}
     return Outcome([report_table(report, solution.svm), certificate.table()], results, report.ok)
 
 
+def _require_one_problem(model: Model, chosen: int | None) -> None:
+    """Raise ValueError unless one binary problem is checked, since a certificate states one."""
+    if model.is_multiclass and chosen is None:
+        remedy = "Choose a pair with --classes A B."
+        if model.scheme.against_rest:
+            remedy = "Drop it, or save each of Solution.from_contests from Python."
+        raise ValueError(
+            f"--certificate saves one binary problem, and the model has more. {remedy}"
+        )
+
+
+def _certified(solution: Solution, path: str | None) -> Certificate:
+    """Return the certificate of a solution, and save it at `path` if there is one."""
+    certificate = certify(solution)
+    if path is not None:
+        certificate.save(path)
+    return certificate
+
+
 def _verdicts(
-    solutions: Iterator[tuple[Indices, Solution]], chosen: int | None, count: int, tol: float
+    solutions: Iterator[tuple[Indices, Solution]],
+    chosen: int | None,
+    count: int,
+    tol: float,
+    path: str | None,
 ) -> Iterator[contests.Verdict]:
     """Verify and certify each of `count` binary problems, or only number `chosen`.
 
     `solutions` yields each problem's rows and its solution. Yields a `Verdict` for each that is
-    checked.
+    checked. The chosen problem's certificate is saved at `path`, if there is one.
     """
     with progress("check") as advance:
         for k, (rows, solution) in enumerate(solutions):
             if chosen in (None, k):
                 report = verify(solution, tol=tol).renumbered(rows)
-                certificate = certify(solution)
+                certificate = _certified(solution, path)
                 roles = {name: rows[at] for name, at in attributes(certificate, _ROLES).items()}
                 proved = attributes(certificate, _BOUNDS) | roles
                 yield contests.Verdict(k, report, solution.is_constant, proved)

@@ -15,6 +15,7 @@ from svmopt.cli.cluster import is_on_dask
 from svmopt.cli.data import read_training, reading_record
 from svmopt.cli.diagnostics import poor_fit_notes
 from svmopt.cli.outcome import Outcome, report_table, solution_output
+from svmopt.cli.outputs import require_output
 from svmopt.cli.problem import classes_of
 from svmopt.cli.terminal import tell
 from svmopt.data.arrays import Matrix
@@ -91,7 +92,8 @@ def _add_search_options(command: ArgumentParser) -> None:
 def run(args: Namespace) -> Outcome:
     """Train on ``args.data`` and save the model, even if its KKT check fails."""
     _refuse_unused(args)
-    _require_output(args.output, files_of(args.data) if is_on_dask(args) else [args.data])
+    inputs = files_of(args.data) if is_on_dask(args) else [args.data]
+    require_output("-o", args.output, "model", files.is_model, inputs)
     data = read_training(args, args.task)
     tables = []
     results: dict[str, object] = {}
@@ -191,26 +193,6 @@ def _refuse_unused(args: Namespace) -> None:
             args,
             "--grid --scoring --positive --group --seed --jobs",
             "without --cv. Add --cv, or drop it.",
-        )
-
-
-def _require_output(output: str, data: list[str]) -> None:
-    """Raise ValueError unless `output` is writable and would replace no file but a model.
-
-    `data` lists the training files. This runs before the fit, so that a long fit is not lost.
-    """
-    if not output:
-        raise ValueError("-o is empty. Name the model file, as in -o model.json.")
-    present = filter(os.path.exists, data)
-    if os.path.isfile(output) and any(os.path.samefile(output, file) for file in present):
-        raise ValueError(f"-o {output} would overwrite the data. Give the model another name.")
-    if output in ("-", "/dev/stdout", "/dev/stderr"):
-        raise ValueError(f"-o {output} would mix the model with the report. Name a file.")
-    files.require_writable(output)
-    if os.path.isfile(output) and os.path.getsize(output) and not files.is_model(output):
-        raise ValueError(
-            f"-o {output} would overwrite a file that is no svmopt model. Give the model another "
-            "name, or delete that file first."
         )
 
 

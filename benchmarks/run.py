@@ -76,6 +76,7 @@ SECTIONS = {
     "start": resources.start,
     "builders": builders.measure,
     "certificates": certificates.measure,
+    "recheck": certificates.rechecking,
     "readers": readers.measure,
     "exact": lambda folder: f"{exact.measure(folder)}\n\n{machine()}",
 }

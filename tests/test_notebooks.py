@@ -79,6 +79,7 @@ CLAIMS = {
         "(len(certificate.on_margin), len(certificate.outliers)) == (17, 23)",
         "len(certificate.undecided) == 0",
         "certificates[-1].w_error < certificates[0].w_error / 100",
+        "(honest.returncode, inflated.returncode) == (0, 1) and 'dual' in inflated.stdout",
     ],
     "5-auditing-an-svc": [
         "good and good.changed.size == 0",

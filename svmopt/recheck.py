@@ -363,7 +363,8 @@ def steps(claim: Claim) -> int:
     w = claim.w or {}
     alpha = claim.alpha or {}
     entries = [entry for x in problem.points for entry in x.values()]
-    others = [*w.values(), *claim.b.values(), *alpha.values(), problem.l1, problem.l2, problem.p]
+    others: list[Extended] = [*w.values(), *claim.b.values(), *alpha.values()]
+    others += [problem.l1, problem.l2, problem.p]
     others += [x for row in problem.rows for x in (row.h, row.c, *row.e.values())]
     length = 2 * kernel.degree * bits([*entries, kernel.gamma, kernel.coef0]) + bits(others)
     # An operation on fractions takes about 50 steps, a kernel value 300 and a power 2,000.

@@ -87,7 +87,9 @@ class Answer:
         """Return the answer with those of the named values that it has divided by `divisor`."""
         answer = self
         for name in self.values.keys() & names:
-            answer = answer.with_value(name, self[name] / divisor, self.errors[name] / abs(divisor))
+            answer = answer.with_value(
+                name, self[name] / divisor, self.errors[name] / np.abs(divisor)
+            )
         return answer
 
 

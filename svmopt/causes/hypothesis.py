@@ -105,8 +105,9 @@ class Hypothesis:
             subject = "the hyperplane (w, b)"
         state = f"the optimum {' and '.join(self.changes)}" if self.changes else "right"
         if passes_at:
+            rounding = "rounding or " if self.is_unrounded or self.answer.is_rounded else ""
             return (
-                f"{subject} is nearly {state}, as from a solver that stopped early: "
+                f"{subject} is nearly {state}, as from {rounding}a solver that stopped early: "
                 f"it passes at tol={passes_at:g}"
             )
         if not self.is_unrounded:
@@ -124,10 +125,9 @@ class Hypothesis:
         given = self.wrong[name]
         if name == "w":
             return f"w should be {brief(right.point.w)}, not {brief(given)}"
-        if "alpha" in self.answer:
-            alpha = self.answer["alpha"]
-        else:
-            alpha = None if self.problem.optimum is None else self.problem.optimum.alpha
+        alpha = self.answer.values.get("alpha")
+        if alpha is None and self.problem.optimum is not None:
+            alpha = self.problem.optimum.alpha
         return _right_b(right, float(given[0]), alpha)
 
 

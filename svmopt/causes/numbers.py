@@ -18,6 +18,9 @@ _GROUPS = (("w", "b"), ("alpha",), ("alpha", "w", "b"), ("alpha", "w"), ("w",))
 CLOSE = 0.01
 # To a few digits, any answer near the optimum is a multiple of it, by a factor this near to 1.
 _CLOSE_IF_ROUNDED = 0.05
+# The error in b, as a share of a margin, that the right formula can leave: a solver that meets the
+# default tolerance knows the scores to about its root.
+_SOLVER_ERROR = 2e-3
 
 
 def flipped_signs(claim: Hypothesis) -> Iterator[Hypothesis]:
@@ -70,6 +73,17 @@ def wrong_b(claim: Hypothesis) -> Iterator[Hypothesis]:
     """Replace b by the best intercept for w."""
     if "b" in claim.answer:
         yield claim.with_wrong("b")
+
+
+def clearly_wrong_b(claim: Hypothesis) -> Iterator[Hypothesis]:
+    """Replace b by the best intercept for w, if it is off by more than a solver's error."""
+    for other in wrong_b(claim):
+        try:
+            best = other.answer.point(claim.problem.svm)
+        except ValueError:  # the answer overflows
+            return
+        if abs(best.intercept - claim.answer["b"][0]) > _SOLVER_ERROR * best.scale:
+            yield other
 
 
 def wrong_w_or_alpha(claim: Hypothesis) -> Iterator[Hypothesis]:

@@ -40,9 +40,15 @@ COST: Stage = {
 }
 # A hypothesis undoes at most one mistake of each stage, in this order. A C, a factor or a b is
 # fitted to the problem that the earlier stages leave.
-_STAGES = (SIGNS, DATA, EXPONENT, INTERCEPT, COST, {numbers.wrong_factor: 2}, {numbers.wrong_b: 1})
-# These say which value is wrong and not why, so they are tried after everything else.
-_LAST_RESORT = ({numbers.wrong_w_or_alpha: 1},)
+_STAGES: list[Stage] = [
+    SIGNS,
+    DATA,
+    EXPONENT,
+    INTERCEPT,
+    COST,
+    {numbers.wrong_factor: 2},
+    {numbers.clearly_wrong_b: 1},
+]
 _MOST_RANK = 4  # of the mistakes in one hypothesis together: two usual ones
 
 # An answer is near the optimum, as if its solver had stopped early, up to this relative gap.
@@ -72,6 +78,36 @@ def _cause_of(report: Report, primal: Solution, dual: Solution) -> str | None:
     """Return one sentence that names the mistake behind a failed report, or None."""
     if report.kernel_rounding > report.tol:  # no answer passes, so no mistake can be tested
         return None
+    start = _as_given(primal, dual if report.has_alpha else None)
+    if start is None:
+        return None
+
+    tol = report.tol
+    is_feasible = report.has_alpha and report.dual_feasibility <= tol
+    is_near = report.residual <= _ROUGHLY and (is_feasible or report.relative_gap <= _NEAR)
+    near = [(start, report.residual)] if is_near else []
+    for claim, residual in _tested(start, _STAGES):
+        if is_near and claim.fitted and claim.evidence < 2:  # it would suit any answer this near
+            continue
+        # At a loose tolerance several hypotheses would pass, so the search asks for more.
+        if residual <= min(tol, DEFAULT_TOL):
+            return claim.sentence()
+        if residual <= max(tol, DEFAULT_TOL) or _is_near(claim, residual):
+            near.append((claim, residual))
+    if is_near:
+        return _nearly_right(near, tol)
+    return (
+        explanation(start, [{numbers.wrong_b: 1}], tol)  # a large C magnifies the least error in b
+        or _nearly_right(near, tol)
+        or explanation(start, [{numbers.wrong_w_or_alpha: 1}], tol)  # says which, but not why
+    )
+
+
+def _as_given(primal: Solution, dual: Solution | None) -> Hypothesis | None:
+    """Return the claim that an answer is optimal as it is, or None if it cannot be searched from.
+
+    The answer has the (w, b) of `primal`, and the alpha of `dual` if there is one.
+    """
     svm = primal.svm
     # Another problem would lack the edit, and Dask data may be gone by the time a report is read.
     if primal.is_edited or isinstance(svm.X, Chunked):
@@ -79,25 +115,12 @@ def _cause_of(report: Report, primal: Solution, dual: Solution) -> str | None:
     budget = Budget(svm)
     if budget.is_spent:
         return None
-    if report.has_alpha:
-        start = Hypothesis(Problem(svm, budget), given_in(primal, dual.alpha))
-    else:
-        start = Hypothesis(Problem(svm, budget, primal.multipliers), given_in(primal, None))
-    if svm.kernel is not None and "w" in start.answer:  # from a primal that disagrees with its dual
+    if dual is None:
+        return Hypothesis(Problem(svm, budget, primal.multipliers), given_in(primal, None))
+    answer = given_in(primal, dual.alpha)
+    if svm.kernel is not None and "w" in answer:  # with a kernel, an answer has no w of its own
         return None
-
-    is_feasible = report.has_alpha and report.dual_feasibility <= report.tol
-    is_near = report.residual <= _ROUGHLY and (is_feasible or report.relative_gap <= _NEAR)
-    near = [(start, report.residual)] if is_near else []
-    for claim, residual in _tested(start, _STAGES):
-        if is_near and claim.fitted and claim.evidence < 2:  # it would suit any answer this near
-            continue
-        # At a loose tolerance several hypotheses would pass, so the search asks for more.
-        if residual <= min(report.tol, DEFAULT_TOL):
-            return claim.sentence()
-        if residual <= max(report.tol, DEFAULT_TOL) or _is_near(claim, residual):
-            near.append((claim, residual))
-    return _nearly_right(near, report.tol) if near else explanation(start, _LAST_RESORT, report.tol)
+    return Hypothesis(Problem(svm, budget), answer)
 
 
 def explanation(start: Hypothesis, stages: Sequence[Stage], tol: float) -> str | None:
@@ -149,12 +172,14 @@ def _is_near(claim: Hypothesis, residual: float) -> bool:
     return claim.evidence >= _FEW_NUMBERS and residual <= _NEAR / 10
 
 
-def _nearly_right(near: list[tuple[Hypothesis, float]], tol: float) -> str:
-    """Return the sentence on the simplest hypothesis that no other is far better than.
+def _nearly_right(near: list[tuple[Hypothesis, float]], tol: float) -> str | None:
+    """Return the sentence on the simplest hypothesis that no other is far better than, if any.
 
     `near` holds the hypotheses that pass at `tol` or nearly do, with their residuals, the simplest
     first.
     """
+    if not near:
+        return None
     best = min(residual for _, residual in near)
     claim, residual = next(pair for pair in near if pair[1] <= _LEAST_GAIN * best)
     return claim.sentence(passes_at=_rounded_up(residual) if residual > tol else None)

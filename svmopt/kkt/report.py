@@ -267,7 +267,7 @@ class Report(Tabular):
 
     def __getstate__(self) -> State:
         # A pickle holds none of the data, so the cause cannot be looked for afterwards.
-        state = vars(self) | {"diagnosis": self.cause}
+        state: State = vars(self) | {"diagnosis": self.cause}
         row_report = state.pop("row_report", None)
         return state | {"row_report": None if row_report is None else row_report.to_state()}
 

@@ -178,6 +178,13 @@ def test_weights_that_were_converted_back_from_standardised_columns():
     assert "standardised columns, converted back" in verify(answer).cause
 
 
+def test_the_error_of_a_solver_is_not_called_a_wrong_b():
+    svm = classroom()
+    right = optimum(svm)
+    cause = verify(Solution(svm, alpha=right["alpha"], b=right["b"] + 5e-4)).cause
+    assert re.match("The answer is nearly right, .* stopped early", cause)
+
+
 def test_linear_svc_makes_two_changes():
     svm = classroom()
     model = LinearSVC(C=svm.C).fit(svm.X, svm.y)
@@ -194,7 +201,11 @@ ALPHA = [0.25, 0, 0.25]
     ("svm", "values", "cause"),
     [
         (THREE, {"alpha": ALPHA, "b": -2.1}, "Alpha is right; b should be -2, not -2.1."),
-        (HARD, {"alpha": ALPHA, "b": -2.00002}, "Alpha is right; b should be -2, not -2.00002."),
+        (
+            THREE.replace(C=1e6),
+            {"alpha": ALPHA, "b": -2.00002},
+            "Alpha is right; b should be -2, not -2.00002.",
+        ),
         (
             SVM([[0], [1]], [-1, 1]),
             {"w": [1], "b": 0.7},

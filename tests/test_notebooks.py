@@ -120,6 +120,13 @@ CLAIMS = {
         "[row.problem for row in first if row.error] == ['contradiction']",
         "sum(not row.report for row in second) == 3",
     ],
+    "9a-marking-homework": [
+        "[student for student, report in reports.items() if report] == ['A']",
+        "[student for student, report in reports.items() if not report.cause] == ['A', 'K']",
+        "'p=2' in reports['H'].cause and 'penalised' in reports['H'].cause",
+        "'digits given' in reports['I'].cause and 'flipped' in reports['J'].cause",
+        "svmopt.verify(Solution(svm.replace(C=C / len(y)), **submissions['F']))",
+    ],
 }
 
 

@@ -202,14 +202,15 @@ class Edits:
         if self.span:
             values = dict(values)
             w = _coordinates(svm, self.span, values.pop(COEFFICIENTS, None), w)
-        given = self._by_id(values, snapshot.variables if self.is_conic else ())
+        given = self._by_id(values, snapshot.variables if self.is_conic else self.parts.b)
         affine = self.affine(svm)
         if affine:
             primal_point = point_from(svm, affine.constrain(svm.form), None, b, w)
+            primal_point = self._with_given_intercepts(svm, primal_point, given)
             return affine.answer(svm, with_best_alpha(primal_point), None)
 
         linear = svm.replace(X=self.span.training, kernel=None) if self.span else svm
-        point = Solution(linear, b=b, w=w).point
+        point = self._with_given_intercepts(svm, Solution(linear, b=b, w=w).point, given)
         all_values = self._values_at(svm, point) | given
         missing = [v.name() for v in snapshot.variables if v.id not in all_values]
         if missing:
@@ -262,6 +263,13 @@ class Edits:
         if parts.slack is not None:
             values[parts.slack.id] = point.slacks(point.shortfalls[parts.soft_rows])
         return values
+
+    def _with_given_intercepts(self, svm: Statement, point: Point, given: Values) -> Point:
+        """Return `point` with the user's own rho or epsilon, if `given` holds one by its id."""
+        if not any(v.id in given for v in self.parts.b):
+            return point
+        values = {**self._values_at(svm, point), **given}
+        return replace(point, b=svm.basis @ np.array([values[v.id] for v in self.parts.b]))
 
     def _by_id(
         self, values: Mapping[str, ArrayLike], variables: Sequence[cp.Variable]

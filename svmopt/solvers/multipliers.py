@@ -17,6 +17,7 @@ from dataclasses import replace
 import numpy as np
 
 from svmopt.data.arrays import EPSILON, Floats
+from svmopt.kkt.conditions import SUM_ERROR
 from svmopt.problems.form import Form
 from svmopt.problems.point import Point
 from svmopt.solvers.proximal import ProximalIterate, column_squares
@@ -41,6 +42,8 @@ def best_multipliers(point: Point) -> Floats:
     start = point if point.objective < flat.objective or form.added else flat
     for alpha, nearby in _ascent(start):
         alpha, D = _feasible(form, alpha)
+        if abs(alpha @ form.e - form.q).sum() > SUM_ERROR * alpha.sum():
+            continue  # the multipliers of added constraints leave no balance, so D is no bound
         rounding = _ROUNDING * abs(D)
         added_slacks = nearby.slacks(nearby.shortfalls[form.data_rows.stop :])
         if not added_slacks.any():

@@ -192,3 +192,16 @@ def test_an_outside_answer_to_any_edited_statement_is_checked(name, is_affine):
     values = {} if is_affine else {"t": found.value_of("t")}
     assert verify(Solution(primal, w=found.w, b=found.b, values=values))
     assert not verify(Solution(primal, w=found.w * [0.8, 1, 1], b=found.b, values=values))
+
+
+@pytest.mark.parametrize("is_affine", [True, False])
+@pytest.mark.parametrize(("name", "key"), [("nu", "rho"), ("nu-svr", "epsilon")])
+def test_an_outside_answer_may_give_a_constrained_rho_or_epsilon(name, key, is_affine):
+    primal = build_primal(STATEMENTS[name])
+    bound = 1.5 * getattr(solve(primal), key)
+    primal = primal.subject_to(getattr(primal, key) >= bound)
+    if not is_affine:
+        primal = primal.plus(cp.norm1(primal.w) / 100)
+    found = solve(primal, tol=1e-8)
+    assert verify(Solution(primal, w=found.w, b=found.b, values={key: bound}))
+    assert not verify(Solution(primal, w=found.w, b=found.b, values={key: 1.1 * bound}))

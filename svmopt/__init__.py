@@ -15,6 +15,7 @@ from svmopt import released  # noqa: F401  (installs the import hook for old pic
 if TYPE_CHECKING:
     from svmopt.answers.certificate import Certificate, certify
     from svmopt.answers.solution import Solution
+    from svmopt.builders.derivation import Derivation, derive
     from svmopt.builders.dual import Dual, build_dual
     from svmopt.builders.primal import Primal, build_primal
     from svmopt.builders.reference import build_perceptron, build_zero_one
@@ -46,6 +47,7 @@ __all__ = [
     "Certificate",
     "Comparison",
     "CrossValidation",
+    "Derivation",
     "Dual",
     "ElasticNet",
     "InfeasibleError",
@@ -69,6 +71,7 @@ __all__ = [
     "certify",
     "compare",
     "cross_validate",
+    "derive",
     "load",
     "solve",
     "solve_exact",
@@ -81,6 +84,8 @@ __all__ = [
 _MODULES = {
     "Dual": "builders.dual",
     "build_dual": "builders.dual",
+    "Derivation": "builders.derivation",
+    "derive": "builders.derivation",
     "Primal": "builders.primal",
     "build_primal": "builders.primal",
     "build_perceptron": "builders.reference",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING
 
-from svmopt.answers.checks import full_report, solutions, with_edited_roles
+from svmopt.answers.checks import as_solution, full_report, solutions, with_edited_roles
 from svmopt.causes.search import with_cause
 from svmopt.data import inputs
 from svmopt.kkt.confirmation import confirm
@@ -32,7 +32,9 @@ def verify(
     Parameters
     ----------
     primal, dual : Solution, or a solved Primal, Dual or continuous DCP cvxpy.Problem
-        Given two, the point comes from the first and the multipliers from the second.
+        Given two, the point comes from the first and the multipliers from the second. A dual that
+        you derived by hand must be feasible for the true dual, and have its objective. Its
+        variables are matched to the multipliers of `derive` by name, or else by shape.
     tol : float
         The bound on the relative gap and on each residual, all of which are free of units.
     scale : float, optional
@@ -50,14 +52,20 @@ def verify(
     """
     tol = inputs.as_positive(tol, "tol")
     least_size = 0.0 if scale is None else inputs.as_positive(scale, "scale")
-    if is_problem(primal):
+    if is_problem(dual) and dual is not primal and not _is_program(dual):
+        return _with_own_dual(verify(primal, tol=tol, scale=scale), primal, dual)
+    if is_problem(primal) and not _is_program(primal):
         from svmopt.builders import edited
 
-        if edited.is_conic(primal):
-            return edited.judge(primal, dual, tol, least_size)
+        if dual is not None and dual is not primal:
+            raise ValueError(
+                "This problem has a different dual from the one given. Check it alone, or with "
+                "the solved build_dual(problem)."
+            )
+        return edited.judge(primal, tol, least_size)
     first, second = solutions(primal, dual)
     if first.edit.is_conic:
-        return with_edited_roles(confirm(first.edit.evidence(least_size), tol), first)
+        return _edited_report(first, tol, least_size)
     if scale is not None:
         raise ValueError(
             "scale is for a problem that is hand-written, or edited beyond affine constraints on "
@@ -70,3 +78,37 @@ def verify(
 def is_problem(value: object) -> bool:
     """Return whether `value` is a cvxpy problem, which it cannot be before cvxpy is loaded."""
     return isinstance(value, getattr(sys.modules.get("cvxpy"), "Problem", ()))
+
+
+def _is_program(problem: Problem) -> bool:
+    """Return whether a cvxpy problem is a `Primal`, or a `Dual` of the standard form."""
+    from svmopt.builders.program import Program
+
+    return isinstance(problem, Program)
+
+
+def _edited_report(solution: Solution, tol: float, scale: float) -> Report:
+    """Return the report on the solution of a primal with added terms or non-affine constraints."""
+    report = confirm(solution.edit.evidence(scale), tol)
+    if solution.edit.candidate is not None:  # a pickle keeps the figures, and not the problem
+        from svmopt.builders.gap_terms import with_terms
+
+        report = with_terms(report, solution.edit.candidate, solution)
+    return with_edited_roles(report, solution)
+
+
+def _with_own_dual(report: Report, primal: Solution | Problem, dual: Problem) -> Report:
+    """Return the `report` on `primal`, with the verdict on a derived or hand-written dual added."""
+    from svmopt.builders.dual import symbolic
+    from svmopt.builders.own_dual import with_own_dual
+    from svmopt.builders.primal import Primal
+
+    if not is_problem(primal):
+        solution = as_solution(primal)
+        if solution.is_edited:
+            raise ValueError(
+                "A solution does not hold its edits as cvxpy expressions, from which their dual "
+                "is derived. Pass the solved edited primal itself."
+            )
+        primal = Primal(solution.svm.loaded("verify"))
+    return with_own_dual(report, symbolic(primal), dual)

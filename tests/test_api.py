@@ -24,6 +24,7 @@ SIGNATURES = {
     "Solution": "(svm, *, alpha=None, b=None, w=None, values=None)",
     "build_primal": f"(X, y=None, *, C=1.0, p=1.0, kernel=None, {OPTIONS})",
     "build_dual": f"(X, y=None, *, C=1.0, p=1.0, kernel=None, {OPTIONS})",
+    "derive": "(problem)",
     "build_perceptron": "(X, y)",
     "build_zero_one": "(X, y, *, bound)",
     "solve": "(svm, solver=None, *, form=None, tol=1e-06, start=None, time_limit=None, "
@@ -45,7 +46,16 @@ SIGNATURES = {
     "edit=None)",
     "load": "(path)",
 }
-RESULTS = {"Primal", "Dual", "Report", "Certificate", "Comparison", "Audit", "CrossValidation"}
+RESULTS = {
+    "Derivation",
+    "Primal",
+    "Dual",
+    "Report",
+    "Certificate",
+    "Comparison",
+    "Audit",
+    "CrossValidation",
+}
 ERRORS = {
     "SolverError": RuntimeError,
     "InfeasibleError": ValueError,

@@ -94,14 +94,17 @@ class Affine:
         shaped = (frozen(part) if part.ndim else part.item() for part in self._shaped(flat))
         return Solution.of(svm, point, solver).with_edit(svm, Edit(tuple(shaped)))
 
-    def dual_rows(self, basis: Floats, columns: Indices | slice) -> AddedRows:
+    def dual_rows(self, basis: Floats, columns: Indices | slice, names: Sequence[str]) -> AddedRows:
         """Return the variables and terms that these constraints add to the dual.
 
         The matrix `basis` maps the model's intercepts, such as b and rho, to those that multiply
-        the coefficients g of these constraints. `columns` are the features that the dual keeps.
+        the coefficients g of these constraints. `columns` are the features that the dual keeps,
+        and `names` those of the multipliers.
         """
         G, g, h = self.entries
-        variables = [cp.Variable(shape, name=f"lambda{j}") for j, shape in enumerate(self.shapes)]
+        variables = [
+            cp.Variable(shape, name) for shape, name in zip(self.shapes, names, strict=True)
+        ]
         flat = cp.hstack([cp.vec(variable, order="F") for variable in variables])
         pairs = zip(variables, self.are_equalities, strict=True)
         signs = [variable >= 0 for variable, is_equality in pairs if not is_equality]
@@ -115,6 +118,25 @@ class Affine:
             v=cp.Constant(take_columns(G, columns).T, name="G.T") @ flat,
             sums=[cp.Constant(e, name="g") @ flat for e in (g @ basis).T],
         )
+
+    def constraints(
+        self, w: cp.Expression, b: Sequence[cp.Variable], basis: Floats
+    ) -> list[cp.Constraint]:
+        """Return these constraints in cvxpy, on w and on the model's intercepts b.
+
+        The matrix `basis` maps those intercepts to the ones that multiply the coefficients g.
+        """
+        G, g, h = self.entries
+        found = []
+        ends = np.cumsum(self._sizes)
+        for end, size, is_equality in zip(ends, self._sizes, self.are_equalities, strict=True):
+            rows = slice(end - size, end)
+            left = cp.Constant(G[rows]) @ w
+            for intercept, column in zip(b, (g[rows] @ basis).T, strict=True):
+                left += column * intercept
+            bound = cp.Constant(h[rows])
+            found.append(cp.constraints.Equality(bound, left) if is_equality else bound <= left)
+        return found
 
     def slacks(self, w: Floats, b: Floats) -> list[Floats]:
         """Return the slack of each inequality at (w, b), in its shape. An infinite one is 0."""

@@ -21,18 +21,19 @@ from numpy.typing import ArrayLike
 from svmopt.answers.solution import Solution
 from svmopt.builders import loss
 from svmopt.builders.affine import AddedRows, Affine, numbers
-from svmopt.builders.conic_dual import ConicDual
+from svmopt.builders.derived import DerivedDual, EditedDual
 from svmopt.builders.parts import Coefficients, Conjugate, DualParts, cost_parameter
 from svmopt.builders.primal import Primal
-from svmopt.builders.printing import textbook
 from svmopt.builders.program import Program, require_no_options, solution_from, statement
-from svmopt.builders.retries import snapshot_of
+from svmopt.builders.textbook import Textbook, multiplier_names
 from svmopt.data.gram import require_dense_fits
 from svmopt.data.kernels import Kernel
 from svmopt.data.rows import columns_in_use, on_all_columns, take_columns
-from svmopt.display.sheets import ProblemLayout
+from svmopt.display.sheets import Sheet
 from svmopt.duality.evaluation import Evaluation
 from svmopt.duality.internals import Result, Values
+from svmopt.duality.printing.derivation import DerivationLines
+from svmopt.duality.symbolic.problem import SymbolicProblem
 from svmopt.pickling import State, public
 from svmopt.problems.penalty import ElasticNet, Penalty
 from svmopt.problems.statement import Statement
@@ -108,7 +109,7 @@ def build_dual(
     intercept: bool = True,
 ) -> Dual: ...
 @overload
-def build_dual(X: cp.Problem) -> Dual | ConicDual: ...
+def build_dual(X: cp.Problem) -> Dual | DerivedDual: ...
 def build_dual(
     X: ArrayLike | Statement | cp.Problem,
     y: ArrayLike | None = None,
@@ -119,7 +120,7 @@ def build_dual(
     sample_weight: ArrayLike | None = None,
     penalty: ElasticNet | None = None,
     intercept: bool = True,
-) -> Dual | ConicDual:
+) -> Dual | DerivedDual:
     """Return the dual of an SVM as a cvxpy problem.
 
     It is ``max sum(alpha) - alpha' A alpha / 2`` with ``y @ alpha == 0`` and alpha >= 0.
@@ -128,10 +129,9 @@ def build_dual(
     neither. Pass the arguments of `SVM`, or one statement of any kind. With a kernel, the limit
     is 10,000 rows.
 
-    Or pass one problem. A `Primal` with affine constraints on w and b gives this dual with one
-    more multiplier for each. Any other edit, or any continuous DCP ``cvxpy.Problem``, gives the
-    dual of its conic form. The dual of a `Primal` shares its C, unless it is such a conic dual.
-    Once any other parameter has changed, the dual refuses to solve, and must be built again.
+    Or pass one problem: a `Primal`, edited or not, or any continuous DCP ``cvxpy.Problem``. The
+    result is its Lagrangian dual in its own symbols, as `derive` shows it, and shares its
+    parameters. The dual of a `Primal` has `alpha`, `multipliers` and ``to_solution()``.
 
     Examples
     --------
@@ -150,13 +150,18 @@ def build_dual(
     if not isinstance(X, cp.Problem):
         return Dual(statement(build_dual, X, y, options))
     require_no_options(build_dual, X, y, options)
-    if isinstance(X, Primal) and not X.edits.is_conic:
-        dual = Dual(X.svm, X.C, X.affine)
-        dual.depends_on(X.edits.parameters)
-        return dual
-    conic_dual = ConicDual(snapshot_of(X))
-    conic_dual.depends_on(X.parameters())
-    return conic_dual
+    if not isinstance(X, Primal):
+        return DerivedDual(symbolic(X))
+    if X.edits.is_conic or X.edits.parameters:
+        return EditedDual(X)
+    return Dual(X.svm, X.C, X.affine, X if X.is_edited else None)
+
+
+def symbolic(problem: cp.Problem) -> SymbolicProblem:
+    """Return a cvxpy problem in the symbols in which its dual is derived."""
+    if isinstance(problem, Primal):
+        return problem.textbook().problem
+    return SymbolicProblem(problem.objective, problem.constraints)
 
 
 @public
@@ -179,7 +184,11 @@ class Dual(Program):
     _if_impossible = cp.UNBOUNDED
 
     def __init__(
-        self, svm: Statement, C: cp.Parameter | None = None, affine: Affine | None = None
+        self,
+        svm: Statement,
+        C: cp.Parameter | None = None,
+        affine: Affine | None = None,
+        edited: Primal | None = None,
     ) -> None:
         if svm.kernel is not None:
             require_dense_fits(len(svm.samples), "The dual with a kernel")
@@ -189,7 +198,10 @@ class Dual(Program):
         # An empty sparse column has v_j = w_j = 0, and is left out.
         columns = columns_in_use(data.Z, *([] if affine is None else [affine.entries.G]))
         data = replace(data, Z=take_columns(data.Z, columns))
-        added = None if affine is None else affine.dual_rows(svm.basis, columns)
+        added = None
+        if affine is not None:
+            edited = _with_constraints(svm, affine) if edited is None else edited
+            added = affine.dual_rows(svm.basis, columns, multiplier_names(edited.edits.constraints))
         self._root = loss.root_of(C, data.p)
 
         parts = state_dual(data, alpha, self._root, added)
@@ -207,6 +219,7 @@ class Dual(Program):
         self._parts = parts
         self._conjugate = conjugate
         self._affine = affine
+        self._edited = edited
         self._signs = signs
         self._state(svm, C, objective, constraints)
 
@@ -220,9 +233,11 @@ class Dual(Program):
         """The constraints that were added to the primal, as they stood when this was built."""
         return self._affine
 
-    def sheet(self) -> ProblemLayout:
-        """Return this dual's objective and constraints laid out for printing, in textbook form."""
-        return textbook.dual(self._notation(), self._affine, self.multipliers)
+    def sheet(self) -> Sheet:
+        """Return this dual laid out for printing, as it is derived from the textbook's primal."""
+        edited = self._edited
+        textbook = Textbook(self._svm, self.C) if edited is None else edited.textbook(self.C)
+        return Sheet(DerivationLines(textbook.problem).dual())
 
     def derivative(self) -> None:
         """Propagate the parameters' ``delta`` to the variables' ``delta``, as cvxpy does.
@@ -306,4 +321,11 @@ class Dual(Program):
         Dual.__init__(self, state["svm"], None, Affine.from_state(state["added"]))
 
     def __copy__(self) -> Dual:
-        return Dual(self.svm, None, self._affine)
+        return Dual(self.svm, None, self._affine, self._edited)
+
+
+def _with_constraints(svm: Statement, affine: Affine) -> Primal:
+    """Return the primal of `svm` with constraints of which only the coefficients are known."""
+    primal = Primal(svm)
+    parts = primal.edits.parts
+    return primal.subject_to(*affine.constraints(parts.w, parts.b, svm.basis))

@@ -8,11 +8,11 @@ from functools import partial
 import cvxpy as cp
 import numpy as np
 
-from svmopt.answers.checks import verdict_on, with_edited_roles
+from svmopt.answers.checks import verdict_on
 from svmopt.answers.solution import Solution
 from svmopt.builders import backends
-from svmopt.builders.conic_dual import ConicDual
 from svmopt.builders.dual import Dual
+from svmopt.builders.gap_terms import with_terms
 from svmopt.builders.primal import Primal
 from svmopt.builders.retries import in_other_units, snapshot_of
 from svmopt.builders.running import require_able, retried
@@ -21,8 +21,7 @@ from svmopt.duality.check import Candidate
 from svmopt.duality.runs import Run
 from svmopt.duality.snapshot import values_of
 from svmopt.errors import SolverError
-from svmopt.kkt.confirmation import confirm
-from svmopt.kkt.report import Report
+from svmopt.kkt.confirmation import ConicReport, confirm
 from svmopt.solvers.clock import Clock
 
 _WITHOUT_OPTIMUM = {
@@ -44,33 +43,16 @@ def is_conic(problem: cp.Problem) -> bool:
     return not isinstance(problem, Dual)
 
 
-def judge(problem: cp.Problem, dual: object, tol: float, scale: float) -> Report:
-    """Check a solved cvxpy problem's feasibility and duality gap to `tol`, and return the report.
+def judge(problem: cp.Problem, tol: float, scale: float) -> ConicReport:
+    """Check the feasibility and the duality gap of a solved problem that is no `Primal`.
 
-    The lower bound comes from the solved `dual` if one is given, and else from Clarabel. The gap is
-    relative to the objective's magnitude, which is taken to be at least `scale`.
+    The gap is relative to the objective's magnitude, which is taken to be at least `scale`.
     """
-    if not isinstance(dual, ConicDual | None):
-        raise ValueError(
-            "This problem has a different dual from the one given. Check it alone, or with the "
-            "solved build_dual(problem)."
-        )
-    snapshot = snapshot_of(problem)
-    solution = problem.to_solution() if isinstance(problem, Primal) else None
-    if solution is None:
-        candidate = Candidate(snapshot, values_of(problem))
-    else:
-        assert isinstance(solution.edit.candidate, Candidate)
-        candidate = solution.edit.candidate
+    candidate = Candidate(snapshot_of(problem), values_of(problem))
     if any(value is None for value in candidate.values.values()):
         state = f"its status is {problem.status!r}" if problem.status else "call its solve() first"
         raise ValueError(f"This problem has no answer to check: {state}.")
-
-    if dual is None:
-        report = confirm(candidate.evidence(scale), tol)
-    else:
-        report = confirm(candidate.evidence_by(*dual.point(snapshot), scale), tol)
-    return report if solution is None else with_edited_roles(report, solution)
+    return with_terms(confirm(candidate.evidence(scale), tol), candidate, None)
 
 
 def proposals(

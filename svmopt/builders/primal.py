@@ -27,16 +27,16 @@ from svmopt.builders.backends import Options
 from svmopt.builders.edits import Edits, FeatureMatrix
 from svmopt.builders.feature_space import FeatureSpace
 from svmopt.builders.parts import Coefficients, PrimalParts, cost_parameter
-from svmopt.builders.printing import textbook
-from svmopt.builders.printing.edits import symbols_of, with_edits
 from svmopt.builders.program import Program, statement
-from svmopt.builders.retries import Retried
+from svmopt.builders.retries import NoOptimumError, Retried
 from svmopt.builders.scores import named_rows
+from svmopt.builders.textbook import Textbook
 from svmopt.data import inputs
 from svmopt.data.arrays import Indices, frozen, take_rows
 from svmopt.data.kernels import Kernel
-from svmopt.display.sheets import ProblemLayout
+from svmopt.display.sheets import Sheet
 from svmopt.duality.internals import Result, Values
+from svmopt.duality.printing.problems import primal_sheet
 from svmopt.duality.runs import Run
 from svmopt.pickling import public
 from svmopt.problems.penalty import ElasticNet, Penalty
@@ -266,13 +266,21 @@ class Primal(Program):
         """
         return self.edits.affine(self._svm)
 
-    def sheet(self) -> ProblemLayout:
+    def textbook(self, C: cp.Parameter | None = None) -> Textbook:
+        """Return this problem as it is printed and dualised, with another `C` if one is given."""
+        return Textbook(self._svm, self.C if C is None else C, self.edits, self._named_variables)
+
+    def sheet(self) -> Sheet:
         """Return this problem for printing: the textbook's primal, and whatever was added to it."""
-        notation = self._notation()
-        known = symbols_of(self._named_variables | {"C": self.C}, notation)
-        return with_edits(
-            textbook.primal(notation), known, self.edits.terms, self.edits.constraints
-        )
+        textbook = self.textbook()
+        return primal_sheet(textbook.problem, len(textbook.rows))
+
+    def solution_by_retries(self) -> Solution:
+        """Return the answer that ``solve()`` would find, without writing to the variables."""
+        run = self._best_attempt({"warm_start": False}).run
+        if not run.has_point:
+            raise NoOptimumError(f"The primal is {run.result.status}. {self._advice()}")
+        return self.solution_of(run)
 
     def answer_at(
         self,

@@ -18,7 +18,6 @@ from svmopt.answers.solution import Solution
 from svmopt.builders import backends
 from svmopt.builders.affine import Affine
 from svmopt.builders.loss import cones_for
-from svmopt.builders.printing.notation import Notation
 from svmopt.builders.retries import (
     TOL,
     TOLERABLE,
@@ -156,7 +155,6 @@ class Program(Typeset, Retried):
             raise SolverError(
                 f"The last solve {self._failure} and left no solution. {self._advice()}"
             )
-        self._require_current()
         with _shared_variables:
             for leaf, bits in (self._solved_at | self._written).items():
                 if bits_of(leaf) != bits:
@@ -260,10 +258,6 @@ class Program(Typeset, Retried):
         """Return one line with the problem's kind, size and status."""
         svm, state = self._printable()
         return f"{type(self).__name__} of {type(svm).__name__} ({svm.summary()}): {state}"
-
-    def _notation(self) -> Notation:
-        """Return the symbols in which to print the problem."""
-        return Notation(self._printable()[0])
 
     def _printable(self) -> tuple[Statement, str]:
         """Return the SVM and the solve status to print, even if C's value is invalid."""

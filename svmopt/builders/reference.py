@@ -9,15 +9,18 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from svmopt.builders.printing.notation import Notation
-from svmopt.builders.printing.textbook import perceptron, zero_one
 from svmopt.builders.standardised import Answer, fewest_violations, find_separator, violations_of
+from svmopt.builders.textbook import labels_of
 from svmopt.data import inputs
 from svmopt.data.arrays import Indices, scale_rows
-from svmopt.display.sheets import ProblemLayout, Typeset
+from svmopt.display.formulas import ONE, norm, symbol
+from svmopt.display.sheets import Sheet, Typeset
 from svmopt.duality import internals
 from svmopt.duality.internals import Result
+from svmopt.duality.printing.problems import primal_sheet
 from svmopt.duality.runs import Runnable
+from svmopt.duality.symbolic.described import Described
+from svmopt.duality.symbolic.problem import SymbolicProblem
 from svmopt.errors import AccuracyWarning
 from svmopt.pickling import public
 from svmopt.problems.classification import SVM
@@ -45,6 +48,7 @@ class Hyperplane(Typeset, Runnable):
         self._z = z
         # Inside the box, no margin is further than this below 1.
         M = cp.Constant(1 + bound * (abs(svm.X) @ np.ones(d) + 1), name="M")
+        self._M = M
         box = [self.w <= bound, self.w >= -bound, self.b <= bound, self.b >= -bound]
         super().__init__(cp.Minimize(cp.sum(z)), [margins >= 1 - cp.multiply(M, z), *box])
 
@@ -121,10 +125,19 @@ class Hyperplane(Typeset, Runnable):
         kind = "Perceptron" if self.bound is None else "Zero-one loss"
         return f"{kind} ({n:,} x {d:,}): {self.status or 'unsolved'}"
 
-    def sheet(self) -> ProblemLayout:
+    def sheet(self) -> Sheet:
         """Return the objective and the constraints laid out for printing, in textbook form."""
-        notation = Notation(self.training_set)
-        return perceptron(notation) if self.bound is None else zero_one(notation, self.bound)
+        svm = self.training_set
+        X = cp.Constant(svm.X, name="X")
+        margins = cp.multiply(labels_of(svm, svm.y), X @ self.w + self.b)
+        constraints = [margins >= 1]
+        if self.bound is not None:
+            B = cp.Constant(self.bound, name="B")
+            size = norm(symbol("x").sub("i"), ONE)
+            M = Described(self._M.value, "M", "has the entries ", ONE + symbol("B") * (size + ONE))
+            box = [cp.norm_inf(self.w) <= B, cp.abs(self.b) <= B]
+            constraints = [margins >= 1 - cp.multiply(M, self._z), *box]
+        return primal_sheet(SymbolicProblem(self.objective, constraints), len(svm.y))
 
     def __reduce__(self) -> tuple[object, ...]:
         return Hyperplane, (self.training_set, self.bound)

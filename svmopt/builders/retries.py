@@ -68,7 +68,6 @@ class Retried(Runnable):
         self, objective: cp.Minimize | cp.Maximize, constraints: list[cp.Constraint]
     ) -> None:
         super().__init__(objective, constraints)
-        self._fixed: dict[cp.Parameter, bytes] = {}
         self._snapshot: tuple[list[bytes], Snapshot] | None = None
 
     @property
@@ -80,13 +79,6 @@ class Retried(Runnable):
             cached = values, Snapshot.of(self.objective, self.constraints)
             self._snapshot = cached
         return cached[1]
-
-    def depends_on(self, parameters: list[cp.Parameter]) -> None:
-        """Record the values of parameters that are built into this problem as constants.
-
-        A later solve raises ValueError if any of them has changed.
-        """
-        self._fixed = {parameter: bits_of(parameter) for parameter in parameters}
 
     def solve(self, solver: str | None = None, *args: Any, **options: Any) -> float:
         """Solve as cvxpy does, but by default with ``warm_start=False``.
@@ -101,7 +93,6 @@ class Retried(Runnable):
         SolverError
             If no solver was named and no attempt gave the optimum. It is cvxpy's error too.
         """
-        self._require_current()
         # A warm start would keep the options and the scaling of the last solve.
         options = {"warm_start": False} | dict(zip(_POSITIONAL, args, strict=False)) | options
         if solver is None and not any(map(options.get, _CHOOSE_A_SOLVER)):
@@ -110,34 +101,16 @@ class Retried(Runnable):
             options["solver"] = solver
         return super().solve(**options)
 
-    def _require_current(self) -> None:
-        """Raise ValueError if a parameter has changed since this dual was built from it."""
-        for parameter, bits in self._fixed.items():
-            if bits_of(parameter) != bits:
-                raise ValueError(
-                    f"This dual was built for another value of the parameter {parameter.name()}. "
-                    "Build it again with build_dual(problem)."
-                )
-
     def _solve_with_retries(self, options: Options) -> float:
         """Try solvers until the check passes, store the best result, and return its objective.
 
         Warns if the best result is only nearly right, and raises NoOptimumError if none is.
         """
-        best = None
-        reason = ""
-        for attempt in self._attempts(options):
-            if isinstance(attempt, str):
-                reason = f" ({attempt})"
-            elif attempt.is_usable and (best is None or attempt.error < best.error):
-                best = attempt
-            if best is not None and best.error <= TOL:
-                break
-        if best is None:
+        try:
+            best = self._best_attempt(options)
+        except NoOptimumError:
             self._clear()
-            raise NoOptimumError(
-                f"No setting of Clarabel gave the optimum{reason}. {self._advice()}"
-            )
+            raise
 
         result = best.run.result
         if best.error > TOL:
@@ -150,6 +123,26 @@ class Retried(Runnable):
         if self.status in cp.settings.INACCURATE:
             warnings.warn(f"{_INACCURATE}. {self._advice()}", stacklevel=4)
         return self.value
+
+    def _best_attempt(self, options: Options) -> Attempt:
+        """Try solvers until the check passes, and return the best attempt, without storing it.
+
+        Raises NoOptimumError if none is even nearly right.
+        """
+        best = None
+        reason = ""
+        for attempt in self._attempts(options):
+            if isinstance(attempt, str):
+                reason = f" ({attempt})"
+            elif attempt.is_usable and (best is None or attempt.error < best.error):
+                best = attempt
+            if best is not None and best.error <= TOL:
+                break
+        if best is None:
+            raise NoOptimumError(
+                f"No setting of Clarabel gave the optimum{reason}. {self._advice()}"
+            )
+        return best
 
     def _attempts(self, options: Options) -> Iterator[Attempt | str]:
         """Solve with each of Clarabel's settings and a fallback method, under the user's `options`.

@@ -50,6 +50,9 @@ _GREEK = (
     "alpha|beta|gamma|delta|epsilon|zeta|eta|theta|kappa|lambda|mu|nu|xi|pi|rho|sigma|tau|phi|chi|"
     "psi|omega|Gamma|Delta|Theta|Lambda|Sigma|Phi|Psi|Omega"
 )
+_LETTER = f"{_GREEK}|[A-Za-z]"
+_NAME = re.compile(rf"({_LETTER})([0-9]*)((?:_[^\W_]+)*)(\*?)")
+_SUBSCRIPTED = re.compile(r"(\\?[A-Za-z]+(?:\^\*)?)_\{(.*)\}")
 _RELATIONS = {"=": "=", "<=": r"\le", ">=": r"\ge", ">>": r"\succeq", "in": r"\in", ">": ">"}
 
 
@@ -77,6 +80,8 @@ class Formula:
         The definitions of its symbols. Every formula built from this one inherits them.
     opposite : Formula or None
         x, if this formula was written as -x.
+    split : tuple of Formula
+        The pieces between which a line may break, if there are several.
     """
 
     text: str
@@ -84,6 +89,12 @@ class Formula:
     binding: Binding = Binding.ATOM
     where: tuple[Formula, ...] = ()
     opposite: Formula | None = None
+    split: tuple[Formula, ...] = ()
+
+    @property
+    def pieces(self) -> tuple[Formula, ...]:
+        """The pieces between which a line may break. With spaces between, they are this formula."""
+        return self.split or (self,)
 
     def grouped(self, least: Binding) -> Formula:
         """Return this formula in parentheses if its precedence is below `least`, and else as is."""
@@ -95,11 +106,17 @@ class Formula:
         return replace(self, where=(*flattened, *definitions_in([self, *definitions])))
 
     def sub(self, index: str) -> Formula:
-        """Return this formula with a subscript, as in ``x_i``."""
-        return replace(self, text=f"{self.text}_{index}", latex=f"{self.latex}_{{{index}}}")
+        """Return this formula with a subscript, as in ``x_i``. It joins any that a symbol has."""
+        found = _SUBSCRIPTED.fullmatch(self.latex)
+        latex = f"{found[1]}_{{{found[2]},{index}}}" if found else f"{self.latex}_{{{index}}}"
+        has_subscript = "_" in self.text and self.text.isidentifier()
+        text = f"{self.text}[{index}]" if has_subscript else f"{self.text}_{index}"
+        return replace(self, text=text, latex=latex)
 
     def dot(self, other: Formula) -> Formula:
         """Return the formula for the inner product with `other`, as in ``x'z``."""
+        if self.opposite:
+            return -self.opposite.dot(other)
         parts = self.grouped(Binding.ATOM), other.grouped(Binding.POWER)
         return fill("%s'%s", r"%s^\top %s", *parts, binding=Binding.PRODUCT)
 
@@ -112,9 +129,11 @@ class Formula:
     def __add__(self, other: Formula) -> Formula:
         if ZERO in (self, other):
             return other if self == ZERO else self
-        return fill("%s %s", "%s %s", self, other.signed(), binding=Binding.SUM)
+        first, *rest = other.pieces
+        total = continued(self, first._signed(), *rest)
+        return replace(total, where=definitions_in([self, other]))
 
-    def signed(self) -> Formula:
+    def _signed(self) -> Formula:
         """Return this formula with a leading sign, ``+ x`` or ``- x``, to continue a sum."""
         if self.text.startswith("-"):
             return Formula(f"- {self.text[1:]}", f"- {self.latex[1:]}", Binding.SUM, self.where)
@@ -128,6 +147,8 @@ class Formula:
             return -(self.opposite * other)
         if other.opposite:
             return -(self * other.opposite)
+        if ZERO in (self, other):
+            return ZERO
         if ONE in (self, other):
             return other if self == ONE else self
         left, right = self.grouped(Binding.PRODUCT), other.grouped(Binding.OPEN)
@@ -176,6 +197,12 @@ def joined(parts: Iterable[Formula], text: str = ", ", latex: str = ", ") -> For
     return fill(text.join(["%s"] * len(parts)), latex.join(["%s"] * len(parts)), *parts)
 
 
+def continued(*parts: Formula) -> Formula:
+    """Join formulas by spaces into one, which may be broken between them, as a long sum is."""
+    pieces = tuple(piece for part in parts for piece in part.pieces)
+    return replace(joined(parts, " ", " "), binding=Binding.SUM, split=pieces)
+
+
 def words(text: str) -> Formula:
     """Return a formula that shows ordinary text literally."""
     return Formula(printable(text), as_text(text))
@@ -189,17 +216,45 @@ def phrase(*parts: str | Formula) -> Formula:
 def symbol(name: str) -> Formula:
     r"""Return the formula for a variable's name.
 
-    A Latin or Greek letter is typeset as one. A name that is not an identifier is quoted.
+    A Latin or Greek letter is typeset as one, with any digits and the parts after an underscore as
+    its subscript. Another name is text, and is quoted if it is not an identifier.
 
-    >>> symbol("lambda0").latex, symbol("price").latex, symbol("a + b").text
-    ('\\lambda_{0}', '\\text{price}', '"a + b"')
+    >>> print(symbol("lambda0").latex, symbol("gamma_I").latex, symbol("C_max").latex)
+    \lambda_{0} \gamma_{I} C_{\text{max}}
+    >>> print(symbol("price").latex, symbol("a + b").text)
+    \text{price} "a + b"
     """
-    found = re.fullmatch(f"(?:({_GREEK})|([A-Za-z]))([0-9]*)", name)
-    if found:
-        greek, latin, digits = found.groups()
-        letter = latin or f"\\{greek}"
-        return Formula(name, f"{letter}_{{{digits}}}" if digits else letter)
-    return words(name if name.isidentifier() else '"' + name.replace('"', r"\"") + '"')
+    found = _NAME.fullmatch(spelled_out(name))
+    if not found:
+        return words(name if name.isidentifier() else '"' + name.replace('"', r"\"") + '"')
+    stem, digits, suffixes, star = found.groups()
+    parts = filter(None, [digits, *suffixes.split("_")])
+    subscript = ",".join(part if part.isdigit() else _letter(part) for part in parts)
+    latex = _letter(stem) + ("^*" if star else "") + (f"_{{{subscript}}}" if subscript else "")
+    return Formula(name, latex, Binding.POWER if star else Binding.ATOM)
+
+
+def is_letter(formula: Formula) -> bool:
+    """Return whether a symbol is typeset as a letter, and not as a word."""
+    return bool(_NAME.fullmatch(spelled_out(formula.text)))
+
+
+def spelled_out(name: str) -> str:
+    """Return a name with each Greek letter in it spelled in Latin ones, as "alpha" for "α"."""
+
+    def spelled(letter: re.Match[str]) -> str:
+        """Return the name of one Greek letter, with a capital if it is one."""
+        word = unicodedata.name(letter[0]).split()[-1].replace("LAMDA", "LAMBDA")
+        return word.capitalize() if letter[0].isupper() else word.lower()
+
+    return re.sub("[\u0391-\u03a1\u03a3-\u03a9\u03b1-\u03c9]", spelled, name)
+
+
+def _letter(name: str) -> str:
+    """Return LaTeX for a Latin letter or the name of a Greek one, and any other word as text."""
+    if not re.fullmatch(_LETTER, name):
+        return as_text(name)
+    return name if len(name) == 1 else f"\\{name}"
 
 
 def number(value: float) -> Formula:
@@ -219,14 +274,11 @@ def number(value: float) -> Formula:
     return Formula(text, latex, Binding.PRODUCT)
 
 
-def constant(name: str, value: float) -> Formula:
-    """Return the symbol `name`, with the definition ``name = value`` attached."""
-    return symbol(name).defined(relation(symbol(name), "=", number(value)))
-
-
 def relation(left: Formula, sign: str, right: Formula) -> Formula:
     """Return the formula ``left sign right``, for a sign such as "=", "<=" or "in"."""
-    return fill(f"%s {sign} %s", f"%s {_RELATIONS[sign]} %s", left, right, binding=Binding.SUM)
+    first, *rest = right.pieces
+    whole = continued(left, fill(f"{sign} %s", f"{_RELATIONS[sign]} %s", first), *rest)
+    return replace(whole, where=definitions_in([left, right]))
 
 
 def member(name: Formula, shape: tuple[int, ...], field: str = "R") -> Formula:
@@ -253,9 +305,11 @@ def norm(x: Formula, order: Formula = TWO) -> Formula:
     return bars if order == TWO else fill("%s_%s", "%s_{%s}", bars, order.grouped(Binding.ATOM))
 
 
-def summed(term: Formula, over: str = "i") -> Formula:
-    """Return the formula for the sum of `term` over an index, such as ``sum_i x_i``."""
-    if term.opposite:
-        return -summed(term.opposite, over)
-    term = term.grouped(Binding.PRODUCT)
-    return fill(f"sum_{over} %s", rf"\sum_{{{over}}} %s", term, binding=Binding.OPEN)
+def over(operator: str, term: Formula, index: str) -> Formula:
+    """Return the "sum", "max" or "min" of `term` over some index letters, such as ``sum_i x_i``."""
+    if term.opposite and operator == "sum":
+        return -over(operator, term.opposite, index)
+    term = term.grouped(Binding.OPEN)
+    return fill(
+        f"{operator}_{index} %s", rf"\{operator}_{{{index}}} %s", term, binding=Binding.OPEN
+    )

@@ -92,6 +92,11 @@ class Candidate:
         x = np.where(np.isfinite(x), x, compiled.x_of(self.values))
         return self._evidence_by(self._given(compiled, x, z, scale), scale)
 
+    def evidence_without_bound(self) -> Evidence:
+        """Return the objective and the worst violation, without the solve that a bound needs."""
+        compiled = self.snapshot.compiled
+        return self.evidence_by(compiled.x_of(self.values), np.zeros(len(compiled.form.b)))
+
     def moved_to(self, values: Values) -> Candidate:
         """Return a copy with other `values` of the variables, and the dual points found so far."""
         return replace(self, values=values, _dual_points=dict(self._dual_points))
@@ -273,22 +278,25 @@ class Candidate:
 
         units = dual.compiled.by_constraint(form.constraint_units(start, scales))
         shares = [
-            _largest_share(distances, units.get(constraint.id, 0.0))
+            _shares(distances, units.get(constraint.id, 0.0))
             for constraint, distances in zip(
                 snapshot.all_constraints, measured.violations, strict=True
             )
         ]
-        worst = int(np.argmax(shares))
+        worst = int(np.argmax([entries.max(initial=0) for entries in shares]))
+        violation = float(shares[worst].max(initial=0))
         multipliers = dual.compiled.by_constraint(bound.z)
         return Evidence(
             objective=measured.objective,
             bound=sign * lower,
             bound_error=error + self.data_error,
             size=size,
-            violation=shares[worst],
-            violated=f"`{shortened(snapshot.all_constraints[worst])}`" if shares[worst] else "",
+            violation=violation,
+            violated=f"`{shortened(snapshot.all_constraints[worst])}`" if violation else "",
             multipliers=tuple(multipliers.get(c.id) for c in snapshot.constraints),
             rounding=rounding,
+            sign=sign,
+            violated_at=(worst, _worst_row(shares[worst], snapshot.all_constraints[worst])),
         )
 
 
@@ -307,13 +315,21 @@ def improved(snapshot: Snapshot, start: Values | None, deadline: float) -> Resul
     return result
 
 
-def _largest_share(distances: Floats, units: object) -> float:
-    """Return the largest of a constraint's violations `distances`, each relative to its `units`.
+def _shares(distances: Floats, units: object) -> Floats:
+    """Return a constraint's violations `distances`, each relative to its `units`.
 
     `units` holds the typical magnitude of each of the constraint's entries.
     """
     if not distances.any():
-        return 0.0
+        return distances
     sizes = abs(flat(units))
     sizes = sizes.reshape(len(distances), -1).max(axis=1) if sizes.size > 1 else sizes
-    return float(np.fmin((distances / sizes)[distances != 0], math.inf).max())  # NaN fails
+    return np.where(distances != 0, np.fmin(distances / sizes, math.inf), 0)  # NaN fails
+
+
+def _worst_row(shares: Floats, constraint: cp.Constraint) -> int | None:
+    """Return the row of a constraint with the largest of its `shares`, or None for a scalar."""
+    if len(shares) < 2:
+        return None
+    rows = constraint.shape[0] if len(shares) == constraint.size else len(shares)
+    return int(np.argmax(shares)) % rows  # the entries are ordered by columns

@@ -15,21 +15,26 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom as AffAtom
 from cvxpy.atoms.affine.binary_operators import DivExpression as DivExpression
+from cvxpy.atoms.affine.concatenate import Concatenate as Concatenate
 from cvxpy.atoms.affine.hstack import Hstack as Hstack
 from cvxpy.atoms.affine.index import index as index
 from cvxpy.atoms.affine.index import special_index as special_index
 from cvxpy.atoms.affine.promote import Promote as Promote
 from cvxpy.atoms.affine.sum import Sum as Sum
 from cvxpy.atoms.affine.unary_operators import NegExpression as NegExpression
+from cvxpy.atoms.affine.vstack import Vstack as Vstack
 from cvxpy.atoms.affine.wraps import Wrap as Wrap
 from cvxpy.atoms.affine.wraps import nsd_wrap as nsd_wrap
+from cvxpy.atoms.atom import Atom as Atom
 from cvxpy.atoms.elementwise.elementwise import Elementwise as Elementwise
 from cvxpy.atoms.elementwise.power import Power as Power
 from cvxpy.atoms.geo_mean import GeoMean as GeoMean
 from cvxpy.atoms.quad_form import QuadForm as QuadForm
 from cvxpy.atoms.suppfunc import SuppFuncAtom
+from cvxpy.expressions.leaf import Leaf as Leaf
 from cvxpy.problems.problem import Problem as Problem
 from cvxpy.problems.problem import SolverStats as SolverStats
+from cvxpy.reductions.complex2real.complex2real import Complex2Real
 from cvxpy.reductions.cvx_attr2constr import lower_value
 from cvxpy.reductions.dcp2cone.dcp2cone import Dcp2Cone
 from cvxpy.reductions.solution import Solution as Result
@@ -168,10 +173,10 @@ def _blocks(dims: Any) -> tuple[Block, ...]:
 def with_arguments(node: Any, copy_of: Callable[[Any], Any]) -> Any:
     """Return a copy of an atom, constraint or objective, with `copy_of` applied to its parts.
 
-    A constraint keeps its id.
+    A constraint keeps its id and its label.
     """
     if isinstance(node, cp.transforms.indicator):
-        raise ValueError("svmopt cannot check an indicator. State its constraints as constraints.")
+        return cp.transforms.indicator(copy_of(list(node.args)), node.err_tol)
     arguments = [copy_of(argument) for argument in node.args]
     if isinstance(node, cp.perspective):
         recession = None if node.f_recession is None else copy_of(node.f_recession)
@@ -179,15 +184,46 @@ def with_arguments(node: Any, copy_of: Callable[[Any], Any]) -> Any:
     if isinstance(node, SuppFuncAtom):
         return SuppFuncAtom(arguments[0], node._parent)
     other = node.copy(arguments)
+    if isinstance(node, cp.Constraint):
+        other.label = node.label
     for name, part in vars(node).items():  # such as the M of huber
         if isinstance(part, cp.Expression) and part.is_constant() and part.parameters():
             vars(other)[name] = copy_of(part)
     return other
 
 
-def given_name(constant: cp.Constant) -> str | None:
-    """Return the name of a constant, if it has one. Its ``name()`` would print every entry."""
-    return constant._name
+def given_name(node: cp.Expression) -> str | None:
+    """Return the name of a variable, a parameter or a named constant, and otherwise None.
+
+    cvxpy's own ``name()`` would print every entry of a constant that has no name.
+    """
+    return node._name if isinstance(node, Leaf) else None
+
+
+def rename(variable: cp.Variable, name: str) -> None:
+    """Give a variable another name."""
+    variable._name = name
+
+
+def is_affine_atom(node: Any) -> bool:
+    """Return whether a node is an atom that is linear in the arguments which are not constant."""
+    return isinstance(node, AffAtom)
+
+
+def conic_form(node: Any) -> tuple[cp.Expression, list[cp.Constraint]]:
+    """Return cvxpy's statement of an atom: an affine expression, and cone constraints on it.
+
+    For a constraint, the expression is 0 and the cone constraints are equivalent to it.
+    """
+    restated, constraints = Dcp2Cone().canonicalize_tree(node, False)
+    if isinstance(node, cp.Constraint):
+        return cp.Constant(0), [restated, *constraints]
+    return restated, list(constraints)
+
+
+def in_real_numbers(problem: cp.Problem) -> cp.Problem:
+    """Return a problem with complex numbers as an equivalent one in their two real parts."""
+    return Complex2Real().apply(problem)[0]
 
 
 def key_of(indexed: index | special_index) -> Any:

@@ -69,9 +69,7 @@ class Snapshot:
         Raises ValueError if the problem is not continuous and convex.
         """
         parts = [objective, *constraints]
-        require_convex(parts)
-        if not any(part.variables() for part in parts):
-            raise ValueError("This problem has no variables, and so nothing to solve or to check.")
+        require_solvable(parts)
         objective, *copies = frozen_copies(parts)
         return Snapshot(objective, tuple(copies))
 
@@ -130,19 +128,39 @@ def values_of(problem: cp.Problem) -> Values:
     return {variable.id: internals.value_of(variable) for variable in problem.variables()}
 
 
+def require_solvable(parts: list[Node]) -> None:
+    """Raise ValueError unless an objective and constraints are convex, and have a variable."""
+    require_convex(parts)
+    if not any(part.variables() for part in parts):
+        raise ValueError("This problem has no variables, and so nothing to solve or to check.")
+
+
 def require_convex(parts: Iterable[Node]) -> None:
     """Raise ValueError unless each objective or constraint is DCP, in continuous variables."""
     for part in parts:
         if not part.is_dcp():
             raise ValueError(
-                f"`{shortened(part)}` is not convex by cvxpy's rules (DCP). Restate it with atoms "
-                "whose curvature cvxpy knows."
+                f"`{shortened(_least_nonconvex(part))}` is not convex by cvxpy's rules (DCP) where "
+                "it stands. Restate it with atoms whose curvature cvxpy knows."
             )
         if is_discrete(part):
             raise ValueError(
                 f"`{shortened(part)}` has integer variables, which leave no dual to check by. "
                 "Relax them, or name an integer solver in the problem's own solve()."
             )
+
+
+def _least_nonconvex(node: Node) -> Node:
+    """Return the smallest part of an objective, a constraint or an expression that is not DCP."""
+    culprits = [part for part in node.args if isinstance(part, cp.Expression) and not part.is_dcp()]
+    if not culprits:
+        return node
+    first = culprits[0]
+    if isinstance(first, cp.AddExpression) and all(term.is_dcp() for term in first.args):
+        # The sum mixes convex and concave terms, of which its place allows only one kind.
+        is_concave = isinstance(node, cp.Maximize) or first is not node.args[0]
+        return next(x for x in first.args if not (x.is_concave() if is_concave else x.is_convex()))
+    return _least_nonconvex(first)
 
 
 def is_discrete(part: Node) -> bool:
@@ -178,7 +196,18 @@ def _frozen(original: Node, copy: Node) -> Node:
         return cp.Constant(value, name=original.name())
     if isinstance(original, cp.Constant):  # it may share its array with the user
         return cp.Constant(original.value.copy(), name=internals.given_name(original))
-    if isinstance(original, internals.QuadForm) and original.args[1].is_constant():
+    return repaired(original, copy)
+
+
+def repaired(original: Node, copy: Node) -> Node:
+    """Return the copy of a node, restated if cvxpy evaluates or compiles that atom wrongly.
+
+    `copy` is `original` with its arguments already replaced. Raises ValueError for a quadratic form
+    whose matrix is not semidefinite, and for an indicator.
+    """
+    if isinstance(original, cp.transforms.indicator):
+        raise ValueError("svmopt cannot check an indicator. State its constraints as constraints.")
+    if isinstance(original, internals.QuadForm) and _is_fixed(copy.args[1]):
         return _tested_form(original, *copy.args)
     if isinstance(original, cp.upper_tri):  # its value has another shape than it declares
         return cp.reshape(copy, copy.shape, order="F")
@@ -190,6 +219,11 @@ def _frozen(original: Node, copy: Node) -> Node:
     if isinstance(original, cp.imag) and copy.args[0].is_real():
         return 0 * copy.args[0]
     return copy
+
+
+def _is_fixed(expression: cp.Expression) -> bool:
+    """Return whether an expression has neither variables nor parameters."""
+    return expression.is_constant() and not expression.parameters()
 
 
 def _tested_form(original: Node, x: cp.Expression, matrix: cp.Expression) -> cp.Expression:

@@ -3,21 +3,30 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from svmopt.display.tables import Table
+from svmopt.data.arrays import Floats, Indices
+from svmopt.display.tables import Table, data_frame, percent
 from svmopt.kkt.report import NO_ROWS, Report, ratio
-from svmopt.pickling import public
+from svmopt.pickling import State, public
+
+if TYPE_CHECKING:
+    import pandas
 
 _SCOPE = (
-    "Judged: the objective and every constraint, against a dual point of cvxpy's conic form.",
+    "Judged: the objective and every constraint, against a dual point.",
     "Not judged: the distance to the optimal point, and the solver's own multipliers.",
 )
 # Solvers stop at about this absolute gap, so an objective below it may be an optimum of 0.
 _NEAR_ZERO = 1e-6
+# A term is blamed only if the terms add up to this share of the gap. The rest is the dual's error.
+_EXPLAINED = 0.5
+_MOST_ROWS = 5  # that are named
+_NEGLIGIBLE = 1e-3  # a row is not named if its part is under this share of the worst row's
 _NEEDS_SCALE = (
     "If the optimum is 0, pass verify the problem and the objective's usual size as scale."
 )
@@ -38,6 +47,19 @@ class Evidence(NamedTuple):
     violated: str  # the text of that constraint
     multipliers: tuple[Any, ...]  # the dual point's, for each constraint
     rounding: float = 0.0  # how far the last digits of the point can move the objective
+    sign: int = 1  # -1 for a maximisation
+    violated_at: tuple[int, int | None] = (0, None)  # the number of that constraint, and its row
+
+
+class GapTerm(NamedTuple):
+    """The part of the duality gap that belongs to one constraint or nonlinear atom, by row."""
+
+    text: str
+    multiplier: str  # its name
+    rows: Indices  # for a matrix, the row of each entry
+    values: Floats  # of the multiplier, or of its norm where a row has several
+    shares: Floats
+    is_of_samples: bool = False  # whether it is one of an SVM's own terms, and `rows` are samples
 
 
 @public
@@ -53,7 +75,7 @@ class ConicReport(Report):
     primal_feasibility : float
         The largest violation of a constraint, as a share of its natural size.
     dual_feasibility : float
-        0, since the dual point is moved into its cones before it is used.
+        The same for a dual that was given to `verify`, in the constraints of the true dual.
     violated : str
         The constraint that has the largest violation, if any has one.
     multipliers : tuple
@@ -64,6 +86,58 @@ class ConicReport(Report):
 
     violated: str = ""
     multipliers: tuple[object, ...] = ()
+    violated_row: int | None = None
+    is_maximum: bool = False
+    #: What is wrong with a dual that was given to `verify`, as a sentence.
+    dual_fault: str = ""
+    #: The terms of the gap, or a function that computes them.
+    explanation: Callable[[], Sequence[GapTerm]] | Sequence[GapTerm] = ()
+
+    @property
+    def terms(self) -> pandas.DataFrame:
+        """The gap term by term, as a data frame with a line for each row of each term.
+
+        A term is a constraint, a bound such as ``nonneg=True``, or a nonlinear atom. The columns
+        are ``term``, ``row``, the ``name`` and the value of its ``multiplier``, and ``gap_share``.
+        Where a row has several multipliers, the value is their norm. The first use costs a solve.
+        """
+        terms = self._gap_terms
+        if not terms:
+            raise ValueError(
+                "This report has no terms to list: no dual point was found, the problem has "
+                "complex numbers, or the solution came from a pickle."
+            )
+        counts = [len(term.rows) for term in terms]
+        columns = {
+            "term": np.repeat([term.text for term in terms], counts),
+            "row": np.concatenate([term.rows for term in terms]),
+            "name": np.repeat([term.multiplier for term in terms], counts),
+            "multiplier": np.concatenate([term.values for term in terms]),
+            "gap_share": np.concatenate([term.shares for term in terms]),
+        }
+        return data_frame(columns, range(sum(counts)))
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """Return a data frame with a line for each sample of an SVM, and otherwise `terms`.
+
+        For an SVM it is the frame of `Report.to_pandas`. Its ``attrs["gap_elsewhere"]`` holds the
+        shares of the other terms, by their text.
+        """
+        report = self.row_report
+        if report is None:
+            return self.terms
+        frame = super().to_pandas()
+        if self._gap_terms:
+            shares = np.zeros(len(frame))
+            elsewhere: dict[str, float] = {}
+            for term in self._gap_terms:
+                if term.is_of_samples:
+                    np.add.at(shares, term.rows, term.shares)
+                else:
+                    elsewhere[term.text] = elsewhere.get(term.text, 0.0) + float(term.shares.sum())
+            frame.loc[report.rows, "gap_share"] = shares
+            frame.attrs["gap_elsewhere"] = elsewhere
+        return frame
 
     def table(self) -> Table:
         """Return the report as a table for printing."""
@@ -71,6 +145,8 @@ class ConicReport(Report):
             "relative_gap": "the dual point does not bear out the objective",
             "primal_feasibility": f"breaks {self.violated}",
         }
+        if self.dual_feasibility:
+            findings["dual_feasibility"] = "the dual point breaks a constraint"
         rows = [
             (
                 name.replace("_", " "),
@@ -85,13 +161,47 @@ class ConicReport(Report):
         title = f"Optimum {'confirmed' if self else 'not confirmed'} at tol={self.tol:g}"
         return Table(title, rows, notes=self.notes, lead="" if self else self._finding())
 
+    @property
+    def _gap_terms(self) -> Sequence[GapTerm]:
+        """The terms of the gap, or none if they cannot be computed."""
+        return self.explanation() if callable(self.explanation) else self.explanation
+
     def _finding(self) -> str:
-        """Return a sentence that says why the answer is not confirmed."""
+        """Return a sentence or two that say why the answer is not confirmed."""
         if "primal_feasibility" in self.failed:
-            return f"The point is not feasible: it breaks {self.violated}."
+            row = "" if self.violated_row is None else f", most of all in row {self.violated_row}"
+            return f"The point is not feasible: it breaks {self.violated}{row}."
+        if self.dual_fault:
+            return self.dual_fault
         if not math.isfinite(self.gap):
             return "No dual point bounds the objective, so the answer may be right or far off."
-        return f"The dual point does not bear out this answer, so {self._excess()}."
+        excess = self._excess().replace("fall", "rise") if self.is_maximum else self._excess()
+        return f"The dual point does not bear out this answer, so {excess}.{self._largest_term()}"
+
+    def _largest_term(self) -> str:
+        """Return a sentence that names the largest term of the gap and its worst rows, or ""."""
+        totals = [np.nan_to_num(term.shares).sum() for term in self._gap_terms]
+        if not totals or not _EXPLAINED * self.gap <= sum(totals):
+            return ""
+        term = self._gap_terms[np.argmax(totals)]
+        by_row = np.bincount(term.rows, np.nan_to_num(term.shares))
+        worst = np.argsort(-by_row, kind="stable")[:_MOST_ROWS]
+        worst = worst[by_row[worst] > _NEGLIGIBLE * by_row.max()]
+        rows = (
+            f", most of all in {'rows' if len(worst) > 1 else 'row'} {', '.join(map(str, worst))}"
+        )
+        share = percent(min(max(totals) / sum(totals), 1))
+        return (
+            f" {share} of the gap is in the term of `{term.text}`{rows if len(by_row) > 1 else ''}."
+        )
+
+    def __getstate__(self) -> State:
+        # A pickle holds none of the data, so the terms cannot be computed afterwards.
+        return super().__getstate__() | {"explanation": tuple(map(tuple, self._gap_terms))}
+
+    def __setstate__(self, state: State) -> None:
+        terms = tuple(GapTerm(*term) for term in state.get("explanation", ()))
+        super().__setstate__(state | {"explanation": terms})
 
 
 def confirm(evidence: Evidence, tol: float) -> ConicReport:
@@ -122,4 +232,6 @@ def confirm(evidence: Evidence, tol: float) -> ConicReport:
         notes=(*_SCOPE, _NEEDS_SCALE) if may_be_zero else _SCOPE,
         violated=evidence.violated,
         multipliers=evidence.multipliers,
+        violated_row=evidence.violated_at[1],
+        is_maximum=evidence.sign < 0,
     )

@@ -143,7 +143,7 @@ class Report(Tabular):
         and ``beta`` are the multipliers after repair.
         ``role`` is "on margin", "outlier", "not support" or "no weight". ``gap_share`` is the
         row's part of `gap`. The rest of it is in the frame's ``attrs["gap_elsewhere"]``: the part
-        of w, and that of added constraints. A check in conic form has no shares, and gives NaN.
+        of w, and that of added constraints.
 
         Examples
         --------

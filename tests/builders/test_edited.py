@@ -242,15 +242,14 @@ def test_constant_loss_does_not_hide_the_w_of_an_edited_model():
 
 
 @pytest.mark.parametrize("kind", ["affine", "conic"])
-def test_a_dual_refuses_to_solve_once_a_parameter_has_changed(kind):
+def test_a_dual_follows_a_parameter_of_its_edit(kind):
     primal, tau = build_primal(X, y), cp.Parameter(value=0.1, name="tau")
     bounded = primal.subject_to((primal.w[0] if kind == "affine" else cp.norm(primal.w)) <= tau)
     dual = build_dual(bounded)
-    assert dual.solve() == pytest.approx(bounded.solve(), rel=1e-5)
-    tau.value = 0.5
-    with pytest.raises(ValueError, match=r"parameter tau.*Build it again"):
-        dual.solve()
-    assert build_dual(bounded).solve() == pytest.approx(bounded.solve(), rel=1e-5)
+    for tau.value in (0.1, 0.5):
+        assert dual.solve() == pytest.approx(bounded.solve(), rel=1e-6)
+        assert verify(bounded, dual)
+        assert verify(dual.to_solution())
 
 
 def test_the_dual_of_a_primal_follows_its_C():

@@ -19,6 +19,7 @@ from svmopt.answers.solution import Solution
 from svmopt.builders import backends, running
 from svmopt.builders.dual import Dual, build_dual
 from svmopt.builders.edited import is_conic
+from svmopt.builders.gap_terms import with_terms
 from svmopt.builders.primal import Primal
 from svmopt.builders.program import Program
 from svmopt.builders.retries import snapshot_of
@@ -78,7 +79,7 @@ def backend_row(svm: Problem, spec: SolverSpec, form: str, tol: float, limit: fl
             problem = FORMS[form](copy)
         else:
             problem = svm if form == "primal" else build_dual(svm)
-        snapshot = snapshot_of(problem) if problem is svm or not has_standard_form(svm) else None
+        snapshot = snapshot_of(problem) if problem is svm or is_conic(problem) else None
         runnable = problem if snapshot is None else snapshot.problem()
 
         status = "error"
@@ -95,7 +96,7 @@ def backend_row(svm: Problem, spec: SolverSpec, form: str, tol: float, limit: fl
         candidate = None if snapshot is None else Candidate(snapshot, run.result.primal_vars)
         if solution is None:
             assert candidate is not None
-            report: Report = confirm(candidate.evidence(), tol)
+            report: Report = with_terms(confirm(candidate.evidence(), tol), candidate, None)
         else:
             solution = _restated(solution, svm)
             report = verify(solution, tol=tol)

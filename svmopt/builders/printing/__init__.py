@@ -1,1 +1,0 @@
-"""Problems as the mathematics that they state."""

@@ -2,9 +2,10 @@
 
 import bz2
 import lzma
+import sys
 from functools import cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +17,7 @@ Matrix = np.ndarray | sparse.csr_matrix
 Data = tuple[Matrix, np.ndarray]
 
 REGRESSIONS = ["abalone", "winequality-white"]
-TABLES = [*REGRESSIONS, "spambase", "magic04", "mammography", "glass", "adult-train"]
+TABLES = [*REGRESSIONS, "spambase", "magic04", "mammography", "glass", "adult-train", "ionosphere"]
 
 
 def open_data(folder: Path, name: str) -> BinaryIO:
@@ -107,8 +108,31 @@ def dense_subsample(folder: Path, name: str, max_rows: int) -> Data:
     if name in ("svmguide1", "german.numer", "splice_all"):
         X = scale(X)
     y = two_classes(name, y)
+    return _subsample(X, y, max_rows)
+
+
+def _subsample(X: Matrix, y: np.ndarray, max_rows: int) -> Data:
+    """Return at most `max_rows` rows, drawn at random, in their original order."""
     rows = np.sort(np.random.default_rng(0).permutation(len(y))[:max_rows])
     return X[rows], y[rows]
+
+
+class Source(NamedTuple):
+    """The folder of the data sets, and a limit on the rows of each, for a quick trial."""
+
+    folder: Path
+    max_rows: int = sys.maxsize
+
+    def binary(self, name: str, rows: int) -> Data:
+        """Return at most so many rows of a data set, as a dense X and the labels -1 and +1."""
+        return dense_subsample(self.folder, name, min(rows, self.max_rows))
+
+    def multiclass(self, name: str, count: int) -> Data:
+        """Return the rows of the `count` largest classes of a data set."""
+        X, y = load_raw(self.folder, name)
+        classes, sizes = np.unique(y, return_counts=True)
+        is_kept = np.isin(y, classes[np.argsort(-sizes, kind="stable")[:count]])
+        return _subsample(X[is_kept], y[is_kept], self.max_rows)
 
 
 def dense(X: Matrix) -> np.ndarray:

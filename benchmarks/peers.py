@@ -1,7 +1,9 @@
 """The native solver against the tools that people use, each at its default tolerance."""
 
+import sysconfig
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +22,7 @@ from measuring import (
     time_tasks,
 )
 from scipy import sparse
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC, LinearSVC
 
 from svmopt import RBF, SVM, AccuracyWarning, Solution, solve
@@ -46,7 +49,7 @@ def native(X: Matrix, y: np.ndarray, tol: float, **problem: object) -> Solution:
 
 def plain_primal(X: Matrix, y: np.ndarray) -> PlainModel:
     """Return the primal at C = 1 in plain cvxpy, and a function that reads (w, b) from it."""
-    w = cp.Variable(X.shape[1])
+    w = cp.Variable(X.shape[1], name="w")
     b = cp.Variable()
     xi = cp.Variable(len(y))
     margins = (sparse.diags_array(y) @ X) @ w + y * b
@@ -63,6 +66,30 @@ def plain_dual(X: Matrix, y: np.ndarray) -> PlainModel:
     objective = cp.sum(alpha) - cp.sum_squares(Z @ alpha) / 2
     problem = cp.Problem(cp.Maximize(objective), [y @ alpha == 0, alpha >= 0, alpha <= 1])
     return problem, lambda: (Z @ alpha.value, problem.constraints[0].dual_value)
+
+
+def plain_kernel_dual(X: np.ndarray, y: np.ndarray, gamma: float) -> cp.Problem:
+    """Return the dual at C = 1 with an RBF kernel in plain cvxpy, as a quadratic form."""
+    alpha = cp.Variable(len(y))
+    A = np.outer(y, y) * rbf_kernel(X, gamma=gamma)
+    objective = cp.sum(alpha) - cp.quad_form(alpha, cp.psd_wrap(A)) / 2
+    return cp.Problem(cp.Maximize(objective), [y @ alpha == 0, alpha >= 0, alpha <= 1])
+
+
+def scale_gamma(X: np.ndarray) -> float:
+    """Return the gamma that scikit-learn calls "scale"."""
+    return 1 / (X.shape[1] * X.var())
+
+
+def liquid_svm() -> type | None:
+    """Return liquidSVM's classifier, or None if it is not installed."""
+    # It looks for its library under a name that Python 3.11 dropped.
+    sysconfig.get_config_vars().setdefault("SO", sysconfig.get_config_var("EXT_SUFFIX"))
+    with suppress(ImportError):
+        from liquidSVM import mcSVM
+
+        return mcSVM
+    return None
 
 
 def _backend_task(
@@ -153,7 +180,7 @@ def _rbf_row(folder: Path, name: str, peers: dict[str, type[SVC]]) -> RatioRow:
     """Time the RBF solvers on one data set, add to `speedups`, and return the table row."""
     X, y = load(folder, name)
     full = dense(X)  # both SVCs are faster on a dense copy of these sets
-    gamma = 0.05 if name == "a9a" else 1 / (X.shape[1] * full.var())
+    gamma = 0.05 if name == "a9a" else scale_gamma(full)
 
     def ours() -> tuple[np.ndarray, np.ndarray, float]:
         """Solve natively, and return the support rows, their coefficients and b."""

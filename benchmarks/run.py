@@ -1,10 +1,11 @@
 """Measure everything in docs/reference/benchmarks.md, and write its tables and plot.
 
-Usage: python benchmarks/run.py DATA_FOLDER [SECTION ...]
+Usage: python benchmarks/run.py DATA_FOLDER [SECTION[:PART] ...] [--max-rows N]
 """
 
 import argparse
 import platform
+import sys
 from importlib import metadata
 from pathlib import Path
 
@@ -18,7 +19,9 @@ import readers
 import relatives
 import resources
 import selection
+import targets
 import work_precision
+from datasets import Source
 from matplotlib.figure import Figure
 from measuring import DOCS, publish
 
@@ -51,16 +54,15 @@ def machine() -> str:
     return f"Measured on {thread_count()} cores ({processor}), with Python {python}, {versions}."
 
 
-#: By the name of its place in the docs: a function from the data folder to Markdown.
+#: The sections whose parts can be run alone. Each is a module with `PARTS` and `measure`.
+DIVIDED = {"targets": targets}
+#: The others, by the name of their place in the docs: a function from the data folder to text.
 SECTIONS = {
     "machine": lambda folder: machine(),
     "linear": peers.linear,
     "rbf": peers.rbf,
-    "range": fits.rbf_range,
-    "classes": fits.classes,
     "text": fits.text,
     "constant": fits.constant,
-    "small": fits.small_linear,
     "slow": fits.slow_cases,
     "grid": selection.grid,
     "leave-one-out": selection.leave_one_out,
@@ -102,20 +104,42 @@ def draw(speedups: list[tuple[str, str, str, float]]) -> None:
     figure.savefig(DOCS / "images" / "speed.png", dpi=90, metadata={"Software": None})
 
 
+def measure(name: str, source: Source) -> str:
+    """Return the Markdown of a section, or of one part of it if `name` is "section:part"."""
+    if name in SECTIONS:
+        return SECTIONS[name](source.folder)
+    section, _, part = name.partition(":")
+    module = DIVIDED[section]
+    return module.measure(source, [part] if part else list(module.PARTS))
+
+
 def main() -> None:
-    """Measure the chosen sections, print their tables, and write them to the docs."""
+    """Measure the chosen sections and print their tables. Write each whole one to the docs."""
+    sections = [*DIVIDED, *SECTIONS]
+    parts = [f"{name}:{part}" for name, module in DIVIDED.items() for part in module.PARTS]
+    choices = ", ".join(sections + parts)
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="holds the data sets")
-    parser.add_argument("sections", nargs="*", help=f"by default all: {', '.join(SECTIONS)}")
+    parser.add_argument("sections", nargs="*", help=f"by default all: {choices}")
+    parser.add_argument(
+        "--max-rows",
+        type=int,
+        default=sys.maxsize,
+        help=f"try {', '.join(DIVIDED)} on so few rows, and write nothing",
+    )
     arguments = parser.parse_args()
-    unknown = set(arguments.sections) - SECTIONS.keys()
+    chosen = arguments.sections or sections
+    unknown = set(chosen) - {*sections, *parts}
     if unknown:
-        parser.error(f"no section {', '.join(sorted(unknown))}; choose from {', '.join(SECTIONS)}")
-    chosen = arguments.sections or list(SECTIONS)
+        parser.error(f"no section {', '.join(sorted(unknown))}; choose from {choices}")
+    is_trial = arguments.max_rows < sys.maxsize
+    if is_trial and SECTIONS.keys() & chosen:
+        parser.error(f"--max-rows applies only to {', '.join(DIVIDED)}")
     for name in chosen:
-        text = SECTIONS[name](arguments.folder)
+        text = measure(name, Source(arguments.folder, arguments.max_rows))
         print(f"## {name}\n\n{text}\n", flush=True)
-        publish(name, text)
+        if name in sections and not is_trial:
+            publish(name, text)
     if {"linear", "rbf"} <= set(chosen):
         draw(peers.speedups)
 

@@ -1,13 +1,12 @@
 """The cost of choosing C and gamma. Every search has the same folds, and every core."""
 
-import sysconfig
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from datasets import dense_subsample, load
 from measuring import RatioRow, table, table_with_means, three_digits, time_tasks
+from peers import scale_gamma
 from sklearn.model_selection import GridSearchCV, LeaveOneOut, StratifiedKFold, cross_val_score
 from sklearn.svm import SVC
 
@@ -20,47 +19,28 @@ CS = np.logspace(-2, 4, 10)
 GAMMA_FACTORS = np.logspace(-2, 2, 10)
 
 
-def _liquid_svm() -> type | None:
-    """Return liquidSVM's classifier, or None if it is not installed."""
-    # It looks for its library under a name that Python 3.11 dropped.
-    sysconfig.get_config_vars().setdefault("SO", sysconfig.get_config_var("EXT_SUFFIX"))
-    with suppress(ImportError):
-        from liquidSVM import mcSVM
-
-        return mcSVM
-    return None
-
-
-def _grid_row(folder: Path, name: str, liquid: type | None) -> RatioRow:
+def _grid_row(folder: Path, name: str) -> RatioRow:
     """Time a 10 × 10 grid search with each library on one data set, and return the table row."""
     X, y = dense_subsample(folder, name, 2000)
-    gammas = GAMMA_FACTORS / (X.shape[1] * X.var())
-    cores = thread_count()
+    gammas = GAMMA_FACTORS * scale_gamma(X)
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
-    search = GridSearchCV(SVC(), {"C": CS, "gamma": gammas}, cv=folds, n_jobs=cores)
+    search = GridSearchCV(SVC(), {"C": CS, "gamma": gammas}, cv=folds, n_jobs=thread_count())
     tasks = {
         "ours": lambda: cross_validate(SVM(X, y, kernel=RBF(1)), CS, gammas=gammas),
         "GridSearchCV": partial(search.fit, X, y),
     }
-    if liquid:  # its gamma is a width
-        grid = {"gammas": (gammas**-0.5).tolist(), "c_values": CS.tolist()}
-        tasks["liquidSVM"] = partial(liquid, X, y, **grid, folds=5, threads=cores)
-    results = time_tasks(tasks, repeats=2)
-    (ours, result), *others = results.values()
+    (ours, result), (theirs, _) = time_tasks(tasks, repeats=2).values()
     # SVC stops early, which may move a few held-out rows across the boundary.
     means = search.cv_results_["mean_test_score"].reshape(10, 10).T
     if np.median(abs(result.scores.mean(axis=2) - means)) > 1e-3:
         raise SystemExit(f"The two searches disagree on the scores of {name}.")
-    return [name, *(three_digits(t) for t, _ in results.values())], [t / ours for t, _ in others]
+    return [name, three_digits(ours), three_digits(theirs)], [theirs / ours]
 
 
 def grid(folder: Path) -> str:
-    """Return a table of grid searches: `cross_validate` against ``GridSearchCV`` and liquidSVM."""
-    liquid = _liquid_svm()
-    peers = ["`GridSearchCV`", "liquidSVM"] if liquid else ["`GridSearchCV`"]
-    header = ["Data", "`cross_validate` (s)", *(f"{peer} (s)" for peer in peers)]
-    rows = [_grid_row(folder, name, liquid) for name in GRID_SETS]
-    return table_with_means([*header, *(f"Against {peer}" for peer in peers)], [rows])
+    """Return a table of grid searches: `cross_validate` against ``GridSearchCV``."""
+    header = ["Data", "`cross_validate` (s)", "`GridSearchCV` (s)", "Speed-up"]
+    return table_with_means(header, [[_grid_row(folder, name) for name in GRID_SETS]])
 
 
 def leave_one_out(folder: Path) -> str:
@@ -68,7 +48,7 @@ def leave_one_out(folder: Path) -> str:
     rows = []
     for name in (*GRID_SETS, "german.numer"):
         X, y = dense_subsample(folder, name, 800)
-        gamma = 1 / (X.shape[1] * X.var())
+        gamma = scale_gamma(X)
         tasks = {
             "ours": partial(cross_validate, SVM(X, y, kernel=RBF(gamma)), [1], folds=LeaveOneOut()),
             "theirs": partial(cross_val_score, SVC(gamma=gamma), X, y, cv=LeaveOneOut()),

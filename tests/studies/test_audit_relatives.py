@@ -14,7 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR, LinearSVC, NuSVC, NuSVR, OneClassSVM
 
-from svmopt import ElasticNet, audit
+from svmopt import ElasticNet, audit, verify
+from svmopt.studies.audit.candidate import candidate_from_coefficients
 
 X, LABELS = blobs(80)
 X = X + 1
@@ -186,3 +187,16 @@ def test_a_file_names_what_is_missing_or_wrong(train, options, y, given, message
 
 def test_a_nu_that_the_file_does_not_show_can_be_given(train):
     assert audit(train("-s 1 -n 0.1 -g 9 -e 1e-8", LABELS), X, LABELS, nu=0.1)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_the_multipliers_of_a_nu_svr_whose_tube_has_no_width_are_feasible(kernel):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30, 3))
+    y = X @ [1, 2, 3] + rng.normal(size=30)
+    model = NuSVR(kernel=kernel, C=10, nu=1, tol=1e-6).fit(X, y)
+    result = audit(model, X, y)
+    assert result.optimum.epsilon == pytest.approx(0, abs=1e-9)
+    signed = np.bincount(model.support_, model.dual_coef_[0], 30)
+    candidate, _ = candidate_from_coefficients(result.optimum.svm, signed, model.intercept_[0])
+    assert verify(candidate, tol=1e-3).dual_feasibility < 1e-12

@@ -119,10 +119,8 @@ def candidate_from_coefficients(
     unit = 1.0
     if "C" not in svm.parameters:
         unit = float(libsvm_alpha.sum() / abs(form.q).sum()) or 1.0
-    multipliers = np.maximum(libsvm_alpha / unit, 0)
-    alpha = svm.by_sample(multipliers, signed=True)
-    point = Solution(svm, alpha=alpha, b=b / unit, w=None if w is None else w / unit).point
-    return Solution.of(svm, point.with_alpha(multipliers), None), unit
+    alpha = svm.by_sample(np.maximum(libsvm_alpha / unit, 0), signed=True)
+    return Solution(svm, alpha=alpha, b=b / unit, w=None if w is None else w / unit), unit
 
 
 def checked_parameters(given: dict[str, float], taken: Iterable[str]) -> dict[str, float]:
@@ -170,7 +168,7 @@ def intercept_bounds(solution: Solution) -> tuple[Floats, Floats]:
     Each is an array with an entry for each intercept. A nu-SVM has two, whose mean is b.
     """
     form = solution.form
-    alpha = solution.multipliers[:, None]
+    alpha = _stored_multipliers(solution)[:, None]
     on_margin = solution.point.b + form.e * solution.point.shortfalls[:, None]
     below_bound = alpha < form.loss.alpha_max[:, None] * (1 - 1e-9)
     above_zero = alpha > 0
@@ -182,6 +180,16 @@ def intercept_bounds(solution: Solution) -> tuple[Floats, Floats]:
         on_margin.max(axis=0, where=bounds_below, initial=-np.inf),
         on_margin.min(axis=0, where=bounds_above, initial=np.inf),
     )
+
+
+def _stored_multipliers(solution: Solution) -> Floats:
+    """Return the multipliers that a LIBSVM model shows: in a regression, at most one a sample.
+
+    A nu-SVR's own multipliers can be positive on both sides of the tube, if only by rounding.
+    """
+    if not isinstance(solution.svm, SVR):
+        return solution.multipliers
+    return np.maximum(np.r_[solution.alpha, -solution.alpha], 0)
 
 
 def kkt_violation(solution: Solution) -> tuple[float, float]:

@@ -104,9 +104,7 @@ def _fit_once(svm: Statement, options: dict[str, Any]) -> Fit:
     b = float(model.intercept_[0])
     if is_function(svm.kernel):  # its matrix was that of the centred samples
         b = svm.samples.centre_score(-signed, b)
-    rescaled, _ = candidate_from_coefficients(svm, signed, b)
-    # A nu-SVR whose tube has no width needs multipliers that a signed alpha hides. This adds them.
-    solution = Solution(svm, alpha=rescaled.alpha, b=rescaled.b)
+    solution, _ = candidate_from_coefficients(svm, signed, b)
     iterations = int(np.sum(model.n_iter_))
     return Fit(solution.found_by(LIBSVM), seconds, iterations, not model.fit_status_)
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -25,7 +26,7 @@ from svmopt.models.training import Training
 from svmopt.pickling import State
 from svmopt.problems.statement import Statement
 from svmopt.storage.files import FilePath
-from svmopt.studies.editing import EditFunction, as_edit
+from svmopt.studies.editing import EditFunction, as_edit, renumbered
 
 # The words of NumPy's errors for an entry that is no number, which scikit-learn passes on.
 _CONVERSION_ERRORS = ("could not convert", "float() argument", "too large to convert")
@@ -46,6 +47,9 @@ class KernelEstimator(BaseEstimator):
     degree: int
     coef0: float
     edit: EditFunction | None
+
+    # scikit-learn's tools fit a clone, and do not tell it which of the user's rows it gets.
+    _is_clone = False
 
     # What a fit records, besides the public attributes.
     _kernel: Kernel
@@ -72,6 +76,11 @@ class KernelEstimator(BaseEstimator):
             save_libsvm(self._machines(), path, self._libsvm_type)
         else:
             model_file.save(self._model(), path)
+
+    def __sklearn_clone__(self) -> Self:
+        clone: Self = super().__sklearn_clone__()
+        clone._is_clone = True
+        return clone
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "fit_status_")
@@ -167,6 +176,13 @@ class KernelEstimator(BaseEstimator):
         if self.kernel == "precomputed":
             require_square(features)
         return features, labels, as_sample_weights(sample_weight, len(labels))
+
+    def _edit_on(self, rows: ArrayLike | None, n: int) -> EditFunction | None:
+        """Return the edit for a fit on n rows, which have the numbers `rows` in the user's data."""
+        if rows is None and not self._is_clone:
+            return self.edit
+        numbers = None if rows is None else inputs.as_column(rows, "rows", n, "rows")
+        return None if self.edit is None else partial(renumbered, self.edit, numbers)
 
     def _check_X(self, X: ArrayLike | Matrix, *, reset: bool) -> Matrix:
         """Return X as a checked matrix, or as objects such as strings for a kernel function.

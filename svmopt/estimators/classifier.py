@@ -56,7 +56,7 @@ class SVMClassifier(VotingClassifier):
         How many binary problems are solved at once. It does not change the result.
     edit : function, optional
         Takes the `Primal` of a binary problem, and returns it with terms or constraints added.
-        ``primal.rows`` holds the numbers of that problem's rows in the X given to `fit`. If the
+        ``primal.rows`` holds the numbers of that problem's rows in your data: see `fit`. If the
         edit is itself a scikit-learn estimator, a search can tune its parameters as ``edit__name``.
 
     Attributes
@@ -99,10 +99,19 @@ class SVMClassifier(VotingClassifier):
 
     @short_refusals()
     def fit(
-        self, X: ArrayLike | Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike | Matrix,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        rows: ArrayLike | None = None,
     ) -> Self:
-        """Solve and verify each binary problem, and return self."""
+        """Solve and verify each binary problem, and return self.
+
+        `rows` has the number of each row in your data, for an edit that reads ``primal.rows``. It
+        is 0 to n - 1 by default, but unknown to a clone, which may have been given only a fold.
+        """
         clock = Clock(as_seconds(self.time_limit), 1)
         problem = self._state_problem(X, y, sample_weight, self.C, self.gamma)
-        self._fit_problem(problem, clock)
+        self._fit_problem(problem, self._edit_on(rows, len(problem.codes)), clock)
         return self

@@ -81,9 +81,14 @@ class SVMRegressor(RegressorMixin, KernelEstimator):
 
     @short_refusals()
     def fit(
-        self, X: ArrayLike | Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike | Matrix,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        rows: ArrayLike | None = None,
     ) -> Self:
-        """Solve and verify the regression, and return self."""
+        """Solve and verify the regression, and return self. `rows` is as in `SVMClassifier`."""
         clock = Clock(as_seconds(self.time_limit), 1)
         X, y, weights = self._start_fit(X, y, sample_weight)
         if not weights.any():
@@ -99,7 +104,8 @@ class SVMRegressor(RegressorMixin, KernelEstimator):
             penalty=self.penalty,
             intercept=inputs.as_flag(self.fit_intercept, "fit_intercept"),
         )
-        problem = edited(svm.with_feature_names(self._feature_names()), self.edit)
+        edit = self._edit_on(rows, len(y))
+        problem = edited(svm.with_feature_names(self._feature_names()), edit)
         solution, warning = best_answer(
             problem, self.solver, tol=self.tol, time_limit=self.time_limit
         )

@@ -117,15 +117,19 @@ class SVMClassifierCV(VotingClassifier):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        *,
+        rows: ArrayLike | None = None,
     ) -> Self:
         """Cross-validate each C and gamma, fit all the rows at the best pair, and return self.
 
-        Rows with the same entry in `groups` are never on both sides of a fold.
+        Rows with the same entry in `groups` are never on both sides of a fold. `rows` is as in
+        `SVMClassifier`.
         """
         clock = Clock(as_seconds(self.time_limit), 1)
         problem = self._state_problem(X, y, sample_weight, 1.0, "scale")
         svm = problem.whole
         codes = problem.codes
+        edit = self._edit_on(rows, len(codes))
         self.Cs_ = as_Cs(svm, _grid_values(self.Cs, "Cs", C_DECADES, 1))
         scale = svm.kernel.gamma if isinstance(svm.kernel, RBF | Polynomial) else None
         gammas = as_gammas(_grid_values(self.gammas, "gammas", _GAMMA_DECADES, scale or 1))
@@ -151,7 +155,7 @@ class SVMClassifierCV(VotingClassifier):
             solver=self.solver,
             tol=inputs.as_positive(self.tol, "tol"),
             break_ties=self.break_ties,
-            edit=self.edit,
+            edit=edit,
         )
         self.scores_ = found.scores[None] if self.gammas_ is None else found.scores
         self.best_score_ = found.best_score
@@ -163,7 +167,7 @@ class SVMClassifierCV(VotingClassifier):
         self.cv_results_ = cv_results(self.Cs_, self.gammas_, self.scores_)
         self.best_index_ = self.cv_results_["params"].index(self.best_params_)
         best = replace(problem, C=found.best_C, kernel=found.best_kernel)
-        self._fit_problem(best, clock, found.warnings)
+        self._fit_problem(best, edit, clock, found.warnings)
         return self
 
 

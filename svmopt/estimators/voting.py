@@ -27,6 +27,7 @@ from svmopt.problems.classification import SVM
 from svmopt.problems.multiclass import MulticlassProblem, MulticlassScheme
 from svmopt.problems.penalty import ElasticNet, as_penalty
 from svmopt.solvers.clock import Clock
+from svmopt.studies.editing import EditFunction
 from svmopt.studies.multiclass import fit_multiclass
 from svmopt.studies.workers import Workers
 
@@ -122,11 +123,15 @@ class VotingClassifier(ClassifierMixin, KernelEstimator):
         )
 
     def _fit_problem(
-        self, problem: MulticlassProblem, clock: Clock, earlier_warnings: Sequence[str] = ()
+        self,
+        problem: MulticlassProblem,
+        edit: EditFunction | None,
+        clock: Clock,
+        earlier_warnings: Sequence[str] = (),
     ) -> None:
         """Solve and verify each binary problem, set the fitted attributes, and issue warnings."""
         tol = inputs.as_positive(self.tol, "tol")
-        fit = fit_multiclass(problem, self.solver, tol, Workers(self.n_jobs, clock), self.edit)
+        fit = fit_multiclass(problem, self.solver, tol, Workers(self.n_jobs, clock), edit)
         self._record_machines(fit.machines, problem.X)
         counts = np.bincount(fit.machines.support_classes, minlength=len(self.classes_))
         self.n_support_ = counts.astype(np.int32)

@@ -7,13 +7,13 @@ training rows. So it sees the right C and kernel, and nothing of the held-out ro
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NoReturn, TypeAlias, cast
 
 import numpy as np
 
 from svmopt.answers.checks import full_report, trimmed, verdict_on, with_edited_roles
 from svmopt.answers.solution import Solution
-from svmopt.data.arrays import Indices
+from svmopt.data.arrays import Indices, frozen
 from svmopt.kkt.report import Report
 from svmopt.problems.statement import Statement, require_statement
 from svmopt.verification import is_problem
@@ -77,6 +77,38 @@ def edited(
             "Add to the primal that it is given, with subject_to or plus."
         )
     return result
+
+
+def renumbered(edit: EditFunction, numbers: Indices | None, primal: Primal) -> Primal:
+    """Apply `edit` to a primal whose ``rows`` count through a part of the user's data.
+
+    `numbers` has the user's number of each row of that part, or is None if they are unknown.
+    """
+    unknown = cast(Indices, _UnknownRows(len(primal.rows)))
+    primal.rows = unknown if numbers is None else frozen(numbers[primal.rows])
+    return edit(primal)
+
+
+class _UnknownRows:
+    """Row numbers of which only the count is known. Any use of their values raises ValueError."""
+
+    __hash__ = None  # type: ignore[assignment]  # or pandas would take this for a label
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.shape = (size,)
+
+    def __len__(self) -> int:
+        return self.size
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise ValueError(
+            "primal.rows is unknown in a clone of the estimator, which GridSearchCV and "
+            "cross_val_score fit on a fold as if it were all the data. Pass rows=np.arange(len(X)) "
+            "to fit, or as params={'rows': ...} to cross_val_score, which cut it to each fold."
+        )
+
+    __array__ = __iter__ = __getitem__ = __eq__ = tolist = copy = _refuse
 
 
 def with_report(solution: Solution, tol: float, seconds: float) -> tuple[Solution, Report]:

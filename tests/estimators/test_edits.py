@@ -11,7 +11,7 @@ import pytest
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -256,3 +256,45 @@ def test_an_edited_fit_that_runs_out_of_time_says_so(kind, labels):
     assert model.fit_status_ == 1
     assert not any(model.reports_)
     assert model.predict(X).shape == labels.shape
+
+
+def on_own_rows(primal):
+    assert np.array_equal(X[primal.rows], primal.svm.X)
+    return primal
+
+
+@pytest.mark.parametrize(
+    ("model", "labels"),
+    [(SVMClassifier(), y), (SVMClassifierCV(Cs=1, cv=2), y), (SVMRegressor(), targets)],
+)
+def test_in_a_fold_of_scikit_learn_the_rows_are_the_users_or_are_refused(model, labels):
+    model = clone(model).set_params(kernel="linear", edit=on_own_rows)
+    options = {"cv": KFold(2, shuffle=True, random_state=0), "error_score": "raise"}
+    with pytest.raises(ValueError, match=r"Pass rows=np.arange"):
+        cross_val_score(model, X, labels, **options)
+    assert cross_val_score(model, X, labels, params={"rows": np.arange(45)}, **options).min() > 0
+    search = GridSearchCV(make_pipeline(model), {}, **options)
+    search.fit(X, labels, **{f"{type(model).__name__.lower()}__rows": np.arange(45)})
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda rows: X[rows, 0],
+        lambda rows: pd.Series(targets)[rows],
+        lambda rows: pd.DataFrame(X).iloc[rows],
+        lambda rows: pd.DataFrame(X).loc[rows],
+        lambda rows: sparse.csr_array(X)[rows],
+        lambda rows: np.isin(rows, [0]),
+        lambda rows: 0 in rows,
+        lambda rows: rows == 0,
+    ],
+)
+def test_no_use_of_unknown_rows_goes_through(use):
+    def edit(primal):
+        assert len(primal.rows) == 45
+        use(primal.subject_to(primal.b == 0).rows)
+
+    model = clone(SVMRegressor(edit=edit))
+    with pytest.raises(ValueError, match=r"primal\.rows is unknown"):
+        model.fit(X, targets)

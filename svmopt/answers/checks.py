@@ -66,9 +66,9 @@ def full_report(solution: Solution, tol: float, multipliers: Floats | None = Non
         notes = (Message(finding, solution.svm.remedy),)
     elif abs(point.alpha.sum()) < _CANCELLED * abs(point.alpha).sum():
         notes = (f"Alpha is as much negative as positive. {DUAL_COEF}",)
-    report = verdict.with_rows(report, conditions)
-    has_alpha = multipliers is not None or solution.point.alpha.size > 0
-    return _with_misclassified(replace(report, notes=notes, has_alpha=has_alpha), solution)
+    has_alpha = multipliers is not None or solution.has_own_alpha
+    report = verdict.with_rows(replace(report, notes=notes, has_alpha=has_alpha), conditions)
+    return _with_misclassified(report, solution)
 
 
 def with_edited_roles(report: Report, solution: Solution) -> Report:

@@ -100,6 +100,8 @@ class Solution(Immutable, Tabular):
     #: The answer in the standard form. It has no alpha if none was given: see `completed_point`.
     point: Point
     edit: Edit = Edit()
+    #: Whether alpha came with the answer, and was not worked out from w and b.
+    has_own_alpha: bool = True
 
     def __init__(
         self,
@@ -112,25 +114,28 @@ class Solution(Immutable, Tabular):
     ) -> None:
         if hasattr(svm, "answer_at"):
             self._fill(**vars(svm.answer_at(alpha, b, w, values or {})))
-            return
-        require_statement(svm, "Solution")
-        if values is not None:
-            raise TypeError("values is for the variables of an edited primal. Leave it out.")
-        self._fill(svm=svm, point=point_from(svm, svm.form, alpha, b, w), solver=None)
+        else:
+            require_statement(svm, "Solution")
+            if values is not None:
+                raise TypeError("values is for the variables of an edited primal. Leave it out.")
+            self._fill(svm=svm, point=point_from(svm, svm.form, alpha, b, w), solver=None)
+        self._fill(has_own_alpha=alpha is not None)
 
     @classmethod
-    def of(cls, svm: Statement, point: Point, solver: str | None) -> Solution:
+    def of(
+        cls, svm: Statement, point: Point, solver: str | None, has_own_alpha: bool = True
+    ) -> Solution:
         """Wrap a primal-dual point (w, b, alpha) as a solution of `svm`, without validating it.
 
         `solver` names the solver that found the point, if one did.
         """
         self = object.__new__(cls)
-        self._fill(svm=svm, point=point, solver=solver)
+        self._fill(svm=svm, point=point, solver=solver, has_own_alpha=has_own_alpha)
         return self
 
     def found_by(self, solver: str | None) -> Solution:
         """Return a copy of this solution that names `solver` as its source."""
-        other = Solution.of(self.svm, self.completed_point, solver)
+        other = Solution.of(self.svm, self.completed_point, solver, self.has_own_alpha)
         other._fill(edit=self.edit)
         return other
 
@@ -210,7 +215,7 @@ class Solution(Immutable, Tabular):
         """
         if self.edit.is_conic:
             return edited_support_of(self.completed_point, self.edit.slacks)
-        return support_of(self.completed_point)
+        return support_of(self.completed_point, self.has_own_alpha)
 
     @property
     def w(self) -> Floats | None:
@@ -478,6 +483,8 @@ class Solution(Immutable, Tabular):
         point = self.point
         added = self.form.added
         state = {"svm": self.svm, "multipliers": self.multipliers, "solver": self.solver}
+        if not self.has_own_alpha:
+            state["has_own_alpha"] = False
         if self.is_edited:
             state["edit"] = self.edit.to_state()
         return state | {"w": point.w, "b": point.b, "added": added and tuple(added)}

@@ -22,6 +22,7 @@ from svmopt.problems.statement import Statement
 _MOST_COPIED = 1_000_000  # entries of a matrix that is copied to state another problem
 _MOST_DECADES = 8  # between the stated C and one that is searched for
 _C_DIGITS = 1e-7  # the relative accuracy of that search
+_P_GRID = np.array([1.01, 1.1, 1.25, 1.5, 2, 3, 5, 10, 20])  # a p is sought between the ends
 
 
 def standardised(claim: Hypothesis) -> Iterator[Hypothesis]:
@@ -69,12 +70,20 @@ def other_kernel(claim: Hypothesis) -> Iterator[Hypothesis]:
 
 def other_usual_p(claim: Hypothesis) -> Iterator[Hypothesis]:
     """Restate the problem with the hinge loss or with the quadratic hinge."""
-    return _with_p(claim, 1.0, 2.0)
+    return _with_p(claim, [1.0, 2.0])
 
 
 def other_rare_p(claim: Hypothesis) -> Iterator[Hypothesis]:
     """Restate the problem with the exponents that are next most often used."""
-    return _with_p(claim, 1.5, 3.0)
+    return _with_p(claim, [1.5, 3.0])
+
+
+def any_other_p(claim: Hypothesis) -> Iterator[Hypothesis]:
+    """Restate the problem with the exponent of slack that suits the answer best."""
+    svm: Any = claim.problem.svm
+    estimate = _estimated_p(claim.problem, claim.answer) if _has_exponent(svm) else None
+    if estimate is not None and abs(estimate - svm.p) > CLOSE * estimate:
+        yield from _with_p(claim.with_fitted_number(), short_first(estimate))
 
 
 def other_usual_C(claim: Hypothesis) -> Iterator[Hypothesis]:
@@ -211,14 +220,19 @@ def _on_columns(claim: Hypothesis, name: str, shift: Floats, scale: Floats) -> I
     yield claim.restated(problem, f"for {name}, converted back to the units of X", converted)
 
 
-def _with_p(claim: Hypothesis, *exponents: float) -> Iterator[Hypothesis]:
+def _has_exponent(svm: Statement) -> bool:
+    """Return whether the problem has slack, whose exponent p it lets the user choose."""
+    return "p" in svm.parameters and 0 < svm.form.loss.C < math.inf and not getattr(svm, "nu", None)
+
+
+def _with_p(claim: Hypothesis, exponents: list[float]) -> Iterator[Hypothesis]:
     """Restate a soft-margin problem with each of these exponents of slack but its own."""
-    svm: Any = claim.problem.svm
-    if "p" not in svm.parameters or math.isinf(svm.C) or getattr(svm, "nu", None):
+    if not _has_exponent(claim.problem.svm):
         return
+    own = claim.problem.svm.form.loss.p
     for p in exponents:
-        if p != svm.p:
-            yield claim.restated(claim.problem.replace(p=p), f"for p={p:g} instead of p={svm.p:g}")
+        if p != own:
+            yield claim.restated(claim.problem.replace(p=p), f"for p={p:.4g} instead of p={own:g}")
 
 
 def _with_C(claim: Hypothesis, C: float, phrase: str) -> Iterator[Hypothesis]:
@@ -228,6 +242,33 @@ def _with_C(claim: Hypothesis, C: float, phrase: str) -> Iterator[Hypothesis]:
     except ValueError:
         return
     yield claim.restated(problem, phrase)
+
+
+def _estimated_p(problem: Problem, answer: Answer) -> float | None:
+    """Return the p at which the optimum is nearest to the answer, or None if none can be solved.
+
+    The distance is that of alpha, which is unique for p > 1, or else of w. It can have several
+    local minima, so the least on a grid is found first, and then refined by Brent's method.
+    """
+
+    def distance(log_excess: float) -> float:
+        """Return the squared distance to the optimum for ``p = 1 + exp(log_excess)``."""
+        optimum = problem.replace(p=1 + math.exp(log_excess)).optimum
+        if optimum is None:
+            raise ValueError("There is no optimum to compare with.")
+        if "alpha" in answer:
+            return float(np.square(optimum.alpha - answer["alpha"]).sum())
+        return float(np.square(optimum.point.w - answer["w"]).sum())
+
+    grid = np.log(_P_GRID - 1)
+    try:
+        best = np.argmin([distance(value) for value in grid])
+        if best in (0, len(grid) - 1):
+            return None
+        found = scipy.optimize.minimize_scalar(distance, tuple(grid[best - 1 : best + 2]))
+    except ValueError:
+        return None
+    return 1 + math.exp(found.x)
 
 
 def _estimated_C(problem: Problem, answer: Answer) -> float | None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from decimal import ROUND_CEILING, Context
 from functools import cache, partial
+from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
@@ -49,6 +50,8 @@ _STAGES: list[Stage] = [
     {numbers.wrong_factor: 2},
     {numbers.clearly_wrong_b: 1},
 ]
+# Fitting p takes dozens of solves, so it comes last, with what the others leave of the budget.
+_LAST_STAGES: list[Stage] = [SIGNS, {formulations.any_other_p: 3}, {numbers.clearly_wrong_b: 1}]
 _MOST_RANK = 4  # of the mistakes in one hypothesis together: two usual ones
 
 # An answer is near the optimum, as if its solver had stopped early, up to this relative gap.
@@ -86,7 +89,10 @@ def _cause_of(report: Report, primal: Solution, dual: Solution) -> str | None:
     is_feasible = report.has_alpha and report.dual_feasibility <= tol
     is_near = report.residual <= _ROUGHLY and (is_feasible or report.relative_gap <= _NEAR)
     near = [(start, report.residual)] if is_near else []
-    for claim, residual in _tested(start, _STAGES):
+    tested = chain(_tested(start, _STAGES), _tested(start, _LAST_STAGES, least_rank=3))
+    if primal.is_constant and not report.has_alpha:  # w = 0 is the optimum of too many problems
+        tested = chain()
+    for claim, residual in tested:
         if is_near and claim.fitted and claim.evidence < 2:  # it would suit any answer this near
             continue
         # At a loose tolerance several hypotheses would pass, so the search asks for more.

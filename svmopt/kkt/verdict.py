@@ -71,9 +71,9 @@ def with_rows(report: Report, conditions: Conditions, *, refine: bool = True) ->
         roles = optimal_roles(conditions)
     else:
         roles = roles_as_given(point, alpha, conditions.u)
-    if not report:  # a wrong answer can leave alpha at 0 on a row that violates its margin
-        has_alpha = point.alpha[point.form.data_rows] != 0
-        roles = Roles(roles.on_margin & has_alpha, roles.outliers & has_alpha)
+    if not report and report.has_alpha:  # a wrong alpha can be 0 on a row that violates its margin
+        is_nonzero = point.alpha[point.form.data_rows] != 0
+        roles = Roles(roles.on_margin & is_nonzero, roles.outliers & is_nonzero)
 
     residuals = {
         "complementarity": lambda: conditions.shares,
@@ -100,10 +100,13 @@ def with_edited_rows(report: Report, point: Point, slacks: tuple[Floats, Floats]
     return replace(_with_roles(report, point.form, roles), row_report=row_report)
 
 
-def support_of(point: Point) -> Indices:
-    """Return the support vectors that the KKT report on a point (w, b, alpha) lists by default."""
+def support_of(point: Point, has_alpha: bool) -> Indices:
+    """Return the support vectors that the KKT report on a point (w, b, alpha) lists by default.
+
+    `has_alpha` says whether alpha came with the answer, and was not worked out from w and b.
+    """
     conditions, report = judge(point, DEFAULT_TOL)
-    return with_rows(report, conditions).support
+    return with_rows(replace(report, has_alpha=has_alpha), conditions).support
 
 
 def edited_support_of(point: Point, slacks: tuple[Floats, Floats] | None) -> Indices:

@@ -1,6 +1,7 @@
 """Each mistake gets its own cause, a stated cause holds, and nothing else gets one."""
 
 import math
+import pickle
 import re
 
 import cvxpy as cp
@@ -22,7 +23,7 @@ from cases.homework import (
 )
 from sklearn.svm import SVC, LinearSVC
 
-from svmopt import RBF, SVM, Polynomial, Solution, solve, verify
+from svmopt import RBF, SVM, Polynomial, Solution, build_primal, compare, solve, verify
 
 NUMBER = r"(-?\d+(?:\.\d+)?(?:e[-+]\d+)?)"
 SIZES = [5, pytest.param(100, marks=pytest.mark.slow)]
@@ -271,3 +272,45 @@ def separable():
 def test_the_optimum_of_another_problem(stated, changes, words):
     svm = stated()
     assert re.search(words, verify(Solution(svm, alpha=solve(svm.replace(**changes)).alpha)).cause)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("p", [1.2, 1.25, 1.75, 2.5, 3, 4, 7])
+def test_any_other_p_is_found(p, form):
+    svm = classroom()
+    cause = verify(Solution(svm, **handed_in(optimum(svm.replace(p=p)), form))).cause
+    assert f"the optimum for p={p:g} instead of p=1" in cause
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+@pytest.mark.parametrize(
+    "twin",
+    [
+        lambda solution: solution,
+        lambda solution: pickle.loads(pickle.dumps(solution)),
+        lambda solution: solution.found_by("me"),
+    ],
+)
+def test_an_alpha_that_was_never_given_is_never_blamed(twin, is_edited):
+    primal = build_primal(classroom())
+    problem = primal.subject_to(primal.b <= 9) if is_edited else primal.svm
+    report = verify(twin(Solution(problem, w=np.ones(primal.w.size), b=0.3)))
+    assert not report
+    assert "alpha" not in str(report).lower()
+
+
+def test_a_solver_function_that_gives_no_alpha_is_not_told_of_one():
+    def doubled(svm):
+        return Solution(svm, **handed_in(times(optimum(svm), 2, "w b"), "w b"))
+
+    (row,) = compare(classroom(), {"doubled": doubled})
+    assert "scale of (w, b)" in row.report.cause
+    assert "alpha" not in str(row.report).lower()
+
+
+def test_the_outliers_of_a_wrong_hyperplane_are_all_its_rows_with_slack():
+    svm = classroom()
+    answer = Solution(svm, **handed_in(times(optimum(svm), -1, "w b"), "w b"))
+    report = verify(answer)
+    assert np.array_equal(report.outliers, np.flatnonzero(answer.xi))
+    assert np.array_equal(answer.support, report.support)

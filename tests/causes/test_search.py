@@ -147,3 +147,17 @@ def test_an_edited_problem_has_no_cause():
     found = solve(edited)
     report = verify(Solution(edited, w=found.w, b=found.b + 1))
     assert (report.ok, report.cause) == (False, None)
+
+
+def test_a_w_of_zero_is_not_taken_for_the_optimum_of_another_problem():
+    svm = classroom().replace(C=0.5, penalty=ElasticNet(1, 0))
+    assert solve(svm.replace(C=0.5 / 30)).is_constant
+    report = verify(Solution(svm, w=np.zeros(svm.X.shape[1]), b=0))
+    assert (report.ok, report.cause) == (False, None)
+
+
+def test_fitting_p_leaves_the_solves_that_two_usual_mistakes_need(monkeypatch):
+    svm = classroom()
+    values = optimum(svm.replace(p=2, C=svm.C / 30))
+    monkeypatch.setattr(problem, "_WORK", 50 * 50 * (svm.X.size + 100 * 30))
+    assert "p=2 instead of p=1 and for C=" in verify(Solution(svm, w=values["w"])).cause

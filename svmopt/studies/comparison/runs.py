@@ -312,4 +312,4 @@ def _checked_solution(svm: Statement, copy: Statement, answer: object, solver: s
         raise ValueError(
             "The solver returned a Solution that is not finite. Check its w, b and alpha."
         )
-    return Solution.of(svm, Point(svm.form, w, b, alpha), solver)
+    return Solution.of(svm, Point(svm.form, w, b, alpha), solver, answer.has_own_alpha)

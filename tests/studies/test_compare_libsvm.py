@@ -137,3 +137,8 @@ def test_a_time_limit_that_is_not_reached_changes_nothing():
     limited = run(problem, time_limit=600)
     assert limited.iterations == free.iterations > 1000
     assert limited.status == "optimal"
+
+
+def test_a_solver_that_never_ran_is_given_no_time_in_a_table():
+    comparison = compare(SVM([[0], [1]], [0, 1], p=2), ["libsvm"])
+    assert "0.0000" not in str(comparison) + comparison.to_latex()

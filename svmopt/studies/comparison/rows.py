@@ -135,6 +135,7 @@ class Row:
     def cells(self) -> dict[str, str]:
         """Return this solver run's line of the printed comparison, as text by column heading."""
         report = self.report
+        has_run = self.status != "unsupported"
         return {
             "problem": "" if self.problem is None else short_label(self.problem),
             "solver": short_label(self.solver),
@@ -146,8 +147,8 @@ class Row:
             "gap": "" if report is None or self.is_undecided else f"{report.relative_gap:.1e}",
             "support": "" if self.support is None else f"{self.support:,}",
             "iters": "" if self.iterations is None else f"{self.iterations:,}",
-            "seconds": f"{self.seconds:.4f}",
-            "compile": f"{self.compile_seconds:.4f}",
+            "seconds": f"{self.seconds:.4f}" if has_run else "",
+            "compile": f"{self.compile_seconds:.4f}" if has_run else "",
             "failed on": self.failed,
         }
 

@@ -21,6 +21,8 @@ So D <= optimum <= P at the file's two points, and it remains to test lower <= D
 A JSON number stands for the nearest float64, and a string "2/3" for that fraction. All arithmetic
 is in fractions, except in `power_above` and `gaussian`. Those rely on the `decimal` module, whose
 exp and ln are correctly rounded, and their errors are always counted against the claim.
+
+Parts 1 and 2 hold all of the mathematics. Part 3 parses the file, and part 4 limits its size.
 """
 
 import json
@@ -31,13 +33,6 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal, Overflow
 from fractions import Fraction
 from math import inf, isfinite, lcm
 from typing import Any, NamedTuple
-
-# The size limits. A file within them takes a few minutes at most.
-MAX_BYTES = 40_000_000
-MAX_NUMBERS = 1_000_000
-MAX_DIGITS = 4000  # of a numerator or a denominator
-MAX_BITS = 200_000_000  # of all the samples' costs together
-MAX_STEPS = 2_000_000_000  # as `steps` counts them
 
 UPWARDS = Context(prec=38, rounding=ROUND_CEILING, Emin=-400, Emax=400)
 GAUSSIAN_ERROR = Fraction(1, 10**30)
@@ -121,7 +116,7 @@ def primal_objective(problem: Problem, w: Vector, b: Vector) -> Fraction:
 
     total = problem.l1 * norm1(w) + problem.l2 * squared_norm / 2 + dot(problem.q, b)
     for r, row in enumerate(problem.rows):
-        xi = row.h - row.sign * products[row.i] - dot(row.e, b) + error
+        xi = row.h - row.sign * products[row.i] - dot(row.e, b) + error  # |sign| is 1
         if xi <= 0 or row.c == 0:
             continue
         if row.c == inf:
@@ -314,6 +309,7 @@ def read_kernel(stated: Json) -> Kernel:
 
 # Part 3: reading the file. Whatever is malformed, unknown or too large raises ValueError.
 
+MAX_DIGITS = 4000  # of a numerator or a denominator
 FRACTION = re.compile(f"-?[0-9]{{1,{MAX_DIGITS}}}/(?!0)[0-9]{{1,{MAX_DIGITS}}}")
 
 
@@ -334,13 +330,13 @@ def read(data: bytes) -> Claim:
     stated = file["problem"]
     problem = standard_form(stated)
     n = len(stated["X"])
-    d = int(stated["features"])
     w = None
     b = {}
     alpha = None
     if file["primal"] is not None:
         members(file["primal"], "primal", " ".join(["w", *problem.q]))
-        w = vector(file["primal"]["w"], "w", d if problem.kernel.name == "linear" else n)
+        length = int(stated["features"]) if problem.kernel.name == "linear" else n
+        w = vector(file["primal"]["w"], "w", length)
         b = {name: number(file["primal"][name], name) for name in problem.q}
     if file["dual"] is not None:
         members(file["dual"], "dual", "alpha")
@@ -349,50 +345,17 @@ def read(data: bytes) -> Claim:
     upper = inf if file["upper"] == "inf" else number(file["upper"], "upper")
 
     scalars = {name: value for name, value in stated.items() if not isinstance(value, list)}
-    settings = json.dumps(scalars, sort_keys=True)
-    title = f"{n} samples, {len(stated['constraints'])} added constraints, {settings}"
+    samples = "samples" if set(stated["sample_weight"]) == {1} else "weighted samples"
+    title = f"{n} {samples}, {len(stated['constraints'])} added constraints, {json.dumps(scalars)}"
     claim = Claim(title, problem, lower, upper, w, b, alpha)
     require(steps(claim) <= MAX_STEPS, f"it is too large: the limit is {MAX_STEPS:,} steps")
     return claim
 
 
-def steps(claim: Claim) -> int:
-    """Estimate the work of `check`, in products of short integers. No proof depends on this."""
-    problem = claim.problem
-    kernel = problem.kernel
-    w = claim.w or {}
-    alpha = claim.alpha or {}
-    entries = [entry for x in problem.points for entry in x.values()]
-    others: list[Extended] = [*w.values(), *claim.b.values(), *alpha.values()]
-    others += [problem.l1, problem.l2, problem.p]
-    others += [x for row in problem.rows for x in (row.h, row.c, *row.e.values())]
-    length = 2 * kernel.degree * bits([*entries, kernel.gamma, kernel.coef0]) + bits(others)
-    # An operation on fractions takes about 50 steps, a kernel value 300 and a power 2,000.
-    count = 50 * (len(entries) + len(others)) + 2000 * len(problem.rows) * (problem.p != 1)
-    if kernel.name != "linear":
-        n = len(problem.points)
-        count += (n * len(w) + len(alpha) ** 2) * (300 + max(map(len, problem.points)))
-    return count * (1000 + length) ** 2 // 1000**2  # long numbers multiply in quadratic time
-
-
-def bits(values: list[Any]) -> int:
-    """Return about how many bits the fractions among `values` take over a common denominator."""
-    fractions = [value for value in values if isinstance(value, Fraction)]
-    limit = 10**MAX_DIGITS
-    common = 1
-    for denominator in {value.denominator for value in fractions}:
-        common = lcm(common, denominator)
-        require(common < limit, "it is too large: its fractions' common denominator is too long")
-    return common.bit_length() + max(int(value).bit_length() for value in fractions)
-
-
 def number(value: Json, name: str, least: float = -inf) -> Fraction:
     """Return a finite JSON number, or a string such as "-2/3", as a fraction."""
-    if isinstance(value, str):
-        is_number = bool(FRACTION.fullmatch(value))
-    else:
-        is_number = isinstance(value, float) and isfinite(value)
-    if not is_number:
+    is_fraction = isinstance(value, str) and FRACTION.fullmatch(value)
+    if not (is_fraction or (isinstance(value, float) and isfinite(value))):
         raise ValueError(f"{name} must be a finite number or a fraction, not {value!a:.40}")
     result = Fraction(value)
     if least > -inf and result < least:
@@ -413,10 +376,9 @@ def vector(value: Json, name: str, length: int) -> Vector:
         for key in value:
             if not (re.fullmatch("0|[1-9][0-9]{0,15}", key) and int(key) < length):
                 raise ValueError(f"{name} has the index {key!a:.40}, outside 0 to {length - 1}")
-        pairs = [(int(key), entry) for key, entry in value.items()]
     else:
-        pairs = list(enumerate(array(value, name, length)))
-    entries = {j: number(entry, f"an entry of {name}") for j, entry in pairs}
+        value = dict(enumerate(array(value, name, length)))
+    entries = {int(j): number(entry, f"an entry of {name}") for j, entry in value.items()}
     return {j: entry for j, entry in entries.items() if entry}
 
 
@@ -453,6 +415,47 @@ def require(condition: object, cause: str) -> None:
     """Raise ValueError(cause) unless the condition holds."""
     if not condition:
         raise ValueError(cause)
+
+
+# Part 4: the limits on size, which can only refuse a file. One within them takes a few minutes.
+
+MAX_BYTES = 40_000_000
+MAX_NUMBERS = 1_000_000
+MAX_BITS = 200_000_000  # of all the samples' costs together
+MAX_STEPS = 2_000_000_000  # as `steps` counts them
+
+
+def steps(claim: Claim) -> int:
+    """Estimate the work of `check`, in products of short integers."""
+    problem = claim.problem
+    kernel = problem.kernel
+    w = claim.w or {}
+    alpha = claim.alpha or {}
+    entries = [entry for x in problem.points for entry in x.values()]
+    others: list[Extended] = [*w.values(), *claim.b.values(), *alpha.values()]
+    others += [problem.l1, problem.l2, problem.p]
+    others += [x for row in problem.rows for x in (row.h, row.c, *row.e.values())]
+    length = 2 * kernel.degree * bits([*entries, kernel.gamma, kernel.coef0]) + bits(others)
+    # An operation on fractions takes about 50 steps, a kernel value 300 and a power 2,000.
+    count = 50 * (len(entries) + len(others)) + 2000 * len(problem.rows) * (problem.p != 1)
+    if kernel.name != "linear":
+        n = len(problem.points)
+        count += (n * len(w) + len(alpha) ** 2) * (300 + max(map(len, problem.points)))
+    return count * (1000 + length) ** 2 // 1000**2  # long numbers multiply in quadratic time
+
+
+def bits(values: list[Any]) -> int:
+    """Return about how many bits the fractions among `values` take over a common denominator."""
+    fractions = [value for value in values if isinstance(value, Fraction)]
+    limit = 10**MAX_DIGITS
+    common = 1
+    for denominator in {value.denominator for value in fractions}:
+        common = lcm(common, denominator)
+        require(common < limit, "it is too large: its fractions' common denominator is too long")
+    return common.bit_length() + max(int(value).bit_length() for value in fractions)
+
+
+# The command.
 
 
 def shown(value: Extended, rounding: str) -> str:

@@ -1,6 +1,7 @@
 """The stand-alone checker accepts true certificates, no false one, and refuses damaged files."""
 
 import ast
+import contextlib
 import copy
 import json
 import math
@@ -261,6 +262,37 @@ def test_both_objectives_are_the_optimum_at_an_exact_optimum(tmp_path):
             upper = recheck.primal_objective(problem, w, b)
             assert isinstance(upper, Fraction)
             assert 0 <= upper - optimum.value <= slack
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_at_any_magnitude_each_objective_errs_against_the_claim(kernel):
+    """With one row and no intercept, both objectives have a closed form."""
+    rng = np.random.default_rng(0)
+    compared = 0
+    for _ in range(400):
+        decades = rng.choice([1, 30, 300])
+        x, c, w, a = map(Fraction, 10 ** rng.uniform(-decades, decades, 4))
+        w *= rng.choice([-1, 1]).item()
+        p = 1 + Fraction(10 ** rng.uniform(-3, 2))
+        row = recheck.Row(0, Fraction(1), {}, Fraction(1), c)
+        problem = recheck.Problem([{0: x}], recheck.Kernel(kernel), [row], {}, p, 0, Fraction(1))
+        x = x if kernel == "linear" else 1
+        slack = (mp.convert(a / (p * c))) ** mp.convert(1 / (p - 1))
+        loss = mp.convert(c) * mp.convert(max(1 - w * x, 0)) ** mp.convert(p)
+        conjugate = mp.convert((1 - 1 / p) * a) * slack
+        with contextlib.suppress(recheck.NotProved):  # a power is out of range
+            assert mp.convert(recheck.primal_objective(problem, {0: w}, {}) - w * w / 2) >= loss
+            lower = recheck.dual_objective(problem, {0: a})
+            assert mp.convert(a - (a * x) ** 2 / 2 - lower) >= conjugate
+            compared += 1
+    assert compared > 200
+
+
+def test_the_verdict_says_if_the_samples_have_weights(verdict):
+    document = changed(fixture("svm"), ("problem", "sample_weight"), [1] * 6)
+    assert "6 samples" in verdict(document)[1]
+    weighted = changed(document, ("problem", "sample_weight", 5), "1/2")
+    assert "6 weighted samples" in verdict(weighted)[1]
 
 
 def test_powers_and_gaussians_are_within_their_stated_errors():

@@ -89,8 +89,8 @@ class SVMRegressor(RegressorMixin, KernelEstimator):
         rows: ArrayLike | None = None,
     ) -> Self:
         """Solve and verify the regression, and return self. `rows` is as in `SVMClassifier`."""
-        clock = Clock(as_seconds(self.time_limit), 1)
         X, y, weights = self._start_fit(X, y, sample_weight)
+        clock = Clock(as_seconds(self.time_limit), 1)
         if not weights.any():
             raise ValueError("sample_weight is zero on every row. Give some a positive weight.")
         svm = SVR(

@@ -167,7 +167,8 @@ class Report(Tabular):
         kinds = [np.isin(rows, self.on_margin), is_outlier, has_weight]
         roles = np.select(kinds, ["on margin", "outlier", "not support"], "no weight")
         if self and self.row_report.slacks is None:  # any other slack is the answer's own error
-            columns["xi"] = np.where(is_outlier | ~has_weight, columns["xi"], 0.0)
+            is_free = self.row_report.loss.costs == 0  # such a row has slack and is no outlier
+            columns["xi"] = np.where(is_outlier | is_free, columns["xi"], 0.0)
         frame = data_frame(columns, rows)
         frame.insert(len(columns) - 1, "role", roles)
         frame.attrs["gap_elsewhere"] = dict(self.row_report.elsewhere)

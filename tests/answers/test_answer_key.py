@@ -87,3 +87,8 @@ def test_pdflatex_compiles_a_key_with_no_package(tmp_path):
     command = ["pdflatex", "-halt-on-error", "key.tex"]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, input=b"")
     assert (tmp_path / "key.pdf").stat().st_size
+
+
+def test_slack_that_costs_nothing_is_listed_in_both_tables():
+    exact = solve_exact(SVM([[1], [2], [3]], [1, 1, -1], C=0))
+    assert list(exact.to_pandas().xi) == list(verify(exact).to_pandas().xi) == [1, 1, 1]

@@ -125,6 +125,5 @@ class Derivation(Typeset):
     def sheet(self) -> Sheet:
         """Return all the parts laid out for printing, and then the definitions of their symbols."""
         lines = DerivationLines(self._symbolic)
-        return Sheet(
-            [x for heading, part in _PARTS.items() for x in (title(heading), *part(lines))]
-        )
+        parts = _PARTS | {"KKT conditions": DerivationLines.further_conditions}
+        return Sheet([x for name, part in parts.items() for x in (title(name), *part(lines))])

@@ -46,11 +46,11 @@ def as_text(text: str) -> str:
     return "".join(_SPECIAL.get(run, rf"\text{{{run}}}") for run in _AT_SPECIAL.split(text) if run)
 
 
-_GREEK = (
+GREEK = (
     "alpha|beta|gamma|delta|epsilon|zeta|eta|theta|kappa|lambda|mu|nu|xi|pi|rho|sigma|tau|phi|chi|"
     "psi|omega|Gamma|Delta|Theta|Lambda|Sigma|Phi|Psi|Omega"
 )
-_LETTER = f"{_GREEK}|[A-Za-z]"
+_LETTER = f"{GREEK}|[A-Za-z]"
 _NAME = re.compile(rf"({_LETTER})([0-9]*)((?:_[^\W_]+)*)(\*?)")
 _SUBSCRIPTED = re.compile(r"(\\?[A-Za-z]+(?:\^\*)?)_\{(.*)\}")
 _RELATIONS = {"=": "=", "<=": r"\le", ">=": r"\ge", ">>": r"\succeq", "in": r"\in", ">": ">"}

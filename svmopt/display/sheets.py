@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from svmopt.display.formulas import (
+    GREEK,
     Formula,
     as_text,
     continued,
@@ -19,6 +21,7 @@ from svmopt.display.formulas import (
 from svmopt.display.words import printable
 
 _WIDTH = 80  # characters of plain text, beyond which terms and definitions start a new line
+_TYPESET_WIDTH = 74  # the same for LaTeX, to fit a page with margins of an inch
 _HEAD_WIDTH = 12
 _NO_HEAD = Formula("", "")
 
@@ -42,32 +45,40 @@ class Sheet:
 
     def text(self) -> str:
         """Return the lines as aligned plain text."""
-        lines = self._with_definitions()
+        lines = _broken(self._with_definitions(), len, _WIDTH)
         width = max(_HEAD_WIDTH, *(len(head.text) + 2 for head, formula in lines if formula))
         rows = (f"  {head.text:<{width}}{x.text}" if x else f"\n{head.text}" for head, x in lines)
         return "\n".join(row.rstrip() for row in rows)
 
     def latex(self) -> str:
-        """Return the lines as an ``aligned`` environment."""
+        """Return the lines as an ``aligned`` environment.
+
+        A sheet with several parts has small sums and fractions, so that it fits on a page.
+        """
+        style = r"\textstyle " if self._has_titles else ""
         rows = []
-        for head, formula in self._with_definitions():
+        for head, formula in _broken(self._with_definitions(), _typeset_width, _TYPESET_WIDTH):
             if formula is not None:
-                rows.append(rf"&{head.latex} &&{formula.latex} \\")
+                rows.append(rf"&{head.latex} &&{style}{formula.latex} \\")
                 continue
             if rows:
-                rows[-1] += "[1.5ex]"
+                rows[-1] += "[0.5ex]"
             rows.append(rf"&\rlap{{\textbf{{{head.text}}}}} \\")
         body = "\n".join(rows).removesuffix(r" \\")
         return f"\\begin{{aligned}}\n{body}\n\\end{{aligned}}"
+
+    @property
+    def _has_titles(self) -> bool:
+        """Whether the sheet is divided into parts."""
+        return any(line.formula is None for line in self.lines)
 
     def _with_definitions(self) -> list[Line]:
         """Return the lines, and then those that define their symbols."""
         definitions = definitions_in(part for line in self.lines for part in line if part)
         # The shortest, which are the parameters and the sizes, come first.
         ordered = sorted(_with_shared_spaces(definitions), key=lambda line: len(line.text))
-        has_titles = any(line.formula is None for line in self.lines)
-        heading = [title("Symbols")] if has_titles and ordered else []
-        return [*self.lines, *heading, *section("" if has_titles else "where", packed(ordered))]
+        heading = [title("Symbols")] if self._has_titles and ordered else []
+        return [*self.lines, *heading, *section("" if heading else "where", packed(ordered))]
 
 
 class Typeset:
@@ -121,10 +132,9 @@ def title(text: str) -> Line:
 
 
 def section(head: str | Formula, formulas: Sequence[Formula]) -> list[Line]:
-    """Return the lines of some formulas, with a heading on the first. A long formula is broken."""
+    """Return a line for each formula, with a heading on the first."""
     heading = head if isinstance(head, Formula) else words(head)
-    lines = [line for formula in formulas for line in _broken(formula)]
-    return [Line(_NO_HEAD if k else heading, line) for k, line in enumerate(lines)]
+    return [Line(_NO_HEAD if k else heading, formula) for k, formula in enumerate(formulas)]
 
 
 def noted(line: Formula, *note: str | Formula) -> Formula:
@@ -133,29 +143,37 @@ def noted(line: Formula, *note: str | Formula) -> Formula:
 
 
 def packed(parts: Sequence[Formula]) -> list[Formula]:
-    """Return short formulas joined by semicolons, in as few lines as their order allows."""
-    lines: list[Formula] = []
-    for part in parts:
-        if lines and len(lines[-1].text) + len(part.text) < _WIDTH - 2:
-            part = joined([lines.pop(), part], ";  ", r";\quad ")
-        lines.append(part)
-    return lines
+    """Return formulas joined by semicolons into one, unless one of them fills a line."""
+    if any(len(part.text) > _WIDTH for part in parts):
+        return list(parts)
+    pieces = [fill("%s; ", r"%s;\quad", part) for part in parts[:-1]]
+    return [continued(*pieces, replace(parts[-1], split=()))] if parts else []
 
 
-def _broken(formula: Formula) -> list[Formula]:
-    """Return a formula in lines of at most `_WIDTH` characters, as far as it can be broken."""
-    if len(formula.text) <= _WIDTH:
-        return [formula]
-    lines: list[Formula] = []
-    for piece in formula.pieces:
-        if not lines:
-            lines.append(replace(piece, where=formula.where))
-        elif len(lines[-1].text) + len(piece.text) < _WIDTH:
-            lines[-1] = joined([lines[-1], piece], " ", " ")
-        else:
+def _broken(lines: Sequence[Line], width: Callable[[str], int], limit: int) -> list[Line]:
+    """Return lines with each formula broken between its pieces where it is wider than `limit`."""
+    result = []
+    for head, formula in lines:
+        if formula is None:
+            result.append(Line(head, None))
+            continue
+        current, *pieces = formula.pieces
+        parts = []
+        for piece in pieces:
+            if width(f"{current.text} {piece.text}") <= limit:
+                current = joined([current, piece], " ", " ")
+                continue
+            parts.append(current)
             # Without an operand before it, LaTeX would space a sign as that of a number.
-            lines.append(fill("    %s", r"\quad {}%s", piece))
-    return lines
+            is_list = current.text.endswith("; ")
+            current = piece if is_list else fill("    %s", r"\quad {}%s", piece)
+        result += section(head, [*parts, current])
+    return result
+
+
+def _typeset_width(text: str) -> int:
+    """Return roughly how many characters wide a formula's plain text is once it is typeset."""
+    return len(re.sub(rf"{GREEK}|sum|\|\||[_^]\w", "x", text))
 
 
 def _with_shared_spaces(definitions: Sequence[Formula]) -> list[Formula]:

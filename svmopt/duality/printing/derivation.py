@@ -22,6 +22,7 @@ from svmopt.duality.symbolic.steps import Reason, Step
 from svmopt.duality.symbolic.terms import affine_side, weighted
 
 _MOST_ATOMS = 40
+_LONG = 70  # a formula of more characters may be broken inside a sentence
 
 
 class DerivationLines:
@@ -80,23 +81,40 @@ class DerivationLines:
 
     def conditions(self) -> list[Line]:
         """Return the KKT conditions."""
+        stationarity = list(map(self._condition, self._lagrangian.stationarity))
+        primal = [problems.constraint(self._writer, pairing.node) for pairing in self._constraints]
+        return (
+            section("stationarity", stationarity)
+            + section("primal", primal)
+            + self._on_multipliers()
+        )
+
+    def further_conditions(self) -> list[Line]:
+        """Return the KKT conditions, but only name those that are printed above them."""
+        earlier = (
+            "Stationarity, the primal's constraints," if self._constraints else "Stationarity,"
+        )
+        others = self._on_multipliers()
+        return section("", [phrase(f"{earlier} and" if others else earlier.rstrip(","))]) + others
+
+    def _on_multipliers(self) -> list[Line]:
+        """Return dual feasibility and complementary slackness."""
         writer = self._writer
-        primal = [problems.constraint(writer, pairing.node) for pairing in self._constraints]
         dual = [c for c in self._elimination.start.conditions if c.variable is None]
         slackness = [self._slack_times_multiplier(pairing) == 0 for pairing in self._inequalities]
         slackness += [weighted(pairing) == affine_side(pairing) for pairing in self._conjugated]
         return [
-            *section("stationarity", list(map(self._condition, self._lagrangian.stationarity))),
-            *section("primal", primal),
             *section("dual", packed(self._conditions(dual))),
-            *section("slackness", [problems.constraint(writer, c) for c in slackness]),
+            *section("slackness", packed([problems.constraint(writer, c) for c in slackness])),
         ]
 
     def steps(self) -> list[Line]:
         """Return the dual function, and each step that removes a multiplier from it."""
         best = "minimum" if self._problem.sign > 0 else "maximum"
-        opening = phrase(f"Where stationarity holds, the {best} of ", self._L, " is")
-        lines = section("", [opening, self._objective(self._elimination.start)])
+        opening = f"Given stationarity, the {best} of"
+        lines = section(
+            "", [_sentence(opening, self._L, "is", self._objective(self._elimination.start))]
+        )
         for count, step in enumerate(self._elimination.steps, start=1):
             lines += section(f"step {count}", list(self._step(step)))
         return lines
@@ -263,7 +281,7 @@ def _sentence(*parts: str | Formula) -> Formula:
             spaced = ("" if k == 0 else " ") + part + " "
             pieces.append(Formula(part, as_text(spaced)))
         else:
-            pieces.append(replace(part, split=()))
+            pieces.append(part if len(part.text) > _LONG else replace(part, split=()))
     return continued(*pieces)
 
 

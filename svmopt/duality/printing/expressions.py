@@ -204,7 +204,10 @@ class Writer:
         return None
 
     def _operand(self, part: cp.Expression, at: At, whole: cp.Expression) -> Formula:
-        """Return a term of a sum. A scalar that is added to each entry has a 1 in LaTeX alone."""
+        """Return a term of a sum. A symbol that is added to each entry has a 1 in LaTeX alone."""
+        value, above, below = factors_of(part)
+        if not above and not below:
+            return fraction(float(value))
         formula = self._walk(part, aligned(at, part))
         if at or whole.size == 1 or not formula.text.endswith(" * 1"):
             return formula

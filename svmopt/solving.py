@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from svmopt.answers.checks import verdict_on
 from svmopt.answers.solution import Solution
 from svmopt.data import inputs
 from svmopt.data.dask import Chunked
@@ -27,7 +26,7 @@ from svmopt.problems.statement import Statement, require_statement
 from svmopt.solvers import infeasibility, native
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.native import CACHE_BYTES, NATIVE
-from svmopt.solvers.search import Checked, Search, polished, search_for
+from svmopt.solvers.search import Search, polished, search_for
 from svmopt.verification import is_problem
 
 if TYPE_CHECKING:
@@ -54,12 +53,13 @@ def solve(
     Parameters
     ----------
     svm : SVM or another statement, or a Primal
-        A primal keeps its edits, and its variables keep their values. One that is edited beyond
-        affine constraints on w and b goes to a cvxpy backend as it is, by default Clarabel.
+        A primal keeps its edits, and its variables keep their values. The native solver takes
+        any convex edit of w and the intercepts. An edit of xi goes to a backend.
     solver : str, optional
         "native", or a cvxpy backend such as "clarabel", "osqp" or "ecos", in any case. A named
         solver is retried in other units, and is never swapped. By default the native solver goes
-        first, and Clarabel follows if it misses.
+        first, and Clarabel follows if it misses. Beyond affine edits, Clarabel goes first where
+        that is less work, as with few rows to a column.
     form : "primal" or "dual", optional
         The program that a cvxpy backend is given; by default either. It selects Clarabel if no
         solver is named.
@@ -135,15 +135,17 @@ def best_answer(
     standard_form = affine.constrain(statement.form) if affine else statement.form
     _check_costs(standard_form)
     if primal is not None and primal.edits.is_conic:
-        name = _conic_solver(primal.edits.conic_text, name, form)
-        uses_cvxpy = True
+        _check_edited(primal.edits.conic_text, name, form, start, options)
     _check_start(statement, start, uses_cvxpy)
 
     with progress("solve") as advance:
         clock = clock or Clock(seconds, tol, advance)
         if primal is not None and primal.edits.is_conic:
-            edited = _solve_edited(primal, str(name), tol, clock, options)
-            return edited.answer, _warning(edited.answer, edited.report, clock.expired)
+            from svmopt.builders.edited import best_solution
+
+            name = name or ("clarabel" if form else None)
+            found = best_solution(primal, name, tol, clock, options)
+            return found.answer, _warning(found.answer, found.report, clock.expired)
 
         search = search_for(standard_form, tol, clock)
         if name in (None, NATIVE):
@@ -245,28 +247,6 @@ def _polish(search: Search[Point]) -> None:
         search.run(polished(best.answer, best.report), best.solver)
 
 
-def _solve_edited(
-    primal: Primal, name: str, tol: float, clock: Clock, options: dict[str, object]
-) -> Checked[Solution]:
-    """Solve a cvxpy primal that the user changed by more than affine constraints on w and b.
-
-    Returns the best solution from the cvxpy solver `name`, with the report of its optimality check.
-    """
-    from svmopt.builders import backends, edited, running
-
-    backend = backends.find(name)
-    if clock.remaining < math.inf:
-        running.require_time_limit(backend)
-
-    def check(solution: Solution) -> tuple[Solution, Report]:
-        """Return the solution unchanged, with the report of its conic check."""
-        return solution, verdict_on(solution, tol, clock.remaining)
-
-    search = Search(check, tol, clock, likely_fault="that the edits can be met and are bounded")
-    search.run(edited.proposals(primal, backend, tol, clock, options), name)
-    return search.result()
-
-
 def _warning(solution: Solution, report: Report, is_late: bool) -> str:
     """Return the text of the AccuracyWarning for a solution, or "" if its report passed.
 
@@ -306,20 +286,19 @@ def _warning(solution: Solution, report: Report, is_late: bool) -> str:
     return f"{cause} Standardise X, {direction} C, or loosen tol."
 
 
-def _conic_solver(edit: str, solver: str | None, form: str | None) -> str:
-    """Return the cvxpy solver's name for a primal that the user changed beyond affine constraints.
+def _check_edited(
+    edit: str, solver: str | None, form: str | None, start: object, options: dict[str, object]
+) -> None:
+    """Raise ValueError for an argument that a primal with more than affine edits cannot take.
 
-    It is `solver`, or by default "clarabel". Raises ValueError for the native solver or for
-    ``form="dual"``, with `edit`, the description of the change, in the message.
+    `edit` is the description of that change, for the message.
     """
-    if solver == NATIVE:
-        raise ValueError(
-            f"The native solver takes affine constraints on w and b, and not {edit}. "
-            "Leave out solver, or name a cvxpy backend."
-        )
     if form == "dual":
         raise ValueError(f"With {edit}, solve works on the primal. Leave out form.")
-    return solver or "clarabel"
+    if start is not None:
+        raise ValueError(f"With {edit}, solve cannot use start. Leave it out.")
+    if solver == NATIVE and options:
+        raise ValueError(f"With {edit}, the native solver has no options. Leave them out.")
 
 
 def _programs(has_primal: bool, solver: str | None, form: str | None) -> list[str]:

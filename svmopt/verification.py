@@ -26,8 +26,9 @@ def verify(
     """Check the KKT conditions in floating point, whatever the solver claimed.
 
     For a statement, with any affine constraints on w and b, time and memory are linear in the
-    non-zeros of X, and a kernel is evaluated in blocks. Any other problem costs a solve by
-    Clarabel, or a few, to find a dual point. Its report says "confirmed" or "not confirmed".
+    non-zeros of X, and a kernel is evaluated in blocks. Any other problem needs a dual point, which
+    comes from svmopt's own solve or else from Clarabel. Its report says "confirmed" or "not
+    confirmed".
 
     Parameters
     ----------
@@ -89,7 +90,7 @@ def _is_program(problem: Problem) -> bool:
 
 def _edited_report(solution: Solution, tol: float, scale: float) -> Report:
     """Return the report on the solution of a primal with added terms or non-affine constraints."""
-    report = confirm(solution.edit.evidence(scale), tol)
+    report = confirm(solution.edit.evidence(scale, tol=tol), tol)
     if solution.edit.candidate is not None:  # a pickle keeps the figures, and not the problem
         from svmopt.builders.gap_terms import with_terms
 

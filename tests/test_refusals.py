@@ -177,8 +177,8 @@ def test_a_long_constraint_gets_a_short_refusal():
     primal = svmopt.build_primal(*blobs(40, 30))
     ball = primal.subject_to(sum(cp.square(primal.w[j] - j / 7) for j in range(30)) <= 200)
     ball.solve()
-    for check in (lambda problem: svmopt.solve(problem, "native"), svmopt.certify):
-        with pytest.raises(ValueError, match="constraint") as caught:
+    for check in (lambda problem: svmopt.solve(problem, form="dual"), svmopt.certify):
+        with pytest.raises(ValueError, match=r"constraint|works on the primal") as caught:
             check(ball)
         assert fault(str(caught.value)) is None
 

@@ -45,7 +45,7 @@ def verdict_on(solution: Solution, tol: float, seconds: float = math.inf) -> Rep
     dual point of the conic form, and `seconds` limits the search for that point.
     """
     if solution.edit.is_conic:
-        return confirm(solution.edit.evidence(seconds=seconds), tol)
+        return confirm(solution.edit.evidence(0.0, seconds, tol), tol)
     return verdict.verdict(solution.completed_point, tol)
 
 

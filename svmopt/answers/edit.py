@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 from svmopt.answers.expansion import Expansion
 from svmopt.data.arrays import Floats
 from svmopt.kkt.confirmation import Evidence
+from svmopt.kkt.verdict import DEFAULT_TOL
 from svmopt.pickling import State
 
 
@@ -21,11 +22,13 @@ class Checkable(Protocol):
     def objective(self) -> float:
         """The objective, with any terms that the user added, at the variables' stored values."""
 
-    def evidence(self, scale: float = 0.0, seconds: float = math.inf) -> Evidence:
+    def evidence(
+        self, scale: float = 0.0, seconds: float = math.inf, tol: float = DEFAULT_TOL
+    ) -> Evidence:
         """Return the duality gap and the constraint violations of the variables' stored values.
 
-        The search for a dual point takes up to `seconds`. `scale` is the least magnitude of the
-        objective against which the gap is measured.
+        Unless the solve's own dual point confirms them at `tol`, the search for another takes up to
+        `seconds`. `scale` is the least size of the objective that measures the gap.
         """
 
 
@@ -76,14 +79,16 @@ class Edit(NamedTuple):
         source = self.candidate or self.stored
         return None if source is None else source.objective
 
-    def evidence(self, scale: float = 0.0, seconds: float = math.inf) -> Evidence:
+    def evidence(
+        self, scale: float = 0.0, seconds: float = math.inf, tol: float = DEFAULT_TOL
+    ) -> Evidence:
         """Return the duality gap and constraint violations of the answer to the edited problem.
 
-        The first call searches for a dual point, for up to `seconds`. `scale` is the least size of
-        the objective against which the gap is measured.
+        Unless the solve's own dual point confirms it at `tol`, the first call searches for another,
+        for up to `seconds`. `scale` is the least size of the objective that measures the gap.
         """
         if self.candidate is not None:
-            return self.candidate.evidence(scale, seconds)
+            return self.candidate.evidence(scale, seconds, tol)
         if self.stored is None:
             raise ValueError(
                 f"This solution cannot be checked: the problem with {self.text} has no dual. "

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+import time
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import cvxpy as cp
@@ -12,18 +14,25 @@ from svmopt.answers.checks import verdict_on
 from svmopt.answers.solution import Solution
 from svmopt.builders import backends
 from svmopt.builders.dual import Dual
+from svmopt.builders.first_runs import native_obstacle
 from svmopt.builders.gap_terms import with_terms
 from svmopt.builders.primal import Primal
 from svmopt.builders.retries import in_other_units, snapshot_of
-from svmopt.builders.running import require_able, retried
+from svmopt.builders.running import require_able, require_time_limit, retried
 from svmopt.display.words import shortened
 from svmopt.duality.check import Candidate
+from svmopt.duality.reference import status_without_optimum
 from svmopt.duality.runs import Run
 from svmopt.duality.snapshot import values_of
 from svmopt.errors import SolverError
 from svmopt.kkt.confirmation import ConicReport, confirm
+from svmopt.kkt.report import Report
 from svmopt.solvers.clock import Clock
+from svmopt.solvers.native import NATIVE
+from svmopt.solvers.search import Checked, Search
 
+_NO_STEP = "the solver could take no step"
+_LIKELY_FAULT = "that the edits can be met and are bounded"
 _WITHOUT_OPTIMUM = {
     cp.INFEASIBLE: "The edited primal is infeasible: a checked certificate shows that not all the "
     "edits can be met. Relax or remove one.",
@@ -55,14 +64,47 @@ def judge(problem: cp.Problem, tol: float, scale: float) -> ConicReport:
     return with_terms(confirm(candidate.evidence(scale), tol), candidate, None)
 
 
-def proposals(
-    primal: Primal, backend: backends.Backend, tol: float, clock: Clock, options: backends.Options
-) -> Iterator[Solution | str]:
-    """Solve a primal that has added terms or constraints, with one solver setting after another.
+def best_solution(
+    primal: Primal, name: str | None, tol: float, clock: Clock, options: backends.Options
+) -> Checked[Solution]:
+    """Solve a primal that has added terms or non-affine constraints, and return the checked answer.
 
-    Yields each solution, or the reason for a failure, until `clock` runs out. Raises SolverError if
-    a certificate shows that the problem is infeasible or unbounded.
+    `name` is "native" or a backend. With None, the native solver and Clarabel are both
+    tried. Raises SolverError if there is no answer, and says so if a certificate shows
+    that the problem is infeasible or unbounded.
     """
+    runs = primal.first_runs(tol, clock)
+    obstacle = name == NATIVE and native_obstacle(primal.svm, primal.edits)
+    if obstacle:
+        raise ValueError(f"{obstacle} Leave out solver, or name a cvxpy backend.")
+    backend = backends.find("clarabel" if name in (None, NATIVE) else name)
+    if clock.remaining < math.inf:
+        require_time_limit(backend)
+
+    search = Search(partial(_checked, primal, tol, clock), tol, clock, _NO_STEP, _LIKELY_FAULT)
+    if backend.name == "clarabel" and not options:
+        search.run(_solutions(primal, runs.by(name)), name or backend.name)
+    if search.is_done or (search.best is not None and clock.expired):
+        return search.result()
+    if name == NATIVE:
+        _require_optimum(primal, clock)
+    else:
+        attempts = _by_backend(primal, backend, tol, clock, options)
+        search.run(_solutions(primal, attempts), backend.name)
+    return search.result()
+
+
+def _require_optimum(primal: Primal, clock: Clock) -> None:
+    """Raise SolverError if a certificate shows that a primal is infeasible or unbounded."""
+    status = status_without_optimum(primal.snapshot, time.monotonic() + clock.remaining)
+    if status:
+        raise SolverError(_WITHOUT_OPTIMUM[status])
+
+
+def _by_backend(
+    primal: Primal, backend: backends.Backend, tol: float, clock: Clock, options: backends.Options
+) -> Iterator[Run | str]:
+    """Yield a backend's run on a primal with one setting after another, or why it failed."""
     snapshot = primal.snapshot
     require_able(snapshot, backend)
     problem = snapshot.problem()
@@ -73,29 +115,43 @@ def proposals(
     attempts = ((problem, settings | options) for settings in rounds)
     other_method = partial(in_other_units, snapshot)
     may_switch = is_clarabel and not options
-    for outcome in retried(attempts, backend, clock, other_method, may_switch=may_switch):
+    yield from retried(attempts, backend, clock, other_method, may_switch=may_switch)
+
+
+def _solutions(primal: Primal, outcomes: Iterable[Run | str]) -> Iterator[Solution | str]:
+    """Yield each run as a `Solution`, or the reason why there is none.
+
+    Raises SolverError at a run whose certificate shows that the problem is infeasible or unbounded.
+    """
+    for outcome in outcomes:
         if isinstance(outcome, str):
             yield outcome
-        elif outcome.has_point:
-            yield _proposal(primal, outcome, tol, clock)
-        else:
+        elif not outcome.has_point:
             raise SolverError(_WITHOUT_OPTIMUM[outcome.result.status])
+        else:
+            try:
+                yield primal.solution_of(outcome)
+            except SolverError as error:
+                yield shortened(error)
 
 
-def _proposal(primal: Primal, outcome: Run, tol: float, clock: Clock) -> Solution | str:
-    """Return a solver's run as a `Solution`, or a message if it left values out.
+def _checked(
+    primal: Primal, tol: float, clock: Clock, solution: Solution
+) -> tuple[Solution, Report]:
+    """Return a solution and its report at `tol`, with w set to exactly 0 if that is as good.
 
-    w is set to exactly 0 if the solution then passes the optimality check at `tol` and is no worse.
+    A solution that brings a dual point is judged by that alone, since the next run costs less than
+    a search for another. The search for any other ends with `clock`.
     """
-    try:
-        solution = primal.solution_of(outcome)
-    except SolverError as error:
-        return shortened(error)
-
-    # A solver leaves its tolerance in a w that should be 0, and with it a margin of 1e12.
+    candidate = solution.edit.candidate
+    assert isinstance(candidate, Candidate)
+    clock = clock.part(0.0) if candidate.own_evidence else clock
     report = verdict_on(solution, tol, clock.remaining)
+    # A solver leaves its tolerance in a w that should be 0, and with it a margin of 1e12.
     if not report or solution.point.squared_norm / 2 > report.gap:
-        return solution
+        return solution, report
     constant = primal.edits.with_w(primal.svm, solution, np.zeros_like(solution.point.w))
-    is_as_good = constant.objective <= solution.objective + report.gap
-    return constant if is_as_good and verdict_on(constant, tol, clock.remaining) else solution
+    if constant.objective > solution.objective + report.gap:
+        return solution, report
+    of_constant = verdict_on(constant, tol, clock.remaining)
+    return (constant, of_constant) if of_constant else (solution, report)

@@ -28,11 +28,14 @@ from svmopt.duality.evaluation import Evaluation
 from svmopt.duality.internals import Result, Values
 from svmopt.duality.snapshot import Snapshot, is_discrete, require_convex
 from svmopt.kkt.sensitivity import small_norm_bound, without_far_loss
+from svmopt.problems.form import Form
 from svmopt.problems.point import Point
 from svmopt.problems.statement import Statement
 
 #: The name of a set of scored rows, if it has one, and their coordinates in feature space.
 FeatureMatrix: TypeAlias = tuple[str | None, cp.Constant]
+#: The key under which a solver's result may hold the `own_evidence` of its `Candidate`.
+OWN_EVIDENCE = "svmopt.own_evidence"
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +94,16 @@ class Edits:
         return f"{text} with a kernel" if self.span else text
 
     @property
+    def reads_slacks(self) -> bool:
+        """Whether any added term or constraint involves xi."""
+        return self.parts.slack is not None and self.reads([self.parts.slack])
+
+    def reads(self, variables: Sequence[cp.Variable]) -> bool:
+        """Return whether any added term or constraint involves one of these variables."""
+        read = {v.id for edit in (*self.terms, *self.constraints) for v in edit.variables()}
+        return any(variable.id in read for variable in variables)
+
+    @property
     def has_dual(self) -> bool:
         """Whether every added constraint is convex, in continuous variables."""
         return all(c.is_dcp() and not is_discrete(c) for c in self.constraints)
@@ -108,6 +121,10 @@ class Edits:
         if self.is_conic or not self.constraints:
             return None
         return Affine.of(self.constraints, [self.parts.w, *self.parts.b], svm.basis)
+
+    def linear_form(self, svm: Statement) -> Form:
+        """Return the standard form of `svm`, which with a kernel is in the span's coordinates."""
+        return self.span.linear_form(svm) if self.span else svm.form
 
     def require_continuous(self) -> None:
         """Refuse integer variables for Clarabel, which would relax a FiniteSet in silence."""
@@ -152,7 +169,9 @@ class Edits:
             slacks = frozen(xi), frozen(beta)
         own = {v.id for v in (self.parts.w, *self.parts.b, *self.parts.xi.variables())}
         added = [v for v in snapshot.variables if v.id not in own]
-        candidate = candidate or _candidate(snapshot, values, found.point)
+        if candidate is None:
+            candidate = _candidate(snapshot, values, found.point)
+            candidate = replace(candidate, own_evidence=result.attr.get(OWN_EVIDENCE))
         if self.span and found.edit.expansion:
             error = self.span.rounding_error(found.edit.expansion, svm.form.combine(alpha))
             candidate = replace(candidate, data_error=error)

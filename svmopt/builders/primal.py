@@ -11,7 +11,7 @@ cost q on their intercepts.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import cvxpy as cp
 import numpy as np
@@ -26,9 +26,10 @@ from svmopt.builders.affine import Affine
 from svmopt.builders.backends import Options
 from svmopt.builders.edits import Edits, FeatureMatrix
 from svmopt.builders.feature_space import FeatureSpace
+from svmopt.builders.first_runs import FirstRuns
 from svmopt.builders.parts import Coefficients, PrimalParts, cost_parameter
 from svmopt.builders.program import Program, statement
-from svmopt.builders.retries import NoOptimumError, Retried
+from svmopt.builders.retries import TOL, Attempt, NoOptimumError, Retried
 from svmopt.builders.scores import named_rows
 from svmopt.builders.textbook import Textbook
 from svmopt.data import inputs
@@ -41,6 +42,7 @@ from svmopt.duality.runs import Run
 from svmopt.pickling import public
 from svmopt.problems.penalty import ElasticNet, Penalty
 from svmopt.problems.statement import Data, Statement
+from svmopt.solvers.clock import Clock
 
 
 def state_primal(
@@ -325,6 +327,20 @@ class Primal(Program):
         """
         self.edits.require_continuous()
         return super()._solve_with_retries(options)
+
+    def first_runs(self, tol: float, clock: Clock) -> FirstRuns:
+        """Return the solves of this edited primal that bring their own dual point."""
+        return FirstRuns(self.svm, self.edits, self.snapshot, tol, clock)
+
+    def _first_attempts(self, clock: Clock) -> Iterator[Attempt]:
+        """Yield the `first_runs`, if there are added terms or non-affine constraints.
+
+        Each is checked by its own dual point. The next run costs less than a search for another.
+        """
+        if not (self.edits.is_conic and self.edits.has_dual):
+            return
+        for run in self.first_runs(TOL, clock).by(None):
+            yield self._judged(run, 0.0)
 
     def _by_another_method(self, latest: Run | None, seconds: float) -> Run | None:
         """Solve by a fallback method within `seconds`, and return its run, or None if it fails.

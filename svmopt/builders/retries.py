@@ -157,6 +157,12 @@ class Retried(Runnable):
                 internals.forget_solver(self)
 
         clock = Clock(options.get("time_limit", math.inf), TOL)
+        if options.keys() <= {"warm_start", "time_limit"} and not options["warm_start"]:
+            for attempt in self._first_attempts(clock):
+                if attempt.error > TOL and clock.expired:  # it stopped where the user asked it to
+                    attempt.run.result.status = cp.USER_LIMIT
+                    attempt = Attempt(attempt.run, 0.0)
+                yield attempt
         clarabel = backends.find("clarabel")
         may_switch = options.keys() <= _GENERAL
         runs = retried(settings(), clarabel, clock, self._by_another_method, may_switch=may_switch)
@@ -170,6 +176,10 @@ class Retried(Runnable):
             else:
                 run.result.status = cp.OPTIMAL
                 yield self._judged(run, clock.remaining)
+
+    def _first_attempts(self, clock: Clock) -> Iterator[Attempt]:
+        """Yield any quicker attempts, which go first if the user set no option of cvxpy's."""
+        return iter(())
 
     def _judged(self, run: Run, seconds: float) -> Attempt:
         """Return a solver's run with the larger of its relative duality gap and infeasibility.

@@ -64,6 +64,16 @@ class Samples(Immutable, ABC):
         return frozen(diagonal(self.kernel, self.X))
 
     @cached_property
+    def column_sizes(self) -> Floats:
+        """The root mean square of each column of X, which only the linear kernel has a use for."""
+        X = self.X
+        if sparse.issparse(X):
+            squares = np.bincount(X.indices, np.square(X.data), X.shape[1])
+        else:
+            squares = np.einsum("ij,ij->j", X, X)
+        return frozen(np.sqrt(squares / len(self)))
+
+    @cached_property
     def copies(self) -> Indices:
         """For each point, the index of the first point that equals it, shape (n,)."""
         return frozen(first_duplicates(self.X, np.zeros(len(self))))

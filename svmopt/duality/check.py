@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import NamedTuple
@@ -20,7 +20,9 @@ from svmopt.duality.evaluation import ROUNDING, Evaluation, Measured, flat
 from svmopt.duality.internals import Compiled, Result, Values
 from svmopt.duality.reference import Proposal
 from svmopt.duality.snapshot import Snapshot
-from svmopt.kkt.confirmation import Evidence
+from svmopt.kkt.confirmation import Evidence, confirm
+from svmopt.kkt.conic import Scales
+from svmopt.kkt.verdict import DEFAULT_TOL
 
 # The search ends at a dual point whose own error is this share of the objective's size, or this
 # share of the gap that it shows.
@@ -45,6 +47,14 @@ class DualPoint(NamedTuple):
         return self.compiled.result(self.proposal.x, self.proposal.bound.z)
 
 
+class Violation(NamedTuple):
+    """A point's worst violation as a share of its natural size, with the constraint and its row."""
+
+    share: float
+    text: str
+    place: tuple[int, int | None]
+
+
 @dataclass(frozen=True, eq=False)
 class Candidate:
     """A point of a convex problem, which can measure its own duality gap and violations.
@@ -59,13 +69,18 @@ class Candidate:
         objective is constant.
     data_error : float
         By how much the rounding of the problem's own data may have moved its optimum.
+    own_evidence : function, optional
+        ``own_evidence(candidate, scale=scale)`` is the evidence from the dual point of the solve
+        that gave the values, which may save the search for another.
     """
 
     snapshot: Snapshot
     values: Values
     largest_size: float = math.inf
     data_error: float = 0.0
+    own_evidence: Callable[..., Evidence] | None = None
     _dual_points: dict[float, DualPoint] = field(default_factory=dict)
+    _own: dict[float, Evidence] = field(default_factory=dict, init=False)
 
     @cached_property
     def objective(self) -> float:
@@ -73,24 +88,39 @@ class Candidate:
         return float(np.real(Evaluation(self.values)(self.snapshot.objective)))
 
     @np.errstate(all="ignore")
-    def evidence(self, scale: float = 0.0, seconds: float = math.inf) -> Evidence:
-        """Return the objective, the worst violation, and the best dual bound that Clarabel finds.
+    def evidence(
+        self, scale: float = 0.0, seconds: float = math.inf, tol: float = DEFAULT_TOL
+    ) -> Evidence:
+        """Return the objective, the worst violation, and a dual bound.
 
-        The search takes at most `seconds`. The gap is relative to the objective's magnitude, which
-        is taken to be at least `scale`.
+        The bound is from the solve's own dual point if that confirms the values at `tol`. Otherwise
+        it is the best that Clarabel finds within `seconds`. The gap is relative to the objective's
+        magnitude, which is taken to be at least `scale`.
         """
-        return self._evidence_by(self.dual_point(scale, seconds), scale)
+        if self.own_evidence is None:
+            return self._evidence_by(self.dual_point(scale, seconds), scale)
+        if scale not in self._own:
+            self._own[scale] = self.own_evidence(self, scale=scale)
+        own = self._own[scale]
+        if seconds <= 0 or confirm(own, tol):
+            return own
+        found = self._evidence_by(self.dual_point(scale, seconds), scale)
+        was_cut_short = scale not in self._dual_points
+        return own if was_cut_short and not confirm(found, tol) else found
 
     @np.errstate(all="ignore")
-    def evidence_by(self, x: Floats, z: Floats, scale: float = 0.0) -> Evidence:
+    def evidence_by(
+        self, x: Floats, z: Floats, scale: float = 0.0, sizes: Values | None = None
+    ) -> Evidence:
         """Return the objective, the worst violation, and the bound from a given dual point.
 
         x and z are a primal and a dual point of the problem's conic form. The gap is relative to
-        the objective's magnitude, which is taken to be at least `scale`.
+        the objective's magnitude, which is taken to be at least `scale`. `sizes` holds, for some
+        variables, the largest magnitudes against which to measure a violation.
         """
         compiled = self.snapshot.compiled
         x = np.where(np.isfinite(x), x, compiled.x_of(self.values))
-        return self._evidence_by(self._given(compiled, x, z, scale), scale)
+        return self._evidence_by(self._given(compiled, x, z, scale), scale, sizes)
 
     def evidence_without_bound(self) -> Evidence:
         """Return the objective and the worst violation, without the solve that a bound needs."""
@@ -198,22 +228,16 @@ class Candidate:
         """The objective, its rounding error and the constraints' violations at these values."""
         return Evaluation(self.values).measure(self.snapshot)
 
-    @property
-    def _terms(self) -> list[cp.Expression]:
-        """The terms that are added to give the objective."""
-        expression = self.snapshot.objective.expr
-        return expression.args if isinstance(expression, cp.AddExpression) else [expression]
-
     @cached_property
     def _constant(self) -> float:
         """The sum of the objective's terms that have no variables."""
-        return float(sum(np.real(np.sum(t.value)) for t in self._terms if t.is_constant()))
+        return float(sum(np.real(np.sum(t.value)) for t in self.snapshot.terms if t.is_constant()))
 
     @cached_property
     def _floor(self) -> float:
         """The lower bound that the signs of the objective's terms give, as for a sum of norms."""
         sign = self.snapshot.sign
-        if all(term.is_constant() or (sign * term).is_nonneg() for term in self._terms):
+        if all(term.is_constant() or (sign * term).is_nonneg() for term in self.snapshot.terms):
             return sign * self._constant
         return -math.inf
 
@@ -226,7 +250,7 @@ class Candidate:
         size = min(abs(objective), abs(objective - self._constant), self.largest_size)
         if abs(objective) <= self._measured.rounding:  # its terms cancel
             values = Evaluation(self.values)
-            size = _CANCELLED * sum(abs(np.sum(values(term))) for term in self._terms)
+            size = _CANCELLED * sum(abs(np.sum(values(term))) for term in self.snapshot.terms)
         return max(min(size, self.largest_size), scale, _LEAST_SIZE)
 
     def _size_to_solve(self, scale: float) -> float:
@@ -239,10 +263,11 @@ class Candidate:
         size = max(self._size(scale), resolved)
         return size if size < math.inf else 1.0
 
-    def _evidence_by(self, dual: DualPoint, scale: float) -> Evidence:
+    def _evidence_by(self, dual: DualPoint, scale: float, sizes: Values | None = None) -> Evidence:
         """Return the objective, the worst relative violation, and the bound from `dual`.
 
-        `scale` is the least magnitude of the objective against which the gap is measured.
+        `scale` is the least magnitude of the objective against which the gap is measured, and
+        `sizes` are those of `evidence_by`.
         """
         snapshot = self.snapshot
         measured = self._measured
@@ -276,28 +301,43 @@ class Candidate:
             error = 0.0
         size = max(size, scale, _LEAST_SIZE)
 
-        units = dual.compiled.by_constraint(form.constraint_units(start, scales))
-        shares = [
-            _shares(distances, units.get(constraint.id, 0.0))
-            for constraint, distances in zip(
-                snapshot.all_constraints, measured.violations, strict=True
-            )
-        ]
-        worst = int(np.argmax([entries.max(initial=0) for entries in shares]))
-        violation = float(shares[worst].max(initial=0))
+        if sizes is not None:
+            scales = form.about(x).capped(scales, dual.compiled.x_of(sizes))
+        worst = worst_violation(snapshot, dual.compiled, measured, start, scales)
         multipliers = dual.compiled.by_constraint(bound.z)
         return Evidence(
             objective=measured.objective,
             bound=sign * lower,
             bound_error=error + self.data_error,
             size=size,
-            violation=violation,
-            violated=f"`{shortened(snapshot.all_constraints[worst])}`" if violation else "",
+            violation=worst.share,
+            violated=worst.text,
             multipliers=tuple(multipliers.get(c.id) for c in snapshot.constraints),
             rounding=rounding,
             sign=sign,
-            violated_at=(worst, _worst_row(shares[worst], snapshot.all_constraints[worst])),
+            violated_at=worst.place,
         )
+
+
+def worst_violation(
+    snapshot: Snapshot, compiled: Compiled, measured: Measured, x: Floats, scales: Scales
+) -> Violation:
+    """Return the worst of a problem's `measured` violations, each beside its natural size.
+
+    x is the point in the conic form `compiled`, and `scales` the typical magnitudes near it.
+    """
+    constraints = snapshot.all_constraints
+    units: Values = {}
+    if any(distances.any() for distances in measured.violations):
+        units = compiled.by_constraint(compiled.form.constraint_units(x, scales))
+    shares = [
+        _shares(distances, units.get(constraint.id, 0.0))
+        for constraint, distances in zip(constraints, measured.violations, strict=True)
+    ]
+    worst = int(np.argmax([entries.max(initial=0) for entries in shares]))
+    share = float(shares[worst].max(initial=0))
+    text = f"`{shortened(constraints[worst])}`" if share else ""
+    return Violation(share, text, (worst, _worst_row(shares[worst], constraints[worst])))
 
 
 def improved(snapshot: Snapshot, start: Values | None, deadline: float) -> Result | None:

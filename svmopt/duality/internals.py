@@ -42,7 +42,7 @@ from cvxpy.reductions.solution import failure_solution as failure_solution
 from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
 from scipy import sparse
 
-from svmopt.data.arrays import Floats, dense, scale_rows
+from svmopt.data.arrays import Floats, Indices, dense, scale_rows
 from svmopt.kkt.cones import Block
 from svmopt.kkt.conic import ConicForm
 
@@ -111,17 +111,24 @@ class Compiled:
     def x_of(self, values: Values) -> Floats:
         """Return the conic form's vector x for the cvxpy variables' `values`, keyed by id.
 
-        The entries of cvxpy's auxiliary variables are 0.
+        The entries of cvxpy's auxiliary variables are 0, as are those of any without a value.
         """
         x = np.zeros(len(self.form.q))
         for variable in self._variables:
-            number = variable.id
-            for reduction in self._chain.reductions:
-                number = getattr(reduction, "var_id_map", {}).get(number, [number])[0]
-            if variable.is_real() and number in self._first_columns:
+            places = self.places_of(variable)
+            if places.size and variable.id in values:
                 entries = np.ravel(lower_value(variable, dense(values[variable.id])), order="F")
-                x[self._first_columns[number] + np.arange(len(entries))] = entries
+                x[places[: len(entries)]] = entries
         return x
+
+    def places_of(self, variable: cp.Variable) -> Indices:
+        """Return the places of a real variable's entries in the conic form's x, if it has any."""
+        number = variable.id
+        for reduction in self._chain.reductions:
+            number = getattr(reduction, "var_id_map", {}).get(number, [number])[0]
+        if not (variable.is_real() and number in self._first_columns):
+            return np.zeros(0, np.intp)
+        return self._first_columns[number] + np.arange(variable.size)
 
     @property
     def has_own_objective(self) -> bool:

@@ -44,7 +44,7 @@ def _receives_signals() -> bool:
 
 
 @contextmanager
-def _panics_as_errors() -> Iterator[None]:
+def panics_as_errors() -> Iterator[None]:
     """Turn a panic in Clarabel's Rust code, which is no `Exception`, into cvxpy's SolverError."""
     try:
         yield
@@ -54,7 +54,7 @@ def _panics_as_errors() -> Iterator[None]:
         raise cp.SolverError(f"Solver 'CLARABEL' failed: {error}. Try another solver.") from None
 
 
-@_panics_as_errors()
+@panics_as_errors()
 def run_clarabel(set_up: Callable[[], Any]) -> Any:
     """Return the result of the Clarabel solver object that `set_up` makes.
 
@@ -84,7 +84,7 @@ def _run_clarabel_for_cvxpy(
 ) -> Any:
     """Run Clarabel on cvxpy's data. A warm start is left to cvxpy, which keeps the solver."""
     if warm_start:
-        with _panics_as_errors():
+        with panics_as_errors():
             return solver.solve_via_data(data, warm_start, verbose, solver_opts, solver_cache)
     if solver_cache:
         solver_cache.clear()  # a later warm start must not take up an older solve

@@ -19,9 +19,9 @@ import numpy as np
 from scipy import sparse
 
 from svmopt.data.arrays import Floats, Mask
+from svmopt.duality.direct import cones_of, settings_with
 from svmopt.duality.interrupts import run_clarabel
 from svmopt.duality.snapshot import Snapshot, compiled
-from svmopt.kkt.cones import Block
 from svmopt.kkt.conic import Bound, ConicForm, Scales
 from svmopt.kkt.rays import shows_infeasible, shows_unbounded
 
@@ -142,12 +142,8 @@ def _solve(form: ConicForm, rows: Mask, deadline: float) -> tuple[Floats, Floats
     x is the primal point, which is NaN if Clarabel gives none. The multipliers z are 0 in other
     rows.
     """
-    settings = clarabel.DefaultSettings()
-    settings.verbose = False
-    settings.time_limit = max(deadline - time.monotonic(), 0)
-    for name, value in _ACCURATE.items():
-        setattr(settings, name, value)
-    cones = [cone for block in form.blocks for cone in _cones(block, rows[block.rows[:, 0]])]
+    settings = settings_with(_ACCURATE | {"time_limit": max(deadline - time.monotonic(), 0)})
+    cones = cones_of(form, rows)
     P = sparse.triu(form.P, format="csc")
     A = sparse.csc_array(form.A[rows])
 
@@ -161,24 +157,3 @@ def _solve(form: ConicForm, rows: Mask, deadline: float) -> tuple[Floats, Floats
             x = np.array(result.x)
             z[rows] = result.z
     return x, z
-
-
-def _cones(block: Block, is_kept: Mask) -> list[object]:
-    """Return Clarabel's cone objects for those cones of a block that the mask `is_kept` selects."""
-    count = int(np.count_nonzero(is_kept))
-    size = block.rows.shape[1]
-    match block.kind:
-        case "zero":
-            return [clarabel.ZeroConeT(count)]
-        case "nonnegative":
-            return [clarabel.NonnegativeConeT(count)]
-        case "second-order":
-            return count * [clarabel.SecondOrderConeT(size)]
-        case "semidefinite":
-            return count * [clarabel.PSDTriangleConeT(math.isqrt(2 * size))]
-        case "exponential":
-            return count * [clarabel.ExponentialConeT()]
-        case "power" if size == 3:
-            return [clarabel.PowerConeT(weights[0]) for weights in block.weights[is_kept]]
-        case _:
-            return [clarabel.GenPowerConeT(weights, 1) for weights in block.weights[is_kept]]

@@ -78,6 +78,12 @@ class Snapshot:
         """1 for a minimisation and -1 for a maximisation."""
         return 1 if isinstance(self.objective, cp.Minimize) else -1
 
+    @property
+    def terms(self) -> list[cp.Expression]:
+        """The terms that are added to give the objective."""
+        expression = self.objective.expr
+        return expression.args if isinstance(expression, cp.AddExpression) else [expression]
+
     @cached_property
     def variables(self) -> tuple[cp.Variable, ...]:
         """This copy of a cvxpy problem's variables, which have the originals' ids and no values."""

@@ -17,7 +17,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from svmopt.data.arrays import EPSILON, Floats, Mask, Matrix, are_equal, cached_property
 from svmopt.kkt.cones import Block
@@ -103,11 +102,11 @@ class ConicForm:
 
         The objective, each variable and each constraint row is divided by its entry of `scales`.
         """
-        columns = sparse.diags_array(scales.variables)
+        columns = scales.variables
         per_row = np.divide(1, scales.rows, out=np.zeros(len(self.b)), where=scales.rows > 0)
-        P = columns @ self.P @ columns / scales.objective
+        P = _scaled(self.P, columns / scales.objective, columns)
         q = self.q * scales.variables / scales.objective
-        A = sparse.diags_array(per_row) @ self.A @ columns
+        A = _scaled(self.A, per_row, columns)
         return ConicForm(P, q, 0.0, A, per_row * self.b, self.blocks)
 
     def into_dual(self, z: Floats) -> Floats:
@@ -117,30 +116,47 @@ class ConicForm:
             z[block.rows] = block.into_dual(z[block.rows])
         return z
 
-    def scales(self, objective: float) -> Scales:
+    def scales(self, objective: float, least: Floats | float = 0.0) -> Scales:
         """Return typical magnitudes, near x = 0, of this program's variables and constraint rows.
 
         `objective` is the magnitude of the objective. A variable in the objective gets the
-        magnitude at which it makes up an equal part of that. A row gets that of its largest term,
-        and a nonlinear cone at least that of its present value. Any other variable gets its
-        magnitude from the rows in which it occurs with those.
+        magnitude at which it makes up an equal part of that. It gets at least its entry of
+        `least`. The rows and the other variables get their `linked_sizes`.
         """
         curvature = abs(self.P.diagonal())
         share = objective / max(int(self._is_in_objective.sum()), 1)
         slopes = np.maximum(abs(self.q) / share, np.sqrt(curvature / share))
         variables = np.divide(1, slopes, out=np.zeros_like(slopes), where=slopes > 0)
+        return Scales(objective, *self.linked_sizes(np.maximum(variables, least)))
+
+    def linked_sizes(self, known: Floats) -> tuple[Floats, Floats]:
+        """Return typical magnitudes of all variables and rows, from the `known` ones of variables.
+
+        A row gets that of its largest term, and a nonlinear cone at least that of its value at
+        x = 0. A variable whose entry is 0 gets its magnitude from the rows in which it occurs.
+        """
+        variables = known.copy()
         cone_values = np.where(self._is_linear, 0, self.by_cone(abs(self.b)))
         while True:
             rows = self.by_cone(self._largest_terms(variables))
             rows = np.where(rows > 0, np.maximum(rows, cone_values), 0)
             # The harmonic mean follows the row that is most sensitive to the variable.
             per_row = np.divide(1, rows, out=np.zeros_like(rows), where=rows > 0)
-            sensitivity = per_row @ self._magnitudes
+            sensitivity = self._column_sums(per_row)
             is_new = (variables == 0) & (sensitivity > 0) & (sensitivity < math.inf)
             if not is_new.any():
-                return Scales(objective, variables, rows)
-            counts = (rows > 0) @ self._magnitudes.sign()
+                return variables, rows
+            counts = self._column_sums(rows > 0, of_signs=True)
             variables[is_new] = counts[is_new] / sensitivity[is_new]
+
+    def capped(self, scales: Scales, known: Floats) -> Scales:
+        """Return `scales`, with no magnitude above the `linked_sizes` of the `known` ones."""
+        variables, rows = self.linked_sizes(known)
+        variables = np.where(
+            variables > 0, np.minimum(scales.variables, variables), scales.variables
+        )
+        rows = np.where(rows > 0, np.minimum(scales.rows, rows), scales.rows)
+        return Scales(scales.objective, variables, rows)
 
     def bound(self, x: Floats, z: Floats, scales: Scales) -> Bound:
         """Return the lower bound on the optimum that any primal point x and dual point z give.
@@ -159,7 +175,8 @@ class ConicForm:
         value = self.d + float(x @ (P @ x) / 2 + slope @ x - self.b @ z)
 
         # A residual outside the objective matters as much as the rows whose multipliers leave it.
-        weighted = (abs(z) * scales.rows) @ self._magnitudes.sign() / (abs(z) @ self._magnitudes)
+        weighted = self._column_sums(abs(z) * scales.rows, of_signs=True)
+        weighted /= self._column_sums(abs(z))
         sizes = np.where(self._is_in_objective, 0, np.nan_to_num(weighted))
         error = float(abs(residual) @ np.maximum(sizes, scales.variables))
         return Bound(value, error if self.is_convex else math.inf, z)
@@ -218,7 +235,7 @@ class ConicForm:
         magnitudes.eliminate_zeros()
         return magnitudes
 
-    @property
+    @cached_property
     def _is_linear(self) -> Mask:
         """The mask of the rows that are linear equalities or inequalities."""
         return self.rows_of("zero", "nonnegative")
@@ -227,6 +244,13 @@ class ConicForm:
     def _is_in_objective(self) -> Mask:
         """The mask of the variables that occur in the objective."""
         return (self.q != 0) | (self.P.diagonal() != 0)
+
+    def _column_sums(self, weights: Floats | Mask, *, of_signs: bool = False) -> Floats:
+        """Return ``weights @ |A|``, or with `of_signs` the same for ``sign |A|``."""
+        magnitudes = self._magnitudes
+        terms = np.repeat(weights, np.diff(magnitudes.indptr))
+        terms = terms if of_signs else terms * magnitudes.data
+        return np.asarray(np.bincount(magnitudes.indices, terms, len(self.q)), float)
 
     def _largest_terms(self, sizes: Floats) -> Floats:
         """Return ``max_j |A_ij| sizes_j`` for each row i."""
@@ -272,8 +296,17 @@ class ConicForm:
         return [self.P, self.q, np.asarray(self.d), self.A, self.b, *cones]
 
 
+def _scaled(matrix: Matrix, rows: Floats, columns: Floats) -> Matrix:
+    """Return ``diag(rows) @ matrix @ diag(columns)`` in CSR form, with no stored zeros."""
+    scaled = matrix.tocsr(copy=True)
+    scaled.data = np.repeat(rows, np.diff(scaled.indptr)) * scaled.data * columns[scaled.indices]
+    scaled.eliminate_zeros()
+    return scaled
+
+
 def _largest_products(matrix: Matrix, factors: Floats) -> Floats:
     """Return ``max_j matrix_ij factors_j`` for each row i of a non-negative CSR matrix."""
-    products = matrix.copy()
-    products.data *= factors[products.indices]
-    return products.max(axis=1).toarray().ravel()
+    largest = np.zeros(matrix.shape[0])
+    rows = np.flatnonzero(np.diff(matrix.indptr))
+    largest[rows] = np.maximum.reduceat(matrix.data * factors[matrix.indices], matrix.indptr[rows])
+    return largest

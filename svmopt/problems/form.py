@@ -15,7 +15,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmopt.data.arrays import Floats, Indices, Matrix, are_equal, cached_property, frozen, stacked
+from svmopt.data.arrays import (
+    Floats,
+    Indices,
+    Matrix,
+    are_equal,
+    cached_property,
+    frozen,
+    power_of_two,
+    stacked,
+)
 from svmopt.data.samples import LinearSamples, Samples
 from svmopt.problems.loss import Loss
 from svmopt.problems.penalty import Penalty, SquaredNorm
@@ -27,6 +36,8 @@ _USUAL_QUANTILE = 0.9
 # A target this many times the median distance away is left out of that quantile, so that fill
 # values cannot set the scale unless they are the majority.
 _FILL_VALUE = 1e4
+#: Scores are typically this much smaller than the terms that they sum.
+CANCELLING = 16
 # The cached properties of a form that do not depend on C or p.
 _INDEPENDENT_OF_C = {"scale", "first_duplicates", "duplicate_shares"}
 
@@ -135,6 +146,17 @@ class Form:
         ]
         usual = np.quantile(distances, _USUAL_QUANTILE, method="lower")
         return float(min(np.ptp(targets) / 2, _MOST_USUAL_DISTANCES * usual))
+
+    @cached_property
+    def margin_unit(self) -> float:
+        """The expected size of the margins, as a power of two.
+
+        It comes from the thresholds, or from the right side q of the dual's equalities if they are
+        all 0.
+        """
+        size = self.scale or abs(self.h[self.data_rows]).max()
+        size = size or abs(self.q).sum() * self.samples.diagonal.mean() / CANCELLING
+        return 1.0 if size == 1 else float(power_of_two(size))
 
     @cached_property
     def first_duplicates(self) -> Indices:

@@ -9,7 +9,7 @@ import numpy as np
 from svmopt.data.arrays import Floats, Indices, power_of_two, scale_rows
 from svmopt.data.kernels import Precomputed
 from svmopt.data.rows import densified, on_all_columns, sparsified, used_columns, used_rows
-from svmopt.problems.form import Form
+from svmopt.problems.form import CANCELLING, Form
 from svmopt.problems.loss import loss_of
 from svmopt.problems.point import Point
 from svmopt.solvers.postsolve import assemble
@@ -22,8 +22,6 @@ _FAR = 1e3
 _SOME_LOSS = 1e-3
 # The most that the margin unit may shrink at once, since a failed attempt's margins may be noise.
 _MOST_FINER = 1e4
-# Scores are typically this much smaller than the terms that they sum.
-_CANCELLING = 16
 
 
 @dataclass
@@ -76,7 +74,7 @@ class Presolved:
         self.form = form
         self.kernel = form.samples.kernel
         loss = form.loss
-        unit = unit or _margin_unit(form)
+        unit = unit or form.margin_unit
         self._unit = unit
         weights = np.asarray(np.bincount(form.first_duplicates, loss.weights, len(form)), float)
         loss = loss_of(loss.C * np.float64(unit) ** (loss.p - 2), weights, loss.p)
@@ -132,7 +130,7 @@ class Presolved:
         if self.form.h[self.form.data_rows].any() or not total_alpha:
             return None
         unit = max(point.squared_norm / total_alpha, self._unit / _MOST_FINER)
-        return float(power_of_two(unit)) if unit < self._unit / _CANCELLING else None
+        return float(power_of_two(unit)) if unit < self._unit / CANCELLING else None
 
     def kernel_iterate(self, point: Point) -> Iterate:
         """Convert a point of the original kernel SVM to an iterate of the presolved problem.
@@ -225,17 +223,6 @@ class Presolved:
             self._sizes / self._unit
         )
         return np.where(merged > (1 - ROUNDING) * self.loss.alpha_max, self.loss.alpha_max, merged)
-
-
-def _margin_unit(form: Form) -> float:
-    """Return the expected size of the margins, as a power of two.
-
-    It comes from the thresholds, or from the right side q of the dual's equalities if they are all
-    0.
-    """
-    size = form.scale or abs(form.h[form.data_rows]).max()
-    size = size or abs(form.q).sum() * form.samples.diagonal.mean() / _CANCELLING
-    return 1.0 if size == 1 else float(power_of_two(size))
 
 
 def _row_sizes(form: Form) -> Floats:

@@ -137,8 +137,8 @@ def test_an_infinite_bound_is_no_constraint():
 def test_a_refusal_quotes_only_the_start_of_a_constraint():
     primal = build_primal(X, y)
     ball = primal.subject_to(cp.norm(X[:30] @ primal.w) <= 1)
-    with pytest.raises(ValueError, match="affine") as refusal:
-        solve(ball, "native")
+    with pytest.raises(ValueError, match="works on the primal") as refusal:
+        solve(ball, form="dual")
     assert len(str(refusal.value)) < 400
 
 

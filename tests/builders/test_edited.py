@@ -87,8 +87,9 @@ def test_compare_leaves_the_values_alone(name):
     value = problem.solve("CLARABEL", **TIGHT)
     before = [variable.value.copy() for variable in problem.variables()]
     rows = compare(problem, ["native", "clarabel", "osqp"], options={"clarabel": TIGHT})
-    assert [row.status == "unsupported" for row in rows] == [True, False, False, True, True]
-    for row in rows[1:3]:
+    is_written = name == "logistic"
+    assert [row.status == "unsupported" for row in rows] == [is_written, False, False, True, True]
+    for row in rows[is_written:3]:
         assert row.report.primal_objective == pytest.approx(value, rel=1e-6)
     assert "passed" in repr(rows)
     assert all(map(np.array_equal, before, [variable.value for variable in problem.variables()]))
@@ -151,7 +152,9 @@ def test_misuse_is_refused():
         "real scalar": lambda: primal.plus(cp.abs(primal.w)),
         "integer": lambda: primal.plus(cp.Variable(integer=True)),
         "another problem": lambda: verify(ball, other),
-        "native solver takes": lambda: solve(ball, "native"),
+        "not of xi": lambda: solve(ball.subject_to(primal.xi <= 2), "native"),
+        "no options": lambda: solve(ball, "native", options={"cache_size": 1}),
+        "cannot use start": lambda: solve(ball, start=solve(primal)),
         "lacks a cone.*clarabel": lambda: solve(ball, "osqp"),
         "no answer to check": lambda: verify(MODELS["linear"](X, y, 1.0)),
     }.items():

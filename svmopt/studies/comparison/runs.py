@@ -19,6 +19,7 @@ from svmopt.answers.solution import Solution
 from svmopt.builders import backends, running
 from svmopt.builders.dual import Dual, build_dual
 from svmopt.builders.edited import is_conic
+from svmopt.builders.first_runs import native_obstacle
 from svmopt.builders.gap_terms import with_terms
 from svmopt.builders.primal import Primal
 from svmopt.builders.program import Program
@@ -131,9 +132,9 @@ def native_row(svm: Problem, spec: SolverSpec, tol: float, limit: float) -> Row:
     time limit in seconds.
     """
     row = partial(Row, spec.label, BOTH)
-    if not has_standard_form(svm):
-        why = "This solver takes SVMs with affine constraints on w and b at most. Use a backend."
-        return row("unsupported", 0.0, error=why)
+    obstacle = obstacle_to_native(svm)
+    if obstacle:
+        return row("unsupported", 0.0, error=f"{obstacle} Use a backend.")
     aim = spec.accuracy or tol
     copy = _uncached(svm)
     start = time.perf_counter()
@@ -174,6 +175,15 @@ def libsvm_row(problem: Problem, spec: SolverSpec, tol: float, limit: float) -> 
         return row("error", time.perf_counter() - start, error=shortened(error))
     status = "optimal" if fit.has_converged else "user_limit"
     return row(status, fit.seconds, 0.0, fit.solution, report, iterations=fit.iterations)
+
+
+def obstacle_to_native(problem: Problem) -> str | None:
+    """Return why the native solver cannot take a problem, as a sentence, or None if it can."""
+    if has_standard_form(problem):
+        return None
+    if isinstance(problem, Primal):
+        return native_obstacle(problem.svm, problem.edits)
+    return "The native solver takes SVMs and their edits, and no hand-written problem."
 
 
 def has_standard_form(svm: Problem) -> bool:

@@ -27,9 +27,9 @@ from svmopt.studies.comparison.runs import (
     FORMS,
     UserSolver,
     backend_row,
-    has_standard_form,
     libsvm_row,
     native_row,
+    obstacle_to_native,
 )
 from svmopt.studies.comparison.specs import (
     Options,
@@ -112,7 +112,7 @@ def compare(
     limit = as_seconds(time_limit)
     if solvers is None:
         solvers = list(backends.installed())
-        if any(has_standard_form(problem) for problem in named.values()):
+        if not all(map(obstacle_to_native, named.values())):
             solvers.insert(0, NATIVE)
     specs = solver_specs(solvers, options)
     wanted = _checked_forms(forms, named.values())

@@ -32,19 +32,21 @@ def time_tasks(
     tasks: Mapping[Hashable, Callable[[], object]],
     *,
     repeats: int = 7,
+    least_repeats: int = 1,
     budget: float = 3.0,
     pause: float = 0.15,
 ) -> dict[Hashable, Timing]:
     """Run each task up to `repeats` times, and return its `Timing` by name.
 
     The tasks take turns, so that a busy machine slows them all alike. A task that has used `budget`
-    seconds in total is not run again. Each run follows a sleep of `pause` seconds.
+    seconds in total is not run again, once it has run `least_repeats` times. Each run follows a
+    sleep of `pause` seconds.
     """
     times = {name: [] for name in tasks}
     results = {}
     for _ in range(repeats):
         for name, task in tasks.items():
-            if sum(times[name]) < budget:
+            if sum(times[name]) < budget or len(times[name]) < least_repeats:
                 time.sleep(pause)  # lets the last task's threads stop spinning
                 start = time.perf_counter()
                 results[name] = task()

@@ -10,8 +10,10 @@ from importlib import metadata
 from pathlib import Path
 
 import builders
+import calls
 import certificates
 import chunks
+import derivations
 import exact
 import fits
 import peers
@@ -55,7 +57,7 @@ def machine() -> str:
 
 
 #: The sections whose parts can be run alone. Each is a module with `PARTS` and `measure`.
-DIVIDED = {"targets": targets}
+DIVIDED = {"targets": targets, "calls": calls, "derive": derivations}
 #: The others, by the name of their place in the docs: a function from the data folder to text.
 SECTIONS = {
     "machine": lambda folder: machine(),

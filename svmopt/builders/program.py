@@ -106,8 +106,9 @@ class Program(Typeset, Retried):
 
         A named solver runs once, and its status is its own. With no solver named, `verify` must
         pass the result. If it does not pass Clarabel's, other settings follow, and svmopt's native
-        solver unless the options include Clarabel's own: see ``solver_stats.solver_name``. The
-        status is then "infeasible" or "unbounded" only with a checked certificate of that.
+        solver unless the options include Clarabel's own: see ``solver_stats.solver_name``. On an
+        edited primal the native solver may go first. The status is then "infeasible" or "unbounded"
+        only with a checked certificate of that.
 
         Raises
         ------

@@ -104,7 +104,11 @@ class Split:
         bound = relaxed.bound(np.zeros(len(x)), z, scales)
         terms = abs(objective) + abs(x) @ (abs(about.P) @ abs(x))
 
-        scales = about.capped(scales, compiled.x_of(natural_sizes(self.form, parts)))
+        if measured.has_violation:
+            # The slacks take their share of the objective, as they do in the check of the whole.
+            share = len(x) / (len(x) + len(parts.soft_rows))
+            scales = about.scales(share * size, self.intercept_sizes(point))
+            scales = about.capped(scales, compiled.x_of(natural_sizes(self.form, parts)))
         worst = worst_violation(self.small, compiled, measured, start, scales)
         worst = worst._replace(place=(1 + len(parts.signs) + worst.place[0], worst.place[1]))
         worst = max(self._worst_margin(point, xi), worst, key=lambda violation: violation.share)

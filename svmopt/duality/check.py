@@ -301,7 +301,7 @@ class Candidate:
             error = 0.0
         size = max(size, scale, _LEAST_SIZE)
 
-        if sizes is not None:
+        if sizes is not None and measured.has_violation:
             scales = form.about(x).capped(scales, dual.compiled.x_of(sizes))
         worst = worst_violation(snapshot, dual.compiled, measured, start, scales)
         multipliers = dual.compiled.by_constraint(bound.z)
@@ -328,7 +328,7 @@ def worst_violation(
     """
     constraints = snapshot.all_constraints
     units: Values = {}
-    if any(distances.any() for distances in measured.violations):
+    if measured.has_violation:
         units = compiled.by_constraint(compiled.form.constraint_units(x, scales))
     shares = [
         _shares(distances, units.get(constraint.id, 0.0))

@@ -29,6 +29,11 @@ class Measured(NamedTuple):
     rounding: float  # how far the last digits of the point can move the objective
     violations: list[Floats]  # beyond rounding, for each entry or cone of each constraint
 
+    @property
+    def has_violation(self) -> bool:
+        """Whether any constraint is violated beyond rounding."""
+        return any(distances.any() for distances in self.violations)
+
 
 class Evaluation:
     """A function from a cvxpy expression to its value at `values`, which writes to no variable.

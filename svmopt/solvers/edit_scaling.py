@@ -90,7 +90,7 @@ class Standardised:
             M = self._centring
             conic = replace(conic, P=M.T @ conic.P @ M, q=conic.q @ M, A=conic.A @ M)
         known = np.zeros(len(conic.q))
-        known[problem.w] = _weight_sizes(form, self.typical * len(rows))
+        known[problem.w] = _weight_sizes(form, self.typical)
         known[problem.b] = self.unit
         variables, row_sizes = conic.linked_sizes(known)
         row_sizes = np.maximum(row_sizes, conic.by_cone(abs(conic.b)))  # a bound may be loose
@@ -157,19 +157,21 @@ class Standardised:
         return min(self.typical * self.unit, 1.0)
 
 
-def _weight_sizes(form: Form, total_alpha: float) -> Floats:
-    """Return the expected size of each entry of w, given that of the sum of the multipliers.
+def _weight_sizes(form: Form, typical: float) -> Floats:
+    """Return the expected size of each entry of w, given the `typical` size of a multiplier.
 
-    It is the size that moves a score by a margin, unless the penalty keeps all of w smaller.
+    It is the size that moves a score by a margin, but at most that at which the entry costs as much
+    as one slack, and at most what all the multipliers together can give.
     """
     columns = form.samples.column_sizes
     usual = np.median(columns[columns > 0]) if columns.any() else 1.0
     sizes = form.margin_unit / np.where(columns > 0, columns, usual)
+    cost = typical * form.margin_unit
     l2 = form.penalty.l2
     if not l2:
-        return np.minimum(sizes, total_alpha * form.margin_unit / form.penalty.l1)
-    by_objective = math.sqrt(total_alpha * form.margin_unit / l2)
-    return np.minimum(sizes, min(by_objective, total_alpha * (columns.max() or 1.0) / l2))
+        return np.minimum(sizes, cost / form.penalty.l1)
+    by_multipliers = len(form) * typical * (columns.max() or 1.0) / l2
+    return np.minimum(sizes, min(math.sqrt(cost / l2), by_multipliers))
 
 
 def _centring(problem: EditedForm) -> sparse.csr_array | None:

@@ -24,11 +24,12 @@ from svmopt.solvers.edit_scaling import EditedForm, PrimalDual, Standardised
 
 _MOST_COLUMNS = 2000  # each step factorises a dense matrix of this order a dozen times
 # Estimates of the work in one iteration of a general conic solver, in multiplications.
-_WORK_PER_ENTRY = 30  # in the solves and residuals
-_WORK_PER_ROW = 1000  # for a margin and its slack, whatever their entries
+_WORK_PER_CUBE = 0.1  # to factorise a dense block, whose multiplications are the quickest
+_WORK_PER_ENTRY = 60  # in the solves and residuals
+_WORK_PER_ROW = 2000  # for a margin and its slack, whatever their entries
 _WORK_PER_POWER = 4000  # for the cones of one power of a slack
-_WORK_PER_STEP = 500_000  # this method's fixed cost in Python
-_SMALL_ITERATIONS = 14  # the general solver's, in the two small problems of a step
+_WORK_PER_STEP = 1_000_000  # this method's fixed cost in Python
+_SMALL_ITERATIONS = 12  # the general solver's, in the two small problems of a step
 # The first answer has a gap of this share of the tolerance, and each later one of the last gap.
 _SHARE_OF_TOL = 1e-2
 # The error allowed in a small problem, as a share of the present gap. The predictor only sets the
@@ -109,11 +110,11 @@ def pays(problem: EditedForm) -> bool:
     d = float(np.count_nonzero(form.samples.column_sizes))
     conic = problem.conic
     lengths = np.diff(conic.A.indptr).astype(float)
-    small = max(d, conic.P.nnz**0.5) ** 3 / 3 + lengths @ lengths
+    small = _WORK_PER_CUBE * max(d, conic.P.nnz**0.5) ** 3 + lengths @ lengths
     small += _WORK_PER_ENTRY * (d * d / 2 + conic.A.nnz) + _WORK_PER_ROW * len(lengths) / 2
     for block in conic.blocks:
         if block.kind == "semidefinite":  # each such cone is a dense block
-            small += len(block.rows) * block.rows.shape[1] ** 3 / 3
+            small += _WORK_PER_CUBE * len(block.rows) * block.rows.shape[1] ** 3
     return bool(len(form) * per_row > _SMALL_ITERATIONS * small + _WORK_PER_STEP)
 
 

@@ -9,7 +9,7 @@ import pytest
 from cases.edits import data
 
 from svmopt import SVM, SVR, ElasticNet, build_primal, solve, verify
-from svmopt.builders.split import Split
+from svmopt.builders.split import Split, natural_sizes
 from svmopt.duality.check import Candidate
 from svmopt.kkt.confirmation import confirm
 
@@ -123,3 +123,17 @@ def test_a_useless_dual_point_is_replaced_by_a_search():
     assert verify(solution).multipliers[0] == pytest.approx(
         useless.evidence().multipliers[0], abs=1e-3
     )
+
+
+def test_a_broken_constraint_is_seen_in_large_units_if_an_edit_reads_xi_too():
+    primal = build_primal(X * np.array([-1e8, 1, 1, 1, 1, 1]), y)
+    primal = primal.subject_to(primal.xi <= 100)
+    plain = build_primal(primal.svm)
+    loose = solve(plain.plus(cp.norm(plain.w)), "native")
+    assert loose.w[0] < -1e-9
+    values = {primal.w.id: loose.w, primal.b.id: np.array(loose.b), primal.xi.id: loose.xi}
+    snapshot = primal.subject_to(primal.w[0] >= 0).snapshot
+    x = snapshot.compiled.x_of(values)
+    z = np.zeros(len(snapshot.compiled.form.b))
+    sizes = natural_sizes(primal.svm.form, primal.edits.parts)
+    assert Candidate(snapshot, values).evidence_by(x, z, sizes=sizes).violation > 0.1

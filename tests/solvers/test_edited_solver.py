@@ -117,6 +117,13 @@ def test_the_hard_cases_with_edits(name, edit):
     assert solution.objective == pytest.approx(by_hand(rows, labels, C, edit), rel=1e-6)
 
 
+@pytest.mark.parametrize("solver", ["native", "clarabel"])
+def test_a_far_shift_of_the_data_changes_only_b(solver):
+    solution = solve(edited(SVM(X + 1e7, y), grouped), solver)
+    assert verify(solution)
+    assert solution.objective == pytest.approx(by_hand(X, y, 1, grouped), rel=1e-6)
+
+
 def test_a_closed_form_with_its_multipliers():
     primal = pair()
     solution = solve(primal.subject_to(cp.abs(primal.w) <= 0.5), "native", tol=1e-9)

@@ -94,7 +94,8 @@ def _samples(pairing: Pairing, snapshot: Snapshot, solution: Solution) -> Indice
     if not is_soft:
         return None
     signs = others[0]
-    is_loss = not isinstance(node, cp.Constraint) and node.variables() == signs.variables()
+    (slack,) = signs.variables()
+    is_loss = isinstance(node, cp.Power | cp.maximum) and all(v is slack for v in node.variables())
     return form.index[np.isfinite(weights)] if node.id == signs.id or is_loss else None
 
 

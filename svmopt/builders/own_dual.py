@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import fields
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -166,7 +166,7 @@ def _combined(report: Report, dual: Evidence, claimed: float, violated: str) -> 
             f"The dual's point is feasible, but its objective {D:.7g} does not meet the primal's "
             f"{P:.7g}. A constraint is too tight, or the solve stopped early."
         )
-    changes = {
+    changes: dict[str, Any] = {
         "dual_objective": D,
         "gap": gap,
         "relative_gap": max(report.relative_gap, ratio(gap, size)),

@@ -176,6 +176,7 @@ class Candidate:
         objective = self.snapshot.sign * self._measured.objective
         size = self._size_to_solve(scale)
         best = None
+        best_rank = False, -math.inf
         for compiled in self._conic_forms():
             start = compiled.x_of(self.values)
             # z = 0 bounds a sum of squares exactly.
@@ -186,8 +187,11 @@ class Candidate:
                 distance = abs(objective - bound.value)
                 if distance + bound.error <= _ACCURATE * size:
                     return DualPoint(compiled, proposal)
-                if best is None or bound.lower > best.proposal.bound.lower:
+                # The error of a bound is a local estimate, which is of no use once it is large.
+                rank = bound.error <= _ENOUGH * max(size, distance), bound.lower
+                if best is None or rank > best_rank:
                     best = DualPoint(compiled, proposal)
+                    best_rank = rank
                 if proposal.error <= max(_ACCURATE * size, _ENOUGH * distance) < math.inf:
                     if distance <= _RESOLVED * size:
                         return DualPoint(compiled, proposal)
@@ -261,7 +265,7 @@ class Candidate:
         """
         resolved = min(self._measured.rounding / _RESOLVED, self.largest_size)
         size = max(self._size(scale), resolved)
-        return size if size < math.inf else 1.0
+        return size if _LEAST_SIZE < size < math.inf else 1.0
 
     def _evidence_by(self, dual: DualPoint, scale: float, sizes: Values | None = None) -> Evidence:
         """Return the objective, the worst relative violation, and the bound from `dual`.

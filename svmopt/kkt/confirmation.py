@@ -25,6 +25,7 @@ _SCOPE = (
 _NEAR_ZERO = 1e-6
 # A term is blamed only if the terms add up to this share of the gap. The rest is the dual's error.
 _EXPLAINED = 0.5
+_NO_BOUND = 1e-2  # a dual point whose own error is above this share of the objective shows nothing
 _MOST_ROWS = 5  # that are named
 _NEGLIGIBLE = 1e-3  # a row is not named if its part is under this share of the worst row's
 _NEEDS_SCALE = (
@@ -93,9 +94,8 @@ class ConicReport(Report):
     #: The terms of the gap, or a function that computes them.
     explanation: Callable[[], Sequence[GapTerm]] | Sequence[GapTerm] = ()
 
-    @property
-    def terms(self) -> pandas.DataFrame:
-        """The gap term by term, as a data frame with a line for each row of each term.
+    def by_term(self) -> pandas.DataFrame:
+        """Return the gap term by term, as a data frame with a line for each row of a term.
 
         A term is a constraint, a bound such as ``nonneg=True``, or a nonlinear atom. The columns
         are ``term``, ``row``, the ``name`` and the value of its ``multiplier``, and ``gap_share``.
@@ -118,14 +118,14 @@ class ConicReport(Report):
         return data_frame(columns, range(sum(counts)))
 
     def to_pandas(self) -> pandas.DataFrame:
-        """Return a data frame with a line for each sample of an SVM, and otherwise `terms`.
+        """Return a data frame with a line for each sample of an SVM, and otherwise `by_term`.
 
         For an SVM it is the frame of `Report.to_pandas`. Its ``attrs["gap_elsewhere"]`` holds the
         shares of the other terms, by their text.
         """
         report = self.row_report
         if report is None:
-            return self.terms
+            return self.by_term()
         frame = super().to_pandas()
         if self._gap_terms:
             shares = np.zeros(len(frame))
@@ -159,7 +159,12 @@ class ConicReport(Report):
         if self.support.size:
             rows += self._roles()
         title = f"Optimum {'confirmed' if self else 'not confirmed'} at tol={self.tol:g}"
-        return Table(title, rows, notes=self.notes, lead="" if self else self._finding())
+        return Table(
+            title,
+            rows,
+            notes=(*self._largest_term(), *self.notes),
+            lead="" if self else self._finding(),
+        )
 
     @property
     def _gap_terms(self) -> Sequence[GapTerm]:
@@ -167,33 +172,33 @@ class ConicReport(Report):
         return self.explanation() if callable(self.explanation) else self.explanation
 
     def _finding(self) -> str:
-        """Return a sentence or two that say why the answer is not confirmed."""
+        """Return a sentence that says why the answer is not confirmed."""
         if "primal_feasibility" in self.failed:
             row = "" if self.violated_row is None else f", most of all in row {self.violated_row}"
             return f"The point is not feasible: it breaks {self.violated}{row}."
         if self.dual_fault:
             return self.dual_fault
-        if not math.isfinite(self.gap):
+        if not math.isfinite(self.gap) or self.stationarity > max(self.complementarity, _NO_BOUND):
             return "No dual point bounds the objective, so the answer may be right or far off."
         excess = self._excess().replace("fall", "rise") if self.is_maximum else self._excess()
-        return f"The dual point does not bear out this answer, so {excess}.{self._largest_term()}"
+        return f"The dual point does not bear out this answer, so {excess}."
 
-    def _largest_term(self) -> str:
-        """Return a sentence that names the largest term of the gap and its worst rows, or ""."""
-        totals = [np.nan_to_num(term.shares).sum() for term in self._gap_terms]
+    def _largest_term(self) -> tuple[str, ...]:
+        """Return a note that names the term and the rows with most of a failed report's gap."""
+        if self.ok or "primal_feasibility" in self.failed or self.dual_fault:
+            return ()
+        totals = [float(np.nan_to_num(term.shares).sum()) for term in self._gap_terms]
         if not totals or not _EXPLAINED * self.gap <= sum(totals):
-            return ""
-        term = self._gap_terms[np.argmax(totals)]
+            return ()
+        term = self._gap_terms[totals.index(max(totals))]
+        share = percent(min(max(totals) / sum(totals), 1))
+        note = f"{share} of the gap is in the term of `{term.text}`"
         by_row = np.bincount(term.rows, np.nan_to_num(term.shares))
+        if len(by_row) == 1:
+            return (f"{note}.",)
         worst = np.argsort(-by_row, kind="stable")[:_MOST_ROWS]
         worst = worst[by_row[worst] > _NEGLIGIBLE * by_row.max()]
-        rows = (
-            f", most of all in {'rows' if len(worst) > 1 else 'row'} {', '.join(map(str, worst))}"
-        )
-        share = percent(min(max(totals) / sum(totals), 1))
-        return (
-            f" {share} of the gap is in the term of `{term.text}`{rows if len(by_row) > 1 else ''}."
-        )
+        return (f"{note}; worst rows {', '.join(map(str, worst))}.",)
 
     def __getstate__(self) -> State:
         # A pickle holds none of the data, so the terms cannot be computed afterwards.

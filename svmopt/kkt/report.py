@@ -157,8 +157,8 @@ class Report(Tabular):
         """
         if self.row_report is None:
             raise ValueError(
-                "This report has no rows to list: its problem is not an SVM's, or an earlier "
-                "release made it. For an SVM, call verify on the solution again."
+                "This report has no rows to list, since an earlier release made it. "
+                "Call verify on the solution again."
             )
         rows = self.row_report.rows
         columns = self.row_report.columns()

@@ -73,23 +73,20 @@ def test_an_added_constraint_has_no_row_and_keeps_its_share():
     assert rows.gap_share.sum() + sum(rest.values()) == pytest.approx(report.gap)
 
 
-def test_a_conic_edit_has_rows_without_shares():
+def test_a_conic_edit_has_rows():
     primal = build_primal(*blobs(20))
     found = solve(primal.subject_to(cp.norm(primal.w) <= 0.5))
     rows = verify(found).to_pandas()
     assert_allclose(rows.alpha + rows.beta, 1, atol=1e-6)
     assert_allclose(rows.xi, np.maximum(1 - rows.margin, 0), atol=1e-6)
-    assert rows.gap_share.isna().all()
+    assert abs(rows.gap_share).max() < 1e-6
 
 
 def test_a_report_without_rows_says_so():
-    problem = cp.Problem(cp.Minimize(cp.square(cp.Variable() - 1) + 1))
-    problem.solve()
     released = verify(Solution(THREE, alpha=ALPHA))
     del vars(released)["row_report"]
-    for report in (verify(problem), pickle.loads(pickle.dumps(released))):
-        with pytest.raises(ValueError, match="no rows to list"):
-            report.to_pandas()
+    with pytest.raises(ValueError, match="no rows to list"):
+        pickle.loads(pickle.dumps(released)).to_pandas()
 
 
 def test_pandas_is_named_if_it_is_missing(monkeypatch):

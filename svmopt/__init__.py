@@ -122,6 +122,7 @@ _MODULES = {
     "verify": "verification",
     # Types that functions return or raise, and users do not construct. Pickles find them here.
     "ConicReport": "kkt.confirmation",
+    "DerivedDual": "builders.derived",
     "Encoding": "models.preprocessing",
     "ExactSolution": "answers.exact",
     "Hyperplane": "builders.reference",

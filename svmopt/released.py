@@ -28,7 +28,10 @@ OLD_NAMES = {
     "auditing.verdict": "Audit",
     "builders.affine": "Affine",
     "builders.backends": "UnsuitableSolverError",
+    "builders.conic": "Conic ConicDual",
     "builders.dual": "Dual",
+    "builders.internals": "Compiled",
+    "builders.interrupts": "_with_callback",
     "builders.primal": "Primal",
     "builders.reference": "Hyperplane",
     "comparison": "Comparison Row",
@@ -90,6 +93,7 @@ OLD_NAMES = {
 _WORKING_CLASSES = {
     "Affine": "svmopt.builders.affine.Affine",  # an argument of Dual's constructor
     "Chunked": "svmopt.data.dask.Chunked",  # the X of a statement on Dask data
+    "ConicDual": "svmopt.builders.retries.Retried",
     "MulticlassModel": "svmopt.Model",
     "Constraints": "svmopt.problems.form.Constraints",  # a part of Affine
 }

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import lzma
 import pickle
 import pickletools
 import shutil
@@ -228,3 +229,9 @@ def test_no_source_imports_a_name_that_only_old_pickles_use():
 def test_a_module_that_never_was_is_not_found():
     with pytest.raises(ModuleNotFoundError):
         import_module("svmopt.selection.absent")
+
+
+def test_a_conic_dual_of_the_second_release_still_solves():
+    """It is that of min |x - 1|_2 + |x|_1 in two entries, whose optimum is at x = 0."""
+    data = Path(release.__file__).with_name("conic-dual-e5f6e7e.pickle.xz").read_bytes()
+    assert pickle.loads(lzma.decompress(data)).solve() == pytest.approx(2**0.5)

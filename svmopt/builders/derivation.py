@@ -127,3 +127,6 @@ class Derivation(Typeset):
         lines = DerivationLines(self._symbolic)
         parts = _PARTS | {"KKT conditions": DerivationLines.further_conditions}
         return Sheet([x for name, part in parts.items() for x in (title(name), *part(lines))])
+
+    def __reduce__(self) -> tuple[type[Derivation], tuple[Statement | cp.Problem]]:
+        return Derivation, (self._problem,)

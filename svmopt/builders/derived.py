@@ -10,7 +10,7 @@ import numpy as np
 
 from svmopt.answers.solution import Solution
 from svmopt.builders.primal import Primal
-from svmopt.builders.retries import Retried, bits_of
+from svmopt.builders.retries import Attempt, Retried, bits_of
 from svmopt.data.arrays import dense
 from svmopt.display.sheets import Sheet, Typeset
 from svmopt.display.words import shortened
@@ -18,12 +18,15 @@ from svmopt.duality import internals
 from svmopt.duality.evaluation import Evaluation
 from svmopt.duality.internals import Result
 from svmopt.duality.printing.derivation import DerivationLines
+from svmopt.duality.runs import Run
 from svmopt.duality.symbolic import emission, maps
 from svmopt.duality.symbolic.combinations import Combination
 from svmopt.duality.symbolic.problem import SymbolicProblem
 from svmopt.errors import SolverError
+from svmopt.pickling import State, public
 
 
+@public
 class DerivedDual(Typeset, Retried):
     """The Lagrangian dual of a convex problem, as an ordinary cvxpy problem with the same optimum.
 
@@ -62,6 +65,13 @@ class DerivedDual(Typeset, Retried):
             value = float(Evaluation(solution.primal_vars)(self.objective))
             internals.amend(self, value=value if math.isfinite(value) else solution.opt_val)
 
+    def _judged(self, run: Run, seconds: float) -> Attempt:
+        """Check a solver's run, after raising to 0 the multipliers that it left just below."""
+        values = run.result.primal_vars
+        for multiplier in self.primal.elimination.result.nonneg:
+            values[multiplier.variable.id] = np.maximum(values[multiplier.variable.id], 0)
+        return super()._judged(run, seconds)
+
     def require_current(self) -> None:
         """Raise ValueError if the present values of the parameters need another dual."""
         for parameter, bits in self._fixed.items():
@@ -84,6 +94,23 @@ class DerivedDual(Typeset, Retried):
     def sheet(self) -> Sheet:
         """Return this dual laid out for printing."""
         return Sheet(DerivationLines(self.primal).dual())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # cvxpy's own copies carry solver state. This one is derived again, and is unsolved.
+        return (
+            object.__new__,
+            (DerivedDual,),
+            {"objective": self.primal.objective, "constraints": list(self.primal.constraints)},
+        )
+
+    def __setstate__(self, state: State) -> None:
+        DerivedDual.__init__(self, SymbolicProblem(state["objective"], state["constraints"]))
+
+    def __copy__(self) -> DerivedDual:
+        return DerivedDual(SymbolicProblem(self.primal.objective, self.primal.constraints))
+
+    def __deepcopy__(self, memo: object) -> DerivedDual:
+        return self.__copy__()
 
 
 class EditedDual(DerivedDual):
@@ -155,3 +182,9 @@ class EditedDual(DerivedDual):
     def _in_variables(self, u: Combination) -> cp.Expression:
         """Return an expression in any multipliers as one in this dual's cvxpy variables."""
         return emission.expression(self.primal.elimination.in_the_result(u))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError("The dual of this edited primal cannot be pickled. Pickle to_solution().")
+
+    def __copy__(self) -> EditedDual:
+        return EditedDual(self._edited)

@@ -24,6 +24,7 @@ from svmopt.duality.runs import Run, Runnable
 from svmopt.duality.snapshot import Snapshot
 from svmopt.errors import SolverError
 from svmopt.kkt.confirmation import confirm
+from svmopt.pickling import State
 from svmopt.solvers.clock import Clock
 
 #: The tolerance at which a result is checked, which is the default of `verify`.
@@ -195,6 +196,10 @@ class Retried(Runnable):
         `seconds`.
         """
         return in_other_units(self.snapshot, latest, seconds)
+
+    def __setstate__(self, state: State) -> None:
+        # Of a pickled conic dual only the problem is kept, and none of its solver's state.
+        Retried.__init__(self, state["_objective"], state["_constraints"])
 
     def _clear(self) -> None:
         """Leave the problem with no status and no values."""

@@ -265,7 +265,7 @@ class Candidate:
         """
         resolved = min(self._measured.rounding / _RESOLVED, self.largest_size)
         size = max(self._size(scale), resolved)
-        return size if _LEAST_SIZE < size < math.inf else 1.0
+        return size if size < math.inf else 1.0
 
     def _evidence_by(self, dual: DualPoint, scale: float, sizes: Values | None = None) -> Evidence:
         """Return the objective, the worst relative violation, and the bound from `dual`.

@@ -178,7 +178,9 @@ class ConicReport(Report):
             return f"The point is not feasible: it breaks {self.violated}{row}."
         if self.dual_fault:
             return self.dual_fault
-        if not math.isfinite(self.gap) or self.stationarity > max(self.complementarity, _NO_BOUND):
+        # The search for a dual point takes its units from the objective, so 0 leaves it none.
+        is_inaccurate = self.stationarity > max(self.complementarity, _NO_BOUND)
+        if not math.isfinite(self.gap) or is_inaccurate or not self.primal_objective:
             return "No dual point bounds the objective, so the answer may be right or far off."
         excess = self._excess().replace("fall", "rise") if self.is_maximum else self._excess()
         return f"The dual point does not bear out this answer, so {excess}."

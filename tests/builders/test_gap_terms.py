@@ -31,13 +31,16 @@ def test_the_terms_of_a_closed_form():
 
 
 def assert_terms_add_up(problem, spoil):
+    optimum = problem.solve(cp.CLARABEL, ignore_dpp=True)
     for variable in problem.variables():
         variable.value = spoil(variable)
     report = verify(problem)
     shares = report.to_pandas().gap_share
     size = 1e-5 * (1 + abs(report.primal_objective))
     assert shares.min() >= -size
-    assert shares.sum() == pytest.approx(report.gap, abs=size)
+    gap = abs(report.primal_objective - optimum)
+    assert shares.sum() == pytest.approx(gap, abs=size)
+    assert report.gap >= gap - size or "No dual point bounds" in str(report)
     return report
 
 

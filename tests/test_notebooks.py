@@ -102,6 +102,11 @@ CLAIMS = {
         "all(bool(row.report) == (row.solver == 'clarabel') for row in table)",
         "{row.status for row in table} == {'optimal'}",
     ],
+    "7a-a-new-variant": [
+        "sorted(v.size for v in derivation.dual.variables()) == [1, len(y), len(X_u)]",
+        "svmopt.verify(problem, derivation.dual) and right and 'dual_feasibility' in wrong.failed",
+        "best > 0 and accuracy[tuned] > accuracy[plain]",
+    ],
     "8-relatives": [
         "all(len(svmopt.verify(a).outliers) <= 100 * nu for nu, a in by_nu.items())",
         "all(len(svmopt.verify(a).support) >= 100 * nu for nu, a in by_nu.items())",

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _SCOPE = (
     "Judged: the objective and every constraint, against a dual point.",
-    "Not judged: the distance to the optimal point, and the solver's own multipliers.",
+    "Not judged: the distance to the optimal point.",
 )
 # Solvers stop at about this absolute gap, so an objective below it may be an optimum of 0.
 _NEAR_ZERO = 1e-6

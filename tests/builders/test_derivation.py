@@ -75,11 +75,13 @@ def assert_strong_duality(seeds):
     compared = 0
     for seed in seeds:
         problem = RandomModel(seed).problem
-        with suppress(cp.SolverError):
+        with suppress(cp.SolverError, NotImplementedError):  # cvxpy cannot compile a few
             problem.solve(cp.CLARABEL, ignore_dpp=True)
         optimum = problem.value
         if problem.status == cp.OPTIMAL:  # otherwise there is no reference
-            value = build_dual(problem).solve()
+            dual = build_dual(problem)
+            value = dual.solve(cp.CLARABEL)
+            value = value if dual.status == cp.OPTIMAL else dual.solve()
             assert value == pytest.approx(optimum, rel=1e-6, abs=1e-6), seed
             compared += 1
     return compared
@@ -234,7 +236,7 @@ def test_a_problem_without_a_dual_is_refused_by_the_term_at_fault():
     for call in (derive, build_dual):
         with pytest.raises(ValueError, match=r"`Power\w*\(w\[1\], 0.5\)` is not convex"):
             call(concave)
-        with pytest.raises(ValueError, match="count.*integer variables"):
+        with pytest.raises(ValueError, match=r"count.*integer variables"):
             call(cp.Problem(cp.Minimize(cp.sum_squares(w)), [whole >= w[0]]))
     with pytest.raises(TypeError, match="derive takes a statement"):
         derive(X)

@@ -17,6 +17,7 @@ from typing import Any, overload
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from svmopt.answers.solution import Solution
 from svmopt.builders import loss
@@ -37,6 +38,10 @@ from svmopt.duality.symbolic.problem import SymbolicProblem
 from svmopt.pickling import State, public
 from svmopt.problems.penalty import ElasticNet, Penalty
 from svmopt.problems.statement import Statement
+
+# A factor of the kernel matrix adds a variable and a dense equality for each of its columns. That
+# is faster than a quadratic form only if it has fewer columns than this share of its rows.
+_LOW_RANK = 0.3
 
 
 def state_dual(
@@ -89,6 +94,23 @@ def state_conjugate(penalty: Penalty, v: cp.Expression) -> Conjugate:
     if penalty.l2:
         return Conjugate(_half_square(rest, penalty.l2), box, z)
     return Conjugate(cp.Constant(0), [*box, rest == 0], z)  # the multiplier of the last is w
+
+
+def _suits_quadratic_form(svm: Statement, rank: int) -> bool:
+    """Return whether a dual is faster with the kernel matrix than with its factor of this rank."""
+    samples = svm.samples
+    return svm.kernel is not None and rank > _LOW_RANK * len(samples) and not samples.is_indefinite
+
+
+def _quadratic_form(svm: Statement, alpha: cp.Variable) -> cp.Expression:
+    """Return ``alpha' A alpha`` with the kernel matrix itself, whose factor has shown it convex."""
+    form = svm.form
+    K = svm.samples.gram()
+    if len(form) > len(K):  # a regression has two multipliers for each sample
+        signs = sparse.csc_array((form.y, (form.index, np.arange(len(form)))), (len(K), len(form)))
+        return cp.quad_form(signs @ alpha, cp.psd_wrap(cp.Constant(K, name="K")))
+    A = K[np.ix_(form.index, form.index)] * np.outer(form.y, form.y)
+    return cp.quad_form(alpha, cp.psd_wrap(cp.Constant(A, name="A")))
 
 
 def _half_square(v: cp.Expression, l2: float) -> cp.Expression:
@@ -205,7 +227,10 @@ class Dual(Program):
         self._root = loss.root_of(C, data.p)
 
         parts = state_dual(data, alpha, self._root, added)
-        conjugate = state_conjugate(data.penalty, parts.v)
+        if _suits_quadratic_form(svm, rank=data.Z.shape[1]):
+            conjugate = Conjugate(_quadratic_form(svm, alpha) / 2, [])
+        else:
+            conjugate = state_conjugate(data.penalty, parts.v)
         objective = cp.Maximize(parts.gain - conjugate.value)
         signs = [parts.sign, *(added.signs if added else [])]
         # At C = 0, phi is infinite for every alpha but 0, which a power of C cannot say.

@@ -71,7 +71,7 @@ class Solution(Immutable, Tabular):
         By default ``sum_i alpha_i y_i x_i``. With a kernel it is always that, and is not stored.
     values : dict, optional
         For an edited primal, the value of each variable that the edit brought in, by its name. It
-        may also hold ``xi``, which by default is the least slack that the margins need.
+        may also hold ``xi``, which by default is the best slack for the other values.
 
     Attributes
     ----------

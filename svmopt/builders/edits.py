@@ -23,7 +23,7 @@ from svmopt.builders.retries import NoOptimumError
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, frozen
 from svmopt.display.words import listing, shortened, shown
-from svmopt.duality.check import Candidate
+from svmopt.duality.check import Candidate, completed
 from svmopt.duality.evaluation import Evaluation
 from svmopt.duality.internals import Result, Values
 from svmopt.duality.snapshot import Snapshot, is_discrete, require_convex
@@ -237,6 +237,10 @@ class Edits:
                 f"The edited primal needs a value for {listing(missing)}. "
                 "Give it by name in the dict `values`."
             )
+        slack = self.parts.slack
+        if slack is not None and slack.id not in given and self.reads_slacks:
+            del all_values[slack.id]  # the edit may need more slack than the margins do
+            all_values = dict(completed(snapshot, all_values))
         candidate = _candidate(snapshot, all_values, point)
         pairs = zip(snapshot.constraints, candidate.evidence().multipliers, strict=True)
         multipliers = {constraint.id: value for constraint, value in pairs}

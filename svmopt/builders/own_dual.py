@@ -20,12 +20,12 @@ from svmopt.data.arrays import Floats
 from svmopt.display.formulas import spelled_out
 from svmopt.display.sheets import TooLargeToPrint
 from svmopt.display.words import listing
-from svmopt.duality.check import Candidate, improved
+from svmopt.duality.check import Candidate, completed
 from svmopt.duality.evaluation import Evaluation
 from svmopt.duality.internals import Values
 from svmopt.duality.printing import problems
 from svmopt.duality.printing.derivation import writer_for
-from svmopt.duality.snapshot import Node, Snapshot, TreeCopy, values_of
+from svmopt.duality.snapshot import Snapshot, values_of
 from svmopt.duality.symbolic.combinations import Multiplier, Role
 from svmopt.duality.symbolic.problem import SymbolicProblem
 from svmopt.kkt.confirmation import ConicReport, Evidence
@@ -65,7 +65,7 @@ def with_own_dual(report: Report, primal: SymbolicProblem, dual: cp.Problem) -> 
         )
     best = None
     for values in _readings(primal, _matches(primal, dual, given)):
-        candidate = Candidate(true_dual, _completed(true_dual, values))
+        candidate = Candidate(true_dual, completed(true_dual, values))
         evidence = candidate.evidence_without_bound()
         found = _combined(report, evidence, claimed, _text(primal, constraints, evidence))
         if best is None or found:
@@ -122,25 +122,6 @@ def _readings(primal: SymbolicProblem, matches: dict[Multiplier, Match]) -> Iter
         for signs in product((1, -1), repeat=len(free)):
             sign = dict(zip(free, signs, strict=True))
             yield {m.variable.id: sign.get(m, 1) * matches[m].value.reshape(m.shape) for m in used}
-
-
-def _completed(dual: Snapshot, given: Values) -> Values:
-    """Return the `given` values of some of a dual's variables, and the best ones of the others."""
-    missing = {v.id: np.zeros(v.shape) for v in dual.variables if v.id not in given}
-    if not missing:
-        return given
-    value_of = Evaluation(given)
-
-    def fixed(original: Node, copy: Node) -> Node:
-        """Return the value of an expression in the given variables, and another node as it is."""
-        ids = {variable.id for variable in original.variables()}
-        is_known = isinstance(original, cp.Expression) and ids and ids <= given.keys()
-        return cp.Constant(value_of(original)) if is_known else copy
-
-    objective, *constraints = TreeCopy(fixed)([dual.objective, *dual.constraints])
-    rest = Snapshot(objective, tuple(c for c in constraints if c.variables()))
-    result = improved(rest, None, math.inf)
-    return {**missing, **({} if result is None else result.primal_vars), **given}
 
 
 def _combined(report: Report, dual: Evidence, claimed: float, violated: str) -> ConicReport:

@@ -19,7 +19,7 @@ from svmopt.duality.balancing import balanced
 from svmopt.duality.evaluation import ROUNDING, Evaluation, Measured, flat
 from svmopt.duality.internals import Compiled, Result, Values
 from svmopt.duality.reference import Proposal
-from svmopt.duality.snapshot import Snapshot
+from svmopt.duality.snapshot import Node, Snapshot, TreeCopy
 from svmopt.kkt.confirmation import Evidence, confirm
 from svmopt.kkt.conic import Scales
 from svmopt.kkt.verdict import DEFAULT_TOL
@@ -357,6 +357,25 @@ def improved(snapshot: Snapshot, start: Values | None, deadline: float) -> Resul
             result = found.result()
             values = result.primal_vars
     return result
+
+
+def completed(problem: Snapshot, given: Values) -> Values:
+    """Return the `given` values of some of a problem's variables, and the best ones of the rest."""
+    missing = {v.id: np.zeros(v.shape) for v in problem.variables if v.id not in given}
+    if not missing:
+        return given
+    value_of = Evaluation(given)
+
+    def fixed(original: Node, copy: Node) -> Node:
+        """Return the value of an expression in the given variables, and another node as it is."""
+        ids = {variable.id for variable in original.variables()}
+        is_known = isinstance(original, cp.Expression) and ids and ids <= given.keys()
+        return cp.Constant(value_of(original)) if is_known else copy
+
+    objective, *constraints = TreeCopy(fixed)([problem.objective, *problem.constraints])
+    rest = Snapshot(objective, tuple(c for c in constraints if c.variables()))
+    result = improved(rest, None, math.inf)
+    return {**missing, **({} if result is None else result.primal_vars), **given}
 
 
 def _shares(distances: Floats, units: object) -> Floats:

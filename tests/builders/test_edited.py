@@ -283,3 +283,10 @@ def test_a_fill_value_does_not_hide_the_w_of_an_edited_regression(fill, penalty)
     assert not verify(Solution(edited, w=[0], b=6))
     solution = unwarned(edited)
     assert solution is None or solution.w[0] == pytest.approx(2, abs=0.06)
+
+
+def test_an_outside_answer_gets_the_slack_that_its_edit_needs():
+    problem = MODELS["robust"](X, y, 1.0)
+    best = solve(problem)
+    assert verify(Solution(problem, w=best.w, b=best.b))
+    assert not verify(Solution(problem, w=best.w, b=best.b + 0.3))

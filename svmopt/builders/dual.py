@@ -200,7 +200,8 @@ class Dual(Program):
         Set ``C.value`` and solve again; nothing is recompiled.
     constraints : list
         ``y @ alpha == 0``, whose multiplier is b, and its like for rho or epsilon; ``alpha >= 0``;
-        the upper bounds; and under an L1 penalty those on ``w(alpha)``.
+        the upper bounds; and under an L1 penalty those on ``w(alpha)``. These last are stated with
+        a variable z in [-1, 1], so that the data occur once. ``l1 * z`` is the v of `derive`.
     """
 
     _if_impossible = cp.UNBOUNDED

@@ -154,7 +154,12 @@ class Formula:
         left, right = self.grouped(Binding.PRODUCT), other.grouped(Binding.OPEN)
         # Side by side, a number would read as more digits, and a list as an index.
         needs_sign = re.match(r"[\d[]", right.text)
-        text, latex = ("%s * %s", r"%s \cdot %s") if needs_sign else ("%s %s", r"%s\,%s")
+        text = "%s * %s" if needs_sign else "%s %s"
+        latex = r"%s\,%s"
+        if needs_sign and not right.latex.startswith(r"\mathbf"):
+            latex = r"%s \cdot %s"
+        elif right.latex.startswith((r"\left", r"\sum")) or left.latex.endswith(r"\right)"):
+            latex = "%s %s"  # TeX leaves a thin space there by itself
         return fill(text, latex, left, right, binding=min(right.binding, Binding.PRODUCT))
 
     def __truediv__(self, other: Formula) -> Formula:

@@ -59,7 +59,8 @@ class Sheet:
         rows = []
         for head, formula in _broken(self._with_definitions(), _typeset_width, _TYPESET_WIDTH):
             if formula is not None:
-                rows.append(rf"&{head.latex} &&{style}{formula.latex} \\")
+                # The braces keep a leading minus sign from being spaced as a subtraction.
+                rows.append(rf"&{head.latex} &&{{{style}{formula.latex}}} \\")
                 continue
             if rows:
                 rows[-1] += "[0.5ex]"
@@ -165,8 +166,10 @@ def _broken(lines: Sequence[Line], width: Callable[[str], int], limit: int) -> l
                 continue
             parts.append(current)
             # Without an operand before it, LaTeX would space a sign as that of a number.
+            is_negation = re.match(r"-\S", piece.text)
+            indent = r"\quad %s" if is_negation else r"\quad {}%s"
             is_list = current.text.endswith("; ")
-            current = piece if is_list else fill("    %s", r"\quad {}%s", piece)
+            current = piece if is_list else fill("    %s", indent, piece)
         result += section(head, [*parts, current])
     return result
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cvxpy as cp
 
@@ -47,6 +48,14 @@ class DataNotation:
         if self.has_features(matrix):
             return self._phi(self._names[id(matrix)])
         return self._leaves.formula(matrix, is_data=True)
+
+    def feature_vector(self, variable: cp.Expression) -> Formula:
+        """Return the symbol of a variable in the kernel's feature space, which has no shape."""
+        name = replace(self._leaves.formula(variable), where=())
+        space = Formula("H", r"\mathcal{H}")
+        k = self._kernel(symbol("x"), symbol("z"))
+        meaning = phrase(space, " is the feature space of ", k)
+        return name.defined(relation(name, "in", space), meaning)
 
     def row(self, matrix: cp.Expression, index: str) -> Formula | None:
         """Return a row of a matrix as a column vector, such as x_i, or None if it has no symbol."""

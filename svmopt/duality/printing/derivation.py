@@ -12,7 +12,7 @@ from svmopt.display.formulas import Formula, as_text, continued, fill, joined, p
 from svmopt.display.sheets import Line, noted, packed, require_printable, section
 from svmopt.duality.printing import problems
 from svmopt.duality.printing.expressions import Writer
-from svmopt.duality.printing.shapes import summands_of
+from svmopt.duality.printing.shapes import is_multiple_of, summands_of
 from svmopt.duality.symbolic import cones, emission
 from svmopt.duality.symbolic.combinations import Call, Combination, Multiplier, Role
 from svmopt.duality.symbolic.lagrangian import Pairing
@@ -62,7 +62,7 @@ class DerivationLines:
             term = cp.sum(self._slack_times_multiplier(pairing))
             is_added = self._is_upper_bound(pairing) == (self._problem.sign > 0)
             summands.append(term if is_added else -term)
-        variables = [equation.variable for equation in self._lagrangian.stationarity]
+        variables = [equation.variable for equation in self._equations]
         multipliers = [m.variable for pairing in self._constraints for m in pairing.multipliers]
         arguments = [
             joined(map(self._writer.formula, part)) for part in (variables, multipliers) if part
@@ -74,14 +74,14 @@ class DerivationLines:
     def stationarity(self) -> list[Line]:
         """Return the equation of stationarity in each variable."""
         lines = []
-        for equation in self._lagrangian.stationarity:
+        for equation in self._equations:
             variable = self._writer.formula(equation.variable)
             lines += section(phrase("in ", variable), [self._condition(equation)])
         return lines
 
     def conditions(self) -> list[Line]:
         """Return the KKT conditions."""
-        stationarity = list(map(self._condition, self._lagrangian.stationarity))
+        stationarity = list(map(self._condition, self._equations))
         primal = [problems.constraint(self._writer, pairing.node) for pairing in self._constraints]
         return (
             section("stationarity", stationarity)
@@ -91,11 +91,14 @@ class DerivationLines:
 
     def further_conditions(self) -> list[Line]:
         """Return the KKT conditions, but only name those that are printed above them."""
-        earlier = (
-            "Stationarity, the primal's constraints," if self._constraints else "Stationarity,"
-        )
         others = self._on_multipliers()
-        return section("", [phrase(f"{earlier} and" if others else earlier.rstrip(","))]) + others
+        if self._constraints and others:
+            earlier = "Stationarity, the primal's constraints, and"
+        elif self._constraints:
+            earlier = "Stationarity and the primal's constraints"
+        else:
+            earlier = "Stationarity and" if others else "Stationarity"
+        return section("", [phrase(earlier)]) + others
 
     def _on_multipliers(self) -> list[Line]:
         """Return dual feasibility and complementary slackness."""
@@ -105,7 +108,7 @@ class DerivationLines:
         slackness += [weighted(pairing) == affine_side(pairing) for pairing in self._conjugated]
         return [
             *section("dual", packed(self._conditions(dual))),
-            *section("slackness", packed([problems.constraint(writer, c) for c in slackness])),
+            *section("slackness", [problems.constraint(writer, c) for c in slackness]),
         ]
 
     def steps(self) -> list[Line]:
@@ -124,6 +127,15 @@ class DerivationLines:
         result = self._elimination.result
         objective, constraints = self._problem.emitted(result)
         return problems.problem(self._writer, objective, constraints, self._alpha(result))
+
+    @cached_property
+    def _equations(self) -> list[Condition]:
+        """The equations of stationarity, with that in a kernel's w first."""
+        features = self._problem.features
+        equations = self._lagrangian.stationarity
+        if features is None:
+            return equations
+        return sorted(equations, key=lambda equation: equation.variable is not features.w)
 
     @cached_property
     def _constraints(self) -> list[Pairing]:
@@ -208,7 +220,7 @@ class DerivationLines:
         first, *rest = total.pieces
         opening = fill(
             f"{best} over %s of {{ %s",
-            rf"\{best}_{{%s}} \Big\{{%s",
+            rf"\{best}_{{%s}} \Bigl\{{%s",
             names,
             replace(first, where=total.where),
         )
@@ -217,7 +229,7 @@ class DerivationLines:
             [fill(": %s", r"\ :\ %s", joined(conditions, ",  ", r",\quad "))] if conditions else []
         )
         *pieces, last = (opening, *rest, *given)
-        maximum = continued(*pieces, fill("%s }", r"%s\Big\}", last))
+        maximum = continued(*pieces, fill("%s }", r"%s\Bigr\}", last))
         atom = self._writer.formula(self._problem.sign * cp.sum(weighted(pairing)))
         return relation(atom, "=", maximum)
 
@@ -270,7 +282,22 @@ def writer_for(problem: SymbolicProblem) -> Writer:
         multipliers=[m.variable for m in multipliers],
         aliases={id(m.variable): value for m, value in lagrangian.gradients.items()},
         features=problem.features,
+        in_feature_space=_in_feature_space(problem),
     )
+
+
+def _in_feature_space(problem: SymbolicProblem) -> list[cp.Variable]:
+    """Return the multipliers that lie in a kernel's feature space, such as that of ``norm(w)``."""
+    if problem.features is None:
+        return []
+    w = problem.features.w
+    return [
+        multiplier.variable
+        for pairing in problem.lagrangian.pairings
+        if any(is_multiple_of(argument, w) for argument in pairing.node.args)
+        for multiplier in pairing.multipliers
+        if multiplier.shape == w.shape
+    ]
 
 
 def _sentence(*parts: str | Formula) -> Formula:

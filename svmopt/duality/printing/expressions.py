@@ -6,6 +6,7 @@ has no notation of its own is written as a call.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,6 +18,7 @@ import numpy as np
 
 from svmopt.display.formulas import (
     ELLIPSIS,
+    GREEK,
     ONE,
     ZERO,
     Binding,
@@ -26,7 +28,6 @@ from svmopt.display.formulas import (
     joined,
     number,
     over,
-    symbol,
     words,
 )
 from svmopt.display.sheets import require_printable
@@ -39,6 +40,8 @@ from svmopt.duality.printing.shapes import (
     At,
     aligned,
     factors_of,
+    is_multiple_of,
+    is_square_of_number,
     keeps_its_axes,
     relabelled,
     scalar_and_array,
@@ -70,6 +73,8 @@ class Writer:
         An expression to print in the place of a variable, by the variable's `id`.
     features : Features, optional
         The kernel of the problem, if it has one.
+    in_feature_space : collection of cvxpy.Variable
+        The variables besides w that lie in the kernel's feature space, and so have no entries.
     """
 
     def __init__(
@@ -79,13 +84,15 @@ class Writer:
         multipliers: Collection[cp.Variable] = (),
         aliases: Mapping[int, cp.Expression] | None = None,
         features: Features | None = None,
+        in_feature_space: Collection[cp.Variable] = (),
     ) -> None:
         self._sample_count = sample_count
         self._multipliers = set(map(id, multipliers))
         self._aliases = aliases or {}
         self._leaves = Leaves(names, sample_count, self._multipliers, self._described)
         self._data = DataNotation(self._leaves, features)
-        self._implicit = None if features is None else features.w
+        self._has_kernel = features is not None
+        self._in_feature_space = [] if features is None else [features.w, *in_feature_space]
         self._letters_in_use: list[str] = []
         self._node_count = 0
 
@@ -130,7 +137,7 @@ class Writer:
 
     def _is_free_letter(self, letter: str) -> bool:
         """Return whether a letter is neither an index in use nor a name in the problem."""
-        is_kernel = letter == "k" and self._implicit is not None
+        is_kernel = letter == "k" and self._has_kernel
         return letter not in self._letters_in_use and self._leaves.is_free(letter) and not is_kernel
 
     def _described(self, node: cp.Expression) -> Formula:
@@ -158,8 +165,8 @@ class Writer:
         value = plain_number(node)
         if value is not None and (at or is_repeated or node.size == 1):
             return fraction(value)
-        if node is self._implicit:
-            return symbol(node.name())
+        if any(node is vector for vector in self._in_feature_space):
+            return self._data.feature_vector(node)
         if isinstance(node, internals.Leaf):
             whole = (
                 self._data.matrix(node)
@@ -178,6 +185,8 @@ class Writer:
             case cp.AddExpression():
                 return sum((self._operand(part, at, node) for part in node.args), ZERO)
             case internals.NegExpression() | cp.multiply() | internals.DivExpression():
+                return self._product(node, at)
+            case cp.Power() | cp.quad_over_lin() if is_square_of_number(node):
                 return self._product(node, at)
             case internals.Promote() | cp.broadcast_to():
                 if at or u.size > 1:
@@ -228,6 +237,7 @@ class Writer:
 
         size = abs(value)
         dividing = [self._walk(x, aligned(at, x)) for x in below if is_scalar or x.size == 1]
+        dividing.sort(key=lambda x: not re.fullmatch(GREEK, x.text))  # as in 1/(nu n)
         ratio = (
             size if dividing and size.denominator <= _SHORT_DENOMINATOR else as_ratio(float(size))
         )
@@ -360,7 +370,12 @@ class Writer:
         if left.ndim == 1 and right.ndim == 2:  # every vector is a column
             return self._matrix_product(_transpose(right), left, at)
         if left.ndim == right.ndim == 1:
-            if left.size != self._sample_count and plain_number(left) is None:
+            has_no_entries = any(
+                is_multiple_of(x, vector)
+                for x in (left, right)
+                for vector in self._in_feature_space
+            )
+            if has_no_entries or (left.size != self._sample_count and plain_number(left) is None):
                 return self._walk(left).dot(self._walk(right))
             return self._walk(cp.sum(cp.multiply(left, right)))
 

@@ -156,5 +156,7 @@ def _as_interval(lower: cp.Constraint, upper: cp.Constraint) -> bool:
 
 def _with_norm(term: cp.Expression, alpha: cp.Variable | None) -> cp.Expression:
     """Return the term ``sum(alpha)`` as ``norm1(alpha)``, and any other term as it is."""
-    is_sum = isinstance(term, cp.Sum) and term.args[0] is alpha and term.args[0].ndim == 1
+    if alpha is None or alpha.ndim != 1:
+        return term
+    is_sum = isinstance(term, cp.Sum) and term.args[0] is alpha
     return cp.norm1(alpha) if is_sum else term

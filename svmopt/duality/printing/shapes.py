@@ -47,7 +47,22 @@ def factors_of(node: cp.Expression) -> Factors:
                 first.number / second.number, first.above + second.below, first.below + second.above
             )
         return Factors(first.number, first.above, [*first.below, node.args[1]])
+    if is_square_of_number(node):
+        base, *divisors = node.args
+        square = factors_of(base).number ** 2
+        if not divisors:
+            return Factors(square, [], [])
+        return factors_of(cp.Constant(float(square * base.size)) / divisors[0])
     return Factors(Fraction(1), [node], [])
+
+
+def is_square_of_number(node: cp.Expression) -> bool:
+    """Return whether an atom squares a plain number, or sums the squares of equal numbers."""
+    is_square = isinstance(node, cp.Power) and node.p_used == 2
+    if not (is_square or (isinstance(node, cp.quad_over_lin) and node.size == 1)):
+        return False
+    _, above, below = factors_of(node.args[0])
+    return not above and not below
 
 
 def scalar_and_array(node: cp.Expression) -> tuple[cp.Expression | None, cp.Expression]:
@@ -66,6 +81,11 @@ def scalar_and_array(node: cp.Expression) -> tuple[cp.Expression | None, cp.Expr
 def _quotient(above: list[cp.Expression], below: list[cp.Expression]) -> cp.Expression:
     """Return the product of the factors `above`, divided by each of those `below`."""
     return reduce(operator.truediv, below, reduce(cp.multiply, above))
+
+
+def is_multiple_of(node: cp.Expression, vector: cp.Expression) -> bool:
+    """Return whether an expression is a vector, or a product that has it as a factor."""
+    return any(factor is vector for factor in factors_of(node).above)
 
 
 def unbroadcast(node: Node) -> Node:
@@ -114,7 +134,7 @@ def reads_by_entry(node: Node) -> bool:
         _, above, below = factors_of(node)
         arrays = [x for x in above + below if x.size > 1]
         return len(arrays) > 1 or any(x.size > 1 for x in below) or any(map(reads_by_entry, arrays))
-    if isinstance(node, cp.Constraint | cp.AddExpression | internals.NegExpression | cp.abs):
+    if isinstance(node, cp.Constraint | cp.AddExpression | internals.NegExpression):
         narrow = [x for x in map(unbroadcast, node.args) if x.shape != node.shape]
         is_broadcast = any(x.size > 1 or not x.is_constant() for x in narrow)
         return is_broadcast or any(reads_by_entry(unbroadcast(x)) for x in node.args)

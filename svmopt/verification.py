@@ -93,7 +93,9 @@ def _edited_report(solution: Solution, tol: float, scale: float) -> Report:
     report = confirm(solution.edit.evidence(scale, tol=tol), tol)
     if solution.edit.candidate is not None:  # a pickle keeps the figures, and not the problem
         from svmopt.builders.gap_terms import with_terms
+        from svmopt.duality.check import Candidate
 
+        assert isinstance(solution.edit.candidate, Candidate)
         report = with_terms(report, solution.edit.candidate, solution)
     return with_edited_roles(report, solution)
 

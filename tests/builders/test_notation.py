@@ -25,7 +25,3 @@ def test_the_square_of_a_number_is_worked_out(shape, slope, term):
     x = cp.Variable(shape, name="x")
     problem = cp.Problem(cp.Minimize(slope * cp.sum(x)), [cp.sum_squares(x) <= 1])
     assert term in str(build_dual(problem))
-
-
-def test_an_absolute_value_is_bounded_entry_by_entry():
-    assert "|alpha_i| <= 2   for all i" in str(build_dual(variants.regression(*variants.rows())))

@@ -134,7 +134,7 @@ def reads_by_entry(node: Node) -> bool:
         _, above, below = factors_of(node)
         arrays = [x for x in above + below if x.size > 1]
         return len(arrays) > 1 or any(x.size > 1 for x in below) or any(map(reads_by_entry, arrays))
-    if isinstance(node, cp.Constraint | cp.AddExpression | internals.NegExpression):
+    if isinstance(node, cp.Constraint | cp.AddExpression | internals.NegExpression | cp.abs):
         narrow = [x for x in map(unbroadcast, node.args) if x.shape != node.shape]
         is_broadcast = any(x.size > 1 or not x.is_constant() for x in narrow)
         return is_broadcast or any(reads_by_entry(unbroadcast(x)) for x in node.args)

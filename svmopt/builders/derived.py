@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from svmopt.answers.solution import Solution
 from svmopt.builders.primal import Primal
-from svmopt.builders.retries import Attempt, Retried, bits_of
+from svmopt.builders.retries import TOL, Attempt, Retried, bits_of
 from svmopt.data.arrays import dense
 from svmopt.display.sheets import Sheet, Typeset
 from svmopt.display.words import shortened
@@ -24,6 +25,9 @@ from svmopt.duality.symbolic.combinations import Combination
 from svmopt.duality.symbolic.problem import SymbolicProblem
 from svmopt.errors import SolverError
 from svmopt.pickling import State, public
+from svmopt.solvers.clock import Clock
+
+_NEAR_ZERO = 1e-8  # Clarabel's absolute tolerance
 
 
 @public
@@ -66,11 +70,23 @@ class DerivedDual(Typeset, Retried):
             internals.amend(self, value=value if math.isfinite(value) else solution.opt_val)
 
     def _judged(self, run: Run, seconds: float) -> Attempt:
-        """Check a solver's run, after raising to 0 the multipliers that it left just below."""
+        """Check a solver's run, after raising to 0 the multipliers that it left just below.
+
+        A relative check cannot confirm multipliers that should all be 0 and are only near it. So a
+        run that fails is checked again with 0 for those, and that point is taken if it passes.
+        """
         values = run.result.primal_vars
         for multiplier in self.primal.elimination.result.nonneg:
             values[multiplier.variable.id] = np.maximum(values[multiplier.variable.id], 0)
-        return super()._judged(run, seconds)
+        clock = Clock(seconds, TOL)
+        attempt = super()._judged(run, clock.remaining)
+        rounded = {key: np.where(abs(x) < _NEAR_ZERO, 0, x) for key, x in values.items()}
+        if attempt.error <= TOL or all(map(np.array_equal, values.values(), rounded.values())):
+            return attempt
+        result = copy.copy(run.result)
+        result.primal_vars = rounded
+        second = super()._judged(Run(result, run.stats), clock.remaining)
+        return second if second.error <= TOL else attempt
 
     def require_current(self) -> None:
         """Raise ValueError if the present values of the parameters need another dual."""

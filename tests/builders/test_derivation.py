@@ -98,6 +98,20 @@ def test_five_hundred_more_random_models_have_it_too():
     assert assert_strong_duality(range(40, 550)) >= 500
 
 
+def test_a_dual_whose_multipliers_are_all_zero_is_solved():
+    dual = build_dual(RandomModel(548).problem)
+    assert dual.solve() == pytest.approx(-1 / 8)
+    assert dual.status == cp.OPTIMAL
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("norm", [cp.sum_squares, cp.norm1, cp.norm])
+def test_a_dual_whose_optimum_is_zero_is_solved_without_a_warning(norm):
+    w = cp.Variable(3)
+    dual = build_dual(cp.Problem(cp.Minimize(norm(w)), [X @ w <= 1]))
+    assert dual.solve() == pytest.approx(0, abs=1e-12)
+
+
 def test_the_classical_derivation():
     derivation = derive(SVM(X, y, C=2))
     expected = {

@@ -16,7 +16,7 @@ from svmopt.duality import internals
 from svmopt.duality.snapshot import frozen_copies
 from svmopt.duality.symbolic import maps
 from svmopt.duality.symbolic.combinations import Combination
-from svmopt.duality.symbolic.described import Described
+from svmopt.duality.symbolic.described import Described, matrix_of_map
 from svmopt.duality.symbolic.maps import Place, Product, Reshape, Select, Selection, Transpose
 from svmopt.duality.symbolic.monomials import Monomial, Symbol
 
@@ -72,7 +72,7 @@ def adjoint_by_matrix(atom: cp.Expression, weight: Combination) -> list[Share]:
     Parameters among the constant arguments enter at their present values.
     """
     varying = [k for k, argument in enumerate(atom.args) if not argument.is_constant()]
-    arguments = [frozen_copies([x])[0] if x.is_constant() else None for x in atom.args]
+    arguments = [frozen_copies([x])[0] if x.is_constant() else x for x in atom.args]
     for k in varying:
         shape = atom.args[k].shape
         name = "u" if len(varying) == 1 else f"u{k + 1}"
@@ -86,7 +86,7 @@ def adjoint_by_matrix(atom: cp.Expression, weight: Combination) -> list[Share]:
     for k in varying:
         u = arguments[k]
         jacobian = jacobians[u] if sparse.issparse(jacobians[u]) else np.atleast_2d(jacobians[u])
-        matrix = Described(jacobian.T, "M", "is the matrix of the map from ", u, " to ", linear)
+        matrix = matrix_of_map(jacobian.T, "M", u, linear)
         transposed = Product((u.size,), Symbol(matrix), is_transposed=True)
         shares.append((atom.args[k], flat.mapped(transposed, Reshape(u.shape))))
     return shares
@@ -119,7 +119,7 @@ def _of_product(left: cp.Expression, right: cp.Expression, weight: Combination) 
     while isinstance(factor, cp.transpose | internals.Wrap):
         is_transposed ^= isinstance(factor, cp.transpose) and factor.axes in (None, (1, 0), [1, 0])
         factor = factor.args[0]
-    side = "left" if is_left_constant or u.ndim == 1 else "right"
+    side: maps.Side = "left" if is_left_constant or u.ndim == 1 else "right"
     return u, weight.mapped(Product(u.shape, Symbol(factor), is_transposed, side))
 
 

@@ -93,6 +93,16 @@ class Term(NamedTuple):
         return () if self.base is None else self.base.shape
 
     @property
+    def last_map(self) -> Map | None:
+        """The map that is applied last, if there is any."""
+        return self.chain[-1] if self.chain else None
+
+    @property
+    def inner_shape(self) -> Shape:
+        """The shape on which the last map acts."""
+        return maps.shape_after(self.base_shape, self.chain[:-1])
+
+    @property
     def place(self) -> int:
         """The key by which terms are ordered: w, alpha, other multipliers, constants, functions."""
         if not isinstance(self.base, Multiplier):
@@ -210,10 +220,15 @@ class Combination:
         """Return the scalar factor of one of the terms: its number times its scalar constants."""
         return Monomial(self.terms[term], term.scalars)
 
+    @property
+    def last_map(self) -> Map | None:
+        """The last map of every term, if it is one map that acts on one shape; else None."""
+        found = {(term.last_map, term.inner_shape) for term in self.terms}
+        return found.pop()[0] if len(found) == 1 else None
+
     def without_last_map(self) -> Combination:
         """Return the expression to which the last map is applied, which all terms must share."""
-        first = next(iter(self.terms))
-        shape = maps.shape_after(first.base_shape, first.chain[:-1])
+        shape = next(iter(self.terms)).inner_shape
         terms = ((term._replace(chain=term.chain[:-1]), n) for term, n in self.terms.items())
         return Combination(shape, terms)
 
@@ -249,7 +264,7 @@ class Combination:
         """The scalar that every entry equals, if each term is a repeated scalar; else None."""
         terms = []
         for term, number in self.terms.items():
-            is_repeated = term.chain and isinstance(term.chain[-1], Broadcast | Reshape)
+            is_repeated = isinstance(term.last_map, Broadcast | Reshape)
             chain = term.chain[:-1] if is_repeated else term.chain
             if maps.shape_after(term.base_shape, chain):
                 return None

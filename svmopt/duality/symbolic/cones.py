@@ -126,9 +126,11 @@ def finite_part(constraint: cp.Constraint) -> cp.Constraint | None:
 
     sides = TreeCopy(finite)(list(constraint.args))
     key = Selection.of_mask(is_bound).key
-    return constraint.copy(
-        [cp.broadcast_to(x, constraint.shape)[key] if x.ndim else x for x in sides]
-    )
+    sides = [
+        x if x.shape in ((), constraint.shape) else cp.broadcast_to(x, constraint.shape)
+        for x in sides
+    ]
+    return constraint.copy([x[key] if x.ndim else x for x in sides])
 
 
 def _is_infinite(leaf: cp.Constant | cp.Parameter) -> bool:

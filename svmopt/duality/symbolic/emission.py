@@ -16,7 +16,7 @@ from scipy import sparse
 
 from svmopt.duality.symbolic import functions, maps
 from svmopt.duality.symbolic.combinations import Call, Combination, Multiplier, Term
-from svmopt.duality.symbolic.described import Described
+from svmopt.duality.symbolic.described import Described, matrix_of_map
 from svmopt.duality.symbolic.maps import Map, Place, Selection
 from svmopt.duality.symbolic.monomials import Monomial, Powers
 from svmopt.duality.symbolic.program import Condition
@@ -70,7 +70,7 @@ def _left_side(condition: Condition) -> Combination:
     varying = condition.left.part(lambda term: term.multipliers)
     if not varying.is_affine:
         return varying.part(lambda term: isinstance(term.base, Call))
-    if all(term.chain and isinstance(term.chain[-1], maps.Sum) for term in varying.terms):
+    if all(isinstance(term.last_map, maps.Sum) for term in varying.terms):
         return varying
     bare = varying.part(lambda term: not term.chain) or varying
     is_negative = _is_negative(bare) and (condition.kind == "==" or max(bare.terms.values()) < 0)
@@ -89,11 +89,10 @@ def _group_of(term: Term) -> object:
     last = term.chain[-1]
     if isinstance(last, Place):
         return Place
-    inner_shape = maps.shape_after(term.base_shape, term.chain[:-1])
     if isinstance(last, maps.Sum):  # one sum sign is for terms that are alike
         kind = term.base.function if isinstance(term.base, Call) else term.base is None
-        return term.chain[-2:], inner_shape, term.scalars, kind
-    return last, inner_shape
+        return term.chain[-2:], term.inner_shape, term.scalars, kind
+    return last, term.inner_shape
 
 
 def _group(u: Combination) -> cp.Expression:
@@ -187,7 +186,7 @@ def _selector(selection: Selection) -> Described:
     entries = np.ones(len(columns)), (np.arange(len(columns)), columns)
     matrix = sparse.csc_array(entries, shape=(len(columns), math.prod(selection.source)))
     u = cp.Variable(selection.source, name="u")
-    return Described(matrix, "E", "is the matrix of the map from ", u, " to ", u[selection.key])
+    return matrix_of_map(matrix, "E", u, u[selection.key])
 
 
 def _scaled(x: cp.Expression | None, factor: Monomial) -> cp.Expression:

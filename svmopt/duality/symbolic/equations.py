@@ -58,7 +58,7 @@ def with_split_equation(program: DualProgram, kept: Collection[Multiplier]) -> D
         selections: list[Selection] = []
         used: set[int] = set()
         for term in sorted(u.terms, key=_role):
-            last = term.chain[-1] if term.chain else None
+            last = term.last_map
             if not isinstance(last, Place) or _role(term) >= Role.MARGIN or term.base in kept:
                 continue
             is_alone = maps.inverse(term.base_shape, term.chain[:-1]) is not None
@@ -146,7 +146,7 @@ def _role(term: Term) -> float:
 
 def _splits_with(term: Term, selections: Collection[Selection]) -> bool:
     """Return whether a term that is placed among zeros lies on one of `selections`, or on none."""
-    last = term.chain[-1] if term.chain else None
+    last = term.last_map
     if not isinstance(last, Place) or last.selection in selections:
         return True
     return all(last.selection.entries.isdisjoint(other.entries) for other in selections)
@@ -181,7 +181,7 @@ def _is_product_by(step: maps.Map | None, matrix: Symbol) -> bool:
 def _solution(form: Call, right: Combination) -> tuple[Combination, Combination] | None:
     """Return a z with ``P z = right`` and the value there of `form`, which is z'Pz; or None."""
     (matrix,) = form.options
-    last_maps = [term.chain[-1] if term.chain else None for term in right.terms]
+    last_maps = [term.last_map for term in right.terms]
     if not right.multipliers:
         return None
     if all(_is_product_by(step, matrix) for step in last_maps):

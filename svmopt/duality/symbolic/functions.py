@@ -164,8 +164,7 @@ def _simplified(call: Call) -> Combination | None:
     function = call.function
     (u,) = call.arguments
     first = next(iter(u.terms))
-    last_maps = {term.chain[-1] if term.chain else None for term in u.terms}
-    last = next(iter(last_maps)) if len(last_maps) == 1 else None
+    last = u.last_map
     takes_all_entries = function in (NORM, SUM_SQUARES) and not call.shape
 
     if takes_all_entries and math.prod(u.shape) == 1:
@@ -196,7 +195,7 @@ def pieces_of(u: Combination) -> dict[maps.Selection, Combination]:
     """
     by_place: dict[maps.Selection, list[tuple[Term, Fraction]]] = {}
     for term, number in u.terms.items():
-        last = term.chain[-1] if term.chain else None
+        last = term.last_map
         if not isinstance(last, Place):
             return {}
         by_place.setdefault(last.selection, []).append((term, number))

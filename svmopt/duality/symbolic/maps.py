@@ -12,6 +12,7 @@ from svmopt.data.arrays import Indices, cached_property
 from svmopt.duality.symbolic.monomials import Monomial, Powers, Symbol, multiplied
 
 Shape: TypeAlias = tuple[int, ...]
+Side: TypeAlias = Literal["left", "right"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +104,7 @@ class Product:
     shape: Shape
     matrix: Symbol
     is_transposed: bool = False
-    side: Literal["left", "right"] = "left"
+    side: Side = "left"
 
 
 @dataclass(frozen=True)

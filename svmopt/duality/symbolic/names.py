@@ -99,8 +99,8 @@ def textbook_names(
     linear = (cp.constraints.Inequality, cp.constraints.Equality, cp.NonNeg, cp.NonPos, cp.Zero)
     candidates = [*(c for c in constraints if isinstance(c, linear)), *atoms]
     ranks = [rank_as_margins(node) for node in candidates]
-    best = max(ranks, default=(0,))
-    if not best[0]:
+    best = max(ranks, default=None)
+    if best is None or not best[0]:
         return {}
     margins = [node for node, rank in zip(candidates, ranks, strict=True) if rank == best]
     has_labels = best[1]

@@ -29,7 +29,7 @@ class NormalForm:
     def __init__(self, *, is_checked: bool = True) -> None:
         self._is_checked = is_checked
         self._constants: dict[Hashable, list[cp.Constant]] = {}
-        self._atoms: dict[Hashable, cp.Expression] = {}
+        self._atoms: dict[tuple[object, ...], cp.Expression] = {}
         self._copy = TreeCopy(self._change)
 
     def __call__(self, node: Node) -> Node:
@@ -90,6 +90,8 @@ class NormalForm:
                 return cp.sum(cp.square(u), atom.axis, atom.keepdims) / last
             case cp.QuadForm(args=[_, internals.Wrap(args=[cp.Constant() as P])]):
                 return atom.copy([u, last.copy([_without_rounded_rows(P, atom)])])
+            case cp.max(args=[cp.maximum(args=[x, floor])]) if not atom.shape and not floor.shape:
+                return cp.maximum(cp.max(x), floor)  # then the largest hinge loss has one vector
             case cp.log1p():
                 return cp.log(1 + u)
         return atom

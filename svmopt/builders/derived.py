@@ -73,7 +73,7 @@ class DerivedDual(Typeset, Retried):
         """Check a solver's run, after raising to 0 the multipliers that it left just below.
 
         A relative check cannot confirm multipliers that should all be 0 and are only near it. So a
-        run that fails is checked again with 0 for those, and that point is taken if it passes.
+        run that fails is checked again with 0 for those, and the better of the two is returned.
         """
         values = run.result.primal_vars
         for multiplier in self.primal.elimination.result.nonneg:
@@ -86,7 +86,7 @@ class DerivedDual(Typeset, Retried):
         result = copy.copy(run.result)
         result.primal_vars = rounded
         second = super()._judged(Run(result, run.stats), clock.remaining)
-        return second if second.error <= TOL else attempt
+        return min(attempt, second, key=lambda x: (not x.is_usable, x.error))
 
     def require_current(self) -> None:
         """Raise ValueError if the present values of the parameters need another dual."""

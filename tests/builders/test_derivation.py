@@ -104,6 +104,13 @@ def test_a_dual_whose_multipliers_are_all_zero_is_solved():
     assert dual.status == cp.OPTIMAL
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("seed", [597, 795, 1409], ids=["trace", "zero", "zero, maximised"])
+def test_the_check_does_not_refuse_a_right_dual(seed):
+    problem = RandomModel(seed).problem
+    assert build_dual(problem).solve() == pytest.approx(problem.solve(cp.CLARABEL), rel=1e-6)
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("norm", [cp.sum_squares, cp.norm1, cp.norm])
 def test_a_dual_whose_optimum_is_zero_is_solved_without_a_warning(norm):

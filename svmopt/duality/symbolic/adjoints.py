@@ -61,7 +61,7 @@ def adjoint(atom: cp.Expression, weight: Combination) -> list[Share] | None:
         case internals.Concatenate() if atom.axis is not None:
             return list(_of_stack(atom, weight, axis=atom.axis % atom.ndim))
         case cp.Trace() if u.ndim == 2:
-            identity = Described(sparse.eye_array(u.shape[0]), "I", "is the identity matrix")
+            identity = Described(np.eye(u.shape[0]), "I", "is the identity matrix")
             return [(u, weight.broadcast(u.shape) * Monomial.of(identity))]
     return None
 

@@ -8,6 +8,7 @@ import pytest
 from cases import variants
 from cases.printed import states
 from cases.problems import blobs
+from cases.random_models import RandomModel
 
 from svmopt import (
     RBF,
@@ -60,6 +61,23 @@ def test_the_dual_of_a_variant(model):
     problem = model(*variants.rows(12, 5))
     dual = build_dual(problem)
     assert states(dual, dual, problem)
+
+
+def misprinted(seeds):
+    problems = {seed: RandomModel(seed).problem for seed in seeds}
+    duals = {seed: build_dual(problem) for seed, problem in problems.items()}
+    return [seed for seed, dual in duals.items() if not states(dual, dual, problems[seed])]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
+def test_the_duals_of_random_models():
+    assert misprinted(range(40)) == []
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
+def test_the_duals_of_five_hundred_more_random_models():
+    assert misprinted(range(40, 550)) == []
 
 
 class Altered:

@@ -25,7 +25,7 @@ from svmopt.display.formulas import (
     words,
 )
 from svmopt.duality import internals
-from svmopt.duality.printing.leaves import fraction
+from svmopt.duality.printing.leaves import fraction, times_ones
 
 #: A function from a cvxpy expression to its formula.
 Write: TypeAlias = Callable[[cp.Expression], Formula]
@@ -111,7 +111,7 @@ def of_arrays(atom: cp.Expression, write: Write) -> Formula | None:
     u = atom.args[0]
     match atom:
         case cp.transpose() if atom.ndim == 2 and atom.axes is None:
-            return fill("%s'", r"%s^\top", write(u).grouped(Binding.ATOM), binding=Binding.POWER)
+            return _transposed(write(u))
         case cp.reshape() if atom.ndim == 1 and atom.order == "F":
             return call("vec", write(u))
         case internals.Hstack() | internals.Concatenate() if atom.ndim == 1:
@@ -137,6 +137,22 @@ def operation(x: Formula, sign: str, z: Formula) -> Formula:
 def stacked(parts: Iterable[Formula]) -> Formula:
     """Return the vector that is made of these scalars and vectors, one after another."""
     return fill("[%s]", r"\left[%s\right]", joined(parts, "; ", r";\ "))
+
+
+def repeated(x: Formula, narrow: tuple[int, ...], wide: tuple[int, ...]) -> Formula:
+    """Return a scalar, a row or a column of shape `narrow`, broadcast to the shape `wide`."""
+    if narrow == wide:
+        return x
+    if all(size == 1 for size in narrow):
+        return times_ones(x, wide)
+    if narrow[-1] == 1:
+        return x * _transposed(times_ones(ONE, wide[1:]))
+    return times_ones(ONE, wide[:1]) * (x if len(narrow) == 2 else _transposed(x))
+
+
+def _transposed(x: Formula) -> Formula:
+    """Return the transpose of x."""
+    return fill("%s'", r"%s^\top", x.grouped(Binding.ATOM), binding=Binding.POWER)
 
 
 def _euclidean(x: Formula, is_matrix: bool) -> Formula:

@@ -141,14 +141,10 @@ class Writer:
         return letter not in self._letters_in_use and self._leaves.is_free(letter) and not is_kernel
 
     def _described(self, node: cp.Expression) -> Formula:
-        """Return the formula of an expression in a definition, without its variables' shapes."""
-        if not node.variables():
-            return self._walk(unbroadcast(node), is_repeated=True)
-        formula = Writer().formula(node)
-        dummies = tuple(f"{variable.name()} in " for variable in node.variables())
-        return replace(
-            formula, where=tuple(x for x in formula.where if not x.text.startswith(dummies))
-        )
+        """Return the formula of an expression in a definition, whose variables are mere letters."""
+        for variable in node.variables():
+            self._leaves.add_dummy(variable)
+        return self._walk(unbroadcast(node), is_repeated=True)
 
     def _walk(self, node: Node, at: At = (), *, is_repeated: bool = False) -> Formula:
         """Return the formula of an expression, or of its entry at `at`.
@@ -189,9 +185,11 @@ class Writer:
             case cp.Power() | cp.quad_over_lin() if is_square_of_number(node):
                 return self._product(node, at)
             case internals.Promote() | cp.broadcast_to():
-                if at or u.size > 1:
-                    return self._walk(u, aligned(at, u)) if at else self._by_entry(node)
-                return times_ones(self._walk(u), node.size > 1)
+                if at:
+                    return self._walk(u, aligned(at, u))
+                if u.size > 1 and node.ndim > 2:
+                    return self._by_entry(node)
+                return atoms.repeated(self._walk(u), u.shape, node.shape)
             case cp.reshape() if keeps_its_axes(node) and (at or node.size == 1):
                 return self._walk(u, relabelled(at, u.shape))
             case cp.transpose() if at and node.ndim == 2 and node.axes is None:
@@ -217,10 +215,10 @@ class Writer:
         value, above, below = factors_of(part)
         if not above and not below:
             return fraction(float(value))
-        formula = self._walk(part, aligned(at, part))
-        if at or whole.size == 1 or not formula.text.endswith(" * 1"):
-            return formula
-        return replace(formula, text=formula.text.removesuffix(" * 1"))
+        if at or whole.size == 1 or any(x.size > 1 for x in above + below):
+            return self._walk(part, aligned(at, part))
+        scalar = self._walk(part, part.ndim * ("",))
+        return replace(scalar, latex=(scalar * ONES).latex)
 
     def _product(self, node: cp.Expression, at: At) -> Formula:
         """Return a product or quotient with its numbers folded, and its constants first."""
@@ -256,13 +254,14 @@ class Writer:
         product = numerator / denominator * behind
 
         if not is_scalar:
-            if any(x.shape != node.shape for x in arrays + divisors):
+            shape, *others = {x.shape for x in arrays + divisors} or {node.shape}
+            if others or (shape != node.shape and node.ndim > 2):
                 return self._by_entry(node)
-            factors = [self._walk(x) for x in arrays] or [ONES]
+            factors = [self._walk(x) for x in arrays] or [times_ones(ONE, shape)]
             array = reduce(lambda x, z: atoms.operation(x, ".*", z), factors)
             for divisor in divisors:
                 array = atoms.operation(array, "./", self._walk(divisor))
-            product = product * array
+            product = product * atoms.repeated(array, shape, node.shape)
         return -product if value < 0 else product
 
     def _reduction(self, node: cp.Expression, at: At) -> Formula | None:
@@ -360,7 +359,7 @@ class Writer:
             case internals.index() | internals.special_index():
                 whole = self._indexed(u, internals.key_of(node))
             case cp.reshape() if keeps_its_axes(node) and node.shape[0] == u.size == node.size:
-                whole = self._walk(u)  # every vector is a column
+                whole = self._walk(u if u.shape[0] == u.size else u.T)  # every vector is a column
             case _:
                 whole = atoms.of_arrays(node, self._walk) or self.call(node)
         return _entry(whole, at)
@@ -412,12 +411,14 @@ class Writer:
         lengths: Sequence[int | None] = u.shape if is_plain else len(keys) * [None]
         index = joined(map(self._key, keys, lengths))
         x = self._walk(u).grouped(Binding.ATOM)
-        if isinstance(u, internals.Leaf) and u.ndim == len(keys):
+        # In LaTeX, entry 2 of lambda would look like the symbol lambda2.
+        is_taken = not all(self.is_free(x.text + link + index.latex) for link in ("", "_"))
+        if isinstance(u, internals.Leaf) and u.ndim == len(keys) and not is_taken:
             return replace(
                 x.sub(index.latex), text=f"{x.text}[{index.text}]", where=x.where + index.where
             )
         has_subscript = "_{" in x.latex and not x.latex.endswith(r"\right)")
-        return fill("%s[%s]", "(%s)_{%s}" if has_subscript else "%s_{%s}", x, index)
+        return fill("%s[%s]", "(%s)_{%s}" if has_subscript or is_taken else "%s_{%s}", x, index)
 
     def _key(self, key: object, length: int | None) -> Formula:
         """Return one index, slice or array of indices on an axis of this length, if that is known.

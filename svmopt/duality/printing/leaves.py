@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from fractions import Fraction
@@ -13,7 +14,6 @@ from scipy import sparse
 
 from svmopt.data.arrays import Matrix, dense
 from svmopt.display.formulas import (
-    ONE,
     ZERO,
     Binding,
     Formula,
@@ -80,6 +80,10 @@ class Leaves:
             self._symbols[id(leaf)] = leaf, self._new(leaf, is_data)
         return self._symbols[id(leaf)][1]
 
+    def add_dummy(self, variable: cp.Variable) -> None:
+        """Let a variable that occurs only in a definition print as its bare name."""
+        self._symbols[id(variable)] = variable, symbol(variable.name())
+
     def indices(self, indices: np.ndarray) -> Formula:
         """Return a few indices written out, and many as a letter that stands for them."""
         if _is_small(indices):
@@ -104,7 +108,7 @@ class Leaves:
         """Return the symbol of a leaf that has not been printed before."""
         value = plain_number(leaf)
         if value is not None:
-            return times_ones(fraction(value), leaf.ndim)
+            return times_ones(fraction(value), leaf.shape)
         if isinstance(leaf, Described):
             return self._of_described(leaf)
         given = given_name(leaf)
@@ -185,11 +189,15 @@ def as_ratio(value: float) -> Fraction | None:
     return ratio if is_short and not has_short_decimal else None
 
 
-def times_ones(scalar: Formula, ndim: int) -> Formula:
-    """Return a scalar times an array of ones. As a plain 0, or with no axes, it stays as it is."""
-    if not ndim or scalar == ZERO:
+def times_ones(scalar: Formula, shape: tuple[int, ...]) -> Formula:
+    """Return a scalar times the array of ones of a shape, such as ``c * 1_3`` or ``0_(2 x 3)``."""
+    if math.prod(shape) == 1:
         return scalar
-    return ONES if scalar == ONE else scalar * ONES
+    digit = 0 if scalar == ZERO else 1
+    size = " x ".join(map(str, shape))
+    text = f"{digit}_({size})" if len(shape) > 1 else f"{digit}_{size}"
+    array = Formula(text, rf"\mathbf{{{digit}}}_{{{size}}}".replace(" x ", r" \times "))
+    return scalar * array if digit else array
 
 
 def _is_small(value: Matrix) -> bool:

@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+from cases.printed import states
 from cases.variants import minimise, rows
 
 from svmopt import RBF, build_dual, derive
@@ -316,6 +317,13 @@ def test_the_dual_has_the_primals_value_and_the_textbooks_size(model):
     assert dual.solve(cp.CLARABEL) == optimum
     assert sum(variable.size for variable in dual.variables()) <= MOST_MULTIPLIERS[model]
     assert "too large" not in str(derive(problem))
+
+
+@pytest.mark.parametrize("model", MOST_MULTIPLIERS, ids=lambda model: model.__name__)
+def test_the_printed_dual_is_the_solved_one(model):
+    problem = model()
+    dual = build_dual(problem)
+    assert states(dual, dual, problem)
 
 
 @pytest.mark.parametrize("shapes", [[(4, 1), (4,)], [(4, 1), (1, 4)], [(1, 4), (4,)]])

@@ -85,7 +85,9 @@ def boundary(solution: Candidate | Hyperplane, *, ax: Axes | None = None) -> Axe
 
     shown = np.flatnonzero(svm.sample_weight)
     in_view = points[shown]
-    if d == 1 and not is_regression:
+    if d == 1 and is_regression:
+        in_view = np.r_[in_view, _tube_points(solution, in_view)]
+    elif d == 1:
         in_view = np.r_[in_view, _score_points(solution, in_view[:, :1])]
     corners = _set_limits(ax, in_view, equal_scales=d == 2)
 
@@ -153,6 +155,18 @@ def _score_points(solution: Solution, x: Floats) -> Floats:
     """
     limit = _MAX_SCORE * canvas.margin_threshold(solution) or np.inf
     return np.c_[x, solution.decision_function(x).clip(-limit, limit)]
+
+
+def _tube_points(solution: Solution, samples: Floats) -> Floats:
+    """Return the points of a regression's tube below and above each sample (x, target).
+
+    They are clipped to half the targets' range beyond the targets, which a wide tube would dwarf.
+    """
+    x, targets = samples.T
+    f = solution.decision_function(x[:, None])
+    edges = np.r_[f - solution.epsilon, f + solution.epsilon]
+    room = np.ptp(targets) / 2
+    return np.c_[np.r_[x, x], edges.clip(targets.min() - room, targets.max() + room)]
 
 
 def _set_limits(ax: Axes, points: Floats, equal_scales: bool) -> Floats:

@@ -73,6 +73,15 @@ def test_the_support_vectors_on_the_margin_lie_on_the_tube(ax):
     assert_allclose(np.interp(x, *edge.T) + 2 * solution.epsilon * ~below, target, atol=1e-3)
 
 
+def test_the_view_holds_the_tube(ax):
+    x = np.linspace(0, 1, 11)[:, None]
+    solution = solve(SVR(x, 1.0 * (x[:, 0] > 0.5), C=100, epsilon=0.2))  # a line that overshoots a step
+    bottom, top = plot.boundary(solution, ax=ax).get_ylim()
+    f = solution.predict(x)
+    assert bottom < f.min() - 0.2
+    assert f.max() + 0.2 < top
+
+
 def test_a_regression_on_two_features_has_contours_and_on_more_is_refused(ax):
     assert len(levels(plot.boundary(solve(SVR(X, TARGETS)), ax=ax))) > 3
     with pytest.raises(ValueError, match="one or two features"):

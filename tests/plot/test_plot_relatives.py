@@ -75,7 +75,7 @@ def test_the_support_vectors_on_the_margin_lie_on_the_tube(ax):
 
 def test_the_view_holds_the_tube(ax):
     x = np.linspace(0, 1, 11)[:, None]
-    solution = solve(SVR(x, 1.0 * (x[:, 0] > 0.5), C=100, epsilon=0.2))  # a line that overshoots a step
+    solution = solve(SVR(x, 1.0 * (x[:, 0] > 0.5), C=100, epsilon=0.2))  # it overshoots the step
     bottom, top = plot.boundary(solution, ax=ax).get_ylim()
     f = solution.predict(x)
     assert bottom < f.min() - 0.2

@@ -57,6 +57,13 @@ class Attempt(NamedTuple):
     error: float  # the least tolerance at which it passes
     is_usable: bool = True  # whether it may be returned as inaccurate, if no attempt passes
 
+    def improves_on(self, earlier: Attempt) -> bool:
+        """Return whether this attempt passes the check, or has under half the error of another.
+
+        A poor dual bound gives every attempt the same error but for noise, however good it is.
+        """
+        return self.error <= TOL or self.error < earlier.error / 2
+
 
 class Retried(Runnable):
     """A cvxpy problem whose solve retries until the result is optimal, unless a solver is named.
@@ -135,7 +142,7 @@ class Retried(Runnable):
         for attempt in self._attempts(options):
             if isinstance(attempt, str):
                 reason = f" ({attempt})"
-            elif attempt.is_usable and (best is None or attempt.error < best.error):
+            elif attempt.is_usable and (best is None or attempt.improves_on(best)):
                 best = attempt
             if best is not None and best.error <= TOL:
                 break

@@ -58,7 +58,7 @@ def _rescaled(original: Node, atom: Node, at: Evaluation, by_entry: bool) -> Nod
         return cp.multiply(np.exp(shift), cp.exp(atom.args[0] - shift)) if is_worth_it else None
     if isinstance(atom, cp.quad_over_lin):
         x, y = atom.args
-        s = float(_sizes(np.linalg.norm(np.ravel(at(original.args[0])))))
+        s = float(_sizes(np.linalg.norm(np.ravel(dense(at(original.args[0]))))))
         t = float(_sizes(np.max(at(original.args[1]))))
         return s * s / t * atom.copy([x / s, y / t]) if (s, t) != (1, 1) else None
     if isinstance(atom, internals.QuadForm):

@@ -105,7 +105,7 @@ def test_a_dual_whose_multipliers_are_all_zero_is_solved():
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("seed", [597, 795, 1409], ids=["trace", "zero", "zero, maximised"])
+@pytest.mark.parametrize("seed", [597, 795, 1299, 1409], ids=["trace", "0", "no bound", "0, max"])
 def test_the_check_does_not_refuse_a_right_dual(seed):
     problem = RandomModel(seed).problem
     assert build_dual(problem).solve() == pytest.approx(problem.solve(cp.CLARABEL), rel=1e-6)

@@ -7,6 +7,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from cases import known_optima
+from scipy import sparse
 
 import svmopt
 from svmopt import (
@@ -309,3 +310,13 @@ def test_constraints_with_no_link_to_the_objective_allow_a_solvers_error(solver)
     assert verify(problem)
     u.value = [1e-4, 0.5, 0.4999]
     assert verify(problem).failed == ("primal_feasibility",)
+
+
+def test_a_sum_of_squares_of_a_sparse_expression_is_checked():
+    x = cp.Variable((2, 2))
+    pattern = sparse.csr_array([[50.0, 0.0], [0.0, 20.0]])
+    problem = cp.Problem(cp.Minimize(cp.sum_squares(cp.multiply(pattern, x))), [x >= 1])
+    problem.solve(cp.CLARABEL)
+    assert verify(problem).dual_objective == pytest.approx(2900)
+    x.value = np.full((2, 2), 1.01)
+    assert not verify(problem)

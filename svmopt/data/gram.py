@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from svmopt import _core
-from svmopt._core.threads import parallel_map, slices
+from svmopt._core.threads import parallel_map, slices, with_serial_blas
 from svmopt.data.arrays import (
     Floats,
     Indices,
@@ -258,7 +258,8 @@ def factor(A: Floats) -> Floats:
     beside large ones.
     """
     size = np.sqrt(np.where(A.diagonal() > 0, A.diagonal(), 1))
-    L, pivots, rank, _ = lapack.dpstrf(A / size / size[:, None], lower=True)
+    scaled = A / size / size[:, None]
+    L, pivots, rank, _ = with_serial_blas(lambda: lapack.dpstrf(scaled, lower=True))
     Z = np.zeros((len(A), max(rank, 1)))
     Z[pivots - 1, :rank] = np.tril(L[:, :rank])
     return Z * size[:, None]

@@ -35,6 +35,7 @@ _UNWANTED_OUTPUT = ("Polishing not needed", "Solver interrupted", "Failure:inter
 # The second is long, because each look leaves a gap in which a signal can be missed.
 _REPEAT_SECONDS = 0.002
 _WAIT_SECONDS = 1.0
+_HANDOVER_SECONDS = 1e-5  # any sleep gives the core back to the main thread
 
 
 def _receives_signals() -> bool:
@@ -158,7 +159,7 @@ def _run_with_repeated_sigint(solve: Callable[[], Any]) -> Any:
     def solve_when_ready() -> Any:
         """Return ``solve()``, once the main thread has begun to wait for signals."""
         ready.wait()
-        time.sleep(_REPEAT_SECONDS)  # waking may have taken the main thread's core before it waits
+        time.sleep(_HANDOVER_SECONDS)  # waking may have taken the main thread's core
         return solve()
 
     with interrupt_deferred() as pending, ExitStack() as stack:

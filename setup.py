@@ -12,6 +12,7 @@ FLAGS = [
     "-fno-trapping-math",  # without these two, the SMO and exp loops do not vectorise
     "-fno-math-errno",
     "-ffp-contract=off",  # error-free sums need each operation rounded as it is written
+    "--param=unroll-jam-max-unroll=0",  # GCC would move sums out of the registers; Clang ignores it
     "-Wno-attributes",
 ]
 SOURCES = sorted(Path("svmopt/_core").glob("*.p[xy][ix]"))

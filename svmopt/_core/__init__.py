@@ -28,7 +28,8 @@ from svmopt._core.factors import (
 )
 from svmopt._core.newton import Subproblem, shrink
 from svmopt._core.rows import RowProducts, first_duplicates
-from svmopt._core.tiles import gaussian, polynomial, sparse_by_dense, sparse_by_sparse
+from svmopt._core.strips import fill_strips, kernel_rows, kernel_times, nonzero_entries
+from svmopt._core.tiles import gaussian, polynomial, sparse_by_sparse
 
 __all__ = [
     "Decomposition",
@@ -43,11 +44,14 @@ __all__ = [
     "cholesky_append",
     "cholesky_isolate",
     "cholesky_solve",
+    "fill_strips",
     "first_duplicates",
     "gaussian",
+    "kernel_rows",
+    "kernel_times",
+    "nonzero_entries",
     "polynomial",
     "shrink",
-    "sparse_by_dense",
     "sparse_by_sparse",
     "store_rows",
     "upper_block",

@@ -6,6 +6,7 @@ A `def` checks types and strides, allocates, and releases the GIL; the `cdef` th
 work on bare pointers. Lengths and row numbers are trusted. Ctrl-C takes effect between calls.
 """
 
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
 from libc.math cimport INFINITY, exp, fabs, hypot, log, pow, sqrt
@@ -124,3 +125,4 @@ include "blocks.pxi"
 include "pivots.pxi"
 include "decomposition.pxi"
 include "tiles.pxi"
+include "strips.pxi"

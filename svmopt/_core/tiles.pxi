@@ -33,27 +33,44 @@ cdef inline float exp_single(float x) noexcept nogil:
     return <float>0 if x < least else series * two_to_k
 
 
-cdef cloned gaussian_row(
-    real* row, intp n, real left, const real* right, real scale
+cdef inline void gaussian_rows(
+    real* tile, intp count, intp width, const real* left, const real* right, real scale
 ) noexcept nogil:
-    """Overwrite ``row[j]`` with ``exp(scale * min(0, row[j] - left - right[j]))``."""
-    cdef real x, zero = 0
-    cdef intp j
-    for j in range(n):
-        x = scale * min(row[j] - left - right[j], zero)
-        row[j] = exp_single(x) if real is float else exp_double(x)
+    """Overwrite ``tile[i, j]`` with ``exp(scale * min(0, tile[i, j] - left[i] - right[j]))``.
+
+    Two short loops overlap better in the processor than one long one.
+    """
+    cdef real zero = 0
+    cdef intp i, j
+    for i in range(count):
+        for j in range(width):
+            tile[i * width + j] = scale * min(tile[i * width + j] - left[i] - right[j], zero)
+    for j in range(count * width):
+        tile[j] = exp_single(tile[j]) if real is float else exp_double(tile[j])
+
+
+cdef cloned gaussian_tile(
+    real[:, ::1] tile, const real* left, const real* right, real scale
+) noexcept nogil:
+    """Apply `gaussian_rows` to one row of a tile after another, which stays in the cache."""
+    cdef intp i
+    for i in range(tile.shape[0]):
+        gaussian_rows(&tile[i, 0], 1, tile.shape[1], left + i, right, scale)
 
 
 def gaussian(real[:, ::1] tile, const real[::1] left, const real[::1] right, double scale):
-    cdef intp i
     with nogil:
-        for i in range(tile.shape[0]):
-            gaussian_row(&tile[i, 0], tile.shape[1], left[i], &right[0], <real>scale)
+        gaussian_tile(tile, &left[0], &right[0], <real>scale)
 
 
-cdef cloned power_row(double* row, double* base, intp n, intp degree) noexcept nogil:
-    """Multiply `row` by ``base**degree``, by repeated squaring."""
+cdef inline void polynomial_row(
+    real* row, real* base, intp n, double gamma, double coef0, intp degree
+) noexcept nogil:
+    """Overwrite `row` with ``(gamma * row + coef0)**degree``, by repeated squaring of `base`."""
     cdef intp j
+    for j in range(n):
+        base[j] = gamma * row[j] + coef0
+        row[j] = 1
     while degree:
         if degree & 1:
             for j in range(n):
@@ -63,35 +80,19 @@ cdef cloned power_row(double* row, double* base, intp n, intp degree) noexcept n
         degree >>= 1
 
 
+cdef cloned polynomial_tile(
+    double[:, ::1] tile, double* base, double gamma, double coef0, intp degree
+) noexcept nogil:
+    """Apply `polynomial_row` to each row of a tile."""
+    cdef intp i
+    for i in range(tile.shape[0]):
+        polynomial_row(&tile[i, 0], base, tile.shape[1], gamma, coef0, degree)
+
+
 def polynomial(double[:, ::1] tile, double gamma, double coef0, intp degree):
     cdef double[::1] base = np.empty(tile.shape[1])
-    cdef intp i, j
     with nogil:
-        for i in range(tile.shape[0]):
-            for j in range(tile.shape[1]):
-                base[j], tile[i, j] = gamma * tile[i, j] + coef0, 1
-            power_row(&tile[i, 0], &base[0], tile.shape[1], degree)
-
-
-cdef cloned sparse_row(
-    const real* panel, const int32_t* columns, const real* values, intp count, real* row, intp width
-) noexcept nogil:
-    """Set `row` to the product of one sparse row, of `count` entries, with a dense panel."""
-    memset(row, 0, width * sizeof(real))
-    add_weighted_rows(panel, width, columns, values, count, row, width)
-
-
-def sparse_by_dense(X, intp start, const real[:, ::1] panel, real[:, ::1] tile):
-    cdef const intp[::1] bounds = X.bounds[start:]
-    cdef const int32_t[::1] columns = X.columns
-    cdef const real[::1] values = X.values
-    cdef intp i, k
-    with nogil:
-        for i in range(tile.shape[0]):
-            k = bounds[i]
-            sparse_row(
-                &panel[0, 0], &columns[k], &values[k], bounds[i + 1] - k, &tile[i, 0], tile.shape[1]
-            )
+        polynomial_tile(tile, &base[0], gamma, coef0, degree)
 
 
 def sparse_by_sparse(XT, Z, intp start, real[:, ::1] tile):

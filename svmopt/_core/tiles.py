@@ -31,11 +31,6 @@ def polynomial(tile: Reals, gamma: float, coef0: float, degree: int) -> None:
         tile[:] = (gamma * tile + coef0) ** degree
 
 
-def sparse_by_dense(X: FlatMatrix, start: int, panel: Reals, tile: Reals) -> None:
-    """Fill `tile` with the rows of ``X @ panel`` from `start` on."""
-    tile[:] = X.matrix()[start : start + len(tile)] @ panel
-
-
 def sparse_by_sparse(XT: FlatMatrix, Z: FlatMatrix, start: int, tile: Reals) -> None:
     """Fill `tile` with the columns of ``X @ Z.T`` from `start` on, given the transpose of X."""
     product: sparse.csr_array = Z.matrix()[start : start + tile.shape[1]] @ XT.matrix()

@@ -1,12 +1,13 @@
 """Kernel matrices: evaluated one cache-sized tile at a time, or stored whole for a study.
 
-A tile is a band of the rows of X against a panel of the rows of Z.
+A tile is a band of the rows of X against a panel of the rows of Z. Its inner products come from
+the loops of `strips` if the points have few non-zeros, and otherwise from BLAS.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TypeAlias, TypeVar
 
@@ -15,6 +16,8 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from svmopt import _core
+from svmopt._core.aliases import Reals
+from svmopt._core.strips import SparseRows
 from svmopt._core.threads import parallel_map, slices, with_serial_blas
 from svmopt.data.arrays import (
     Floats,
@@ -35,6 +38,7 @@ from svmopt.data.kernels import (
     is_function,
 )
 from svmopt.data.rows import DesignMatrix, densified, flat_rows
+from svmopt.data.strips import StripMatrix, in_precision, sparse_rows
 from svmopt.errors import Message, Remedy
 
 #: The most rows for which svmopt forms a dense kernel matrix (800 MB).
@@ -46,7 +50,10 @@ _Bands: TypeAlias = Callable[[slice], Callable[[int], Floats]]
 _TILE_ENTRIES = 2**17
 _PANEL_WIDTH = 512
 _BAND_HEIGHT = 256
-_NARROW = 12  # BLAS is slow on products with fewer features than this
+_SAMPLED_ROWS = 31  # from which the columns' medians and the number of non-zeros are estimated
+# BLAS is faster than the strips on rows with more non-zeros than this, and than this share of all.
+_MANY_NONZEROS = 64
+_DENSE_SHARE = 1 / 3
 # A sparse Z is stored densely while that takes no more entries than this (128 MB).
 _DENSE_ENTRIES = 2**24
 # Computing |x - z|² as |x|² + |z|² - 2 x·z costs the exponent about gamma |x|² roundings. Above
@@ -76,38 +83,56 @@ class KernelMatrix:
         self.by_differences = False  # whether RBF distances are computed from x - z
         self.is_sparse = False
         self.is_wide = False  # whether a sparse Z is too large to store densely
+        self.strips: StripMatrix | None = None
         # A user's function need not be safe in threads.
         self.map: Callable[..., object] = _serial_map if is_function(kernel) else parallel_map
-        if isinstance(kernel, Precomputed) or is_function(kernel) or not self.panels:
-            return
+        if isinstance(kernel, RBF | Polynomial | None) and self.panels:
+            self._prepare(kernel, single)
 
+    def _prepare(self, kernel: RBF | Polynomial | None, single: bool) -> None:
+        """Choose how to evaluate a kernel that has a formula, and store Z in the form for that."""
+        Z = self.Z
         entries = Z.shape[0] * Z.shape[1]
         self.is_wide = sparse.issparse(Z) and entries > min(_DENSE_ENTRIES, 2**16 + 64 * Z.nnz)
         if sparse.issparse(Z) and not self.is_wide and Z.nnz > entries / 4:
-            Z = self.Z = Z.toarray()  # BLAS beats the sparse loop on data this full
+            Z = self.Z = Z.toarray()
         self.is_sparse = sparse.issparse(Z)
-        if self.is_sparse and not self.is_wide:  # the sparse loop wants its panel in the L2 cache
-            self.width = min(self.width, max(128, 2 ** (16 if single else 15) // Z.shape[1]))
-            self.panels = slices(Z.shape[0], self.width)
+        uses_blas = False
+        if not self.is_sparse:
+            sample = Z[:: 1 + len(Z) // _SAMPLED_ROWS]
+            if isinstance(kernel, RBF):
+                # Unlike the mean, the median makes a column sparse if most of its entries are equal.
+                self.centre = np.sort(sample, axis=0)[len(sample) // 2]
+                sample = sample - self.centre
+            nonzeros = np.count_nonzero(sample) / len(sample)
+            uses_blas = nonzeros > max(_MANY_NONZEROS, _DENSE_SHARE * Z.shape[1])
+
+        if uses_blas:
+            Z = Z if self.centre is None else Z - self.centre
+            half_norms = squared_norms(Z) / 2
+        else:
+            self.rows = sparse_rows(Z, self.centre)
+            half_norms = self.rows.half_norms
         if isinstance(kernel, RBF):
-            if not self.is_sparse:
-                self.centre = Z.mean(axis=0)
-                Z = Z - self.centre
-            norms = squared_norms(Z)
-            exponent = kernel.gamma * norms.max()
+            exponent = 2 * kernel.gamma * half_norms.max()
             self.by_differences = exponent > _MAX_DOUBLE_EXPONENT
             if single and exponent <= _MAX_SINGLE_EXPONENT and 1e-20 < kernel.gamma < 1e20:
                 self.dtype = np.float32
-            self.half_norms = (norms / 2).astype(self.dtype)
-        if self.is_wide:
-            self.flat = flat_rows(self.Z)
-        else:
-            Z = dense(Z)
+        self.half_norms = half_norms.astype(self.dtype, copy=False)
+        if uses_blas:
             self.transposes = [Z[panel].T.astype(self.dtype, order="C") for panel in self.panels]
+        elif not (self.is_wide or self.by_differences):
+            self.rows = in_precision(self.rows, self.dtype)
+            self.strips = StripMatrix(kernel, self.rows, np.arange(Z.shape[0]))
 
     def times(self, X: Matrix, v: Floats) -> Floats:
         """Return ``k(X, Z) @ v`` for support vectors Z, and v of shape (len(Z),) or (len(Z), k)."""
         result = np.zeros((X.shape[0], *v.shape[1:]))
+        if self.strips and v.size == len(v) and self.dtype is np.float64:
+            u = np.ascontiguousarray(v, float).ravel()
+            for rows, chunk in self._chunks(X):
+                self.strips.times(self._sparse_rows(chunk), u, result.ravel()[rows])
+            return result
         v = v.astype(self.dtype, copy=False)
 
         def add(rows: slice, columns: slice, tile: Floats) -> None:
@@ -121,6 +146,10 @@ class KernelMatrix:
     def block(self, X: Matrix) -> Floats:
         """Return the kernel matrix of X and the support vectors Z, shape (len(X), len(Z))."""
         result = np.empty((X.shape[0], self.Z.shape[0]), self.dtype)
+        if self.strips:
+            for rows, chunk in self._chunks(X):
+                self.strips.fill(self._sparse_rows(chunk), np.arange(chunk.shape[0]), result[rows])
+            return result
 
         def store(rows: slice, columns: slice, tile: Floats) -> None:
             """Copy one tile into the result."""
@@ -128,6 +157,39 @@ class KernelMatrix:
 
         self.visit(X, store)
         return result
+
+    def submatrix(self, points: Indices) -> Floats:
+        """Return the kernel matrix of ``Z[points]`` with themselves."""
+        if self.strips and isinstance(self.kernel, RBF | Polynomial | None):
+            result = np.empty((len(points), len(points)), self.dtype)
+            StripMatrix(self.kernel, self.rows, points).fill(self.rows, points, result)
+            return result
+        Z = self.Z[points]
+        result = KernelMatrix(self.kernel, Z, single=self.dtype is np.float32).block(Z)
+        return result.astype(self.dtype, copy=False)
+
+    def combine(self, points: Indices, v: Floats, store: Reals, slots: Indices) -> Floats:
+        """Return ``v @ K`` for ``K = k(Z[points], Z)``, and copy K's rows to `store`.
+
+        Row i goes to ``store[slots[i]]``, unless that slot is negative.
+        """
+        if self.strips:
+            return self.strips.combine(self.rows, points, v, store, slots)
+        total = np.zeros(self.Z.shape[0])
+        factors = v.astype(self.dtype)
+        band = self._bands(self.Z[points])
+        bands = [(rows, band(rows)) for rows in slices(len(points), _BAND_HEIGHT)]
+
+        def add_panel(k: int) -> None:
+            """Compute the tiles of column panel k, and add and store them."""
+            columns = self.panels[k]
+            for rows, tile_at in bands:
+                tile = tile_at(k)
+                _core.add_rows(tile, np.arange(len(tile)), factors[rows], 0, total[columns])
+                _core.store_rows(tile, slots[rows], columns.start, store)
+
+        self.map(add_panel, range(len(self.panels)))
+        return total
 
     def visit(self, X: Matrix, use: Callable[[slice, slice, Floats], None]) -> None:
         """Call ``use(rows, columns, tile)`` on every tile of the kernel matrix ``k(X, Z)``.
@@ -145,30 +207,11 @@ class KernelMatrix:
             for k, columns in enumerate(self.panels):
                 use(slice(offset + rows.start, offset + rows.stop), columns, tile_at(k))
 
-        # X is converted a chunk at a time: seldom, since that holds the GIL, and in little memory.
-        row_size = X.size / max(X.shape[0], 1) if self.is_sparse else math.prod(X.shape[1:])
-        for chunk in slices(X.shape[0], int(_DENSE_ENTRIES // 4 / max(row_size, 1))):
-            count = chunk.stop - chunk.start
-            band = self._bands(X if count == X.shape[0] else X[chunk])
+        for rows, chunk in self._chunks(X):
+            count = chunk.shape[0]
             is_shared = count * self.Z.shape[0] > _TILE_ENTRIES
             bands = slices(count, min(height, -(-count // 2)) if is_shared else height)
-            self.map(partial(visit_band, band, chunk.start), bands)
-
-    def visit_panels(self, X: Matrix, use: Callable[[slice, slice, Floats], None]) -> None:
-        """Call ``use(rows, columns, tile)`` on every tile of ``k(X, Z)``, for an X of few rows.
-
-        Z is the support vectors, and a tile is the kernel submatrix at the slices `rows` and
-        `columns`. One thread sees all the tiles of the same columns.
-        """
-        band = self._bands(X)
-        bands = [(rows, band(rows)) for rows in slices(X.shape[0], _BAND_HEIGHT)]
-
-        def visit_panel(k: int) -> None:
-            """Pass every tile of column panel k to `use`."""
-            for rows, tile_at in bands:
-                use(rows, self.panels[k], tile_at(k))
-
-        self.map(visit_panel, range(len(self.panels)))
+            self.map(partial(visit_band, self._bands(chunk), rows.start), bands)
 
     def finish(self, tile: Floats, half_norms: Floats, columns: slice) -> None:
         """Turn `tile`, a block of inner products ``x @ z``, into kernel values in place.
@@ -181,6 +224,25 @@ class KernelMatrix:
             _core.gaussian(tile, half_norms, self.half_norms[columns], 2 * kernel.gamma)
         elif isinstance(kernel, Polynomial):
             _core.polynomial(tile, kernel.gamma, kernel.coef0, kernel.degree)
+
+    def _chunks(self, X: Matrix) -> Iterator[tuple[slice, Matrix]]:
+        """Yield ranges of the rows of X, each with those rows, to be converted one at a time.
+
+        They are large, since converting holds the GIL, and yet take little memory.
+        """
+        row_size = X.size / max(X.shape[0], 1) if self.is_sparse else math.prod(X.shape[1:])
+        for rows in slices(X.shape[0], int(_DENSE_ENTRIES // 4 / max(row_size, 1))):
+            yield rows, X if rows.stop - rows.start == X.shape[0] else X[rows]
+
+    def _in_format_of_Z(self, X: Matrix) -> Matrix:
+        """Return X as a sparse matrix if Z is one, and otherwise as a dense one."""
+        if sparse.issparse(X) == self.is_sparse:
+            return X
+        return sparse.csr_array(X) if self.is_sparse else X.toarray()
+
+    def _sparse_rows(self, X: Matrix) -> SparseRows:
+        """Return the rows of X, less the centre, as the strips take them."""
+        return in_precision(sparse_rows(self._in_format_of_Z(X), self.centre), self.dtype)
 
     def _bands(self, X: Matrix) -> _Bands:
         """Return a function f such that ``f(rows)(j)`` computes one block of the kernel matrix.
@@ -199,14 +261,15 @@ class KernelMatrix:
             gamma = kernel.gamma
             return lambda rows: lambda k: gaussian_by_differences(X[rows], Z[panels[k]], gamma)
 
-        if sparse.issparse(X) != self.is_sparse:
-            X = sparse.csr_array(X) if self.is_sparse else X.toarray()
+        if self.strips:
+            tile_of = partial(self.strips.tile, self._sparse_rows(X))
+            return lambda rows: lambda k: tile_of(rows, self.panels[k])
+
+        X = self._in_format_of_Z(X)
         X = X if self.centre is None else X - self.centre
         with np.errstate(over="ignore"):
             half_norms = (squared_norms(X) / 2).astype(self.dtype)
-            flat = flat_rows(X, self.dtype)
-        if flat.columns is None and flat.width < _NARROW:
-            flat = flat._replace(columns=np.tile(np.arange(flat.width, dtype=np.int32), len(X)))
+            X = X if self.is_wide else X.astype(self.dtype, copy=False)
 
         def band(rows: slice) -> Callable[[int], Floats]:
             """Return the function that computes these rows' tile for a given panel number."""
@@ -217,11 +280,9 @@ class KernelMatrix:
                 columns = self.panels[k]
                 tile = np.empty((rows.stop - rows.start, columns.stop - columns.start), self.dtype)
                 if transpose is not None:
-                    _core.sparse_by_sparse(transpose, self.flat, columns.start, tile)
-                elif flat.columns is not None:
-                    _core.sparse_by_dense(flat, rows.start, self.transposes[k], tile)
+                    _core.sparse_by_sparse(transpose, self.rows.flat, columns.start, tile)
                 else:
-                    np.matmul(flat.matrix()[rows], self.transposes[k], out=tile)
+                    np.matmul(X[rows], self.transposes[k], out=tile)
                 self.finish(tile, half_norms[rows], columns)
                 return tile
 
@@ -319,7 +380,8 @@ class GramMatrix:
 class GramFamily:
     """Computes the kernel matrices of X for several kernels that differ only in gamma.
 
-    All are functions of one matrix of inner products, which is cached if `keeps_products` is true.
+    All are functions of one matrix of inner products, which is cached if `keeps_products` is true
+    and it is costly to compute.
     """
 
     def __init__(self, X: Matrix, keeps_products: bool) -> None:
@@ -331,7 +393,7 @@ class GramFamily:
         """Return the kernel matrix ``k(X, X)`` of the stored samples X under this kernel."""
         K = KernelMatrix(kernel, self.X)
         n = self.X.shape[0]
-        if not self.keeps_products or K.by_differences:
+        if not self.keeps_products or K.by_differences or K.strips:
             return K.block(self.X)
         if self._inner is None:
             Z = self.X if K.centre is None else shifted(K.Z, K.centre)

@@ -61,12 +61,7 @@ class StoredKernel:
         samples = np.unique(samples[self.slot_of[samples] < 0])
         if self._source is not None and samples.size:
             slots = np.arange(self._count, self._count + len(samples))
-
-            def keep(part: slice, columns: slice, tile: Floats) -> None:
-                """Copy one computed tile of kernel values into the store."""
-                _core.store_rows(tile, slots[part], columns.start, self.store)
-
-            self._source.visit_panels(self._source.Z[samples], keep)
+            self._source.combine(samples, np.zeros(len(samples)), self.store, slots)
             self.slot_of[samples] = slots
             self._count = self._count + len(samples)
 
@@ -147,14 +142,8 @@ class CachedKernel:
         samples = samples[~hit]
         v = v[~hit]
         slots = cache.admit(samples, keep[~hit])
-
-        def absorb(part: slice, columns: slice, tile: Floats) -> None:
-            """Add one computed tile's part of the product to the total, and cache its rows."""
-            _core.add_rows(tile, np.arange(len(tile)), v[part], 0, total[columns])
-            _core.store_rows(tile, slots[part], columns.start, cache.store)
-
         if samples.size:
-            cache.K.visit_panels(self.X[samples], absorb)
+            total += cache.K.combine(samples, v.astype(float), cache.store, slots)
         return total[self.index]
 
     def _computed_block(self, samples: Indices, single: bool) -> Floats:

@@ -18,7 +18,7 @@ cdef double KEPT_SHARE = 0.5  # the share of a working set that may stay for the
 # drawn at random from the violators.
 cdef double FEW = 0.25
 cdef intp CANDIDATES = 128  # the rows that join the basis in a block, or FEW of it if that is more
-cdef double RESCUE_FACTOR = 10  # multiplies the cost of pivots if another method will finish
+cdef intp USUAL_STEPS = 2  # for each row; if another method will finish, pivots wait for more
 
 cdef enum:
     BUCKET_POSITION = 0xFFFFFF  # the low bits of a key in `select_violators`
@@ -196,12 +196,12 @@ cdef class Decomposition:
     cdef intp planned_basis  # past this size of basis, the cost of pivots is estimated again
     cdef intp bounds[3]
     cdef double intercepts[2]
-    cdef double p, negligible_cost, unit, gain, least, work, smo_work
+    cdef double p, negligible_cost, gain, least, work, smo_work
     cdef bint lifts_margins, selects_randomly, zigzags
     cdef object arrays  # into which the pointers point
     cdef public bint may_finish
     cdef readonly object iterate
-    cdef readonly double violation
+    cdef readonly double violation, unit
     cdef readonly intp steps, free
     cdef readonly bint is_pivoting, is_over
 
@@ -253,7 +253,11 @@ cdef class Decomposition:
         return [self.intercepts[k] for k in range(self.groups)]
 
     def is_free(self, const intp[::1] rows):
-        return np.array([self.s.low[r] < self.s.beta[r] < self.s.high[r] for r in rows], bool)
+        cdef uint8_t[::1] result = np.empty(rows.shape[0], np.uint8)
+        cdef intp k
+        for k in range(rows.shape[0]):
+            result[k] = self.s.low[rows[k]] < self.s.beta[rows[k]] < self.s.high[rows[k]]
+        return result.base.view(bool)
 
     def run(self, const double[:, ::1] store, const intp[::1] slot_of, double goal, double budget):
         cdef intp k
@@ -329,7 +333,9 @@ cdef class Decomposition:
         cdef intp r, k, buckets, kept = 0
         cdef uint32_t seed = 0
         self.measure(goal)
-        if not self.is_pivoting and self.free < self.max_basis and self.violation > EXACT:
+        cdef bint may_pivot = self.may_finish or self.steps > USUAL_STEPS * s.m
+        may_pivot &= self.free < self.max_basis and self.violation > EXACT
+        if may_pivot and not self.is_pivoting:
             if (self.zigzags and self.may_restart()) or self.pivots_are_cheaper():
                 for r in range(s.m):  # where SMO zigzags, most free rows will not stay so
                     s.is_basic[r] = s.low[r] < s.beta[r] < s.high[r]
@@ -370,7 +376,7 @@ cdef class Decomposition:
         """
         cdef double steps = self.violators / 2.0 + self.free * min(self.violation, 1.0)
         cdef double cost = steps * pivot_cost(self.free, self.free + CANDIDATES)
-        cost = (cost + 2 * factor_cost(self.free)) * (1 if self.may_finish else RESCUE_FACTOR)
+        cost += 2 * factor_cost(self.free)
         return self.violation <= MAX_PIVOT_VIOLATION and (
             self.smo_work + self.negligible_cost * (self.violation <= ROUGH) >= cost
         )

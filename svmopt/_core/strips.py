@@ -46,9 +46,7 @@ class Strips(NamedTuple):
     formula: Formula
 
 
-def nonzero_entries(
-    X: Floats, centre: Floats
-) -> tuple[Indices, NDArray[np.int32], Floats, Floats]:
+def nonzero_entries(X: Floats, centre: Floats) -> tuple[Indices, NDArray[np.int32], Floats, Floats]:
     """Return the row offsets, columns and values of ``X - centre`` as a CSR matrix.
 
     The last result is the squared norm of each of its rows.

@@ -9,9 +9,11 @@ it or keep a lock. So only locks and queues that are written in C are used here.
 
 from __future__ import annotations
 
+import ctypes
 import os
-from _thread import LockType, allocate_lock, get_ident, start_new_thread
+from _thread import LockType, allocate_lock, get_ident, get_native_id, start_new_thread
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from contextvars import copy_context
 from functools import cache, partial
 from itertools import product
@@ -33,6 +35,7 @@ _holders: dict[object, int] = {}  # each call that keeps BLAS serial, with its t
 _saved: list[int] = []  # the libraries' own numbers of threads, while they are serial
 _jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
 _workers: list[int] = []
+_cores_of_worker: dict[int, set[int]] = {}  # by the system's id of each worker that has started
 
 
 def thread_count() -> int:
@@ -70,6 +73,7 @@ def parallel_map(work: Callable[[_Piece], _Result], pieces: Sequence[_Piece]) ->
         helpers = [allocate_lock() for _ in range(min(thread_count(), len(pieces)) - 1)]
         while len(_workers) < len(helpers):
             _workers.append(start_new_thread(_serve, (_jobs,)))
+        _keep_workers_apart()
         for busy in helpers:  # the context carries np.errstate across
             _jobs.put(partial(copy_context().run, drain, busy))
         drain(allocate_lock())
@@ -105,8 +109,32 @@ def with_serial_blas(work: Callable[[], _Result]) -> _Result:
 
 def _serve(jobs: SimpleQueue[Callable[[], None]]) -> None:
     """Run the jobs of a queue for ever. This is the main loop of a worker thread."""
+    _cores_of_worker[get_native_id()] = set()
     while True:
         jobs.get()()
+
+
+def _keep_workers_apart() -> None:
+    """Let the workers run on any of this thread's cores, except the one that it is running on.
+
+    On a virtual machine, Linux tends to wake a thread on the core of the thread that woke it. The
+    two would then take turns for many milliseconds, while another core is idle.
+    """
+    if not hasattr(os, "sched_setaffinity") or get_native_id() in _cores_of_worker:
+        return
+    cores = os.sched_getaffinity(0)
+    cores = cores - {_c_library().sched_getcpu()} or cores
+    for worker, before in list(_cores_of_worker.items()):
+        if before != cores:
+            _cores_of_worker[worker] = cores
+            with suppress(OSError):  # a sandbox may forbid it
+                os.sched_setaffinity(worker, cores)
+
+
+@cache
+def _c_library() -> ctypes.PyDLL:
+    """Return the C library, whose functions are called without releasing the GIL."""
+    return ctypes.PyDLL(None)
 
 
 def _update_blas() -> None:
@@ -147,6 +175,7 @@ def _forget_other_threads() -> None:
     global _jobs, _workers, _holders
     _jobs = SimpleQueue()
     _workers = []
+    _cores_of_worker.clear()
     _holders = {call: thread for call, thread in _holders.items() if thread == get_ident()}
     _lock.release()
     if _saved:

@@ -83,6 +83,7 @@ class KernelMatrix:
         self.by_differences = False  # whether RBF distances are computed from x - z
         self.is_sparse = False
         self.is_wide = False  # whether a sparse Z is too large to store densely
+        self.nonzeros = 0.0  # the mean number of them in a row of Z, less the centre
         self.strips: StripMatrix | None = None
         # A user's function need not be safe in threads.
         self.map: Callable[..., object] = _serial_map if is_function(kernel) else parallel_map
@@ -97,16 +98,18 @@ class KernelMatrix:
         if sparse.issparse(Z) and not self.is_wide and Z.nnz > entries / 4:
             Z = self.Z = Z.toarray()
         self.is_sparse = sparse.issparse(Z)
-        uses_blas = False
-        if not self.is_sparse:
+        if self.is_sparse:
+            self.nonzeros = Z.nnz / Z.shape[0]
+        else:
             sample = Z[:: 1 + len(Z) // _SAMPLED_ROWS]
             if isinstance(kernel, RBF):
-                # Unlike the mean, the median makes a column sparse if most of its entries are equal.
+                # Unlike the mean, the median leaves a column of mostly equal entries sparse.
                 self.centre = np.sort(sample, axis=0)[len(sample) // 2]
                 sample = sample - self.centre
-            nonzeros = np.count_nonzero(sample) / len(sample)
-            uses_blas = nonzeros > max(_MANY_NONZEROS, _DENSE_SHARE * Z.shape[1])
+            self.nonzeros = np.count_nonzero(sample) / len(sample)
 
+        is_full = self.nonzeros > max(_MANY_NONZEROS, _DENSE_SHARE * Z.shape[1])
+        uses_blas = is_full and not self.is_sparse
         if uses_blas:
             Z = Z if self.centre is None else Z - self.centre
             half_norms = squared_norms(Z) / 2

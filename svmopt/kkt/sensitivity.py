@@ -16,7 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmopt.data.arrays import EPSILON, Floats, blocks
+from svmopt.data.arrays import EPSILON, Floats, blocks, squared_norms
+from svmopt.data.kernels import RBF
 from svmopt.kkt.boundary import score_rounding
 from svmopt.kkt.report import ratio
 from svmopt.problems.form import Form
@@ -66,6 +67,8 @@ def small_norm_bound(point: Point, alpha: Floats, unit: float) -> NormBound | No
     middle = sum(float((a * s / total) @ t) for a, s, t in parts)
     spread = sum(float(a @ abs(t - s * middle)) for a, s, t in parts)
     if spread * spread >= l2 * unit * point.squared_norm > 0:
+        return None
+    if _bound_by_pairs(form, alpha, shares) ** 2 >= l2 * unit:
         return None
 
     distances = _distances(form, shares, alpha * shares / total)
@@ -151,6 +154,25 @@ def gap_in_w(bound: NormBound, mismatch: float, shares: Floats, u: Floats) -> fl
     """
     within = np.divide(bound.margins, abs(u), out=np.ones_like(u), where=abs(u) > bound.margins)
     return ratio(mismatch + float(shares @ within), bound.squared)
+
+
+def _bound_by_pairs(form: Form, alpha: Floats, shares: Floats) -> float:
+    """Return a lower bound on ``sum alpha |x - mean|`` that takes no pass over an RBF kernel.
+
+    The support vectors are paired off. By the triangle inequality, a pair adds at least its smaller
+    alpha times ``|x - z|``. The bound is 0 for other kernels, and unless all `shares` are 1.
+    """
+    kernel = form.samples.kernel
+    if not (isinstance(kernel, RBF) and np.all(shares == 1)):
+        return 0.0
+    support = np.flatnonzero(alpha > 0)
+    pairs = len(support) // 2
+    first = support[:pairs]
+    second = support[pairs : 2 * pairs]
+    X = form.samples.X
+    exponents = kernel.gamma * squared_norms(X[form.index[first]] - X[form.index[second]])
+    distances = np.sqrt(-2 * np.expm1(-exponents))
+    return float(np.minimum(alpha[first], alpha[second]) @ distances)
 
 
 def _distances(form: Form, shares: Floats, weights: Floats) -> Floats:

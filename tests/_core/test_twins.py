@@ -15,7 +15,10 @@ from scipy import sparse
 from svmopt import _core
 from svmopt._core.decomposition import DualData
 from svmopt._core.loss import prox, slack
+from svmopt._core.rows import FlatMatrix
+from svmopt._core.strips import STRIP_BYTES, Formula, SparseRows, Strips
 from svmopt.data.rows import flat_rows
+from svmopt.data.strips import in_precision
 
 pytestmark = [
     pytest.mark.skipif(not _core.IS_COMPILED, reason="there is only one twin"),
@@ -359,11 +362,38 @@ def test_tiles(rng, dtype, shape):
     def run(twin):
         gaussian = products.astype(dtype)
         polynomial = products.copy()
-        first, second = np.full((2, *shape), np.nan, dtype)
+        inner = np.full(shape, np.nan, dtype)
         twin.gaussian(gaussian, left, right, float(scale))
         twin.polynomial(polynomial, 0.3, 2.0, int(degree))
-        twin.sparse_by_dense(flat_rows(X, dtype), 2, Z[2:].T.toarray("C").astype(dtype), first)
-        twin.sparse_by_sparse(flat_rows(X[2:].T.tocsr()), flat_rows(Z), 2, second)
-        return gaussian, polynomial, first, second
+        twin.sparse_by_sparse(flat_rows(X[2:].T.tocsr()), flat_rows(Z), 2, inner)
+        return gaussian, polynomial, inner
+
+    agree(run, rtol=100 * np.finfo(dtype).eps, atol=0)
+
+
+@pytest.mark.parametrize("dtype", REALS)
+@pytest.mark.parametrize("formula", [Formula(0.3, 0, 0), Formula(0.3, 2, 3)], ids=["rbf", "cubic"])
+@pytest.mark.parametrize(("m", "start", "stop"), [(0, 0, 5), (5, 0, 64), (150, 37, 131)])
+def test_strips(rng, dtype, formula, m, start, stop):
+    X = rng.integers(0, 3, (140, 7)) / 2
+    rows = rng.integers(0, 140, m)
+    slots = rng.permutation(m) - 1
+    v = rng.random(m)
+    u = rng.random(stop)
+
+    def run(twin):
+        *entries, norms = twin.nonzero_entries(X, np.full(7, 0.5))
+        points = in_precision(SparseRows(FlatMatrix(*entries, 7), norms / 2), dtype)
+        width = STRIP_BYTES // dtype().itemsize
+        values = np.zeros((192 // width, 7, width), dtype)
+        twin.fill_strips(points.flat, np.arange(140), values)
+        Z = Strips(values, np.pad(points.half_norms, (0, 52)), formula)
+        store = np.zeros((m, 100), dtype)
+        column_sums = np.ones(stop - start)
+        twin.kernel_rows(points, rows, Z, slice(start, stop), store, slots, 3, v, column_sums)
+        row_sums = np.ones(m)
+        if dtype is np.float64:
+            twin.kernel_times(points, rows, Z, u, row_sums)
+        return *entries, values, store, column_sums, row_sums
 
     agree(run, rtol=100 * np.finfo(dtype).eps, atol=0)

@@ -31,7 +31,11 @@ def points(n, seed):
 @pytest.mark.parametrize("kernel", REFERENCES, ids=str)
 @pytest.mark.parametrize("rows", LAYOUTS)
 @pytest.mark.parametrize("columns", LAYOUTS)
-def test_blocks_and_products_span_several_tiles(kernel, rows, columns):
+@pytest.mark.parametrize("by_blas", [False, True])
+def test_blocks_and_products_span_several_tiles(kernel, rows, columns, by_blas, monkeypatch):
+    if by_blas:
+        monkeypatch.setattr(gram, "_MANY_NONZEROS", 0)
+        monkeypatch.setattr(gram, "_DENSE_SHARE", 0)
     X = points(700, 0)
     Z = points(600, 1)
     v = np.linspace(-1, 1, 1200).reshape(600, 2)
@@ -40,6 +44,14 @@ def test_blocks_and_products_span_several_tiles(kernel, rows, columns):
     assert_allclose(K.block(rows(X)), expected, rtol=1e-12, atol=1e-12)
     assert_allclose(K.times(rows(X), v), expected @ v, atol=1e-8)
     assert_allclose(K.times(rows(X), v[:, 0]), expected @ v[:, 0], atol=1e-8)
+
+    chosen = np.arange(599, 0, -2)
+    own = REFERENCES[kernel](Z[chosen], Z)
+    assert_allclose(K.submatrix(chosen), own[:, chosen], rtol=1e-12, atol=1e-12)
+    store = np.zeros((299, 600))
+    total = K.combine(chosen, v[:300, 0].copy(), store, np.arange(-1, 299))
+    assert_allclose(total, v[:300, 0] @ own, atol=1e-8)
+    assert_allclose(store, own[1:], rtol=1e-12, atol=1e-12)
 
 
 @pytest.mark.parametrize("kernel", REFERENCES, ids=str)

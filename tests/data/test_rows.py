@@ -81,7 +81,7 @@ def test_columns_beyond_32_bits_are_refused():
 
 def test_a_matrix_is_made_compact_only_where_that_pays():
     wide, columns = used_columns(sparse.hstack([sparse.csr_array((70, 99)), X], format="csr"))
-    assert columns.tolist() == [0, *range(99, 105)]
+    assert columns.tolist() == list(range(99, 105))
     assert_allclose(wide[:, 1:].toarray(), X)
     assert sparse.issparse(densified(sparse.csr_array(X)))
     assert_allclose(densified(sparse.csr_array(X + 1)), X + 1)

@@ -26,7 +26,7 @@ from svmopt import (
     solve,
     verify,
 )
-from svmopt.data.gram import KernelMatrix
+from svmopt.data.strips import StripMatrix
 from svmopt.models import machines
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.smo.tabulated import GramSMO
@@ -115,9 +115,16 @@ def test_every_way_gives_the_same_model(monkeypatch, change, kernel):
 
 
 def test_prediction_evaluates_each_support_vector_once(monkeypatch):
-    model, values, finish = SVMClassifier().fit(X, y), [], KernelMatrix.finish
-    count = lambda K, tile, *rest: values.append(tile.size) or finish(K, tile, *rest)  # noqa: E731
-    monkeypatch.setattr(KernelMatrix, "finish", count)
+    model = SVMClassifier().fit(X, y)
+    values = []
+    tile_of = StripMatrix.tile
+
+    def counted(*arguments):
+        tile = tile_of(*arguments)
+        values.append(tile.size)
+        return tile
+
+    monkeypatch.setattr(StripMatrix, "tile", counted)
     monkeypatch.setattr("svmopt.data.gram._PANEL_WIDTH", 16)  # a class spans several tiles
     assert np.array_equal(model.predict(NEW), SVC(tol=1e-6).fit(X, y).predict(NEW))
     assert sum(values) == len(NEW) * len(model.support_)

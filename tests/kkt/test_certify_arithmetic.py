@@ -96,11 +96,11 @@ def cloud(scale=1.0, offset=0.0, density=1.0, spread=0.0, d=6):
 
 PATHS = {
     "rbf dense": (RBF(0.3), *cloud()),
-    "rbf dense, by BLAS": (RBF(0.1), *cloud(d=20)),
+    "rbf dense, by BLAS": (RBF(0.03), *cloud(d=80)),
     "rbf CSR rows, dense landmarks": (RBF(0.1), cloud(density=0.15, d=20)[0], cloud(d=20)[1]),
     "rbf dense rows, sparse landmarks": (RBF(0.1), cloud(d=20)[0], cloud(density=0.15, d=20)[1]),
     "rbf offset": (RBF(0.3), *cloud(offset=1e9)),
-    "rbf cancelling": (RBF(0.3), *cloud(spread=180)),
+    "rbf cancelling": (RBF(0.3), *cloud(spread=90)),
     "rbf flushed": (RBF(0.3), *cloud(spread=46)),
     "rbf differences": (RBF(2.0), *cloud(spread=1e5)),
     "rbf sparse": (RBF(0.3), *cloud(density=0.15, d=20)),
@@ -108,7 +108,7 @@ PATHS = {
     "rbf sparse differences": (RBF(0.3), *cloud(density=0.1, spread=1e5, d=20)),
     "rbf underflowing": (RBF(1e300), *cloud(scale=1e-158)),
     "polynomial": (Polynomial(7, 0.3, 0.1), *cloud()),
-    "polynomial by BLAS": (Polynomial(3, 0.3), *cloud(d=20)),
+    "polynomial by BLAS": (Polynomial(3, 0.3), *cloud(d=80)),
     "polynomial sparse": (Polynomial(3, 0.3), *cloud(density=0.15, d=20)),
     "polynomial underflowing": (Polynomial(2, 1e300, 0), *cloud(scale=1e-160)),
     "precomputed": (Precomputed(), cloud(d=9)[0], np.arange(9)),
@@ -153,5 +153,6 @@ def test_the_cases_take_the_paths_that_they_name():
     for path, (kernel, _, Z) in PATHS.items():
         if isinstance(kernel, RBF):
             matrix = gram.KernelMatrix(kernel, Z)
+            assert (matrix.strips is None) == ("differences" in path or "BLAS" in path)
             assert matrix.by_differences == ("differences" in path)
             assert matrix.is_sparse == ("sparse" in path and "made dense" not in path)

@@ -9,23 +9,34 @@ from enum import Enum, auto
 import numpy as np
 
 from svmopt import _core
-from svmopt._core.decomposition import DualData
 from svmopt.data.arrays import EPSILON, Floats, Indices
 from svmopt.problems.point import Point
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.infeasibility import DivergenceWatch
 from svmopt.solvers.newton.expansions import KernelSpace
-from svmopt.solvers.newton.features import MAX_FACTOR
 from svmopt.solvers.newton.lagrangian import SigmaSchedule, first_sigma, rounds
 from svmopt.solvers.newton.semismooth import State
 from svmopt.solvers.optimality import free_count, has_free_row, snapped, violations
 from svmopt.solvers.presolve import Iterate, Presolved
-from svmopt.solvers.smo.decomposition import feasible_start, improve
-from svmopt.solvers.smo.matrices import CachedKernel, StoredKernel, kernel_matrix
+from svmopt.solvers.smo import mixed_precision
+from svmopt.solvers.smo.decomposition import (
+    FULL,
+    ROUGH,
+    decomposition,
+    feasible_start,
+    final_goal,
+    improve,
+    largest_block,
+)
+from svmopt.solvers.smo.matrices import (
+    CachedKernel,
+    StoredKernel,
+    kernel_matrix,
+    single_kernel_matrix,
+)
 
-# KKT violations, relative to the range of the products.
-_ROUGH = 1e-3  # at which the active set is nearly known
-_EXACT = 1e-9  # below which a row is rightly at its bound
+# The KKT violation, relative to the range of the products, below which a row is rightly at a bound.
+_EXACT = 1e-9
 # The least value for that range, relative to the most that it could be. It matters when w = 0.
 _LEAST_SPREAD = 1e-4
 
@@ -36,12 +47,8 @@ _PROGRESS = 1e-14  # a relative rise of the dual that is more than its rounding
 # by the amount below.
 _HOPELESS_GAP = 1e3
 _HOPELESS_MARGIN = 0.1
-_LEAST_WORKING_SET = 8  # a pair for each of two groups, and as many rows that stay
-# An amount of work in the compiled core that is always worth spending on an exact finish.
-_NEGLIGIBLE_WORK = 5e6
 
 # Newton's method works on a block of the kernel matrix.
-_FULL = 0.8  # the fraction of the block that free rows may take
 _SPARE_ROWS = 100  # rows at their bounds in the block, besides a quarter as many as are free
 _SMALL_ROWS = 0.1  # the quantile of k(x, x) that sets its scale, so that a few huge rows do not
 _RIDGE_SHARE = 0.01  # the largest fraction of 1/sigma that its ridge may be
@@ -68,25 +75,39 @@ def proposals(
     They are points of the original problem, with the presolve undone. At most `capacity` bytes of
     the kernel matrix are held.
     """
+    iterate = start or Iterate(feasible_start(problem), np.zeros(len(problem.q)))
+    single = single_kernel_matrix(problem, capacity)
+    if single is not None:
+        iterate = yield from mixed_precision.proposals(
+            problem, single, iterate, tol, capacity, clock
+        )
+        del single  # frees its cache
+    yield from _in_double_precision(problem, iterate, tol, capacity, clock)
+
+
+def _in_double_precision(
+    problem: Presolved, iterate: Iterate, tol: float, capacity: int, clock: Clock
+) -> Iterator[Point]:
+    """Yield ever better points from `iterate`, by turns of SMO and of Newton's method."""
     loss = problem.loss
     watch = DivergenceWatch(problem.form, clock)
     K = kernel_matrix(problem, capacity)
-    max_block = min(MAX_FACTOR, math.isqrt(capacity // 24))  # Newton's method holds three blocks
-    iterate = start or Iterate(feasible_start(problem), np.zeros(len(problem.q)))
+    max_block = largest_block(capacity)
     if iterate.products is None:
-        iterate.products = K.products(iterate.alpha * problem.y, np.arange(len(problem.y)))
+        if isinstance(K, StoredKernel):
+            K.fetch(np.flatnonzero(loss.is_free(iterate.alpha)))
+        iterate.products = K.products(iterate.alpha * problem.y)
 
     turn = _Turn.SMO
-    goal = _ROUGH
+    goal = ROUGH
     best_dual = -math.inf
     least_violation = math.inf
     stalls = 0
     hopeless_turns = 0
     for turns in range(_MOST_TURNS):
-        is_single = K.is_single and turn is _Turn.SMO
         is_exact = False
         if turn is _Turn.SMO:
-            smo = _decomposition(problem, K, iterate, max_block)
+            smo = decomposition(problem, K, iterate, capacity)
             goal, turn = _run_smo(problem, smo, K, goal, tol, max_block, clock)
             iterate.alpha = abs(smo.iterate[0])
             iterate.b = iterate.b + smo.b
@@ -103,8 +124,6 @@ def proposals(
                 size = (free_count(loss, iterate.alpha) * 5 // 4 + _SPARE_ROWS) * (1 + turns)
                 size = min(size, max_block)
             W = np.sort(np.argsort(-violations(loss, iterate.alpha, u), kind="stable")[:size])
-            if is_single:
-                iterate.products[W] = K.products(iterate.alpha * problem.y, W)
             before = iterate
             iterate = _run_newton(problem, K.block(W), W, iterate, is_warm, clock, watch)
             if clock.expired:  # part way, Newton's method may be worse off than when it began
@@ -123,7 +142,7 @@ def proposals(
         best_dual = max(best_dual, dual)
         least_violation = min(least_violation, worst)
 
-        if free_count(loss, iterate.alpha) >= _FULL * max_block:
+        if free_count(loss, iterate.alpha) >= FULL * max_block:
             turn = _Turn.SMO
         hopeless_turns = (
             hopeless_turns + 1 if _is_limited_by_rounding(problem, iterate, tol * abs(dual)) else 0
@@ -137,7 +156,7 @@ def proposals(
             # the active set was not nearly known
             turn = _Turn.SMO
             goal = goal / 100
-        elif turn is _Turn.SMO and is_exact and free_count(loss, iterate.alpha) < _FULL * max_block:
+        elif turn is _Turn.SMO and is_exact and free_count(loss, iterate.alpha) < FULL * max_block:
             turn = _Turn.FINISH  # rounding is what failed, and Newton's method allows for it
 
 
@@ -192,42 +211,6 @@ def _is_limited_by_rounding(problem: Presolved, iterate: Iterate, gap: float) ->
     )
 
 
-def _decomposition(
-    problem: Presolved, K: CachedKernel | StoredKernel, iterate: Iterate, max_block: int
-) -> _core.Decomposition:
-    """Return a compiled SMO solver that starts at `iterate`, and updates its ``x @ w`` in place.
-
-    The solver's b is a shift to add to the iterate's. `max_block` limits the rows in a working set,
-    and in the basis of the active-set method.
-    """
-    assert iterate.products is not None
-    y = problem.y
-    loss = problem.loss
-    h = problem.h - problem.e.dot(iterate.b)
-    split = len(y) - int(np.count_nonzero(problem.e[:, 1:]))
-    dual = DualData(
-        problem.index, y, h, loss.costs, loss.p, problem.diagonal, len(problem.q), split
-    )
-    size = max(min(K.working_set, max_block), _LEAST_WORKING_SET)
-    max_basis = int(_FULL * max_block)
-    return _core.Decomposition(
-        dual,
-        (y * iterate.alpha, iterate.products),
-        size,
-        max_basis,
-        _NEGLIGIBLE_WORK,
-        _may_raise_margins(problem),
-    )
-
-
-def _may_raise_margins(problem: Presolved) -> bool:
-    """Return whether SMO may aim for margins slightly above those required, to allow for rounding.
-
-    It may not in a regression, where a sample's two constraints would conflict.
-    """
-    return len(problem.form) == len(problem.form.samples)
-
-
 def _run_smo(
     problem: Presolved,
     smo: _core.Decomposition,
@@ -243,41 +226,26 @@ def _run_smo(
     method can take over on at most `max_block` rows. Returns the last KKT violation that was aimed
     at, and the method to run next.
     """
-    may_pivot = problem.loss.p in (1, 2) and not K.is_single
-    smo.may_finish = may_pivot
+    may_pivot = problem.loss.p in (1, 2)
     is_near = improve(smo, K, goal, clock)
     if is_near and smo.is_pivoting:
         return goal, _Turn.SMO
 
     alpha = abs(smo.iterate[0])
     free = free_count(problem.loss, alpha)
-    fits = free < _FULL * max_block
+    fits = free < FULL * max_block
     finish_cost = free**3 / _CUBE_PER_STEP
     # An exact finish may take negligible time, or as long as the next pass over the data.
     allowance = max(_NEGLIGIBLE_STEPS, len(alpha) * np.count_nonzero(alpha) / _VALUES_PER_STEP)
     is_finish_cheap = fits and finish_cost < allowance
     if is_near and (may_pivot or not is_finish_cheap):
         # If only Newton's method could finish, SMO may take as long as that would to reach tol.
-        goal = min(goal / 10, _goal_for(problem, alpha, tol))
+        goal = min(goal / 10, final_goal(problem, alpha, tol))
         if improve(smo, K, goal, clock, finish_cost if fits and not may_pivot else math.inf):
             return goal, _Turn.SMO
-    if fits or K.is_single:
-        K.use_double()
     if not fits:
         return goal, _Turn.SMO
     return goal, _Turn.FINISH if is_near else _Turn.RESCUE
-
-
-def _goal_for(problem: Presolved, alpha: Floats, tol: float) -> float:
-    """Return the KKT violation at which the relative duality gap should be well under `tol`."""
-    loss = problem.loss
-    if loss.is_smooth:  # the gap is a power of the violation
-        return tol ** max(1 / loss.p, 0.5) / 4
-    if _may_raise_margins(problem):
-        return tol / 4
-    # A free row's shortfall enters the gap times its cost. A hard row's enters times its alpha.
-    exposure = np.where(loss.costs < np.inf, loss.costs, alpha)[loss.is_free(alpha)].sum()
-    return tol / 4 / max(0.1, exposure / alpha.sum())
 
 
 def _run_newton(
@@ -306,7 +274,7 @@ def _run_newton(
     magnitudes = abs(block)
     samples = problem.index[W]
     u = h - y * start.products[W]
-    is_closed = (np.bincount(samples) > 1) & (np.bincount(samples, u) > -_ROUGH)
+    is_closed = (np.bincount(samples) > 1) & (np.bincount(samples, u) > -ROUGH)
     u += EPSILON * (magnitudes @ alpha[W]) * ((alpha[W] < loss.costs / 2) & ~is_closed[samples])
 
     diagonal = problem.diagonal[W]

@@ -1,4 +1,4 @@
-"""The kernel matrix of a problem: stored row by row if it fits, and else behind an LRU cache."""
+"""The kernel matrix of a problem: stored row by row, or computed as needed behind an LRU cache."""
 
 from __future__ import annotations
 
@@ -10,27 +10,63 @@ from numpy.typing import NDArray
 
 from svmopt import _core
 from svmopt._core.threads import parallel_map, slices
-from svmopt.data.arrays import Floats, Indices, Mask
+from svmopt.data.arrays import Floats, Indices, Mask, Matrix
 from svmopt.data.gram import KernelMatrix
-from svmopt.data.kernels import Precomputed, is_function
+from svmopt.data.kernels import RBF, Kernel, Precomputed, is_function
+from svmopt.data.rows import used_rows
 from svmopt.solvers.presolve import Presolved
 
-_MOST_STORED = 2**29  # bytes: beyond it, single precision gains more than keeping every row does
+_MOST_STORED = 2**29  # bytes: beyond it, a cache of the rows in use is faster
+_LEAST_SINGLE = 1200  # rows: on fewer, the rounds of a search in single precision cost too much
 _PANEL = 1024  # the width of a tile
-_CHEAP_ROW = 100  # features: computing a row from fewer costs less than writing it to fresh memory
+# Writing a row to fresh memory costs as much as computing it from so many non-zeros, or computing
+# it so many times from few.
+_CHEAP_ROW = 100
+_FEW_USES = 6
+_MANY_FREE = 0.3  # if this share of the rows is free, each will be used more than a few times
 _FEW_CACHED = 0.25  # with less than this share of its rows in the cache, a block is computed whole
 _PIECE = 2**20  # the stored values that are worth a second thread
 
 
+def single_kernel_matrix(problem: Presolved, capacity: int) -> CachedKernel | None:
+    """Return the problem's kernel matrix in single precision, with a cache of `capacity` bytes.
+
+    Returns None if the kernel or the data needs double precision, or the matrix is small.
+    """
+    n = problem.X.shape[0]
+    if not isinstance(problem.kernel, RBF) or (n < _LEAST_SINGLE and can_store(n, capacity)):
+        return None
+    K = CachedKernel(problem, capacity, single=True)
+    return K if K.is_single else None
+
+
 def kernel_matrix(problem: Presolved, capacity: int) -> CachedKernel | StoredKernel:
-    """Return the problem's kernel matrix, stored or cached in at most `capacity` bytes."""
+    """Return the problem's kernel matrix in double precision, in at most `capacity` bytes."""
     n = problem.X.shape[0]
     if isinstance(problem.kernel, Precomputed):
         return StoredKernel(np.ascontiguousarray(problem.X), problem.index, np.arange(n))
-    if 8 * n * n > min(capacity / 2, _MOST_STORED):  # the other half is for the exact finish
-        return CachedKernel(problem, capacity)
-    source = KernelMatrix(problem.kernel, problem.X, width=_panel_width(n))
-    return StoredKernel(np.empty((n, n)), problem.index, np.full(n, -1), source)
+    if not can_store(n, capacity):
+        return CachedKernel(problem, capacity, single=False)
+    return _stored(problem.kernel, problem.X, problem.index)
+
+
+def kernel_submatrix(problem: Presolved, rows: Indices) -> StoredKernel:
+    """Return ``K[rows][:, rows]`` for the problem's kernel matrix K."""
+    return _stored(problem.kernel, *used_rows(problem.X, problem.index[rows]))
+
+
+def _stored(kernel: Kernel, X: Matrix, index: Indices) -> StoredKernel:
+    """Return the kernel matrix of ``X[index]``, with no row computed yet."""
+    n = X.shape[0]
+    source = KernelMatrix(kernel, X, width=_panel_width(n))
+    return StoredKernel(np.empty((n, n)), index, np.full(n, -1), source)
+
+
+def exact_products(problem: Presolved, beta: Floats, rows: Indices) -> Floats:
+    """Return ``K[rows] @ beta`` for the problem's kernel matrix K, in double precision."""
+    support = np.flatnonzero(beta)
+    K = KernelMatrix(problem.kernel, problem.X[problem.index[support]])
+    return K.times(problem.X[problem.index[rows]], beta[support])
 
 
 class StoredKernel:
@@ -52,9 +88,6 @@ class StoredKernel:
         self._source = source
         self._count = 0
 
-    def use_double(self) -> None:
-        """Do nothing, since this matrix is always in double precision."""
-
     def fetch(self, rows: Indices) -> None:
         """Compute and store the kernel rows of these problem rows, unless they are stored."""
         samples = self.index[rows]
@@ -71,95 +104,92 @@ class StoredKernel:
         samples = self.index[rows]
         return _core.cached_block(self.store, self.slot_of[samples], samples, np.zeros((0, 0)))
 
-    def products(self, beta: Floats, rows: Indices) -> Floats:
-        """Return ``K[rows] @ beta``."""
+    def products(self, beta: Floats) -> Floats:
+        """Return ``K @ beta``, without storing any more rows."""
         support = np.flatnonzero(beta)
-        self.fetch(support)
-        slots = self.slot_of[self.index[support]]
-        return _combine(self.store, slots, beta[support])[self.index[rows]]
+        samples = self.index[support]
+        slots = self.slot_of[samples]
+        is_new = slots < 0
+        v = beta[support]
+        total = _combine(self.store, slots[~is_new], v[~is_new])
+        if self._source is not None and is_new.any():
+            total += self._source.combine(samples[is_new], v[is_new], self.store, slots[is_new])
+        return total[self.index]
 
 
 class CachedKernel:
     """A kernel matrix behind a least-recently-used cache of rows, of at most `capacity` bytes.
 
-    A regression's two constraints on one sample share a cached row. While `is_single` is set,
-    `block` and `combine` may work in single precision. SMO never reads the cache directly, so every
-    working set goes through those two methods.
+    It is in single precision if `single` is true and the data allows it. A regression's two
+    constraints on one sample share a cached row. SMO never reads the cache directly, so every
+    working set goes through `block` and `combine`.
     """
 
-    working_set: ClassVar[int] = 512  # rows: enough for BLAS to compute them at full speed
+    working_set: ClassVar[int] = 256  # rows: enough to share their computing between threads
 
-    def __init__(self, problem: Presolved, capacity: int) -> None:
-        self.kernel = problem.kernel
-        self.X = problem.X
+    def __init__(self, problem: Presolved, capacity: int, *, single: bool) -> None:
+        X = problem.X
+        n = X.shape[0]
         self.index = problem.index
-        self.capacity = capacity
-        self.keeps_all = is_function(self.kernel) or self.X.size > _CHEAP_ROW * self.X.shape[0]
-        self.is_single = True
-        self.cache: _Cache | None = None
         self.store = np.zeros((0, 0))
-        self.slot_of = np.full(self.X.shape[0], -1)
+        self.slot_of = np.full(n, -1)
+        self._source = KernelMatrix(problem.kernel, X, single=single, width=_panel_width(n))
+        self.is_single = self._source.dtype is np.float32
+        self._cache = _Cache(n, self._source.dtype, capacity)
+        self._is_costly = is_function(problem.kernel) or self._source.nonzeros > _CHEAP_ROW
+        self._can_be_stored = can_store(n, capacity)
+        self._uses = np.zeros(n, np.intp)
 
-    def use_double(self) -> None:
-        """Empty the cache, and work in double precision from now on."""
-        self.is_single = False
-        self.cache = None
+    def should_be_stored(self, free: int) -> bool:
+        """Return whether the whole matrix fits, and storing its rows would now be faster.
+
+        That is so if they have been used many times each, or if many of them are `free`.
+        """
+        is_reused = self._uses.sum() > _FEW_USES * np.count_nonzero(self._uses)
+        return self._can_be_stored and (is_reused or free > _MANY_FREE * len(self._uses))
 
     def block(self, rows: Indices) -> Floats:
         """Return ``K[rows][:, rows]``."""
-        cache = self.cache
         samples = self.index[rows]
-        if cache is None or np.mean(cache.slot_of[samples] >= 0) < _FEW_CACHED:
-            return self._computed_block(samples, self.is_single)
-        slots = cache.slot_of[samples]
-        dtype = cache.K.dtype
-        rest = self._computed_block(samples[slots < 0], dtype == np.float32)
-        return _core.cached_block(cache.store, slots, samples, rest.astype(dtype, copy=False))
+        slots = self._cache.slot_of[samples]
+        if np.count_nonzero(slots >= 0) < _FEW_CACHED * len(rows) or not self._is_costly:
+            return self._source.submatrix(samples)
+        rest = self._source.submatrix(samples[slots < 0])
+        return _core.cached_block(self._cache.store, slots, samples, rest)
 
-    def products(self, beta: Floats, rows: Indices) -> Floats:
-        """Return ``K[rows] @ beta`` in double precision."""
-        w = np.asarray(np.bincount(self.index, beta), float)
-        support = np.flatnonzero(w)
-        if not support.size:
-            return np.zeros(len(rows))
-        return KernelMatrix(self.kernel, self.X[support]).times(
-            self.X[self.index[rows]], w[support]
-        )
+    def products(self, beta: Floats) -> Floats:
+        """Return ``K @ beta``."""
+        support = np.flatnonzero(beta)
+        slots = np.full(len(support), -1)
+        total = self._source.combine(self.index[support], beta[support], self._cache.store, slots)
+        return total[self.index]
 
     def combine(self, rows: Indices, v: Floats, keep: Mask) -> Floats:
         """Return ``v @ K[rows]``. Rows marked `keep` are likely to be asked for again."""
-        if self.cache is None:
-            width = _panel_width(self.X.shape[0])
-            K = KernelMatrix(self.kernel, self.X, single=self.is_single, width=width)
-            self.cache = _Cache(K, self.capacity)
-        cache = self.cache
-        samples, place = np.unique(self.index[rows], return_inverse=True)
-        v = np.bincount(place, v).astype(cache.K.dtype)
-        keep = (np.bincount(place, keep) > 0) | self.keeps_all
+        cache = self._cache
+        samples = self.index[rows]
+        if len(self.index) > len(self._uses):  # some rows share a sample
+            samples, place = np.unique(samples, return_inverse=True)
+            v = np.bincount(place, v)
+            keep = np.bincount(place, keep) > 0
+        self._uses[samples] += 1
+        keep = self._is_costly | (keep & (self._uses[samples] > _FEW_USES))
         slots = cache.touch(samples, keep)
-        hit = slots >= 0
-        total = _combine(cache.store, slots[hit], v[hit])
-        samples = samples[~hit]
-        v = v[~hit]
-        slots = cache.admit(samples, keep[~hit])
+        is_new = slots < 0
+        total = _combine(cache.store, slots[~is_new], v[~is_new].astype(cache.store.dtype))
+        samples = samples[is_new]
         if samples.size:
-            total += cache.K.combine(samples, v.astype(float), cache.store, slots)
+            slots = cache.admit(samples, keep[is_new])
+            total += self._source.combine(samples, v[is_new], cache.store, slots)
         return total[self.index]
-
-    def _computed_block(self, samples: Indices, single: bool) -> Floats:
-        """Compute the kernel matrix of these samples without the cache, in float32 if `single`."""
-        X = self.X[samples]
-        return KernelMatrix(self.kernel, X, single=single).block(X)
 
 
 class _Cache:
-    """A least-recently-used cache of the rows of a kernel matrix K, in `capacity` bytes."""
+    """A least-recently-used cache of the rows of a matrix of order n, in `capacity` bytes."""
 
-    def __init__(self, K: KernelMatrix, capacity: int) -> None:
-        self.K = K
-        n = K.Z.shape[0]
-        slots = min(n, capacity // (n * np.dtype(K.dtype).itemsize))
-        self.store = np.empty((slots, n), K.dtype)  # memory is taken only as it is written
+    def __init__(self, n: int, dtype: type[np.floating], capacity: int) -> None:
+        slots = min(n, capacity // (n * np.dtype(dtype).itemsize))
+        self.store = np.empty((slots, n), dtype)  # memory is taken only as it is written
         self.slot_of = np.full(n, -1)
         self.row_in = np.full(slots, -1)
         self.used_at = np.zeros(slots, np.int64)
@@ -181,6 +211,8 @@ class _Cache:
         Returns the slot of each row, with -1 for those that get none.
         """
         wanted = np.flatnonzero(keep)[: len(self.store)]
+        if not wanted.size:
+            return self.slot_of[rows]
         vacant = np.argsort(self.used_at, kind="stable")[: len(wanted)]
         evicted = self.row_in[vacant]
         self.slot_of[evicted[evicted >= 0]] = -1
@@ -188,6 +220,11 @@ class _Cache:
         self.row_in[vacant] = rows[wanted]
         self.used_at[vacant] = self.time
         return self.slot_of[rows]
+
+
+def can_store(n: int, capacity: int) -> bool:
+    """Return whether a kernel matrix of order n is to be stored whole, within `capacity` bytes."""
+    return 8 * n * n <= min(capacity / 2, _MOST_STORED)  # the other half is for the exact finish
 
 
 def _panel_width(n: int) -> int:

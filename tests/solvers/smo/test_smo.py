@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 from cases.problems import blobs
 from cases.statements import SHAPES
+from sklearn.svm import SVC
 
 from svmopt import RBF, SVM, AccuracyWarning, solve, verify
 from svmopt.kkt.verdict import verdict
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.presolve import Iterate, Presolved
-from svmopt.solvers.smo.decomposition import feasible_start, improve
-from svmopt.solvers.smo.kernelised import _decomposition
+from svmopt.solvers.smo import matrices, mixed_precision
+from svmopt.solvers.smo.decomposition import decomposition, feasible_start, improve
 from svmopt.solvers.smo.matrices import kernel_matrix
 
 
@@ -64,11 +65,46 @@ def test_decomposition_alone_solves_every_shape(name, largest, capacity):
     problem = Presolved(statement.form)
     K = kernel_matrix(problem, capacity)
     alpha = feasible_start(problem)
-    K.use_double()
     assert alpha @ problem.e == pytest.approx(problem.q, abs=1e-12)
-    point = Iterate(
-        alpha, 0 * problem.q, None, K.products(alpha * problem.y, np.arange(len(alpha)))
-    )
-    smo = _decomposition(problem, K, point, largest)
+    point = Iterate(alpha, 0 * problem.q, None, K.products(alpha * problem.y))
+    smo = decomposition(problem, K, point, 24 * largest**2)
     assert improve(smo, K, 1e-8, Clock(math.inf, 1, print))
     assert verdict(problem.postsolve(Iterate(abs(smo.iterate[0]), np.array(smo.b))), 1e-6)
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """Search in single precision at any size, and return a list with an item for each check."""
+    monkeypatch.setattr(matrices, "_LEAST_SINGLE", 0)
+    monkeypatch.setattr(matrices.CachedKernel, "should_be_stored", lambda *_: False)
+    found = []
+    postsolve = Presolved.postsolve
+    monkeypatch.setattr(Presolved, "postsolve", lambda *state: found.append(0) or postsolve(*state))
+    return found
+
+
+@pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.parametrize("megabytes", [0.2, 100], ids=["all rows", "near rows"])
+def test_a_search_in_single_precision_solves_every_shape(name, megabytes, request):
+    make, options = SHAPES[name]
+    statement, _ = make(*blobs(400, 6), RBF(0.2), **options)
+    expected = solve(statement, "native")
+    request.getfixturevalue("passes")
+    solution = solve(statement, "native", options={"cache_size": megabytes})
+    assert verify(solution)
+    assert solution.objective == pytest.approx(expected.objective, rel=2e-6)
+
+
+def test_the_check_is_the_only_pass_in_double_precision(passes):
+    X, y = blobs(1500, 6)
+    solution = solve(SVM(X, y, kernel=RBF(0.1)), "native")
+    assert len(passes) == 1
+    libsvm = SVC(gamma=0.1, tol=1e-9).fit(X, y)
+    assert solution.decision_function(X) == pytest.approx(libsvm.decision_function(X), abs=1e-5)
+
+
+def test_the_check_finds_the_rows_that_the_search_wrongly_left_out(passes, monkeypatch):
+    monkeypatch.setattr(mixed_precision, "_NEAR", 0.0)
+    monkeypatch.setattr(mixed_precision, "_SEARCH_GOALS", (0.5,))
+    assert verify(solve(SVM(*blobs(1500, 6), kernel=RBF(0.1)), "native"))
+    assert len(passes) > 1

@@ -82,7 +82,7 @@ def test_columns_beyond_32_bits_are_refused():
 def test_a_matrix_is_made_compact_only_where_that_pays():
     wide, columns = used_columns(sparse.hstack([sparse.csr_array((70, 99)), X], format="csr"))
     assert columns.tolist() == list(range(99, 105))
-    assert_allclose(wide[:, 1:].toarray(), X)
+    assert_allclose(wide.toarray(), X)
     assert sparse.issparse(densified(sparse.csr_array(X)))
     assert_allclose(densified(sparse.csr_array(X + 1)), X + 1)
     few, index = used_rows(X, np.array([5, 2, 5]))

@@ -34,8 +34,8 @@ _ROUGH = 1e-2
 _FINEST = 1e-10
 # A violation under this fraction of a score cannot change its sign in an answer that passes.
 _CLEAR = 1e-3
-# If ``sum(alpha) / |w|²`` is below this there are few outliers, and alpha hardly grows with C.
-_SOME_OUTLIERS = 1.2
+# If no larger share of the support vectors are outliers, most alphas hardly grow with C.
+_FEW_OUTLIERS = 0.2
 # Rounding leaves at most so many rows just off their bounds.
 _FEW_FREE = 3
 # Where each problem's rows start, in a batch of one problem.
@@ -119,9 +119,11 @@ class GramSMO:
         """Return a warm-started solver for the same samples under `loss`, whose C is larger."""
         ratio = loss.C / self.loss.C
         alpha = abs(self.beta)
-        if loss.is_smooth or alpha.sum() < _SOME_OUTLIERS * (self.beta @ self.products):
+        is_at_cost = (alpha == self.loss.alpha_max) & (alpha > 0)
+        has_outliers = np.count_nonzero(is_at_cost) > _FEW_OUTLIERS * np.count_nonzero(alpha)
+        if loss.is_smooth or not has_outliers:
             return self._restarted(loss, self.beta.copy(), self.products.copy())
-        beta = np.where(alpha == self.loss.alpha_max, self.y * loss.alpha_max, ratio * self.beta)
+        beta = np.where(is_at_cost, self.y * loss.alpha_max, ratio * self.beta)
         return self._restarted(loss, beta, ratio * self.products)
 
     def without(self, rows: Indices) -> GramSMO:

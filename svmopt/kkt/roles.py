@@ -82,7 +82,10 @@ def _error_of_alpha(conditions: Conditions) -> float:
     norm = np.sqrt(point.squared_norm)
     if norm > 0 and distance <= _NEARLY_EXACT * norm:
         return float(distance / norm)
-    errors = distance * np.sqrt(form.by_row(form.samples.diagonal))
+    lengths = np.sqrt(form.by_row(form.samples.diagonal))
+    if point.is_constant and distance <= _SAFETY * _ALPHA_ROUNDING * (conditions.alpha @ lengths):
+        return 0.0  # the terms cancel as far as alpha's own rounding lets them
+    errors = distance * lengths
     is_rounding = np.all(errors <= point.rounding + sum_rounding(form, conditions.alpha))
     return 0.0 if is_rounding else np.inf
 

@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from svmopt._core.threads import with_serial_blas
 from svmopt.errors import SolverError
 from svmopt.kkt.boundary import with_boundary_inside
 from svmopt.kkt.report import Report
@@ -83,7 +84,8 @@ class Search(Generic[Answer]):
             if isinstance(proposal, str):
                 self._failure = proposal
                 continue
-            answer, report = self._check(proposal)
+            # BLAS's own threads would go on spinning, and hold up those of the solver.
+            answer, report = with_serial_blas(partial(self._check, proposal))
             if self.best is None or _rank(report) <= _rank(self.best.report):
                 self.best = Checked(answer, report, solver)
                 self.clock.report(report.residual)

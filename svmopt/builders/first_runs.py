@@ -28,7 +28,7 @@ from svmopt.duality.internals import Result
 from svmopt.duality.runs import Run
 from svmopt.duality.snapshot import Snapshot
 from svmopt.problems.statement import Statement
-from svmopt.solvers import edited
+from svmopt.solvers import cone_barrier, edited
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.edit_scaling import EditedForm, PrimalDual, Standardised
 from svmopt.solvers.native import NATIVE
@@ -78,12 +78,23 @@ class FirstRuns:
                 return
 
     def _by_native(self) -> Iterator[Run]:
-        """Yield the native solver's ever better results."""
+        """Yield the native solver's ever better results.
+
+        Whole solves of the small problem follow Newton's steps, since they need no room inside the
+        added constraints.
+        """
         start = time.monotonic()
         steps = self._clock.steps
-        for found in edited.proposals(self._standardised, direct.Steps, self._tol, self._clock):
-            for result in self._results_of(found):
-                yield _run(result, NATIVE.upper(), start, self._clock.steps - steps)
+        problem = self._standardised
+        step_solvers: list[edited.StepSolverMaker] = [direct.Steps]
+        if cone_barrier.takes(problem.conic):
+            step_solvers.insert(0, cone_barrier.ConeBarrier)
+        for step_solver in step_solvers:
+            for found in edited.proposals(problem, step_solver, self._tol, self._clock):
+                for result in self._results_of(found):
+                    yield _run(result, NATIVE.upper(), start, self._clock.steps - steps)
+            if self._clock.expired:
+                return
 
     def _by_clarabel(self) -> Iterator[Run]:
         """Yield the result of one run of Clarabel, unless it ends with no point."""

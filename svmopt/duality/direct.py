@@ -54,11 +54,15 @@ def solve(form: ConicForm, options: Mapping[str, object], seconds: float) -> Fou
 class Steps:
     """The steps dx that minimise a conic program's objective plus ``dx'H dx / 2 + slope'dx``.
 
-    H and the slope act on the variables at `places`. Clarabel is set up
-    once, and only the numbers change from step to step.
+    It implements `edited.StepSolver`, for any cones. H and the slope act on the variables at
+    `places`. Clarabel is set up once, and only the numbers change from step to step. Each step
+    holds the cones exactly, so they need no start and add nothing to the gap.
     """
 
-    def __init__(self, form: ConicForm, places: Indices) -> None:
+    gap = 0.0
+
+    def __init__(self, form: ConicForm, places: Indices, x: Floats, gap: float) -> None:
+        self.z = np.zeros(len(form.b))
         self._form = form
         self._places = places
         self._A = sparse.csc_array(form.A)
@@ -88,8 +92,8 @@ class Steps:
         self._b = form.b - form.A @ x
         self._is_prepared_anew = True
 
-    def step(self, slope: Floats, tol: float) -> tuple[Floats, Floats] | None:
-        """Return the best step and its dual point, to the relative error `tol`, or else None."""
+    def step(self, slope: Floats, tol: float, progress: float) -> Floats | None:
+        """Return the best step with this added slope, to the relative error `tol`, or else None."""
         q = self._q.copy()
         q[self._places] += slope
         q /= self._size
@@ -113,7 +117,18 @@ class Steps:
         except cp.SolverError:
             return None
         found = _found(result)
-        return None if found is None else (found.x, self._size * found.z)
+        if found is None:
+            return None
+        self._dz = self._size * found.z - self.z
+        return found.x
+
+    def longest_step(self) -> float:
+        """Return 1, since the whole of a step is within the cones."""
+        return 1.0
+
+    def advance(self, length: float) -> None:
+        """Move the dual point by this fraction of the last step."""
+        self.z += length * self._dz
 
 
 def settings_with(options: Mapping[str, object]) -> Any:

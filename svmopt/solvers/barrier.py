@@ -102,21 +102,26 @@ class Barrier:
             dz[self.m :] += self._residual + self._curvature * dx[self.m :]
         return dx, dz
 
-    def corrected_products(self, dx: Floats, dz: Floats) -> Floats:
-        """Return the corrector's target for ``x * z``, given the predictor's steps in x and z."""
-        x = self.x + _longest_step(self.x, dx) * dx
-        z = self.z + _longest_step(self.z, dz) * dz
-        gap = self.gap
-        centring = (x @ z / gap) ** 3
-        return centring * gap / len(x) - dx * dz
+    def corrected_products(self, dx: Floats, dz: Floats, most: float = 1.0) -> tuple[float, Floats]:
+        """Return the corrector's targets for the gap and for ``x * z``.
 
-    def advance(self, dx: Floats, dz: Floats, *, together: bool) -> tuple[float, float]:
+        dx and dz are the predictor's steps, of which other constraints allow the fraction `most`.
+        """
+        x = self.x + min(_longest_step(self.x, dx), most) * dx
+        z = self.z + min(_longest_step(self.z, dz), most) * dz
+        gap = self.gap
+        target = gap * float(x @ z / gap) ** 3
+        return target, target / len(x) - dx * dz
+
+    def advance(
+        self, dx: Floats, dz: Floats, most: float = 1.0, *, together: bool
+    ) -> tuple[float, float]:
         """Move x and z along their steps as far as keeps them positive, and return both fractions.
 
-        With `together`, both take the smaller fraction.
+        Other constraints allow the fraction `most`. With `together`, both take the smaller one.
         """
-        primal = _TO_BOUNDARY * _longest_step(self.x, dx)
-        dual = _TO_BOUNDARY * _longest_step(self.z, dz)
+        primal = _TO_BOUNDARY * min(_longest_step(self.x, dx), most)
+        dual = _TO_BOUNDARY * min(_longest_step(self.z, dz), most)
         if together:
             primal = dual = min(primal, dual)
         self.x += primal * dx

@@ -54,7 +54,8 @@ def approach(problem: Presolved, clock: Clock) -> tuple[Iterate, bool]:
         if watch.suspects(z[:m], state.u[:m]):
             watch.refute(problem.expand_alpha(z[:m]))
 
-        step = state.direction(state.barrier.corrected_products(dx, dz))
+        _, products = state.barrier.corrected_products(dx, dz)
+        step = state.direction(products)
         if not np.isfinite(step[0]).all():
             break
         step_length = state.advance(*step)

@@ -25,6 +25,7 @@ from svmopt import (
 )
 from svmopt.duality import direct, reference
 from svmopt.duality.internals import Compiled
+from svmopt.solvers import cone_barrier
 
 X, y = data(n=120)
 TARGETS = X @ np.arange(6) + np.random.default_rng(1).normal(size=len(y))
@@ -39,6 +40,11 @@ def grouped(w, b):
 def auxiliary(w, b):
     t = cp.Variable(nonneg=True)
     return 2 * t, [cp.abs(w) <= t, cp.abs(b - 0.3) <= t / 4]
+
+
+def equalities(w, b):
+    """Return an edit with no inequality, whose last equality follows from the others."""
+    return cp.sum_squares(cp.diff(w)), [w[0] == w[1], w[1] == w[2], w[0] == w[2]]
 
 
 def exponential(w, b):
@@ -108,9 +114,14 @@ HARD = {
 
 
 @pytest.mark.filterwarnings("ignore:Solution may be inaccurate")  # of the model by hand
-@pytest.mark.parametrize("edit", [grouped, auxiliary])
+@pytest.mark.parametrize("edit", [grouped, auxiliary, equalities])
 @pytest.mark.parametrize("name", HARD)
-def test_the_hard_cases_with_edits(name, edit):
+@pytest.mark.parametrize("by_newton", [True, False], ids=["Newton's steps", "whole solves"])
+def test_the_hard_cases_with_edits(name, edit, by_newton, monkeypatch):
+    if by_newton:
+        monkeypatch.delattr(direct.Steps, "step")
+    else:
+        monkeypatch.setattr(cone_barrier, "takes", lambda form: False)
     rows, labels, C = HARD[name]
     solution = solve(edited(SVM(rows, labels, C=C), edit), "native")
     assert verify(solution)

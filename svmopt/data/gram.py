@@ -79,7 +79,7 @@ class KernelMatrix:
         self.panels = slices(Z.shape[0], self.width)
         self.dtype: type[np.floating] = np.float64
         self.centre: Floats | None = None
-        self.half_norms = np.zeros(0)
+        self.half_norms: Reals = np.zeros(0)
         self.by_differences = False  # whether RBF distances are computed from x - z
         self.is_sparse = False
         self.is_wide = False  # whether a sparse Z is too large to store densely
@@ -110,6 +110,7 @@ class KernelMatrix:
 
         is_full = self.nonzeros > max(_MANY_NONZEROS, _DENSE_SHARE * Z.shape[1])
         uses_blas = is_full and not self.is_sparse
+        half_norms: Reals
         if uses_blas:
             Z = Z if self.centre is None else Z - self.centre
             half_norms = squared_norms(Z) / 2
@@ -121,7 +122,7 @@ class KernelMatrix:
             self.by_differences = exponent > _MAX_DOUBLE_EXPONENT
             if single and exponent <= _MAX_SINGLE_EXPONENT and 1e-20 < kernel.gamma < 1e20:
                 self.dtype = np.float32
-        self.half_norms = half_norms.astype(self.dtype, copy=False)
+        self.half_norms = half_norms.astype(self.dtype)
         if uses_blas:
             self.transposes = [Z[panel].T.astype(self.dtype, order="C") for panel in self.panels]
         elif not (self.is_wide or self.by_differences):
@@ -216,7 +217,7 @@ class KernelMatrix:
             bands = slices(count, min(height, -(-count // 2)) if is_shared else height)
             self.map(partial(visit_band, self._bands(chunk), rows.start), bands)
 
-    def finish(self, tile: Floats, half_norms: Floats, columns: slice) -> None:
+    def finish(self, tile: Floats, half_norms: Reals, columns: slice) -> None:
         """Turn `tile`, a block of inner products ``x @ z``, into kernel values in place.
 
         `half_norms` is ``|x|² / 2`` for its rows, and `columns` is its slice of the support

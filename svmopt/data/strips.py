@@ -52,7 +52,7 @@ class StripMatrix:
         half_norms[: self.count] = Z.half_norms[points]
         self._strips = Strips(values, half_norms, _formula(kernel))
 
-    def tile(self, X: SparseRows, rows: slice, columns: slice) -> Reals:
+    def tile(self, X: SparseRows, rows: slice, columns: slice) -> Floats:
         """Return the kernel values between a range of rows and a range of the fixed points."""
         index = np.arange(rows.start, rows.stop)
         tile = np.empty((len(index), columns.stop - columns.start), self.dtype)

@@ -52,7 +52,7 @@ class _Cones:
 
     def dot(self, u: Floats, v: Floats) -> Floats:
         """Return ``u @ v`` within each cone, repeated for each of the cone's entries."""
-        return np.bincount(self.cone_of, u * v)[self.cone_of]
+        return np.asarray(np.bincount(self.cone_of, u * v), float)[self.cone_of]
 
     def head(self, u: Floats) -> Floats:
         """Return the head of each cone, repeated for each of its entries."""
@@ -96,6 +96,10 @@ class ConeBarrier:
     It implements `edited.StepSolver`. The quadratic acts on the variables at `places`. The start is
     at x, where the margins have the complementarity `gap`.
     """
+
+    # The last step, as W⁻¹ ds and W dz.
+    _scaled_ds: Floats
+    _scaled_dz: Floats
 
     def __init__(self, form: ConicForm, places: Indices, x: Floats, gap: float) -> None:
         is_equality = np.zeros(len(form.b), bool)

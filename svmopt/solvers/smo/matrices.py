@@ -170,7 +170,7 @@ class CachedKernel:
         samples = self.index[rows]
         if len(self.index) > len(self._uses):  # some rows share a sample
             samples, place = np.unique(samples, return_inverse=True)
-            v = np.bincount(place, v)
+            v = np.asarray(np.bincount(place, v), float)
             keep = np.bincount(place, keep) > 0
         self._uses[samples] += 1
         keep = self._is_costly | (keep & (self._uses[samples] > _FEW_USES))

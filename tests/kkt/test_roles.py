@@ -186,3 +186,13 @@ def test_the_table_of_a_passing_report_has_no_slack_off_the_outliers():
 def test_a_constant_model_from_a_backend_has_the_exact_support():
     svm = SVM([[-1, 1, -2], [-1, -3, 1], [-1, -3, 1], [-1, 1, -2]], [1, -1, 1, 1], C=64)
     assert verify(solve(svm, "clarabel")).support.tolist() == [1, 2]
+
+
+def test_an_exact_constant_model_keeps_the_support_of_its_own_alpha():
+    rng = np.random.default_rng(0)
+    y = np.where(np.arange(600) < 40, 1, -1)
+    solution = solve(SVM(rng.normal(size=(600, 4)), y))
+    report = verify(solution)
+    assert not solution.w.any()
+    assert report.outliers.tolist() == list(range(40))
+    assert report.support.tolist() == np.flatnonzero(solution.alpha).tolist()

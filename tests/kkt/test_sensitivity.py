@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from svmopt import RBF, SVM, Polynomial, Solution, solve, verify
+from svmopt.kkt.sensitivity import small_norm_bound
 
 
 @pytest.mark.parametrize(("x", "C"), [(1, 1e-9), (1e-5, 1), (1, 1e-100)])
@@ -86,3 +87,15 @@ def test_ordinary_problems_do_not_show_it():
     report = verify(solve(SVM(*cancer())))
     assert report.w_gap == 0
     assert "w gap" not in repr(report)
+
+
+@pytest.mark.parametrize("gamma", [1e-3, 1, 1e3])
+@pytest.mark.parametrize("n", [2, 7, 60])
+def test_no_shortcut_misses_a_small_bound_on_the_norm(n, gamma):
+    X, y = np.random.default_rng(n).normal(size=(n, 3)), np.resize([1, -1], n)
+    solution = solve(SVM(X, y, C=1e-4, kernel=RBF(gamma)))
+    alpha, K = solution.alpha, RBF(gamma)(X, X)
+    mean = alpha / alpha.sum()
+    U = alpha @ np.sqrt(1 - 2 * K @ mean + mean @ K @ mean)
+    assert small_norm_bound(solution.point, alpha, 1.001 * U * U).norm == pytest.approx(U)
+    assert small_norm_bound(solution.point, alpha, 0.999 * U * U) is None

@@ -12,11 +12,11 @@ cdef struct Operands:  # the arrays are of float or of double
     const intp* bounds  # of X, as are the next three
     const int32_t* columns
     const void* values
-    const void* left
+    const void* x_half_norms
     const intp* rows  # those to evaluate
     intp count
     const void* strips  # of Z, as are the next two
-    const void* right
+    const void* z_half_norms
     intp features
     intp start, stop  # the columns to evaluate
     double gamma, coef0
@@ -56,12 +56,12 @@ cdef inline void fill_tile(
     """Fill `tile` with the kernel values between `count` rows and one strip."""
     cdef intp i, k, width = STRIP_BYTES // sizeof(real)
     cdef const real* features = <const real*>s.strips + strip * s.features * width
-    cdef const real* right = <const real*>s.right + strip * width
-    cdef real left[TILE_ROWS]
+    cdef const real* z_half_norms = <const real*>s.z_half_norms + strip * width
+    cdef real x_half_norms[TILE_ROWS]
     cdef real base[TILE_ROWS * WIDEST_STRIP]
     for i in range(count):
         k = s.bounds[rows[i]]
-        left[i] = (<const real*>s.left)[rows[i]]
+        x_half_norms[i] = (<const real*>s.x_half_norms)[rows[i]]
         strip_products(
             features, s.columns + k, <const real*>s.values + k, s.bounds[rows[i] + 1] - k,
             tile + i * width,
@@ -69,7 +69,7 @@ cdef inline void fill_tile(
     if s.degree:
         polynomial_row(tile, base, count * width, s.gamma, s.coef0, s.degree)
     else:
-        gaussian_rows(tile, count, width, left, right, <real>(2 * s.gamma))
+        gaussian_rows(tile, count, width, x_half_norms, z_half_norms, <real>(2 * s.gamma))
 
 
 cdef inline void visit_strip(
@@ -139,11 +139,11 @@ cdef void evaluate(X, rows, Z, columns, Results out) except *:
     s.bounds = <intp*>address(X.flat.bounds, np.intp)
     s.columns = <int32_t*>address(X.flat.columns, np.int32)
     s.values = address(X.flat.values, dtype)
-    s.left = address(X.half_norms, dtype)
+    s.x_half_norms = address(X.half_norms, dtype)
     s.rows = <intp*>address(rows, np.intp)
     s.count = len(rows)
     s.strips = address(Z.values, np.float32 if is_single else np.float64)
-    s.right = address(Z.half_norms, dtype)
+    s.z_half_norms = address(Z.half_norms, dtype)
     s.features = Z.values.shape[1]
     s.start = columns.start
     s.stop = columns.stop
@@ -155,13 +155,12 @@ cdef void evaluate(X, rows, Z, columns, Results out) except *:
             visit_strips(&s, &out, <double>0)
 
 
-def kernel_rows(X, rows, Z, columns, store, slots, intp start, v, sums):
+def kernel_rows(X, rows, Z, columns, store, slots, intp start=0, v=None, sums=None):
     cdef Results out
     memset(&out, 0, sizeof(Results))
-    if store is not None:
-        out.store = <char*>address(store, Z.values.dtype) + start * <intp>store.itemsize
-        out.slots = <intp*>address(slots, np.intp)
-        out.stride = store.shape[1]
+    out.store = <char*>address(store, Z.values.dtype) + start * <intp>store.itemsize
+    out.slots = <intp*>address(slots, np.intp)
+    out.stride = store.shape[1]
     out.v = <double*>address(v, np.float64)
     out.column_sums = <double*>address(sums, np.float64)
     evaluate(X, rows, Z, columns, out)

@@ -1,7 +1,7 @@
 """Kernel values between sparse rows X and points Z, which are stored densely in narrow strips.
 
-The work is proportional to the non-zeros of X, and a product with the kernel matrix is taken
-without storing the matrix.
+A strip is a block of 32 or 64 points, stored feature by feature. The work is proportional to the
+non-zeros of X, and a product with the kernel matrix is taken without storing the matrix.
 """
 
 from __future__ import annotations
@@ -69,20 +69,19 @@ def kernel_rows(
     rows: Indices,
     Z: Strips,
     columns: slice,
-    store: Reals | None,
-    slots: Indices | None,
-    start: int,
-    v: Floats | None,
-    sums: Floats | None,
+    store: Reals,
+    slots: Indices,
+    start: int = 0,
+    v: Floats | None = None,
+    sums: Floats | None = None,
 ) -> None:
     """Compute ``K = k(X[rows], Z[columns])``, to store its rows, to combine them, or both.
 
-    If `store` is given, row i of K goes to its row ``slots[i]`` from the column `start` on, unless
-    that slot is negative. If v is given, ``v @ K`` is added to `sums`.
+    Row i of K goes to ``store[slots[i]]`` from the column `start` on, unless that slot is negative.
+    If v is given, ``v @ K`` is added to `sums`.
     """
     K = _kernel_matrix(X, rows, Z, columns)
-    if store is not None and slots is not None:
-        store[slots[slots >= 0], start : start + K.shape[1]] = K[slots >= 0]
+    store[slots[slots >= 0], start : start + K.shape[1]] = K[slots >= 0]
     if v is not None and sums is not None:
         sums += v @ K
 

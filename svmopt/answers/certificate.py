@@ -168,8 +168,8 @@ def certify(primal: Candidate, dual: Candidate | None = None) -> Certificate:
     first, second = solutions(primal, dual)
     if first.edit.is_conic:
         raise ValueError(
-            f"certify takes added constraints only if they are affine in w and b, and "
-            f"{first.edit.text} is no such constraint. Use verify."
+            "certify takes added constraints only if they are affine in w and b, with the linear "
+            f"kernel. So it cannot take {first.edit.text}. Use verify."
         )
     results = _proof(first, second.multipliers)._asdict()
     optimal = results.pop("optimal_scores")

@@ -172,6 +172,8 @@ def find(name: str, others: Sequence[str] = ("native",)) -> Backend:
         return backend
     if name.lower() in _LINEAR_ONLY:
         problem = f"{name} solves linear programs only, and svmopt needs a quadratic solver."
+    elif name.lower() == "libsvm":
+        problem = "Only compare runs LIBSVM. To check a fitted SVC, use audit."
     elif any(name.lower() == known.name for known in _KNOWN):
         package = "highspy" if name.lower() == "highs" else name.lower()
         problem = f"The solver {shown(name)} is not installed (pip install {package})."

@@ -87,7 +87,7 @@ class FirstRuns:
         steps = self._clock.steps
         problem = self._standardised
         step_solvers: list[edited.StepSolverMaker] = [direct.Steps]
-        if cone_barrier.takes(problem.conic):
+        if cone_barrier.is_supported(problem.conic):
             step_solvers.insert(0, cone_barrier.ConeBarrier)
         for step_solver in step_solvers:
             for found in edited.proposals(problem, step_solver, self._tol, self._clock):

@@ -33,6 +33,12 @@ from svmopt.kkt.report import Report, ratio
 
 # The sign of a free multiplier is a convention. Both signs are tried for this many of them.
 _MOST_FREE = 3
+_WITHOUT_POINT = {
+    cp.UNBOUNDED: "The dual is unbounded, which the dual of a feasible problem never is. It lacks "
+    "a constraint, such as alpha <= C, or a term.",
+    cp.INFEASIBLE: "The dual is infeasible, though the primal has an optimum. One of its "
+    "constraints is wrong.",
+}
 
 
 class Match(NamedTuple):
@@ -49,7 +55,8 @@ def with_own_dual(report: Report, primal: SymbolicProblem, dual: cp.Problem) -> 
     """
     given = values_of(dual)
     if not given or any(value is None for value in given.values()):
-        raise ValueError("The dual has no answer to check by. Call its solve() first.")
+        state = (dual.status or "").removesuffix("_inaccurate")
+        raise ValueError(_WITHOUT_POINT.get(state, "The dual is unsolved. Call its solve() first."))
     claimed = float(Evaluation(given)(dual.objective))
     if type(dual.objective) is type(primal.objective):  # as when books minimise the negated dual
         claimed = -claimed
@@ -100,6 +107,16 @@ def _matches(primal: SymbolicProblem, dual: cp.Problem, given: Values) -> dict[M
         if len(ours) == len(theirs) == 1:
             matches[multiplier] = Match(given[theirs[0].id], is_by_name=False)
 
+    sides = _two_sides(primal)
+    if sides and not all(side in matches for side in sides):
+        values = [matches[side].value for side in sides if side in matches]
+        values += [given[v.id] for v in variables if _squeezed(v) == _squeezed(sides[0].variable)]
+        if len(values) == 1:  # the one vector is alpha - alpha*
+            values = [np.maximum(values[0], 0), np.maximum(-values[0], 0)]
+        if len(values) == 2:
+            for side, value in zip(sides, values, strict=True):
+                matches[side] = Match(value, is_by_name=False)
+
     if not matches or any(m.role is Role.MARGIN and m not in matches for m in wanted):
         described = (f"{m.variable.name()} of shape {m.shape}" for m in wanted)
         raise ValueError(
@@ -107,6 +124,12 @@ def _matches(primal: SymbolicProblem, dual: cp.Problem, given: Values) -> dict[M
             f"{listing(described)}. Give its variables those names, as derive(problem) shows them."
         )
     return matches
+
+
+def _two_sides(primal: SymbolicProblem) -> list[Multiplier]:
+    """Return the multipliers alpha and alpha* of a regression's tube, or else an empty list."""
+    margins = [m for m in primal.elimination.result.multipliers if m.role is Role.MARGIN]
+    return margins if len(margins) == 2 and margins[0].shape == margins[1].shape else []
 
 
 def _readings(primal: SymbolicProblem, matches: dict[Multiplier, Match]) -> Iterator[Values]:
@@ -118,10 +141,28 @@ def _readings(primal: SymbolicProblem, matches: dict[Multiplier, Match]) -> Iter
     nonneg = primal.elimination.result.nonneg
     free = [multiplier for multiplier in matches if multiplier not in nonneg][:_MOST_FREE]
     certain = [m for m, match in matches.items() if match.is_by_name or m.role is Role.MARGIN]
-    for used in [list(matches), certain] if 0 < len(certain) < len(matches) else [list(matches)]:
+    choices = [list(matches), certain] if 0 < len(certain) < len(matches) else [list(matches)]
+    for values, used in product(_conventions(primal, matches), choices):
         for signs in product((1, -1), repeat=len(free)):
             sign = dict(zip(free, signs, strict=True))
-            yield {m.variable.id: sign.get(m, 1) * matches[m].value.reshape(m.shape) for m in used}
+            yield {m.variable.id: sign.get(m, 1) * values[m].reshape(m.shape) for m in used}
+
+
+def _conventions(
+    primal: SymbolicProblem, matches: dict[Multiplier, Match]
+) -> Iterator[dict[Multiplier, Floats]]:
+    """Yield the matched values as they are, and then under the other usual convention for alpha.
+
+    In a regression, alpha and alpha* may be exchanged. Otherwise alpha may carry the labels' signs.
+    """
+    values = {multiplier: match.value for multiplier, match in matches.items()}
+    yield values
+    sides = _two_sides(primal)
+    if sides:
+        yield values | {sides[0]: values[sides[1]], sides[1]: values[sides[0]]}
+    else:
+        nonneg = primal.elimination.result.nonneg
+        yield values | {m: abs(values[m]) for m in values if m.role is Role.MARGIN and m in nonneg}
 
 
 def _combined(report: Report, dual: Evidence, claimed: float, violated: str) -> ConicReport:

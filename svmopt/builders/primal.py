@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from weakref import WeakValueDictionary
 
 import cvxpy as cp
 import numpy as np
@@ -36,6 +37,7 @@ from svmopt.data import inputs
 from svmopt.data.arrays import Indices, frozen, take_rows
 from svmopt.data.kernels import Kernel
 from svmopt.display.sheets import Sheet
+from svmopt.display.words import shortened
 from svmopt.duality.internals import Result, Values
 from svmopt.duality.printing.problems import primal_sheet
 from svmopt.duality.runs import Run
@@ -43,6 +45,9 @@ from svmopt.pickling import public
 from svmopt.problems.penalty import ElasticNet, Penalty
 from svmopt.problems.statement import Data, Statement
 from svmopt.solvers.clock import Clock
+
+# The w, intercepts and slacks of every primal in existence, by their ids.
+_SVM_VARIABLES: WeakValueDictionary[int, cp.Expression] = WeakValueDictionary()
 
 
 def state_primal(
@@ -163,8 +168,8 @@ class Primal(Program):
         else:
             parts = _state_with_kernel(svm, C, self._space, intercepts)
 
-        b = cp.mean(svm.basis @ cp.hstack(intercepts)) if intercepts else cp.Constant(0)
-        self._named_variables = {"b": b, "xi": svm.by_sample(parts.xi)}
+        self._variable_ids: set[int] = set()  # of w, b and xi, here and in every edit of this
+        self._named_variables = {"b": _b_of(svm, intercepts), "xi": svm.by_sample(parts.xi)}
         self._named_variables |= dict(zip(svm.intercepts, intercepts, strict=True))
         self._assemble(svm, C, Edits(parts))
 
@@ -180,10 +185,25 @@ class Primal(Program):
         self._stated = stated
         self.edits = edits
         parts = edits.parts
+        for variable in (parts.w, *parts.b, *parts.xi.variables()):
+            _SVM_VARIABLES[variable.id] = variable
+            self._variable_ids.add(variable.id)
+        self._require_own_variables()
         self._named_variables = self._named_variables | {"w": parts.w}
         self.__dict__.update(self._named_variables)
         objective = cp.Minimize(sum(edits.terms, parts.objective))
         self._state(svm, C, objective, [parts.margins, *parts.signs, *edits.constraints])
+
+    def _require_own_variables(self) -> None:
+        """Raise ValueError if an edit reads another primal's w, b or xi, which are free here."""
+        for edit in (*self._stated.terms, *self._stated.constraints):
+            for variable in edit.variables():
+                if variable.id in _SVM_VARIABLES and variable.id not in self._variable_ids:
+                    raise ValueError(
+                        f"`{shortened(edit)}` reads the {variable.name()} of another primal, and "
+                        "so would not act on this one. Take w, b, xi and decision_function from "
+                        "the primal that is edited."
+                    )
 
     def decision_function(self, X: Data = None) -> cp.Expression:
         """Return the scores ``f(x) = w @ x + b`` as a cvxpy expression, with an entry for each row.
@@ -241,6 +261,7 @@ class Primal(Program):
         other = object.__new__(Primal)
         other.rows = self.rows
         other._named_variables = self._named_variables
+        other._variable_ids = self._variable_ids
         other._space = self._space
         other._assemble(self.svm, self.C, edits, self.edits)
         other._written = self._written
@@ -359,6 +380,13 @@ class Primal(Program):
                 "copy, or pickle to_solution()."
             )
         return type(self), (self.svm, self.rows)
+
+
+def _b_of(svm: Statement, intercepts: list[cp.Variable]) -> cp.Expression:
+    """Return the b of ``f(x) = w @ x + b``, given the variables of ``svm.intercepts``."""
+    factors = svm.basis.mean(axis=0) if intercepts else ()
+    terms = [factor * v for factor, v in zip(factors, intercepts, strict=True) if factor]
+    return cp.sum(terms) if terms else cp.Constant(0)
 
 
 def _state_with_kernel(

@@ -87,7 +87,7 @@ def any_other_p(claim: Hypothesis) -> Iterator[Hypothesis]:
 
 
 def other_usual_C(claim: Hypothesis) -> Iterator[Hypothesis]:
-    """Restate the problem with the values of C that other ways of writing the objective give."""
+    """Restate the problem with the C of other ways of writing the objective, or the default C."""
     svm: Any = claim.problem.svm
     if "C" not in svm.parameters or not 0 < svm.C < math.inf:
         return
@@ -98,6 +98,8 @@ def other_usual_C(claim: Hypothesis) -> Iterator[Hypothesis]:
     formulas = {"C/n": svm.C / n, "C/2": svm.C / 2, "2C": 2 * svm.C, "nC": n * svm.C}
     for formula, C in formulas.items():
         yield from _with_C(claim, C, f"for C={C:.4g} ({formula}) instead of C={svm.C:g}")
+    if 1 not in (svm.C, *formulas.values()):
+        yield from _with_C(claim, 1.0, f"for C=1 instead of C={svm.C:g}")
 
 
 def any_other_C(claim: Hypothesis) -> Iterator[Hypothesis]:

@@ -106,9 +106,10 @@ class Hypothesis:
         state = f"the optimum {' and '.join(self.changes)}" if self.changes else "right"
         if passes_at:
             rounding = "rounding or " if self.is_unrounded or self.answer.is_rounded else ""
+            problem = "for that problem " if self.changes else ""
             return (
                 f"{subject} is nearly {state}, as from {rounding}a solver that stopped early: "
-                f"it passes at tol={passes_at:g}"
+                f"{problem}it passes at tol={passes_at:g}"
             )
         if not self.is_unrounded:
             return f"{subject} is {state}"

@@ -70,6 +70,10 @@ class KernelMatrix:
     single precision, if the data allows it.
     """
 
+    # A kernel that has a formula stores ``Z - centre`` in one of these forms.
+    rows: SparseRows
+    transposes: list[Floats]  # of each panel, for BLAS
+
     def __init__(
         self, kernel: Kernel, Z: Matrix, *, single: bool = False, width: int | None = None
     ) -> None:
@@ -83,7 +87,7 @@ class KernelMatrix:
         self.by_differences = False  # whether RBF distances are computed from x - z
         self.is_sparse = False
         self.is_wide = False  # whether a sparse Z is too large to store densely
-        self.nonzeros = 0.0  # the mean number of them in a row of Z, less the centre
+        self.nonzeros = 0.0  # the mean number of non-zeros in a row of Z - centre
         self.strips: StripMatrix | None = None
         # A user's function need not be safe in threads.
         self.map: Callable[..., object] = _serial_map if is_function(kernel) else parallel_map

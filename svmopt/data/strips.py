@@ -1,4 +1,7 @@
-"""Kernel matrices by the compiled loops on strips, for points with few non-zeros each."""
+"""Kernel matrices by the compiled loops on strips, for points with few non-zeros each.
+
+A strip is a block of 32 or 64 points, stored feature by feature.
+"""
 
 from __future__ import annotations
 
@@ -19,9 +22,8 @@ from svmopt.data.rows import flat_rows
 
 _CACHE_LINE = 64  # bytes
 _WIDEST_STRIP = STRIP_BYTES // 4  # points
-# The kernel values that are worth a second thread, and the most in one call, which Ctrl-C awaits.
-_LEAST_SHARED = 2**17
-_MOST_IN_A_CALL = 2**22
+_LEAST_SHARED = 2**17  # the kernel values that are worth a second thread
+_MOST_IN_A_CALL = 2**22  # kernel values, since a compiled call cannot be interrupted
 
 
 def sparse_rows(X: Matrix, centre: Floats | None = None) -> SparseRows:
@@ -56,7 +58,7 @@ class StripMatrix:
         """Return the kernel values between a range of rows and a range of the fixed points."""
         index = np.arange(rows.start, rows.stop)
         tile = np.empty((len(index), columns.stop - columns.start), self.dtype)
-        _core.kernel_rows(X, index, self._strips, columns, tile, index - rows.start, 0, None, None)
+        _core.kernel_rows(X, index, self._strips, columns, tile, index - rows.start)
         return tile
 
     def fill(self, X: SparseRows, rows: Indices, out: Reals) -> None:
@@ -66,7 +68,7 @@ class StripMatrix:
 
         def fill_part(part: slice) -> None:
             """Compute this part of the rows."""
-            _core.kernel_rows(X, rows[part], self._strips, columns, out, slots[part], 0, None, None)
+            _core.kernel_rows(X, rows[part], self._strips, columns, out, slots[part])
 
         parallel_map(fill_part, _parts(len(rows), self.count))
 

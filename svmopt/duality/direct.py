@@ -92,7 +92,7 @@ class Steps:
         self._b = form.b - form.A @ x
         self._is_prepared_anew = True
 
-    def step(self, slope: Floats, tol: float, progress: float) -> Floats | None:
+    def step(self, slope: Floats, tol: float, gap_fraction: float) -> Floats | None:
         """Return the best step with this added slope, to the relative error `tol`, or else None."""
         q = self._q.copy()
         q[self._places] += slope

@@ -151,7 +151,7 @@ def require_convex(parts: Iterable[Node]) -> None:
             )
         if is_discrete(part):
             raise ValueError(
-                f"`{shortened(part)}` has integer variables, which leave no dual to check by. "
+                f"`{shortened(part)}` has integer variables, so there is no dual. "
                 "Relax them, or name an integer solver in the problem's own solve()."
             )
 

@@ -142,7 +142,7 @@ class ConicReport(Report):
     def table(self) -> Table:
         """Return the report as a table for printing."""
         findings = {
-            "relative_gap": "the dual point does not bear out the objective",
+            "relative_gap": "the objective is far from the dual bound",
             "primal_feasibility": f"breaks {self.violated}",
         }
         if self.dual_feasibility:
@@ -183,7 +183,7 @@ class ConicReport(Report):
         if not math.isfinite(self.gap) or is_inaccurate or not self.primal_objective:
             return "No dual point bounds the objective, so the answer may be right or far off."
         excess = self._excess().replace("fall", "rise") if self.is_maximum else self._excess()
-        return f"The dual point does not bear out this answer, so {excess}."
+        return f"The answer does not meet the dual bound, so {excess}."
 
     def _largest_term(self) -> tuple[str, ...]:
         """Return a note that names the term and the rows with most of a failed report's gap."""

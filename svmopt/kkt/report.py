@@ -23,7 +23,7 @@ _MEANINGS = {
     "dual_feasibility": "alpha breaks its bounds or y @ alpha = 0",
     "complementarity": "alpha does not fit the margins",
     "relative_gap": "the two objectives are apart",
-    "w_gap": "w is off, beside the size that it can have",
+    "w_gap": "the error in w is large relative to its norm bound",
     "kernel_rounding": "the rounding of the kernel matrix decides the answer",
 }
 # The same for an answer that came without alpha, and is checked against the optimal one.

@@ -18,13 +18,13 @@ from svmopt.kkt.conic import ConicForm
 
 _MOST_UNKNOWNS = 3000  # of Newton's equations, which take a few dense matrices of 72 MB
 _RIDGE = 1e-14  # beside a unit diagonal, for equalities that are dependent
-# At the start each cone is this far inside its boundary, for rows of unit size, and the cones have
-# this share of the margins' gap.
-_FIRST_ROOM = 0.3
-_SHARE_OF_GAP = 0.1
+# The start, for rows of unit size.
+_FIRST_SLACK = 0.3  # how far each cone is inside its boundary
+_SHARE_OF_GAP = 0.1  # the cones' part of the duality gap, relative to the margins'
+_SHARE_OF_COST = 0.3  # the least complementarity product, relative to the largest linear cost
 
 
-def takes(form: ConicForm) -> bool:
+def is_supported(form: ConicForm) -> bool:
     """Return whether a conic program has only linear and second-order cones, and is small."""
     kinds = {block.kind for block in form.blocks}
     return kinds <= {"zero", "nonnegative", "second-order"} and unknowns(form) <= _MOST_UNKNOWNS
@@ -121,10 +121,10 @@ class ConeBarrier:
 
         cones = self._cones
         s = (form.b - A @ x)[self._rows]
-        s += cones.identity * (_FIRST_ROOM + np.maximum(cones.tail_norm(s) - cones.head(s), 0))
+        s += cones.identity * (_FIRST_SLACK + np.maximum(cones.tail_norm(s) - cones.head(s), 0))
         self._s = s
         # Steps are short if the multipliers start far below the costs that they must balance.
-        by_costs = _FIRST_ROOM * float(abs(form.q).max())
+        by_costs = _SHARE_OF_COST * float(abs(form.q).max())
         self._first_product = max(_SHARE_OF_GAP * gap / max(len(sizes), 1), by_costs)
         self.z = np.zeros(len(form.b))
         self.z[self._rows] = self._first_product * cones.J * s / cones.norm(s) ** 2
@@ -135,7 +135,10 @@ class ConeBarrier:
         return float(self._s @ self.z[self._rows])
 
     def prepare(self, H: Floats, x: Floats, size: float) -> None:
-        """Factorise Newton's equations at x, given the upper triangle H of the quadratic."""
+        """Factorise Newton's equations at x, given the upper triangle H of the quadratic.
+
+        The objective's `size` is not needed.
+        """
         form = self._form
         cones = self._cones
         s = self._s
@@ -145,7 +148,7 @@ class ConeBarrier:
         w = s / s_norm + cones.J * z / z_norm
         self._w = w / np.sqrt(2 + 2 * cones.dot(s, z) / (s_norm * z_norm))
         self._eta = np.sqrt(s_norm / z_norm)
-        self._lam = self._scaled(z)
+        self._lam = self._times_W(z)
 
         self._hessian = self._P.copy()
         self._hessian[np.ix_(self._places, self._places)] += _symmetric(H)
@@ -161,23 +164,23 @@ class ConeBarrier:
         U.loops.add_gram(U.index, np.full(len(U.index), 2.0), gram)
         self._factorise(self._hessian + _symmetric(gram))
 
-    def step(self, slope: Floats, tol: float, progress: float) -> Floats | None:
+    def step(self, slope: Floats, tol: float, gap_fraction: float) -> Floats | None:
         """Return the step in x with this added slope, or None if it is not finite.
 
-        It aims at the share `progress` of the first gap. Unless that is 0, it corrects the last
+        It aims at `gap_fraction` times the first gap. Unless that is 0, it corrects the last
         step. `tol` is not needed, since the equations are solved directly.
         """
         cones = self._cones
         lam = self._lam
         change = -lam
-        if progress:
-            products = progress * self._first_product * cones.identity
+        if gap_fraction:
+            products = gap_fraction * self._first_product * cones.identity
             products -= cones.product(self._scaled_ds, self._scaled_dz)
             change += cones.quotient(products, lam)
         gradient = self._dual_residual.copy()
         gradient[self._places] += slope
         residual = self._primal_residual.copy()
-        residual[self._rows] -= self._scaled(change)
+        residual[self._rows] -= self._times_W(change)
 
         dx, dz = self._solve(gradient, residual)
         # The large weights of active cones magnify the rounding of dx, so it is refined once.
@@ -188,8 +191,8 @@ class ConeBarrier:
         dx += more_dx
         self._dz = dz + more_dz
         self._ds = (self._primal_residual - self._A.times(dx))[self._rows]
-        self._scaled_ds = self._unscaled(self._ds)
-        self._scaled_dz = self._scaled(self._dz[self._rows])
+        self._scaled_ds = self._times_W_inverse(self._ds)
+        self._scaled_dz = self._times_W(self._dz[self._rows])
         return dx if np.isfinite(dx).all() and np.isfinite(self._dz).all() else None
 
     def longest_step(self) -> float:
@@ -207,14 +210,14 @@ class ConeBarrier:
         diagonal = M.diagonal()
         scales = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))
         lengths = np.linalg.norm(self._E * scales, axis=1)
-        self._scales = np.concatenate([scales, 1 / np.where(lengths > 0, lengths, 1)])
+        self._equilibration = np.concatenate([scales, 1 / np.where(lengths > 0, lengths, 1)])
         n = len(M)
-        system = np.zeros((len(self._scales), len(self._scales)))
+        system = np.zeros((len(self._equilibration), len(self._equilibration)))
         system[:n, :n] = M
         system[n:, :n] = self._E
         system[:n, n:] = self._E.T
-        system *= self._scales
-        system *= self._scales[:, None]
+        system *= self._equilibration
+        system *= self._equilibration[:, None]
         system[np.diag_indices_from(system)] += np.repeat([_RIDGE, -_RIDGE], [n, len(lengths)])
         self._lu, self._pivots, _ = lapack.dgetrf(system.T, overwrite_a=True)
 
@@ -225,19 +228,24 @@ class ConeBarrier:
         """
         rows = self._rows
         dz = np.zeros(len(residual))
-        dz[rows] = self._unscaled(self._unscaled(residual[rows]))
+        dz[rows] = self._times_W_inverse(self._times_W_inverse(residual[rows]))
         right = np.concatenate([self._transposed(dz) - gradient, residual[self._equalities]])
-        solution = self._scales * lapack.dgetrs(self._lu, self._pivots, self._scales * right)[0]
+        solution = (
+            self._equilibration
+            * lapack.dgetrs(self._lu, self._pivots, self._equilibration * right)[0]
+        )
         dx = solution[: len(gradient)]
         dz[self._equalities] = solution[len(gradient) :]
-        dz[rows] = self._unscaled(self._unscaled((self._A.times(dx) - residual)[rows]))
+        dz[rows] = self._times_W_inverse(
+            self._times_W_inverse((self._A.times(dx) - residual)[rows])
+        )
         return dx, dz
 
-    def _scaled(self, u: Floats) -> Floats:
+    def _times_W(self, u: Floats) -> Floats:
         """Return ``W u``."""
         return self._eta * self._cones.rotated(self._w, u)
 
-    def _unscaled(self, u: Floats) -> Floats:
+    def _times_W_inverse(self, u: Floats) -> Floats:
         """Return ``W⁻¹ u``."""
         return self._cones.rotated(self._cones.J * self._w, u) / self._eta
 

@@ -58,10 +58,10 @@ class StepSolver(Protocol):
     def prepare(self, H: Floats, x: Floats, size: float) -> None:
         """Take the upper triangle H of the quadratic, the point x, and the objective's size."""
 
-    def step(self, slope: Floats, tol: float, progress: float) -> Floats | None:
+    def step(self, slope: Floats, tol: float, gap_fraction: float) -> Floats | None:
         """Return the step from x with this added slope, to the relative error `tol`, or None.
 
-        It aims at the share `progress` of the first gap. A predictor aims at 0, and the next call
+        It aims at `gap_fraction` times the first gap. A predictor aims at 0, and the next call
         is its corrector.
         """
 
@@ -135,7 +135,7 @@ def pays(problem: EditedForm) -> bool:
     d = float(np.count_nonzero(form.samples.column_sizes))
     general = len(form) * per_row + _WORK_PER_CUBE * min(d, len(form)) ** 3
     conic = problem.conic
-    if cone_barrier.takes(conic):
+    if cone_barrier.is_supported(conic):
         n = float(cone_barrier.unknowns(conic))
         own = _LAPACK_SHARE * (_WORK_PER_CUBE * n**3 + _WORK_PER_ENTRY * n * n)
         return bool(general > own + _WORK_PER_STEP)
@@ -197,11 +197,11 @@ class _State:
         return length
 
     def _direction(
-        self, products: Floats | float, progress: float, share: float
+        self, products: Floats | float, gap_fraction: float, share: float
     ) -> _Direction | None:
         """Return the step towards these complementarity `products`, or None if there is none.
 
-        They sum to the share `progress` of the first gap. The step of the conic program may have an
+        They sum to `gap_fraction` times the first gap. The step of the conic program may have an
         error of this `share` of the present gap.
         """
         problem = self.problem
@@ -210,7 +210,7 @@ class _State:
         wanted = barrier.wanted(self.u, aims)
         pull = problem.y * (barrier.alpha + barrier.weights * wanted)
         slope = -problem.sizes * problem.A.combine(self.rows, pull)
-        dx = self.solver.step(slope, share * self.error, progress)
+        dx = self.solver.step(slope, share * self.error, gap_fraction)
         if dx is None:
             return None
         dt = self._margins(dx)

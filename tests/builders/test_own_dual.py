@@ -106,18 +106,45 @@ def test_a_free_multiplier_may_have_either_sign(sign):
     assert verify(solved(variants.least_squares(X, y)), dual)
 
 
-def test_two_vectors_of_one_shape_need_their_names():
+@pytest.mark.parametrize("half", [0.5, 1])
+@pytest.mark.parametrize(
+    "names", [("alpha", "alpha_star"), ("alpha*", "alpha"), ("a", "s"), ("alpha",), ("beta1",)]
+)
+def test_a_regressions_dual_is_judged_in_any_convention(names, half):
     t = y + X[:, 0]
-    solution = solve(SVR(X, t, C=C, epsilon=0.1))
+    variables = [cp.Variable(len(y), name=name) for name in names]
+    if len(names) == 2:
+        a, s = variables
+        beta, total, bounds = a - s, cp.sum(a + s), [a >= 0, s >= 0, a <= C, s <= C]
+    else:
+        (beta,) = variables
+        total, bounds = cp.norm1(beta), [cp.abs(beta) <= C]
+    gain = t @ beta - 0.1 * total - half * cp.sum_squares(X.T @ beta)
+    report = verify(solve(SVR(X, t, C=C, epsilon=0.1)), dual_of(gain, *bounds, cp.sum(beta) == 0))
+    assert report.ok == (half == 0.5)
 
-    def dual(*names):
-        a, s = (cp.Variable(len(y), name=name) for name in names)
-        gain = t @ (a - s) - 0.1 * cp.sum(a + s) - cp.sum_squares(X.T @ (a - s)) / 2
-        return dual_of(gain, a >= 0, s >= 0, a <= C, s <= C, cp.sum(a - s) == 0)
 
-    assert verify(solution, dual("alpha", "alpha_star"))
-    with pytest.raises(ValueError, match=r"cannot be matched.*alpha\* of shape \(40,\)"):
-        verify(solution, dual("a", "s"))
+@pytest.mark.parametrize("half", [0.5, 1])
+def test_alpha_may_carry_the_signs_of_the_labels(half):
+    a = cp.Variable(len(y))
+    bounds = cp.multiply(y, a) >= 0, cp.multiply(y, a) <= C
+    dual = dual_of(y @ a - half * cp.sum_squares(X.T @ a), *bounds, cp.sum(a) == 0)
+    assert verify(PRIMALS["Primal"](), dual).ok == (half == 0.5)
+
+
+def test_a_dual_with_no_optimum_is_told_why():
+    a = cp.Variable(len(y))
+    primal = PRIMALS["Primal"]()
+    with pytest.raises(ValueError, match=r"unbounded.* lacks a constraint"):
+        verify(primal, dual_of(cp.sum(a), a >= 0, y @ a == 0))
+    with pytest.raises(ValueError, match=r"infeasible.* constraints is wrong"):
+        verify(primal, dual_of(cp.sum(a), a >= 1, a <= 0))
+
+
+def test_vectors_that_cannot_be_told_apart_need_their_names():
+    a, b = cp.Variable(len(y)), cp.Variable(len(y))
+    with pytest.raises(ValueError, match=r"cannot be matched.*alpha of shape \(40,\)"):
+        verify(PRIMALS["Primal"](), dual_of(cp.sum(a), a >= 0, b >= 0, a + b == C))
 
 
 def test_an_unsolved_dual_and_an_edited_solution_are_refused():

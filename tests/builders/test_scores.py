@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from svmopt import SVM, SVR, NuSVM, OneClassSVM, Primal, build_primal
+from svmopt import RBF, SVM, SVR, NuSVM, OneClassSVM, Primal, build_primal, cross_validate, derive
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(20, 3)) + 1
@@ -61,3 +61,26 @@ def test_edits_and_copies_keep_the_numbers_of_the_rows():
         assert other.rows.tolist() == list(range(5, 25))
     with pytest.raises(ValueError, match="rows has length 2"):
         Primal(SVM(X, y), rows=[0, 1])
+
+
+@pytest.mark.parametrize("kernel", [None, RBF(1)])
+@pytest.mark.parametrize(
+    "read", [lambda p: cp.norm(p.w), lambda p: p.b, lambda p: cp.sum(p.xi)], ids=["w", "b", "xi"]
+)
+def test_an_edit_that_reads_another_primal_is_refused(kernel, read):
+    svm = SVM(X, y, kernel=kernel)
+    primal, other = build_primal(svm), build_primal(svm)
+    with pytest.raises(ValueError, match="of another primal"):
+        primal.subject_to(read(other) <= 0.1)
+    with pytest.raises(ValueError, match="of another primal"):
+        cross_validate(svm, [1], folds=2, edit=lambda p: p.plus(read(other)))
+    relative = primal.subject_to(primal.decision_function(NEW) <= 5)
+    assert primal.subject_to(read(relative) <= 0.1).solve() == pytest.approx(
+        primal.subject_to(read(primal) <= 0.1).solve()
+    )
+
+
+def test_the_scores_of_one_class_print_with_rho():
+    primal = build_primal(OneClassSVM([[3, 3], [4, 3], [1, 1]], kernel=RBF(1)))
+    edited = primal.subject_to(primal.decision_function([[0, 0], [9, 9]]) <= 0)
+    assert "sum_i alpha_i - sum_j lambda_j = 1" in str(derive(edited).dual)

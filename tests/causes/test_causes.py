@@ -171,6 +171,14 @@ def test_the_work_of_a_class(work, words, form):
     assert re.search(words, verify(Solution(svm, **handed_in(work(svm), form))).cause)
 
 
+def test_an_svc_at_its_default_C_is_told_so():
+    y = np.resize([1, -1], 30)
+    X = np.random.default_rng(2).normal(size=(30, 4)) + np.outer(y, [0.7, -0.5, 0.3, 0])
+    model = SVC(kernel="linear").fit(X, y)
+    cause = verify(Solution(SVM(X, y, C=10), w=model.coef_, b=model.intercept_)).cause
+    assert re.search("for C=1 instead of C=10.*: for that problem it passes at", cause)
+
+
 def test_weights_that_were_converted_back_from_standardised_columns():
     svm = classroom().replace(p=2)
     values = optimum(standardised(svm))

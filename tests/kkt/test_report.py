@@ -138,7 +138,7 @@ def moved_to(value):
         (lambda: Solution(THREE, alpha=ALPHA, w=[1e200, 0], b=0), "overflow"),
         (lambda: Solution(THREE.replace(C=1e-9), w=[-2e-9, -2e-9]), "w may be off by"),
         (rounded_kernel, "kernel matrix is rounded, and .*% of the objective"),
-        (lambda: moved_to(2), r"does not bear out .* up to 3 \(75%\)"),
+        (lambda: moved_to(2), r"does not meet the dual bound, .* up to 3 \(75%\)"),
         (lambda: moved_to(0.5), r"not feasible: it breaks `1\.0 <= x`"),
     ],
 )

@@ -20,7 +20,7 @@ def test_a_negated_w_fails_on_its_own_condition(x, C):
     report = verify(Solution(svm, alpha=[C, C], b=0, w=[-2 * C * x]))
     assert report.failed == ("w_gap",)
     assert report.w_gap == pytest.approx(2)  # |w - w*|² / 2 = 8 C² x², and U = 2 C x
-    assert "beside the size that it can have" in repr(report)
+    assert "relative to its norm bound" in repr(report)
 
 
 @pytest.mark.parametrize("kernel", [None, Polynomial(1, coef0=0), RBF(0.1)], ids=str)

@@ -121,7 +121,7 @@ def test_the_hard_cases_with_edits(name, edit, by_newton, monkeypatch):
     if by_newton:
         monkeypatch.delattr(direct.Steps, "step")
     else:
-        monkeypatch.setattr(cone_barrier, "takes", lambda form: False)
+        monkeypatch.setattr(cone_barrier, "is_supported", lambda form: False)
     rows, labels, C = HARD[name]
     solution = solve(edited(SVM(rows, labels, C=C), edit), "native")
     assert verify(solution)

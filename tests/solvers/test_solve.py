@@ -209,7 +209,7 @@ def test_a_time_limit_is_reported(solver):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"solver": "libsvm"}, "no installed solver called 'libsvm'. Choose from native"),
+        ({"solver": "libsvm"}, "Only compare runs LIBSVM.* Choose from native"),
         ({"solver": "osqp", "svm": svm.replace(p=1.5)}, 'Use solver="clarabel"'),
         ({"solver": 3}, "solver"),
         ({"form": "both"}, "form"),

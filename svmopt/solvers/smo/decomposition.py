@@ -47,7 +47,7 @@ def decomposition(
     K is the kernel matrix of those rows, which must be increasing. If they are all the rows, the
     iterate's ``x @ w`` is updated in place. The solver's b is a shift to add to the iterate's.
     `capacity` limits the bytes of a working set, and of the basis of the active-set method. If
-    `is_rough`, the goals will be too loose for margins to be raised by them.
+    `is_rough`, SMO does not add its tolerance to the required margins.
     """
     assert iterate.products is not None
     y = problem.y[rows]
@@ -92,11 +92,7 @@ def improve(
         clock.report(smo.violation * smo.violation)
         if smo.is_over or smo.steps - first > max_steps or clock.expired:
             break
-        if (
-            isinstance(K, CachedKernel)
-            and K.is_single
-            and (smo.is_pivoting or K.should_be_stored(smo.free))
-        ):
+        if _needs_double_precision(smo, K):
             break
         if W is not None and isinstance(K, StoredKernel):
             K.fetch(W)
@@ -117,8 +113,8 @@ def final_goal(problem: Presolved, alpha: Floats, tol: float) -> float:
     if _may_raise_margins(problem):
         return tol / 4
     # A free row's shortfall enters the gap times its cost. A hard row's enters times its alpha.
-    exposure = np.where(loss.costs < np.inf, loss.costs, alpha)[loss.is_free(alpha)].sum()
-    return tol / 4 / max(0.1, exposure / alpha.sum())
+    free_cost = np.where(loss.costs < np.inf, loss.costs, alpha)[loss.is_free(alpha)].sum()
+    return tol / 4 / max(0.1, free_cost / alpha.sum())
 
 
 def feasible_start(problem: Presolved) -> Floats:
@@ -133,6 +129,13 @@ def feasible_start(problem: Presolved) -> Floats:
             room *= max(abs(q) / room.sum(), 1) if room.any() else 0
             alpha += np.clip(abs(q) - (np.cumsum(room) - room), 0, room)
     return np.minimum(alpha, problem.loss.alpha_max)
+
+
+def _needs_double_precision(smo: _core.Decomposition, K: CachedKernel | StoredKernel) -> bool:
+    """Return whether K is in single precision, and SMO should now pivot or store all its rows."""
+    if not (isinstance(K, CachedKernel) and K.is_single):
+        return False
+    return smo.is_pivoting or K.should_be_stored(smo.free)
 
 
 def _may_raise_margins(problem: Presolved) -> bool:

@@ -19,10 +19,9 @@ from svmopt.solvers.presolve import Presolved
 _MOST_STORED = 2**29  # bytes: beyond it, a cache of the rows in use is faster
 _LEAST_SINGLE = 1200  # rows: on fewer, the rounds of a search in single precision cost too much
 _PANEL = 1024  # the width of a tile
-# Writing a row to fresh memory costs as much as computing it from so many non-zeros, or computing
-# it so many times from few.
-_CHEAP_ROW = 100
-_FEW_USES = 6
+# Writing a kernel row to fresh memory can cost more than computing it again.
+_CHEAP_ROW = 100  # if the samples have more non-zeros than this, a row is cached at once
+_FEW_USES = 6  # otherwise it is cached after this many uses
 _MANY_FREE = 0.3  # if this share of the rows is free, each will be used more than a few times
 _FEW_CACHED = 0.25  # with less than this share of its rows in the cache, a block is computed whole
 _PIECE = 2**20  # the stored values that are worth a second thread
@@ -94,9 +93,10 @@ class StoredKernel:
         samples = np.unique(samples[self.slot_of[samples] < 0])
         if self._source is not None and samples.size:
             slots = np.arange(self._count, self._count + len(samples))
-            self._source.combine(samples, np.zeros(len(samples)), self.store, slots)
+            no_sum = np.zeros(len(samples))  # `combine` is called only to store the rows
+            self._source.combine(samples, no_sum, self.store, slots)
             self.slot_of[samples] = slots
-            self._count = self._count + len(samples)
+            self._count += len(samples)
 
     def block(self, rows: Indices) -> Floats:
         """Return ``K[rows][:, rows]``."""
@@ -121,8 +121,8 @@ class CachedKernel:
     """A kernel matrix behind a least-recently-used cache of rows, of at most `capacity` bytes.
 
     It is in single precision if `single` is true and the data allows it. A regression's two
-    constraints on one sample share a cached row. SMO never reads the cache directly, so every
-    working set goes through `block` and `combine`.
+    constraints on one sample share a cached row. SMO never reads the cache directly: `store` and
+    `slot_of` hold no rows, so that every working set goes through `block` and `combine`.
     """
 
     working_set: ClassVar[int] = 256  # rows: enough to share their computing between threads

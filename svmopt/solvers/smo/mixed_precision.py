@@ -19,11 +19,11 @@ from svmopt.solvers.presolve import Iterate, Presolved
 from svmopt.solvers.smo.decomposition import decomposition, final_goal, improve
 from svmopt.solvers.smo.matrices import CachedKernel, can_store, exact_products, kernel_submatrix
 
-# The KKT violations at which the search may end. It does at the first that leaves few rows near
-# the margin: within this multiple of the violation, which is as far as scores have yet to move.
+# SMO runs to each of these KKT tolerances in turn, and stops once few rows are near the margin.
 _SEARCH_GOALS = (0.1, 0.03, 0.01)
+# A row is near if it is within this multiple of the tolerance of violating its KKT condition.
 _NEAR = 1.5
-# Few is at most this multiple of the free rows, and so many more.
+# The near rows are few if there are at most this many for each free row, plus the spare rows.
 _ROWS_PER_FREE_ROW = 2
 _SPARE_ROWS = 200
 _MOST_ROUNDS = 4  # of optimising the near rows, and checking all
@@ -45,7 +45,8 @@ def proposals(
     for rounds in range(_MOST_ROUNDS):
         goal = final_goal(problem, iterate.alpha, tol)
         if can_store(len(W), capacity):
-            is_solved = _optimise_rows(problem, iterate, W, rounds > 0, goal, capacity, clock)
+            is_exact = rounds > 0  # the check has then computed the products
+            is_solved = _optimise_rows(problem, iterate, W, is_exact, goal, capacity, clock)
         else:
             is_solved = _optimise_all(problem, K, iterate, goal, capacity, clock)
         if not (is_solved or clock.expired):
@@ -69,10 +70,10 @@ def _search(
     smo = decomposition(problem, K, iterate, capacity, is_rough=True)
     b = iterate.b
     for goal in _SEARCH_GOALS:
-        is_near = improve(smo, K, goal, clock)
+        has_converged = improve(smo, K, goal, clock)
         iterate.alpha = abs(smo.iterate[0])
         iterate.b = b + smo.b
-        if not is_near:
+        if not has_converged:
             return None
         W = _nearest_rows(problem, iterate, _NEAR * goal * smo.unit)
         if len(W) < _most_near_rows(problem, iterate):

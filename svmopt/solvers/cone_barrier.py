@@ -21,7 +21,7 @@ _RIDGE = 1e-14  # beside a unit diagonal, for equalities that are dependent
 # The start, for rows of unit size.
 _FIRST_SLACK = 0.3  # how far each cone is inside its boundary
 _SHARE_OF_GAP = 0.1  # the cones' part of the duality gap, relative to the margins'
-_SHARE_OF_COST = 0.3  # the least complementarity product, relative to the largest linear cost
+_SHARE_OF_COST = 0.3  # the least complementarity product, relative to the costliest variable
 
 
 def is_supported(form: ConicForm) -> bool:
@@ -124,7 +124,8 @@ class ConeBarrier:
         s += cones.identity * (_FIRST_SLACK + np.maximum(cones.tail_norm(s) - cones.head(s), 0))
         self._s = s
         # Steps are short if the multipliers start far below the costs that they must balance.
-        by_costs = _SHARE_OF_COST * float(abs(form.q).max())
+        costs = abs(form.q + self._P @ x) * np.maximum(abs(x), 1)
+        by_costs = _SHARE_OF_COST * float(costs.max())
         self._first_product = max(_SHARE_OF_GAP * gap / max(len(sizes), 1), by_costs)
         self.z = np.zeros(len(form.b))
         self.z[self._rows] = self._first_product * cones.J * s / cones.norm(s) ** 2

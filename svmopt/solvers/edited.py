@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy.sparse.linalg import lsqr
 
 from svmopt._core.threads import with_serial_blas
 from svmopt.data.arrays import EPSILON, Floats, Indices
@@ -41,6 +42,9 @@ _SHARE_OF_TOL = 1e-2
 # corrector's target, and needs less.
 _PREDICTOR_ERROR = 1e-2
 _CORRECTOR_ERROR = 1e-4
+_FAR = 100  # a distance from the start, in variables of unit size
+_START_ROUNDS = 3
+_LSQR_STEPS = 10
 
 
 class StepSolver(Protocol):
@@ -161,6 +165,7 @@ class _State:
         # The intercepts start at their least-squares values, which suits targets far from 0.
         e = problem.y[:, None] * problem.A.border
         self.x[problem.b] = np.linalg.lstsq(e.T @ e, problem.h @ e)[0] / problem.unit
+        self.x += _step_to_constraints(problem.conic, self.x)
         self.u = problem.h - self._margins(self.x)
         self.barrier = Barrier(problem.loss, self.u, problem.typical, problem.unit)
         self.first_gap = self.barrier.gap
@@ -227,6 +232,24 @@ class _State:
         gap = self.barrier.gap + self.solver.gap
         self.size = max(abs(self.problem.conic.objective(self.x) + loss), gap)
         self.error = max(gap / self.size, self.infeasibility)
+
+
+def _step_to_constraints(conic: ConicForm, x: Floats) -> Floats:
+    """Return a short step from x towards the constraints if they are far away, and otherwise 0.
+
+    Each round removes the violations by least squares, on the rows that have had any so far.
+    Without this step, the first multipliers would be sized for an objective far below the optimum.
+    """
+    step = np.zeros_like(x)
+    rows = np.zeros(0, np.intp)
+    for _ in range(_START_ROUNDS):
+        # By Moreau's decomposition, this is the slack less its projection onto the cones.
+        violations = -conic.into_dual(conic.A @ (x + step) - conic.b)
+        if not violations.any():
+            break
+        rows = np.union1d(rows, np.flatnonzero(violations))
+        step += lsqr(conic.A[rows], violations[rows], atol=0, btol=0, iter_lim=_LSQR_STEPS)[0]
+    return step if abs(step).max() > _FAR else np.zeros_like(x)
 
 
 class _Direction(NamedTuple):

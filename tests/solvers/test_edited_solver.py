@@ -135,6 +135,15 @@ def test_a_far_shift_of_the_data_changes_only_b(solver):
     assert solution.objective == pytest.approx(by_hand(X, y, 1, grouped), rel=1e-6)
 
 
+def test_constraints_far_from_the_start_are_reached():
+    shifted = build_primal(X + 1e5, y)
+    problem = shifted.plus(cp.norm1(shifted.w)).subject_to(cp.sum(shifted.w) == 1, shifted.b == 0)
+    assert verify(solve(problem, "native"))
+    small = build_primal(X, y, C=1e-6)
+    solution = solve(small.subject_to(cp.norm(small.w - 1e3) <= 1), "native")
+    assert solution.w == pytest.approx(np.full(6, 1e3 - 1 / math.sqrt(6)))
+
+
 def test_a_closed_form_with_its_multipliers():
     primal = pair()
     solution = solve(primal.subject_to(cp.abs(primal.w) <= 0.5), "native", tol=1e-9)

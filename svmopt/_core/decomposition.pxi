@@ -259,13 +259,21 @@ cdef class Decomposition:
             result[k] = self.s.low[rows[k]] < self.s.beta[rows[k]] < self.s.high[rows[k]]
         return result.base.view(bool)
 
-    def run(self, const double[:, ::1] store, const intp[::1] slot_of, double goal, double budget):
+    def run(
+        self, const double[:, ::1] store, const intp[::1] slot_of, double goal, double budget,
+        source=None,
+    ):
         cdef intp k
-        cdef bint is_stored = True
+        cdef bint is_stored = True, has_source = source is not None
+        cdef Operands kernel
+        if has_source:
+            kernel = operands(source.X, source.rows, source.Z, slice(0, store.shape[1]))
         budget += self.work
         self.totals = <double*>resized(self.totals, store.shape[1] + 1)
         with nogil:
             while self.choose(goal) and self.work < budget:
+                if has_source:
+                    self.fetch(kernel, <double*>&store[0, 0], <intp*>&slot_of[0])
                 for k in range(self.count):
                     self.columns[k] = self.index[self.W[k]]
                     self.slots[k] = slot_of[self.columns[k]]
@@ -293,6 +301,22 @@ cdef class Decomposition:
             )
             self.optimise(goal, 2.0**-23 if real is float else EPSILON)
         return np.array(<double[:self.count]>self.change)
+
+    cdef void fetch(self, Operands kernel, double* store, intp* slot_of) noexcept nogil:
+        """Compute the kernel rows that the working set lacks, into the next slots of `store`."""
+        cdef intp k, sample, stored = 0, missing = 0
+        for sample in range(kernel.count):
+            stored += slot_of[sample] >= 0
+        for k in range(self.count):
+            sample = self.index[self.W[k]]
+            if slot_of[sample] < 0:
+                slot_of[sample] = self.slots[missing] = stored + missing
+                self.columns[missing] = kernel.rows[sample]
+                missing += 1
+        cdef Results out = Results(store, self.slots, kernel.count, NULL, NULL, NULL, NULL)
+        kernel.rows = self.columns
+        kernel.count = missing
+        visit_strips(&kernel, &out, <double>0)
 
     cdef inline void update_target(self, intp r) noexcept nogil:
         """Recompute the target and the lift rate of row r from its current beta."""

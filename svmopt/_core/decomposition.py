@@ -11,6 +11,7 @@ from svmopt._core.blocks import block_times
 from svmopt._core.loss import slack
 from svmopt._core.pivots import pivot_steps
 from svmopt._core.smo import smo_steps
+from svmopt._core.strips import RowSource, kernel_rows
 
 # decomposition.pxi gives the reasons.
 _EPSILON = 2.0**-52
@@ -106,11 +107,19 @@ class Decomposition:
         return (self.low[rows] < beta) & (beta < self.high[rows])
 
     @np.errstate(all="ignore")
-    def run(self, store: Floats, slot_of: Indices, goal: float, budget: float) -> Indices | None:
+    def run(
+        self,
+        store: Floats,
+        slot_of: Indices,
+        goal: float,
+        budget: float,
+        source: RowSource | None = None,
+    ) -> Indices | None:
         """Optimise until the KKT violation is at most `goal`, or about `budget` work is done.
 
         Sample i has the cached kernel row ``store[slot_of[i]]``, or the slot -1 if it is not
-        cached. If a working set needs such a row, its rows are returned, and the caller must cache
+        cached. Such a row is computed from `source`, in double precision, into the next slot. With
+        no source, the rows of the working set that needs it are returned, and the caller must cache
         them or call `run_block`. Otherwise the result is None. This NumPy version always does one
         round.
         """
@@ -118,6 +127,11 @@ class Decomposition:
         if self.is_over:
             return None
         samples = self.dual.index[self.W]
+        if source is not None:
+            missing = np.unique(samples[slot_of[samples] < 0])
+            slot_of[missing] = np.count_nonzero(slot_of >= 0) + np.arange(len(missing))
+            columns = slice(0, len(slot_of))
+            kernel_rows(source.X, source.rows[missing], source.Z, columns, store, slot_of[missing])
         slots = slot_of[samples]
         if slots.min() < 0:
             return self.W

@@ -131,10 +131,9 @@ cdef void* address(array, dtype) except? NULL:
     return view.buf
 
 
-cdef void evaluate(X, rows, Z, columns, Results out) except *:
-    """Compute the results for the kernel matrix of ``X[rows]`` and ``Z[columns]``."""
-    dtype = Z.values.dtype
-    cdef bint is_single = dtype == np.float32
+cdef Operands operands(X, rows, Z, columns) except *:
+    """Return the pointers for the kernel matrix of ``X[rows]`` and ``Z[columns]``."""
+    dtype = np.float32 if Z.values.dtype == np.float32 else np.float64
     cdef Operands s
     s.bounds = <intp*>address(X.flat.bounds, np.intp)
     s.columns = <int32_t*>address(X.flat.columns, np.int32)
@@ -142,12 +141,19 @@ cdef void evaluate(X, rows, Z, columns, Results out) except *:
     s.x_half_norms = address(X.half_norms, dtype)
     s.rows = <intp*>address(rows, np.intp)
     s.count = len(rows)
-    s.strips = address(Z.values, np.float32 if is_single else np.float64)
+    s.strips = address(Z.values, dtype)
     s.z_half_norms = address(Z.half_norms, dtype)
     s.features = Z.values.shape[1]
     s.start = columns.start
     s.stop = columns.stop
     s.gamma, s.coef0, s.degree = Z.formula
+    return s
+
+
+cdef void evaluate(X, rows, Z, columns, Results out) except *:
+    """Compute the results for the kernel matrix of ``X[rows]`` and ``Z[columns]``."""
+    cdef Operands s = operands(X, rows, Z, columns)
+    cdef bint is_single = Z.values.dtype == np.float32
     with nogil:
         if is_single:
             visit_strips(&s, &out, <float>0)

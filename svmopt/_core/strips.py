@@ -46,6 +46,14 @@ class Strips(NamedTuple):
     formula: Formula
 
 
+class RowSource(NamedTuple):
+    """The kernel matrix of some points, whose row i is that of ``X[rows[i]]`` against Z."""
+
+    X: SparseRows
+    rows: Indices
+    Z: Strips
+
+
 def nonzero_entries(X: Floats, centre: Floats) -> tuple[Indices, NDArray[np.int32], Floats, Floats]:
     """Return the row offsets, columns and values of ``X - centre`` as a CSR matrix.
 

@@ -166,11 +166,18 @@ class KernelMatrix:
         self.visit(X, store)
         return result
 
+    def strips_of(self, points: Indices) -> StripMatrix | None:
+        """Return the kernel matrix against ``Z[points]``, or None if strips do not compute it."""
+        if self.strips and isinstance(self.kernel, RBF | Polynomial | None):
+            return StripMatrix(self.kernel, self.rows, points)
+        return None
+
     def submatrix(self, points: Indices) -> Floats:
         """Return the kernel matrix of ``Z[points]`` with themselves."""
-        if self.strips and isinstance(self.kernel, RBF | Polynomial | None):
+        strips = self.strips_of(points)
+        if strips:
             result = np.empty((len(points), len(points)), self.dtype)
-            StripMatrix(self.kernel, self.rows, points).fill(self.rows, points, result)
+            strips.fill(self.rows, points, result)
             return result
         Z = self.Z[points]
         result = KernelMatrix(self.kernel, Z, single=self.dtype is np.float32).block(Z)

@@ -14,7 +14,7 @@ from scipy import sparse
 from svmopt import _core
 from svmopt._core.aliases import Reals
 from svmopt._core.rows import FlatMatrix
-from svmopt._core.strips import STRIP_BYTES, Formula, SparseRows, Strips
+from svmopt._core.strips import STRIP_BYTES, Formula, RowSource, SparseRows, Strips
 from svmopt._core.threads import parallel_map, slices
 from svmopt.data.arrays import Floats, Indices, Matrix, squared_norms
 from svmopt.data.kernels import RBF, Polynomial
@@ -53,6 +53,8 @@ class StripMatrix:
         half_norms = np.zeros(strips * width, self.dtype)
         half_norms[: self.count] = Z.half_norms[points]
         self._strips = Strips(values, half_norms, _formula(kernel))
+        #: The kernel matrix of the fixed points with themselves, for the compiled SMO.
+        self.source = RowSource(Z, points, self._strips)
 
     def tile(self, X: SparseRows, rows: slice, columns: slice) -> Floats:
         """Return the kernel values between a range of rows and a range of the fixed points."""

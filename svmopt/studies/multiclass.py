@@ -1,7 +1,7 @@
 """Training a classifier of any number of classes: every binary problem is solved and checked.
 
 The estimators and ``svmopt fit`` both call `fit_multiclass`. Small binary problems are solved by
-SMO on a stored Gram matrix and checked together, which spares each the setup of `solve`. Any that
+SMO and checked in batches, which spares each the setup of `solve`. Any that
 is large, or that fails that check, goes to `solve`, as does every edited one.
 """
 
@@ -17,7 +17,7 @@ import numpy as np
 from svmopt.answers.expansion import Expansion, joined
 from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Floats, Indices, Matrix, frozen
-from svmopt.data.gram import MAX_GRAM_ROWS, GramMatrix
+from svmopt.data.gram import MAX_GRAM_ROWS
 from svmopt.data.kernels import RBF, Polynomial, Precomputed
 from svmopt.display.progress import progress
 from svmopt.display.words import counted
@@ -33,14 +33,17 @@ from svmopt.problems.multiclass import REST, MulticlassProblem
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.native import is_native
 from svmopt.solvers.smo import tabulated
+from svmopt.solvers.smo.batch import Batch, BatchSMO
 from svmopt.solving import best_answer
 from svmopt.studies.editing import EditFunction, with_report
 from svmopt.studies.path import located_answer
 from svmopt.studies.workers import Workers
 
-# One problem needs only the kernel values of its support vectors. So a whole Gram matrix pays up
-# to this many rows, times the number of binary problems in which each row takes part.
-_ROWS_PER_USE = 2000
+# The most rows of a binary problem that is solved in a batch, unless it has a kernel and shares a
+# Gram matrix. A Gram matrix pays up to this many rows for each problem in which a row takes part.
+_MOST_ROWS = 2000
+# A linear problem with fewer entries spends its time in Python, so threads would slow it down.
+_LEAST_THREADED = 100_000
 # A task gets binary problems of about this many rows in all. With less, threads cost time.
 _ROWS_PER_TASK = 1500
 _MAX_TASKS = 16
@@ -166,10 +169,13 @@ def fit_binary_problems(
 
         is_plain_native = edit is None and is_native(solver)
         if is_plain_native and tabulated.suits(problem.C, problem.p, problem.penalty):
-            fits = _fit_on_gram_matrices(problem, tol, workers, count_finished)
+            fits = _fit_in_batches(problem, tol, workers, count_finished)
         tasks = [_BinaryTask(problem, k, solver, tol, edit) for k in range(count) if k not in fits]
         if tasks:
-            are_light = problem.kernel is None and is_plain_native
+            entries = problem.X.size * (
+                1 if problem.scheme.against_rest else 2 / problem.scheme.size
+            )
+            are_light = problem.kernel is None and is_plain_native and entries > _LEAST_THREADED
             for task in workers.finish(tasks, are_light, count_finished):
                 if task.fit is not None:
                     fits[task.number] = task.fit
@@ -200,100 +206,91 @@ def _checked_fit(
     )
 
 
-def _fit_on_gram_matrices(
+def _fit_in_batches(
     problem: MulticlassProblem, tol: float, workers: Workers, on_finished: Callable[[int], None]
 ) -> dict[int, BinaryFit]:
     """Train the small binary SVMs of a multiclass problem by SMO, and return the fits by index.
 
     A fit that fails the KKT check at `tol` is left out. The SVMs share one Gram matrix if that is
-    faster, and otherwise each has its own. `on_finished` is told how many each task has solved.
+    faster. `on_finished` is told how many each task has solved.
     """
     if not isinstance(problem.kernel, RBF | Polynomial | None):
         return {}  # `solve` tests a user's kernel for semidefiniteness in each binary problem
+    class_sizes = np.bincount(problem.codes + 1)[1:]
+    n = int(class_sizes.sum())
+    first, second = np.array(problem.scheme.class_pairs).T
+    sizes = np.where(second == REST, n, class_sizes[first] + class_sizes[second])
+    is_small = sizes <= (MAX_GRAM_ROWS if problem.kernel else _MOST_ROWS)
+    uses_per_row = sizes[is_small].sum() / n
+    may_share = n <= min(MAX_GRAM_ROWS, _MOST_ROWS * uses_per_row)
+    if not may_share:
+        is_small &= sizes <= _MOST_ROWS
+    if not is_small.any():
+        return {}
+
+    fitter = _BatchFitter(problem)
+    are_apart = not problem.scheme.against_rest and sizes[is_small].max() <= _MOST_ROWS
+    if may_share and not (are_apart and fitter.smo.has_cheap_rows):
+        fitter.smo.store_whole()
+    small = np.flatnonzero(is_small)
+    small = small[np.argsort(-sizes[small], kind="stable")]  # so that the tasks get equal work
+    count = min(1 + sizes[small].sum() // _ROWS_PER_TASK, _MAX_TASKS, len(small))
     clock = workers.clock.part()
-    class_sizes = np.bincount(problem.codes + 1)[1:].tolist()
-    n = sum(class_sizes)
-    sizes = [
-        n if j == REST else class_sizes[i] + class_sizes[j] for i, j in problem.scheme.class_pairs
-    ]
-    max_rows = MAX_GRAM_ROWS if problem.kernel else tabulated.MOST_LINEAR_ROWS
-    small = [k for k, size in enumerate(sizes) if size <= max_rows]
-    total_rows = sum(sizes[k] for k in small)
-    uses_per_row = total_rows / n
-    if n <= min(MAX_GRAM_ROWS, _ROWS_PER_USE * uses_per_row):
-        shared = _SharedGram(problem, range(problem.scheme.size))
-        count = min(1 + total_rows // _ROWS_PER_TASK, _MAX_TASKS, len(small))
-        small.sort(key=lambda k: sizes[k], reverse=True)  # so that the tasks get equal work
-        tasks = [partial(shared.fit, small[task::count], tol, clock) for task in range(count)]
-    else:
-        small = [k for k in small if sizes[k] <= _ROWS_PER_USE]
-        tasks = [partial(_fit_on_own_gram_matrix, problem, k, tol, clock) for k in small]
+    tasks = [partial(fitter.fit, small[task::count].tolist(), tol, clock) for task in range(count)]
     results = workers.run(tasks, True, lambda fits: on_finished(len(fits)))
     return {k: fit for fits in results for k, fit in fits.items()}
 
 
-def _fit_on_own_gram_matrix(
-    problem: MulticlassProblem, k: int, tol: float, clock: Clock
-) -> dict[int, BinaryFit]:
-    """Train binary SVM k of a multiclass problem by SMO, on the Gram matrix of its rows alone.
+class _BatchFitter:
+    """Trains and checks batches of the binary SVMs of a multiclass problem.
 
-    Returns ``{k: fit}``, or ``{}`` if the fit fails the KKT check at `tol` or no time is left.
-    """
-    if clock.expired:
-        return {}
-    classes = sorted(problem.scheme.class_pairs[k])
-    return _SharedGram(problem, classes).fit([k], tol, clock)
-
-
-class _SharedGram:
-    """The Gram matrix of the rows of some classes, on which their binary problems are solved.
-
-    Its rows are sorted by class, so that a pair of classes reads two contiguous spans.
+    It sorts the samples by class, so that a pair of classes reads two contiguous spans of them.
     """
 
-    def __init__(self, problem: MulticlassProblem, classes: Sequence[int]) -> None:
+    def __init__(self, problem: MulticlassProblem) -> None:
         self.problem = problem
-        self.rows = np.concatenate([np.flatnonzero(problem.codes == i) for i in classes])
-        self.gram = GramMatrix.of(problem.kernel, problem.X[self.rows])
+        order = np.argsort(problem.codes, kind="stable")
+        self.rows = order[problem.codes[order] >= 0]
         self.codes = problem.codes[self.rows]
-        self.weights = problem.weights[self.rows]
+        self.smo = BatchSMO(problem.kernel, problem.X[self.rows])
+        starts = np.searchsorted(self.codes, np.arange(1, problem.scheme.size))
+        self._members = np.split(np.arange(len(self.rows)), starts)
 
     def fit(self, numbers: Sequence[int], tol: float, clock: Clock) -> dict[int, BinaryFit]:
         """Train by SMO the binary SVMs with the indices `numbers`, and return the fits by index.
 
         A fit that fails the KKT check at `tol` is left out.
         """
-        problem = self.problem
-        runs = [self._run_smo(k, tol, clock) for k in numbers]
+        batch = self._batch(numbers)
+        beta, products, b, w = self.smo.solve(batch, tabulated.GOAL * tol, clock)
+        intercepts = b if batch.has_intercept else None
+        y = batch.y
+        check = BatchCheck(y, batch.loss, y * beta, products, intercepts, batch.bounds[:-1])
+        passes = check.passes(tol, np.sqrt(self.smo.diagonal[batch.index]))
 
-        # One vectorised check covers them all, with their rows end to end.
-        index = np.concatenate([run.index for run in runs])
-        y = np.concatenate([run.y for run in runs])
-        beta = np.concatenate([run.beta for run in runs])
-        products = np.concatenate([run.products for run in runs])
-        starts = np.cumsum([0, *(len(run.y) for run in runs[:-1])])
-        b = np.array([run.b for run in runs]) if problem.intercept else None
-        loss = loss_of(problem.C, self.weights[index], problem.p)
-        check = BatchCheck(y, loss, y * beta, products, b, starts)
-
+        rows = self.rows[batch.index]
         fits = {}
-        for place in np.flatnonzero(check.passes(tol, self.gram.lengths[index])).tolist():
-            run = runs[place]
-            rows = self.rows[run.index]
-            w = None if problem.kernel else self.gram.coef(run.index, run.beta)
-            report = partial(_report_of_batch, check, place, tol, rows)
-            fits[numbers[place]] = BinaryFit(Machine(rows, run.beta, run.b, w).packed(), report)
+        for place, part in enumerate(batch.parts):
+            if passes[place]:
+                machine = Machine(rows[part], beta[part], float(b[place]), w[place])
+                report = partial(_report_of_batch, check, place, tol, rows[part])
+                fits[numbers[place]] = BinaryFit(machine.packed(), report)
         return fits
 
-    def _run_smo(self, k: int, tol: float, clock: Clock) -> tabulated.GramSMO:
-        """Run SMO on binary problem k, and return the solver, which holds the answer."""
+    def _batch(self, numbers: Sequence[int]) -> Batch:
+        """Return the binary SVMs with the indices `numbers` as one batch."""
         problem = self.problem
-        y = problem.scheme.sides(k, self.codes)
-        index = np.flatnonzero(y)
-        loss = loss_of(problem.C, self.weights[index], problem.p)
-        smo = tabulated.GramSMO(self.gram, index, y[index], loss, problem.intercept)
-        smo.solve(tabulated.GOAL * tol, clock)
-        return smo
+        pairs = [problem.scheme.class_pairs[k] for k in numbers]
+        samples = []
+        for pair in pairs:
+            classes = range(problem.scheme.size) if REST in pair else sorted(pair)
+            samples.append(np.concatenate([self._members[i] for i in classes]))
+        sizes = [len(part) for part in samples]
+        index = np.concatenate(samples)
+        positive = np.repeat([pair[0] for pair in pairs], sizes)
+        y = np.where(self.codes[index] == positive, 1.0, -1.0)
+        loss = loss_of(problem.C, problem.weights[self.rows[index]], problem.p)
+        return Batch(index, y, loss, np.cumsum([0, *sizes]), problem.intercept)
 
 
 def _report_of_batch(check: BatchCheck, place: int, tol: float, rows: Indices) -> Report:

@@ -26,10 +26,11 @@ from svmopt import (
     solve,
     verify,
 )
+from svmopt.data.gram import KernelMatrix
 from svmopt.data.strips import StripMatrix
 from svmopt.models import machines
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.smo.tabulated import GramSMO
+from svmopt.solvers.smo import batch
 from svmopt.studies import multiclass
 
 X, y = make_blobs(90, 3, centers=5, cluster_std=1.5, center_box=(-3, 3), random_state=0)
@@ -96,10 +97,11 @@ def test_pair_scores_and_broken_ties_are_those_of_svc(options):
 @pytest.mark.parametrize(
     "change",
     [
-        (multiclass, "_ROWS_PER_USE", 0),  # no Gram matrix
-        (multiclass, "MAX_GRAM_ROWS", 50),  # one for each pair
+        (multiclass, "_MOST_ROWS", 0),  # no batches
+        (batch.BatchSMO, "has_cheap_rows", False),  # a shared Gram matrix
+        (KernelMatrix, "strips_of", lambda *arguments: None),  # one for each pair
         (multiclass, "_ROWS_PER_TASK", 1),  # threads
-        (GramSMO, "_improve", lambda *arguments: False),  # answers that fail their check
+        (batch, "improve", lambda *arguments: False),  # answers that fail their check
         (machines, "_MIN_SPARSE_ENTRIES", 0),
     ],
     ids=lambda change: change[1],

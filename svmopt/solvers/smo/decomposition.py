@@ -88,7 +88,7 @@ def improve(
     beta, products = smo.iterate
     max_steps = min(max_steps, _STEPS_PER_ROW * len(beta) + _LEAST_STEPS)
     while True:
-        W = smo.run(K.store, K.slot_of, goal, _SLICE)
+        W = smo.run(K.store, K.slot_of, goal, _SLICE, K.row_source)
         clock.report(smo.violation * smo.violation)
         if smo.is_over or smo.steps - first > max_steps or clock.expired:
             break

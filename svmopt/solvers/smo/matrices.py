@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from svmopt import _core
+from svmopt._core.strips import RowSource
 from svmopt._core.threads import parallel_map, slices
 from svmopt.data.arrays import Floats, Indices, Mask, Matrix
 from svmopt.data.gram import KernelMatrix
@@ -58,7 +59,8 @@ def _stored(kernel: Kernel, X: Matrix, index: Indices) -> StoredKernel:
     """Return the kernel matrix of ``X[index]``, with no row computed yet."""
     n = X.shape[0]
     source = KernelMatrix(kernel, X, width=_panel_width(n))
-    return StoredKernel(np.empty((n, n)), index, np.full(n, -1), source)
+    row_source = source.strips.source if source.strips and n <= _PANEL else None
+    return StoredKernel(np.empty((n, n)), index, np.full(n, -1), source, row_source)
 
 
 def exact_products(problem: Presolved, beta: Floats, rows: Indices) -> Floats:
@@ -73,30 +75,35 @@ class StoredKernel:
 
     Sample i has the row ``store[slot_of[i]]``, or the slot -1 until it is fetched from `source`.
     Memory is taken only as it is written. `index` gives the sample of each of the problem's rows.
+    If there is a `row_source`, the compiled SMO fetches its own rows, on one thread.
     """
 
     is_single = False
     working_set: ClassVar[int] = 128  # rows: steps are cheap in a block that fits in the CPU cache
 
     def __init__(
-        self, store: Floats, index: Indices, slot_of: Indices, source: KernelMatrix | None = None
+        self,
+        store: Floats,
+        index: Indices,
+        slot_of: Indices,
+        source: KernelMatrix | None = None,
+        row_source: RowSource | None = None,
     ) -> None:
         self.store = store
         self.index = index
         self.slot_of = slot_of
+        self.row_source = row_source
         self._source = source
-        self._count = 0
 
     def fetch(self, rows: Indices) -> None:
         """Compute and store the kernel rows of these problem rows, unless they are stored."""
         samples = self.index[rows]
         samples = np.unique(samples[self.slot_of[samples] < 0])
         if self._source is not None and samples.size:
-            slots = np.arange(self._count, self._count + len(samples))
+            slots = np.count_nonzero(self.slot_of >= 0) + np.arange(len(samples))
             no_sum = np.zeros(len(samples))  # `combine` is called only to store the rows
             self._source.combine(samples, no_sum, self.store, slots)
             self.slot_of[samples] = slots
-            self._count += len(samples)
 
     def block(self, rows: Indices) -> Floats:
         """Return ``K[rows][:, rows]``."""
@@ -125,6 +132,7 @@ class CachedKernel:
     `slot_of` hold no rows, so that every working set goes through `block` and `combine`.
     """
 
+    row_source = None
     working_set: ClassVar[int] = 256  # rows: enough to share their computing between threads
 
     def __init__(self, problem: Presolved, capacity: int, *, single: bool) -> None:

@@ -1,6 +1,6 @@
 """SMO for many two-class problems on one Gram matrix, with a few microseconds of set-up each.
 
-Cross-validation and multiclass fits use it. There is no presolve and no second method, so the
+Cross-validation uses it. There is no presolve and no second method, so the
 caller hands the rare problem that fails its check to `solve`.
 """
 
@@ -50,6 +50,26 @@ def suits(C: float, p: float, penalty: object) -> bool:
     return 0 < C < math.inf and p in (1, 2) and penalty is None
 
 
+def small_decomposition(
+    dual: DualData, beta: Floats, products: Floats, size: int
+) -> _core.Decomposition:
+    """Return a compiled SMO solver that updates ``beta = y alpha`` and ``K @ beta`` in place.
+
+    Its working sets have `size` rows.
+    """
+    return _core.Decomposition(dual, (beta, products), size, _LARGEST, _NEGLIGIBLE_WORK, True)
+
+
+def centre_b(loss: Loss, y: Floats, beta: Floats, scores: Floats) -> float:
+    """Return the shift of b to the middle of its optimal interval, given the rows' `scores`.
+
+    Entries of ``beta = y alpha`` that are within rounding of a bound are put on it, in place.
+    """
+    alpha, shift = snapped(loss, y[:, None], np.zeros(1), abs(beta), 1 - y * scores)
+    beta[:] = y * alpha
+    return float(shift[0])
+
+
 class GramSMO:
     """SMO for a two-class SVM on the samples `index` of a Gram matrix. Its variable is y alpha.
 
@@ -78,15 +98,6 @@ class GramSMO:
         self.b = 0.0
         self.is_exact = False
         self.beta, self.products = start or (np.zeros(len(y)), np.zeros(len(y)))
-
-    def solve(self, goal: float, clock: Clock) -> None:
-        """Run SMO until the KKT violation is under `goal`, or it stalls or runs out of time.
-
-        The results are left in the attributes `beta` (y alpha), `products` (``K @ beta``) and `b`.
-        """
-        smo = self._decomposition()
-        self._improve(smo, goal, clock)
-        self._conclude(smo)
 
     def settle(self, rows: Indices | None, tol: float, clock: Clock) -> bool:
         """Run SMO just until the predicted labels of `rows` are those of the optimum.
@@ -154,15 +165,12 @@ class GramSMO:
 
     def _decomposition(self) -> _core.Decomposition:
         """Return a compiled SMO solver that updates y alpha and ``K @ (y alpha)`` in place."""
-        table = self.table
+        diagonal = self.table.diagonal[self.index]
+        h = self.table.ones[: len(self.y)]
         loss = self.loss
-        m = len(self.y)
-        rows = self.index, self.y, table.ones[:m], loss.costs
-        dual = DualData(*rows, loss.p, table.diagonal[self.index], int(self.has_intercept), m)
-        iterate = self.beta, self.products
-        return _core.Decomposition(
-            dual, iterate, StoredKernel.working_set, _LARGEST, _NEGLIGIBLE_WORK, True
-        )
+        groups = int(self.has_intercept)
+        dual = DualData(self.index, self.y, h, loss.costs, loss.p, diagonal, groups, len(h))
+        return small_decomposition(dual, self.beta, self.products, StoredKernel.working_set)
 
     def _improve(self, smo: _core.Decomposition, goal: float, clock: Clock) -> bool:
         """Run SMO, update `b` and `is_exact`, and return whether the violation reached `goal`."""
@@ -182,11 +190,7 @@ class GramSMO:
         """Move b to the middle of its optimal interval, if no free support vector determines it."""
         may_be_interval = smo.free <= _FEW_FREE or not has_free_row(self.loss, abs(self.beta))
         if may_be_interval and self.has_intercept:
-            u = 1 - self.y * (self.products + self.b)
-            e = self.y[:, None]
-            alpha, shift = snapped(self.loss, e, np.zeros(1), abs(self.beta), u)
-            self.beta[:] = self.y * alpha
-            self.b = self.b + float(shift[0])
+            self.b += centre_b(self.loss, self.y, self.beta, self.products + self.b)
 
     def _passes(self, tol: float) -> bool:
         """Return whether the current iterate is sure to pass the KKT check at `tol`."""

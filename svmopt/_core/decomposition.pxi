@@ -196,12 +196,12 @@ cdef class Decomposition:
     cdef intp planned_basis  # past this size of basis, the cost of pivots is estimated again
     cdef intp bounds[3]
     cdef double intercepts[2]
-    cdef double p, negligible_cost, gain, least, work, smo_work
+    cdef double p, negligible_cost, gain, least, smo_work
     cdef bint lifts_margins, selects_randomly, zigzags
     cdef object arrays  # into which the pointers point
     cdef public bint may_finish
     cdef readonly object iterate
-    cdef readonly double violation, unit
+    cdef readonly double violation, unit, work
     cdef readonly intp steps, free
     cdef readonly bint is_pivoting, is_over
 

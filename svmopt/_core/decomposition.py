@@ -66,6 +66,8 @@ class Decomposition:
         The largest KKT violation, relative to the range of the products.
     free : int
         The number of rows strictly inside their bounds.
+    work : float
+        The estimated cost so far, in units of about a nanosecond of the compiled version.
     is_over : bool
         Whether the goal is reached, or progress has stalled.
     may_finish : bool
@@ -97,6 +99,7 @@ class Decomposition:
         self.is_over = False
         self.zigzags = False
         self.steps = 0
+        self.work = 0.0
         self.stalls = 0
         self.gain = 0.0
         self.violation = np.inf
@@ -170,6 +173,7 @@ class Decomposition:
             v = v[: len(W)]
             self.zigzags = steps >= limit
         self.steps += steps
+        self.work += len(W) * (steps + len(W))
         if not np.finfo(K.dtype).eps * np.linalg.norm(beta * dual.diagonal[W]) < _MAX_ROUNDING:
             self.stalls = _MOST_STALLS
             return 0 * before

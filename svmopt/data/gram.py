@@ -364,9 +364,9 @@ class GramMatrix:
         )
 
     @staticmethod
-    def of(kernel: Kernel, X: Matrix) -> GramMatrix:
-        """Compute the whole kernel matrix of the samples X."""
-        return GramMatrix(KernelMatrix(kernel, X).block(X), None if kernel else X)
+    def linear(X: Matrix) -> GramMatrix:
+        """Compute the whole matrix of inner products of the samples X."""
+        return GramMatrix(KernelMatrix(None, X).block(X), X)
 
     def __reduce__(self) -> tuple[type[GramMatrix], tuple[Floats, Matrix]]:
         return GramMatrix, (self.K, self._rows and self._rows.X)
@@ -384,12 +384,7 @@ class GramMatrix:
         """
         if self._rows is None:
             return _core.block_times(self.K, index, beta, at)
-        return self._rows.take(at).times(self.coef(index, beta))
-
-    def coef(self, index: Indices, beta: Floats) -> Floats:
-        """Return ``w = sum_r beta[r] X[index[r]]``. The kernel must be linear."""
-        assert self._rows is not None
-        return self._rows.combine(index, beta)
+        return self._rows.take(at).times(self._rows.combine(index, beta))
 
 
 class GramFamily:

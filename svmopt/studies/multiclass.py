@@ -229,8 +229,8 @@ def _fit_in_batches(
         return {}
 
     fitter = _BatchFitter(problem)
-    are_apart = not problem.scheme.against_rest and sizes[is_small].max() <= _MOST_ROWS
-    if may_share and not (are_apart and fitter.smo.has_cheap_rows):
+    are_small_pairs = not problem.scheme.against_rest and sizes[is_small].max() <= _MOST_ROWS
+    if may_share and not (are_small_pairs and fitter.smo.has_cheap_rows):
         fitter.smo.store_whole()
     small = np.flatnonzero(is_small)
     small = small[np.argsort(-sizes[small], kind="stable")]  # so that the tasks get equal work
@@ -262,7 +262,7 @@ class _BatchFitter:
         A fit that fails the KKT check at `tol` is left out.
         """
         batch = self._batch(numbers)
-        beta, products, b, w = self.smo.solve(batch, tabulated.GOAL * tol, clock)
+        beta, products, b = self.smo.solve(batch, tabulated.GOAL * tol, clock)
         intercepts = b if batch.has_intercept else None
         y = batch.y
         check = BatchCheck(y, batch.loss, y * beta, products, intercepts, batch.bounds[:-1])
@@ -272,7 +272,8 @@ class _BatchFitter:
         fits = {}
         for place, part in enumerate(batch.parts):
             if passes[place]:
-                machine = Machine(rows[part], beta[part], float(b[place]), w[place])
+                w = self.smo.w(batch.index[part], beta[part])
+                machine = Machine(rows[part], beta[part], float(b[place]), w)
                 report = partial(_report_of_batch, check, place, tol, rows[part])
                 fits[numbers[place]] = BinaryFit(machine.packed(), report)
         return fits

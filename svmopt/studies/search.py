@@ -411,7 +411,7 @@ class _Grid:
         if not self.stores_gram:
             return svm, None
         if not isinstance(svm.samples, KernelSamples):
-            return svm, GramMatrix.of(None, svm.samples.X)
+            return svm, GramMatrix.linear(svm.samples.X)
         if not isinstance(svm.samples, PrecomputedSamples):
             svm = svm.with_kernel_matrix(family.matrix(svm.samples.kernel))
         samples = svm.samples

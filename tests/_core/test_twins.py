@@ -12,13 +12,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from svmopt import _core
+from svmopt import RBF, _core
 from svmopt._core.decomposition import DualData
 from svmopt._core.loss import prox, slack
 from svmopt._core.rows import FlatMatrix
 from svmopt._core.strips import STRIP_BYTES, Formula, SparseRows, Strips
 from svmopt.data.rows import flat_rows
-from svmopt.data.strips import in_precision
+from svmopt.data.strips import StripMatrix, in_precision, sparse_rows
 
 pytestmark = [
     pytest.mark.skipif(not _core.IS_COMPILED, reason="there is only one twin"),
@@ -294,6 +294,31 @@ def test_decomposition(rng, p, max_basis, dtype):
         assert_allclose([beta.sum(), beta[: n // 2].sum()][:groups], 0, atol=1e-12)
         assert_array_equal(smo.is_free(np.arange(n)), (beta != 0) & ((abs(beta) < c) | (p > 1)))
         return beta, smo.b
+
+    agree(run, atol=1e-7)
+
+
+def test_decomposition_computes_only_the_kernel_rows_that_it_needs(rng):
+    X = rng.normal(size=(400, 2)) + 3 * np.resize([1, -1], (400, 1))
+    points = np.sort(rng.choice(400, 300, replace=False))
+    y = np.resize([1.0, -1], 400)[points]
+    K = RBF(0.05)(X[points], X[points])
+    source = StripMatrix(RBF(0.05), sparse_rows(X), points).source
+    ones = np.ones(300)
+
+    def run(twin):
+        beta, products = np.zeros((2, 300))
+        dual = DualData(np.arange(300), y, ones, ones, 2.0, ones, 1, 300)
+        smo = twin.Decomposition(dual, (beta, products), 12, 0, 0, False)
+        store, slot_of = np.empty((300, 300)), np.full(300, -1)
+        while not smo.is_over:
+            assert smo.run(store, slot_of, 1e-9, 1e5, source) is None
+        stored = np.flatnonzero(slot_of >= 0)
+        assert len(stored) < 300
+        assert_array_equal(np.sort(slot_of[stored]), np.arange(len(stored)))
+        assert_allclose(store[slot_of[stored]], K[stored])
+        assert_allclose(products, K @ beta, atol=1e-12)
+        return (beta,)
 
     agree(run, atol=1e-7)
 

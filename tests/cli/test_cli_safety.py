@@ -102,13 +102,14 @@ def test_ctrl_c_while_the_command_starts_prints_no_traceback():
 
 
 @pytest.mark.filterwarnings("default::svmopt.AccuracyWarning")
-def test_a_model_that_fails_its_check_does_not_replace_one_that_passed():
+def test_a_model_that_fails_its_check_does_not_replace_one_that_passed(monkeypatch):
     """Expects the earlier model as it was, and each failed one beside it."""
     X = np.random.default_rng(0).normal(size=(200, 2))
     train = text("train.csv", "a,b,label", *(f"{a},{b},{int(a * a + b * b > 1.44)}" for a, b in X))
     fit = "fit", train, "-o", "model.json", "--kernel", "rbf", "-C", 100
     assert command(*fit)["ok"]
     good = Path("model.json").read_bytes()
+    monkeypatch.setattr("svmopt.solvers.smo.decomposition._SLICE", 1)  # or one step would finish
     for name in ("model.failed.json", "model.failed-2.json"):
         assert main([*map(str, fit), "--time-limit", "1e-9"]) == 1
         assert Path("model.json").read_bytes() == good

@@ -6,6 +6,7 @@ once for the batch. There is no presolve, and the caller checks the answers.
 
 from __future__ import annotations
 
+import math
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -25,6 +26,9 @@ from svmopt.solvers.smo.matrices import StoredKernel
 from svmopt.solvers.smo.tabulated import centre_b, small_decomposition
 
 _WORKING_SET = 64  # rows: a small set computes few kernel rows that are never used
+# The cost of Newton's method, in the units of SMO's work.
+_NEWTON_SET_UP = 3e6
+_NEWTON_PER_ENTRY = 200
 
 
 class Batch(NamedTuple):
@@ -47,15 +51,11 @@ class Batch(NamedTuple):
 
 
 class Answers(NamedTuple):
-    """The answers to a `Batch`: ``y alpha`` and ``w @ x`` by row, and b and w by problem.
-
-    With a kernel, each w is None.
-    """
+    """The answers to a `Batch`: ``y alpha`` and ``w @ x`` for each row, and each problem's b."""
 
     beta: Floats
     products: Floats
     b: Floats
-    w: list[Floats | None]
 
 
 class BatchSMO:
@@ -88,7 +88,7 @@ class BatchSMO:
         The products are then computed anew from alpha, which removes SMO's rounding.
         """
         index, y, loss, bounds, has_intercept = batch
-        answers = Answers(np.zeros(len(y)), np.zeros(len(y)), np.zeros(len(bounds) - 1), [])
+        answers = Answers(np.zeros(len(y)), np.zeros(len(y)), np.zeros(len(bounds) - 1))
         h = np.ones(len(y))
         diagonal = self.diagonal[index]
         # An alpha that is further than rounding from its bounds determines b.
@@ -103,7 +103,7 @@ class BatchSMO:
             data = y[rows], h[rows], loss.costs[rows], loss.p, diagonal[rows]
             dual = DualData(K.index, *data, int(has_intercept), len(beta))
             smo = small_decomposition(dual, beta, products, _WORKING_SET)
-            improve(smo, K, goal, clock)
+            improve(smo, K, goal, clock, max_work=self._most_work(len(beta)))
             b = sum(smo.b, 0.0)
             alpha = abs(beta)
             if has_intercept and not ((alpha > least[rows]) & (alpha < most[rows])).any():
@@ -111,13 +111,25 @@ class BatchSMO:
             answers.b[k] = b
 
             if self._rows is None:
-                answers.w.append(None)
                 products[:] = _core.block_times(K.store, K.slot_of[K.index], beta, K.index)
             else:  # a product through K would lose twice as many digits
                 w = self._rows.combine(index[rows], beta)
-                answers.w.append(w)
                 products[:] = self._rows.take(index[rows]).times(w)
         return answers
+
+    def w(self, samples: Indices, beta: Floats) -> Floats | None:
+        """Return ``beta @ X[samples]`` for the linear kernel, and otherwise None."""
+        return None if self._rows is None else self._rows.combine(samples, beta)
+
+    def _most_work(self, m: int) -> float:
+        """Return the work at which SMO gives up on a problem of m rows.
+
+        For a linear problem that is about the cost of Newton's method, which is far quicker than
+        SMO where many rows are on the margin, as at w = 0.
+        """
+        if self._rows is None:
+            return math.inf
+        return _NEWTON_SET_UP + _NEWTON_PER_ENTRY * m * self._rows.length
 
     def _kernel(self, samples: Indices, room: Floats) -> StoredKernel:
         """Return the kernel matrix of some samples, which may keep its rows in `room`."""

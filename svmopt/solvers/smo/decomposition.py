@@ -78,21 +78,22 @@ def improve(
     goal: float,
     clock: Clock,
     max_steps: float = np.inf,
+    max_work: float = np.inf,
 ) -> bool:
     """Run SMO in place until no KKT violation exceeds `goal`, and return whether it got there.
 
-    It also stops at the deadline, after `max_steps`, or once single precision in the kernel matrix
-    K no longer suits it. The solver `smo` only ever updates its products ``K @ (y alpha)``.
+    It also stops at the deadline, after `max_steps` or `max_work`, or once single precision in the
+    kernel matrix K no longer suits it. The solver `smo` only ever updates its ``K @ (y alpha)``.
     """
     first = smo.steps
     beta, products = smo.iterate
     max_steps = min(max_steps, _STEPS_PER_ROW * len(beta) + _LEAST_STEPS)
     while True:
-        W = smo.run(K.store, K.slot_of, goal, _SLICE, K.row_source)
+        W = smo.run(K.store, K.slot_of, goal, min(_SLICE, max_work), K.row_source)
         clock.report(smo.violation * smo.violation)
         if smo.is_over or smo.steps - first > max_steps or clock.expired:
             break
-        if _needs_double_precision(smo, K):
+        if smo.work >= max_work or _needs_double_precision(smo, K):
             break
         if W is not None and isinstance(K, StoredKernel):
             K.fetch(W)

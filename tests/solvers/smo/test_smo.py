@@ -42,6 +42,7 @@ def test_a_kernel_whose_scores_barely_differ(C, gamma):
 def test_an_answer_at_the_time_limit_is_no_worse_than_none(monkeypatch, turns):
     svm = SVM(*blobs(400, 2, distance=1), C=1e7, kernel=RBF(1))
     reports = []
+    monkeypatch.setattr("svmopt.solvers.smo.decomposition._SLICE", 1e5)
     monkeypatch.setattr(Clock, "report", lambda self, gap: reports.append(gap))
     monkeypatch.setattr(Clock, "expired", property(lambda self: len(reports) > turns))
     with pytest.warns(AccuracyWarning, match="time limit"):

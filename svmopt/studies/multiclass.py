@@ -44,9 +44,10 @@ from svmopt.studies.workers import Workers
 _MOST_ROWS = 2000
 # A linear problem with fewer entries spends its time in Python, so threads would slow it down.
 _LEAST_THREADED = 100_000
-# A task gets binary problems of about this many rows in all. With less, threads cost time.
-_ROWS_PER_TASK = 1500
-_MAX_TASKS = 16
+# The rows of binary problems that are worth another thread, and those that are worth another batch
+# on the same thread. Each batch has a fixed cost, but small ones balance the load.
+_ROWS_PER_THREAD = 1500
+_ROWS_PER_BATCH = 10_000
 
 
 class BinaryFit(NamedTuple):
@@ -234,7 +235,9 @@ def _fit_in_batches(
         fitter.smo.store_whole()
     small = np.flatnonzero(is_small)
     small = small[np.argsort(-sizes[small], kind="stable")]  # so that the tasks get equal work
-    count = min(1 + sizes[small].sum() // _ROWS_PER_TASK, _MAX_TASKS, len(small))
+    total_rows = int(sizes[small].sum())
+    threads = min(workers.count(True), 1 + total_rows // _ROWS_PER_THREAD)
+    count = min(threads * (1 + total_rows // (threads * _ROWS_PER_BATCH)), len(small))
     clock = workers.clock.part()
     tasks = [partial(fitter.fit, small[task::count].tolist(), tol, clock) for task in range(count)]
     results = workers.run(tasks, True, lambda fits: on_finished(len(fits)))

@@ -100,7 +100,7 @@ def test_pair_scores_and_broken_ties_are_those_of_svc(options):
         (multiclass, "_MOST_ROWS", 0),  # no batches
         (batch.BatchSMO, "has_cheap_rows", False),  # a shared Gram matrix
         (KernelMatrix, "strips_of", lambda *arguments: None),  # one for each pair
-        (multiclass, "_ROWS_PER_TASK", 1),  # threads
+        (multiclass, "_ROWS_PER_THREAD", 1),  # threads
         (batch, "improve", lambda *arguments, max_work: False),  # answers that fail their check
         (machines, "_MIN_SPARSE_ENTRIES", 0),
     ],

@@ -50,11 +50,14 @@ def verdict_on(solution: Solution, tol: float, seconds: float = math.inf) -> Rep
 
 
 @may_overflow
-def full_report(solution: Solution, tol: float, multipliers: Floats | None = None) -> Report:
+def full_report(
+    solution: Solution, tol: float, multipliers: Floats | None = None, *, refine: bool = True
+) -> Report:
     """Return the KKT report on a solution, with its support vectors, outliers and notes.
 
     The solution may have added constraints only if they are affine. If `multipliers` are given,
-    they are checked in the place of the solution's own.
+    they are checked in the place of the solution's own. Unless `refine` is true, the support
+    vectors are read from the answer as it is, and not from the exact optimum near it.
     """
     point = (
         solution.completed_point if multipliers is None else solution.point.with_alpha(multipliers)
@@ -67,7 +70,8 @@ def full_report(solution: Solution, tol: float, multipliers: Floats | None = Non
     elif abs(point.alpha.sum()) < _CANCELLED * abs(point.alpha).sum():
         notes = (f"Alpha is as much negative as positive. {DUAL_COEF}",)
     has_alpha = multipliers is not None or solution.has_own_alpha
-    report = verdict.with_rows(replace(report, notes=notes, has_alpha=has_alpha), conditions)
+    report = replace(report, notes=notes, has_alpha=has_alpha)
+    report = verdict.with_rows(report, conditions, refine=refine)
     return _with_misclassified(report, solution)
 
 

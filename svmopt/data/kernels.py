@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from svmopt._core.threads import slices
+from svmopt._core.threads import parallel_map, slices
 from svmopt.data import inputs
 from svmopt.data.arrays import Floats, Indices, Matrix, dense, squared_norms
 from svmopt.data.rationals import exact_inputs
@@ -98,6 +98,7 @@ def _checked_matrix(K: ArrayLike, shape: tuple[int, int]) -> Floats:
     return matrix.astype(float, copy=False)
 
 
+_BAND_ROWS = 256  # of an RBF matrix, for one thread at a time
 _DIAGONAL_BLOCK = 32  # a kernel function's diagonal is read from blocks of this many samples
 
 
@@ -119,7 +120,15 @@ class RBF:
 
     def __call__(self, A: ArrayLike | Matrix, B: ArrayLike | Matrix) -> Floats:
         """Return the dense matrix of ``k(x, z)`` for each row x of A and each row z of B."""
-        return gaussian_by_differences(*_as_matrices(A, B), self.gamma)
+        X, Z = _as_matrices(A, B)
+        K = np.empty((X.shape[0], Z.shape[0]))
+
+        def fill(rows: slice) -> None:
+            """Compute these rows of the matrix."""
+            K[rows] = gaussian_by_differences(X[rows], Z, self.gamma)
+
+        parallel_map(fill, slices(len(K), _BAND_ROWS))
+        return K
 
     def __str__(self) -> str:
         return f"RBF(gamma={self.gamma:g})"

@@ -30,19 +30,22 @@ from cvxpy.atoms.elementwise.elementwise import Elementwise as Elementwise
 from cvxpy.atoms.elementwise.power import Power as Power
 from cvxpy.atoms.geo_mean import GeoMean as GeoMean
 from cvxpy.atoms.quad_form import QuadForm as QuadForm
+from cvxpy.atoms.quad_form import decomp_quad
 from cvxpy.atoms.suppfunc import SuppFuncAtom
 from cvxpy.expressions.leaf import Leaf as Leaf
 from cvxpy.problems.problem import Problem as Problem
 from cvxpy.problems.problem import SolverStats as SolverStats
 from cvxpy.reductions.complex2real.complex2real import Complex2Real
 from cvxpy.reductions.cvx_attr2constr import lower_value
+from cvxpy.reductions.dcp2cone.canonicalizers import quad_form_canon, quad_over_lin_canon
 from cvxpy.reductions.dcp2cone.dcp2cone import Dcp2Cone
 from cvxpy.reductions.solution import Solution as Result
 from cvxpy.reductions.solution import failure_solution as failure_solution
 from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import dims_to_solver_cones
 from scipy import sparse
 
-from svmopt.data.arrays import Floats, Indices, dense, scale_rows
+from svmopt.data.arrays import Floats, Indices, Matrix, dense, scale_rows
+from svmopt.data.gram import factor
 from svmopt.kkt.cones import Block
 from svmopt.kkt.conic import ConicForm
 
@@ -50,14 +53,16 @@ from svmopt.kkt.conic import ConicForm
 Values: TypeAlias = Mapping[int, Any]
 # An exponent that cvxpy rounds by less than this is a fraction that it holds exactly.
 _EXACT_EXPONENT = 1e-12
+_FACTOR_ERROR = 1e-11  # of a matrix's size, in a product with its factor
 
 
 class Compiler(cp.Problem):
-    """A cvxpy problem that compiles without two faults of cvxpy's own compilation.
+    """A cvxpy problem that compiles without three faults of cvxpy's own compilation.
 
     For backends that take bounds on variables, cvxpy infers bounds on expressions, and those of
-    ``multiply(y, X @ w + b)`` are false. And it warns of every exponent that it states by
-    second-order cones, even one that it has not rounded.
+    ``multiply(y, X @ w + b)`` are false. Its factor of the singular matrix of a quadratic form can
+    be far off. And it warns of every exponent that it states by second-order cones, even one that
+    it has not rounded.
     """
 
     #: Whether to keep cvxpy's advice on rounded exponents and on faster ways to state the problem.
@@ -77,6 +82,9 @@ class Compiler(cp.Problem):
             options["canon_backend"] = options.get("canon_backend") or cp.SCIPY_CANON_BACKEND
         chain = super()._construct_chain(**options)
         for reduction in chain.reductions:
+            if isinstance(reduction, Dcp2Cone):
+                methods = {**reduction.cone_canon_methods, QuadForm: _quadratic_form_as_cone}
+                reduction.cone_canon_methods = methods
             if isinstance(reduction, Dcp2Cone) and reduction.solver_context is not None:
                 context = copy.copy(reduction.solver_context)
                 context.solver_supports_bounds = False
@@ -84,6 +92,35 @@ class Compiler(cp.Problem):
                     context.solver_supported_constraints = frozenset()
                 reduction.solver_context = context
         return chain
+
+
+def _quadratic_form_as_cone(atom: QuadForm, args: list[Any], solver_context: Any = None) -> Any:
+    """Return the epigraph variable and the cone of ``x' P x``, by an accurate factor of P."""
+    x, P = args
+    sign = 1 if atom.is_atom_convex() else -1
+    Z = _accurate_factor(sign * P.value)
+    if Z is None:  # cvxpy then refuses an indefinite matrix
+        return quad_form_canon(atom, args, solver_context)
+    square = cp.sum_squares(Z.T @ x)
+    epigraph, cones = quad_over_lin_canon(square, square.args, solver_context)
+    return sign * epigraph, cones
+
+
+def _accurate_factor(P: Matrix) -> Matrix | None:
+    """Return Z with ``Z @ Z.T = P`` to rounding, or None if P is not positive semidefinite."""
+    probe = np.random.default_rng(0).normal(size=P.shape[0])
+
+    def is_accurate(Z: Matrix) -> bool:
+        """Return whether Z is a factor of P, as far as a random vector shows."""
+        error = Z @ (Z.T @ probe) - P @ probe
+        return bool(np.all(abs(error) <= _FACTOR_ERROR * (abs(P) @ abs(probe)).max()))
+
+    if sparse.issparse(P):  # cvxpy's factor is then sparse too
+        scale, Z, _ = decomp_quad(P)
+        if Z.size and is_accurate(math.sqrt(scale) * Z):
+            return math.sqrt(scale) * Z
+    Z = factor(dense(P))
+    return Z if is_accurate(Z) else None
 
 
 def _is_rounded(node: Any) -> bool:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from svmopt.answers.checks import full_report
 from svmopt.answers.expansion import Expansion, joined
 from svmopt.answers.solution import Solution
 from svmopt.data.arrays import Floats, Indices, Matrix, frozen
@@ -31,7 +32,7 @@ from svmopt.models.training import Training
 from svmopt.problems.loss import loss_of
 from svmopt.problems.multiclass import REST, MulticlassProblem
 from svmopt.solvers.clock import Clock
-from svmopt.solvers.native import is_native
+from svmopt.solvers.native import NATIVE, is_native
 from svmopt.solvers.smo import tabulated
 from svmopt.solvers.smo.batch import Batch, BatchSMO
 from svmopt.solving import best_answer
@@ -184,15 +185,24 @@ def fit_binary_problems(
 
 
 def _checked_fit(
-    solution: Solution, tol: float, rows: Indices, warning: str, clock: Clock
+    problem: MulticlassProblem,
+    solution: Solution,
+    tol: float,
+    rows: Indices,
+    warning: str,
+    clock: Clock,
 ) -> BinaryFit:
     """Check a binary SVM's KKT conditions at `tol`, and return its coefficients and the report.
 
-    `rows` are its rows' numbers in the multiclass data. `warning` is stored with the result.
+    `rows` are its rows' numbers in the multiclass `problem`. `warning` is stored with the result.
     `clock` limits the check of an edit.
     """
     rho = getattr(solution, "rho", None)
-    solution, report = with_report(solution, tol, clock.remaining)
+    if len(problem.scheme) > 1 and solution.solver == NATIVE and not solution.is_edited:
+        # Its alpha has exact zeros, and a solve for the exact support would cost more than the fit.
+        report = full_report(solution, tol, refine=False)
+    else:
+        solution, report = with_report(solution, tol, clock.remaining)
     beta = solution.svm.y * solution.alpha
     others = None
     if solution.edit.expansion is not None:  # after an edit with a kernel, alpha does not give w
@@ -335,7 +345,7 @@ class _BinaryTask:
             error.witness = frozen(witness)
             error.args = (f"{name}: {error}",)
             raise
-        fit = _checked_fit(solution, self.tol, rows, warning, clock)
+        fit = _checked_fit(self.problem, solution, self.tol, rows, warning, clock)
         ran_out_of_time = bool(warning) and clock.expired
         return replace(self, fit=fit, is_done=not ran_out_of_time)
 
@@ -356,7 +366,7 @@ def _fit_nu_problems(
         solution, warning = best_answer(svm, solver, tol=tol, clock=share)
         if warning:
             warning = located(problem.name(k), warning)
-        fits.append(_checked_fit(solution, tol, rows, warning, share))
+        fits.append(_checked_fit(problem, solution, tol, rows, warning, share))
     return fits
 
 

@@ -13,7 +13,7 @@ from cases.problems import blobs, cancer, hard_cases, hard_svm
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from svmopt import RBF, SVM, Polynomial, SolverError, build_dual, build_primal, verify
+from svmopt import RBF, SVM, Polynomial, SolverError, build_dual, build_primal, solve, verify
 from svmopt.builders import backends
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
@@ -242,3 +242,28 @@ def test_printing_shows_names_and_not_data(build):
     text = str(build(*cancer()))
     assert "subject to" in text
     assert len(text) < 400
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_repeated_rows_leave_a_kernel_dual_right_on_a_solver_of_cones(seed):
+    rng = np.random.default_rng(seed)
+    points = rng.normal(size=(50, 3))[rng.integers(50, size=80)]
+    svm = SVM(points, np.resize([1, -1], 80), kernel=RBF(0.5))
+    dual = build_dual(svm)
+    optimum = dual.solve(cp.CLARABEL, use_quad_obj=False)
+    assert optimum == pytest.approx(solve(svm).objective, rel=1e-6)
+
+
+@pytest.mark.parametrize("layout", [np.array, sparse.csc_array])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_singular_quadratic_form_in_a_constraint_is_compiled_rightly(seed, layout):
+    rng = np.random.default_rng(seed)
+    points = rng.normal(size=(20, 3))[rng.integers(20, size=40)]
+    P = np.exp(-np.square(points[:, None] - points).sum(axis=2) / 2)
+    values, vectors = np.linalg.eigh(P)
+    root = vectors * np.sqrt(np.maximum(values, 0))
+    primal = build_primal(rng.normal(size=(60, 40)), np.resize([1, -1], 60))
+    by_form = primal.subject_to(cp.quad_form(primal.w, cp.psd_wrap(layout(P))) <= 0.01)
+    by_norm = primal.subject_to(cp.norm(root.T @ primal.w) <= 0.1)
+    assert by_form.solve(cp.CLARABEL) == pytest.approx(by_norm.solve(cp.CLARABEL), rel=1e-6)
+    assert verify(solve(by_form))

@@ -1,5 +1,6 @@
 """Timing, memory measurement, reference objectives and Markdown tables for the benchmarks."""
 
+import os
 import re
 import time
 import tracemalloc
@@ -44,6 +45,7 @@ def time_tasks(
     """
     times = {name: [] for name in tasks}
     results = {}
+    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
     for _ in range(repeats):
         for name, task in tasks.items():
             if sum(times[name]) < budget or len(times[name]) < least_repeats:
@@ -51,6 +53,8 @@ def time_tasks(
                 start = time.perf_counter()
                 results[name] = task()
                 times[name].append(time.perf_counter() - start)
+                if cores:  # liquidSVM leaves this thread bound to one core
+                    os.sched_setaffinity(0, cores)
     return {name: Timing(min(times[name]), results[name]) for name in tasks}
 
 

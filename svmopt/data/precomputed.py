@@ -66,9 +66,10 @@ def symmetrised(K: Floats) -> Floats:
             f"The precomputed kernel is not symmetric: X[{i}, {j}] is {K[i, j]:.9g} and "
             f"X[{j}, {i}] is {K[j, i]:.9g}. If that is only noise, pass (X + X.T) / 2."
         )
-    K = K / 2
-    K += K.T
-    return K
+    result = np.empty(K.shape)
+    for rows in slices(len(K), _BAND):
+        result[rows] = K[rows] / 2 + K[:, rows].T / 2
+    return result
 
 
 def first_asymmetry(K: Floats, error: float = _SIX_DIGITS) -> tuple[int, int] | None:

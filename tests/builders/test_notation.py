@@ -2,9 +2,9 @@
 
 import cvxpy as cp
 import pytest
+from cases import variants
 
 from svmopt import RBF, build_dual, build_primal, derive
-from tests.cases import variants
 
 
 @pytest.mark.parametrize("n", [8, 60])

@@ -145,11 +145,6 @@ class FeatureSpace:
         def collect(node: Node, _: Node) -> Node:
             """Note a node if it is a placeholder, and leave it as it is."""
             if isinstance(node, Products) and node is not self.training:
-                if node.space is not self:
-                    raise ValueError(
-                        f"`{shortened(node)}` holds the scores of another primal. Call "
-                        "decision_function on the primal that is edited."
-                    )
                 found[node.id] = node
             return node
 

@@ -160,9 +160,11 @@ def _conventions(
     sides = _two_sides(primal)
     if sides:
         yield values | {sides[0]: values[sides[1]], sides[1]: values[sides[0]]}
-    else:
-        nonneg = primal.elimination.result.nonneg
-        yield values | {m: abs(values[m]) for m in values if m.role is Role.MARGIN and m in nonneg}
+        return
+    nonneg = primal.elimination.result.nonneg
+    alphas = [m for m in values if m.role is Role.MARGIN and m in nonneg]
+    if any(np.any(values[m] < 0) for m in alphas):
+        yield values | {m: abs(values[m]) for m in alphas}
 
 
 def _combined(report: Report, dual: Evidence, claimed: float, violated: str) -> ConicReport:

@@ -188,15 +188,14 @@ class Primal(Program):
         for variable in (parts.w, *parts.b, *parts.xi.variables()):
             _SVM_VARIABLES[variable.id] = variable
             self._variable_ids.add(variable.id)
-        self._require_own_variables()
         self._named_variables = self._named_variables | {"w": parts.w}
         self.__dict__.update(self._named_variables)
         objective = cp.Minimize(sum(edits.terms, parts.objective))
         self._state(svm, C, objective, [parts.margins, *parts.signs, *edits.constraints])
 
-    def _require_own_variables(self) -> None:
-        """Raise ValueError if an edit reads another primal's w, b or xi, which are free here."""
-        for edit in (*self._stated.terms, *self._stated.constraints):
+    def _require_own_variables(self, edits: Edits) -> None:
+        """Raise ValueError if an added term or constraint uses another primal's w, b or xi."""
+        for edit in (*edits.terms, *edits.constraints):
             for variable in edit.variables():
                 if variable.id in _SVM_VARIABLES and variable.id not in self._variable_ids:
                     raise ValueError(
@@ -258,6 +257,7 @@ class Primal(Program):
 
         It shares its variables and C with this one.
         """
+        self._require_own_variables(edits)
         other = object.__new__(Primal)
         other.rows = self.rows
         other._named_variables = self._named_variables

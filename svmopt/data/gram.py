@@ -37,7 +37,7 @@ from svmopt.data.kernels import (
     gaussian_by_differences,
     is_function,
 )
-from svmopt.data.rows import DesignMatrix, densified, flat_rows
+from svmopt.data.rows import DesignMatrix, flat_rows
 from svmopt.data.strips import StripMatrix, in_precision, sparse_rows
 from svmopt.errors import Message, Remedy
 
@@ -359,9 +359,7 @@ class GramMatrix:
         self.lengths = np.sqrt(np.maximum(self.diagonal, 0))
         self.numbers = np.arange(len(K))
         self.ones = np.ones(len(K))
-        self._rows = (
-            None if X is None else DesignMatrix(densified(X), self.numbers, np.zeros((len(K), 0)))
-        )
+        self._rows = None if X is None else DesignMatrix.of(X)
 
     @staticmethod
     def linear(X: Matrix) -> GramMatrix:

@@ -54,6 +54,12 @@ class DesignMatrix:
                 self._flat, self.index, self.border, self.length, self.cost
             )
 
+    @staticmethod
+    def of(X: Matrix) -> DesignMatrix:
+        """Return the design matrix of all the rows of X, with no columns for intercepts."""
+        n = X.shape[0]
+        return DesignMatrix(densified(X), np.arange(n), np.zeros((n, 0)))
+
     def take(self, rows: Indices) -> DesignMatrix:
         """Return the design matrix of only these rows, without copying the data X."""
         return DesignMatrix(self.X, self.index[rows], self.border[rows], self._flat)

@@ -82,10 +82,11 @@ class Compiler(cp.Problem):
             options["canon_backend"] = options.get("canon_backend") or cp.SCIPY_CANON_BACKEND
         chain = super()._construct_chain(**options)
         for reduction in chain.reductions:
-            if isinstance(reduction, Dcp2Cone):
-                methods = {**reduction.cone_canon_methods, QuadForm: _quadratic_form_as_cone}
-                reduction.cone_canon_methods = methods
-            if isinstance(reduction, Dcp2Cone) and reduction.solver_context is not None:
+            if not isinstance(reduction, Dcp2Cone):
+                continue
+            methods = {**reduction.cone_canon_methods, QuadForm: _quadratic_form_as_cone}
+            reduction.cone_canon_methods = methods
+            if reduction.solver_context is not None:
                 context = copy.copy(reduction.solver_context)
                 context.solver_supports_bounds = False
                 if not (self.gives_advice and _is_rounded([self.objective, *self.constraints])):
@@ -117,8 +118,9 @@ def _accurate_factor(P: Matrix) -> Matrix | None:
 
     if sparse.issparse(P):  # cvxpy's factor is then sparse too
         scale, Z, _ = decomp_quad(P)
-        if Z.size and is_accurate(math.sqrt(scale) * Z):
-            return math.sqrt(scale) * Z
+        Z = math.sqrt(scale) * Z
+        if Z.size and is_accurate(Z):
+            return Z
     Z = factor(dense(P))
     return Z if is_accurate(Z) else None
 

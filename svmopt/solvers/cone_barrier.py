@@ -12,8 +12,8 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from svmopt.data.arrays import Floats, Indices, Matrix
-from svmopt.data.rows import DesignMatrix, densified
+from svmopt.data.arrays import Floats, Indices
+from svmopt.data.rows import DesignMatrix
 from svmopt.kkt.conic import ConicForm
 
 _MOST_UNKNOWNS = 3000  # of Newton's equations, which take a few dense matrices of 72 MB
@@ -114,7 +114,7 @@ class ConeBarrier:
         self._equalities = np.flatnonzero(is_equality)
         self._rows = np.flatnonzero(~is_equality)
         A = sparse.csr_array(form.A)
-        self._A = _products_with(A)
+        self._A = DesignMatrix.of(A.sorted_indices())
         self._in_cones = A[self._rows]
         self._E = A[self._equalities].toarray()
         self._P = form.P.toarray()
@@ -161,7 +161,8 @@ class ConeBarrier:
         gram = np.zeros_like(self._P)
         self._A.loops.add_gram(self._rows, -cones.J / self._eta**2, gram)
         entries = cones.J * self._w / self._eta, np.arange(len(s)), cones.bounds
-        U = _products_with(sparse.csr_array(entries, (len(cones.heads), len(s))) @ self._in_cones)
+        by_cone = sparse.csr_array(entries, (len(cones.heads), len(s))) @ self._in_cones
+        U = DesignMatrix.of(by_cone.sorted_indices())
         U.loops.add_gram(U.index, np.full(len(U.index), 2.0), gram)
         self._factorise(self._hessian + _symmetric(gram))
 
@@ -229,17 +230,13 @@ class ConeBarrier:
         """
         rows = self._rows
         dz = np.zeros(len(residual))
-        dz[rows] = self._times_W_inverse(self._times_W_inverse(residual[rows]))
+        dz[rows] = self._times_W_inverse_squared(residual[rows])
         right = np.concatenate([self._transposed(dz) - gradient, residual[self._equalities]])
-        solution = (
-            self._equilibration
-            * lapack.dgetrs(self._lu, self._pivots, self._equilibration * right)[0]
-        )
+        solution, _ = lapack.dgetrs(self._lu, self._pivots, self._equilibration * right)
+        solution *= self._equilibration
         dx = solution[: len(gradient)]
         dz[self._equalities] = solution[len(gradient) :]
-        dz[rows] = self._times_W_inverse(
-            self._times_W_inverse((self._A.times(dx) - residual)[rows])
-        )
+        dz[rows] = self._times_W_inverse_squared((self._A.times(dx) - residual)[rows])
         return dx, dz
 
     def _times_W(self, u: Floats) -> Floats:
@@ -250,15 +247,13 @@ class ConeBarrier:
         """Return ``W⁻¹ u``."""
         return self._cones.rotated(self._cones.J * self._w, u) / self._eta
 
+    def _times_W_inverse_squared(self, u: Floats) -> Floats:
+        """Return ``W⁻² u``."""
+        return self._times_W_inverse(self._times_W_inverse(u))
+
     def _transposed(self, z: Floats) -> Floats:
         """Return ``A'z``."""
         return self._A.combine(self._A.index, z)
-
-
-def _products_with(A: Matrix) -> DesignMatrix:
-    """Return a CSR matrix in the form that the compiled loops multiply by."""
-    m = A.shape[0]
-    return DesignMatrix(densified(A.sorted_indices()), np.arange(m), np.zeros((m, 0)))
 
 
 def _symmetric(upper: Floats) -> Floats:

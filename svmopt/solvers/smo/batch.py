@@ -17,7 +17,7 @@ from svmopt._core.decomposition import DualData
 from svmopt.data.arrays import Floats, Indices, Matrix
 from svmopt.data.gram import KernelMatrix
 from svmopt.data.kernels import Kernel, diagonal
-from svmopt.data.rows import DesignMatrix, densified
+from svmopt.data.rows import DesignMatrix
 from svmopt.problems.loss import Loss
 from svmopt.solvers.clock import Clock
 from svmopt.solvers.presolve import ROUNDING
@@ -70,8 +70,7 @@ class BatchSMO:
         self.diagonal = diagonal(kernel, X)
         self._numbers = np.arange(X.shape[0])
         self._whole: Floats | None = None
-        no_border = np.zeros((X.shape[0], 0))
-        self._rows = None if kernel else DesignMatrix(densified(X), self._numbers, no_border)
+        self._rows = None if kernel else DesignMatrix.of(X)
 
     @property
     def has_cheap_rows(self) -> bool:

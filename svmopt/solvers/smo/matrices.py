@@ -19,6 +19,7 @@ from svmopt.solvers.presolve import Presolved
 
 _MOST_STORED = 2**29  # bytes: beyond it, a cache of the rows in use is faster
 _LEAST_SINGLE = 1200  # rows: on fewer, the rounds of a search in single precision cost too much
+_MOST_SERIAL = 1024  # samples: up to this many, one thread computes kernel rows as quickly as two
 _PANEL = 1024  # the width of a tile
 # Writing a kernel row to fresh memory can cost more than computing it again.
 _CHEAP_ROW = 100  # if the samples have more non-zeros than this, a row is cached at once
@@ -59,7 +60,7 @@ def _stored(kernel: Kernel, X: Matrix, index: Indices) -> StoredKernel:
     """Return the kernel matrix of ``X[index]``, with no row computed yet."""
     n = X.shape[0]
     source = KernelMatrix(kernel, X, width=_panel_width(n))
-    row_source = source.strips.source if source.strips and n <= _PANEL else None
+    row_source = source.strips.source if source.strips and n <= _MOST_SERIAL else None
     return StoredKernel(np.empty((n, n)), index, np.full(n, -1), source, row_source)
 
 

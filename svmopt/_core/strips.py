@@ -47,7 +47,11 @@ class Strips(NamedTuple):
 
 
 class RowSource(NamedTuple):
-    """The kernel matrix of some points, whose row i is that of ``X[rows[i]]`` against Z."""
+    """The data from which SMO computes rows of a kernel matrix as it needs them.
+
+    The training points are ``X[rows]``, and Z holds the same points as strips. Row i of the matrix
+    has the kernel values between ``X[rows[i]]`` and every point of Z.
+    """
 
     X: SparseRows
     rows: Indices

@@ -167,7 +167,10 @@ class KernelMatrix:
         return result
 
     def strips_of(self, points: Indices) -> StripMatrix | None:
-        """Return the kernel matrix against ``Z[points]``, or None if strips do not compute it."""
+        """Return ``Z[points]`` in the layout of the compiled kernel loops.
+
+        Returns None if this kernel matrix is computed in another way, such as by BLAS.
+        """
         if self.strips and isinstance(self.kernel, RBF | Polynomial | None):
             return StripMatrix(self.kernel, self.rows, points)
         return None

@@ -57,12 +57,13 @@ _FACTOR_ERROR = 1e-11  # of a matrix's size, in a product with its factor
 
 
 class Compiler(cp.Problem):
-    """A cvxpy problem that compiles without three faults of cvxpy's own compilation.
+    """A cvxpy problem that works around three bugs in cvxpy's compilation.
 
-    For backends that take bounds on variables, cvxpy infers bounds on expressions, and those of
-    ``multiply(y, X @ w + b)`` are false. Its factor of the singular matrix of a quadratic form can
-    be far off. And it warns of every exponent that it states by second-order cones, even one that
-    it has not rounded.
+    - For backends that take bounds on variables, cvxpy infers bounds on expressions. Those of
+      ``multiply(y, X @ w + b)`` are wrong, so none are inferred here.
+    - cvxpy factorises the matrix of a quadratic form to state it as a cone. If the matrix is
+      singular that factor can be wrong, so a tested one is used here.
+    - cvxpy warns that it has rounded an exponent even when the exponent is exact.
     """
 
     #: Whether to keep cvxpy's advice on rounded exponents and on faster ways to state the problem.
@@ -96,7 +97,10 @@ class Compiler(cp.Problem):
 
 
 def _quadratic_form_as_cone(atom: QuadForm, args: list[Any], solver_context: Any = None) -> Any:
-    """Return the epigraph variable and the cone of ``x' P x``, by an accurate factor of P."""
+    """State ``x' P x`` as a second-order cone, in the place of cvxpy's own rule for that atom.
+
+    Returns the variable that replaces the atom, and the constraints on it.
+    """
     x, P = args
     sign = 1 if atom.is_atom_convex() else -1
     Z = _accurate_factor(sign * P.value)
@@ -108,11 +112,14 @@ def _quadratic_form_as_cone(atom: QuadForm, args: list[Any], solver_context: Any
 
 
 def _accurate_factor(P: Matrix) -> Matrix | None:
-    """Return Z with ``Z @ Z.T = P`` to rounding, or None if P is not positive semidefinite."""
+    """Return a factor Z with ``Z @ Z.T = P``, up to rounding error.
+
+    Returns None if no such factor is found, as when P is indefinite.
+    """
     probe = np.random.default_rng(0).normal(size=P.shape[0])
 
     def is_accurate(Z: Matrix) -> bool:
-        """Return whether Z is a factor of P, as far as a random vector shows."""
+        """Return whether ``Z @ Z.T`` and P have the same product with a random vector."""
         error = Z @ (Z.T @ probe) - P @ probe
         return bool(np.all(abs(error) <= _FACTOR_ERROR * (abs(P) @ abs(probe)).max()))
 

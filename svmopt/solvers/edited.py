@@ -42,9 +42,10 @@ _SHARE_OF_TOL = 1e-2
 # corrector's target, and needs less.
 _PREDICTOR_ERROR = 1e-2
 _CORRECTOR_ERROR = 1e-4
-_FAR = 100  # a distance from the start, in variables of unit size
-_START_ROUNDS = 3
-_LSQR_STEPS = 10
+# The start moves towards the constraints if they are further away than this, in scaled variables.
+_FAR = 100
+_START_ROUNDS = 3  # least-squares solves for that move
+_LSQR_STEPS = 10  # iterations in each
 
 
 class StepSolver(Protocol):

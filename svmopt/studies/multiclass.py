@@ -1,8 +1,8 @@
 """Training a classifier of any number of classes: every binary problem is solved and checked.
 
 The estimators and ``svmopt fit`` both call `fit_multiclass`. Small binary problems are solved by
-SMO and checked in batches, which spares each the setup of `solve`. Any that
-is large, or that fails that check, goes to `solve`, as does every edited one.
+SMO and checked in batches, which spares each the setup of `solve`. Any that is large, or that fails
+that check, goes to `solve`, as does every edited one.
 """
 
 from __future__ import annotations
@@ -40,8 +40,9 @@ from svmopt.studies.editing import EditFunction, with_report
 from svmopt.studies.path import located_answer
 from svmopt.studies.workers import Workers
 
-# The most rows of a binary problem that is solved in a batch, unless it has a kernel and shares a
-# Gram matrix. A Gram matrix pays up to this many rows for each problem in which a row takes part.
+# A binary problem of up to this many rows is solved in a batch. With a kernel, so is a larger one
+# that shares a full Gram matrix. That matrix is worth computing for up to this many samples, times
+# the number of binary problems in which each sample takes part.
 _MOST_ROWS = 2000
 # A linear problem with fewer entries spends its time in Python, so threads would slow it down.
 _LEAST_THREADED = 100_000
@@ -174,9 +175,8 @@ def fit_binary_problems(
             fits = _fit_in_batches(problem, tol, workers, count_finished)
         tasks = [_BinaryTask(problem, k, solver, tol, edit) for k in range(count) if k not in fits]
         if tasks:
-            entries = problem.X.size * (
-                1 if problem.scheme.against_rest else 2 / problem.scheme.size
-            )
+            share_of_rows = 1 if problem.scheme.against_rest else 2 / problem.scheme.size
+            entries = share_of_rows * problem.X.size  # of one binary problem, on average
             are_light = problem.kernel is None and is_plain_native and entries > _LEAST_THREADED
             for task in workers.finish(tasks, are_light, count_finished):
                 if task.fit is not None:

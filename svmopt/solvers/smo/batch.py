@@ -1,7 +1,8 @@
-"""SMO for a batch of two-class SVMs on subsets of the same samples, as in a multiclass fit.
+"""SMO for many small two-class SVMs that are each trained on a subset of one data set.
 
-The problems' rows are concatenated, so that nearly all the work outside the compiled SMO is done
-once for the batch. There is no presolve, and the caller checks the answers.
+A multiclass fit has one such SVM for each pair of classes. Their labels, costs and multipliers are
+concatenated into single arrays, so that a batch of SVMs pays Python's overhead only once. There is
+no presolve, and the caller must check the answers.
 """
 
 from __future__ import annotations
@@ -32,10 +33,11 @@ _NEWTON_PER_ENTRY = 200
 
 
 class Batch(NamedTuple):
-    """Two-class SVMs, of which problem k has the rows from ``bounds[k]`` to ``bounds[k + 1]``.
+    """Several two-class SVMs, with their training rows concatenated.
 
-    Row r is the sample ``index[r]``, with the label ``y[r]``. Within a problem, `index` increases.
-    The loss has a finite C, and a p of 1 or 2.
+    SVM k has the rows from ``bounds[k]`` up to ``bounds[k + 1]``. Row r is sample ``index[r]`` of
+    the data set, and has the label ``y[r]``. Each SVM's samples are in increasing order. The loss
+    has a finite C, and a p of 1 or 2.
     """
 
     index: Indices  # type: ignore[assignment]  # it hides tuple.index
@@ -46,12 +48,16 @@ class Batch(NamedTuple):
 
     @property
     def parts(self) -> list[slice]:
-        """The rows of each problem."""
+        """The slice of the concatenated rows that belongs to each SVM."""
         return [slice(start, stop) for start, stop in pairwise(self.bounds.tolist())]
 
 
 class Answers(NamedTuple):
-    """The answers to a `Batch`: ``y alpha`` and ``w @ x`` for each row, and each problem's b."""
+    """The solutions of the SVMs in a `Batch`.
+
+    For each of its rows, `beta` holds ``y alpha`` and `products` holds the score without the
+    intercept, ``w @ x``. `b` holds the intercept of each SVM.
+    """
 
     beta: Floats
     products: Floats
@@ -59,9 +65,10 @@ class Answers(NamedTuple):
 
 
 class BatchSMO:
-    """Solves batches of SVMs on the samples X, from any number of threads.
+    """An SMO solver for batches of SVMs whose training rows all come from the data set X.
 
-    Each problem computes its own part of the kernel matrix, unless `store_whole` was called.
+    Each SVM computes its own kernel values, unless `store_whole` has computed them all in advance.
+    Several threads may call `solve` at once.
     """
 
     def __init__(self, kernel: Kernel, X: Matrix) -> None:
@@ -74,29 +81,31 @@ class BatchSMO:
 
     @property
     def has_cheap_rows(self) -> bool:
-        """Whether the compiled SMO can compute just the kernel rows that it uses."""
+        """Whether SMO can compute single kernel rows on demand, without returning to Python."""
         return self.kernel_matrix.strips is not None
 
     def store_whole(self) -> None:
-        """Compute the kernel matrix of all the samples, for the problems to share."""
+        """Compute and store the full kernel matrix of X, which every SVM then reads."""
         self._whole = self.kernel_matrix.block(self.X)
 
     def solve(self, batch: Batch, goal: float, clock: Clock) -> Answers:
-        """Run SMO on each problem until its KKT violation is under `goal`, or it stops early.
+        """Run SMO on each SVM until its KKT violation is under `goal`, and return the solutions.
 
-        The products are then computed anew from alpha, which removes SMO's rounding.
+        SMO also stops if it stalls, if `clock` expires, or if another method would be quicker. The
+        scores are recomputed from alpha at the end, which removes the rounding of SMO's updates.
         """
         index, y, loss, bounds, has_intercept = batch
         answers = Answers(np.zeros(len(y)), np.zeros(len(y)), np.zeros(len(bounds) - 1))
         h = np.ones(len(y))
         diagonal = self.diagonal[index]
-        # An alpha that is further than rounding from its bounds determines b.
+        # An alpha between these limits determines b. This is a stricter `has_free_row`, whose
+        # limits are computed once for the whole batch.
         least = ROUNDING * loss.finite_costs
         most = loss.alpha_max - least
-        room = np.empty(0 if self._whole is not None else np.diff(bounds).max() ** 2)
+        buffer = np.empty(0 if self._whole is not None else np.diff(bounds).max() ** 2)
 
         for k, rows in enumerate(batch.parts):
-            K = self._kernel(index[rows], room)
+            K = self._kernel(index[rows], buffer)
             beta = answers.beta[rows]
             products = answers.products[rows]
             data = y[rows], h[rows], loss.costs[rows], loss.p, diagonal[rows]
@@ -117,7 +126,11 @@ class BatchSMO:
         return answers
 
     def w(self, samples: Indices, beta: Floats) -> Floats | None:
-        """Return ``beta @ X[samples]`` for the linear kernel, and otherwise None."""
+        """Return the weight vector of the SVM with ``beta = y alpha`` on these rows of X.
+
+        Returns None unless the kernel is linear. `solve` keeps no weight vectors, because on wide
+        sparse data those of a whole batch would take far more memory than X.
+        """
         return None if self._rows is None else self._rows.combine(samples, beta)
 
     def _most_work(self, m: int) -> float:
@@ -130,8 +143,11 @@ class BatchSMO:
             return math.inf
         return _NEWTON_SET_UP + _NEWTON_PER_ENTRY * m * self._rows.length
 
-    def _kernel(self, samples: Indices, room: Floats) -> StoredKernel:
-        """Return the kernel matrix of some samples, which may keep its rows in `room`."""
+    def _kernel(self, samples: Indices, buffer: Floats) -> StoredKernel:
+        """Return the kernel matrix of these rows of X.
+
+        If its rows are computed on demand, they are stored in `buffer`, which the next SVM reuses.
+        """
         if self._whole is not None:
             return StoredKernel(self._whole, samples, self._numbers)
         m = len(samples)
@@ -139,5 +155,5 @@ class BatchSMO:
         strips = self.kernel_matrix.strips_of(samples)
         if strips is None:
             return StoredKernel(self.kernel_matrix.submatrix(samples), numbers, numbers)
-        store = room[: m * m].reshape(m, m)
+        store = buffer[: m * m].reshape(m, m)
         return StoredKernel(store, numbers, np.full(m, -1), row_source=strips.source)

@@ -1,7 +1,7 @@
 """SMO for many two-class problems on one Gram matrix, with a few microseconds of set-up each.
 
-Cross-validation uses it. There is no presolve and no second method, so the
-caller hands the rare problem that fails its check to `solve`.
+Cross-validation uses it. There is no presolve and no second method, so the caller hands the rare
+problem that fails its check to `solve`.
 """
 
 from __future__ import annotations
@@ -43,9 +43,9 @@ _ALONE = np.zeros(1, np.intp)
 
 
 def suits(C: float, p: float, penalty: object) -> bool:
-    """Return whether SMO on a shared Gram matrix (`GramSMO`) can solve an SVM with these values.
+    """Return whether `GramSMO` and `batch.BatchSMO` can solve an SVM with these values.
 
-    It needs a finite C > 0, a loss exponent p of 1 or 2, and the default penalty, None.
+    They need a finite C > 0, a loss exponent p of 1 or 2, and the default penalty, None.
     """
     return 0 < C < math.inf and p in (1, 2) and penalty is None
 
